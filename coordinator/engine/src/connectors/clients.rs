@@ -1,122 +1,175 @@
-//! What all the calls to one agent share, so that their sockets and their polling stay bounded however many there are.
+//! What all the calls to one agent share, so that their sockets and their polls stay bounded
+//! however many calls there are.
+//!
+//! A process has one [`AgentClients`]. That holds an [`AgentClient`] for each pin that has been
+//! called, and makes a [`CallTarget`] from it for each effect of an attempt.
 
+use super::mcp::SharedProgram;
 use crate::registry::{Access, Catalogue, Identity, Pin};
-use a2a_client::{CallError, Client, Http};
+use a2a_client::{Client, Http};
 use a2a_types::{COORDINATION_URI, Dialect};
+use agent_card::AgentCard;
 use muster_base::{AgentName, PinId};
 use muster_core::frameworks::langgraph;
 use muster_core::machine::{AttemptId, Recipient, State};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
-pub(super) const FIRST_POLL: Duration = Duration::from_millis(20);
-pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(2);
-const SLOWEST_POLL_WITH_PUSHES: Duration = Duration::from_secs(15);
-/// In a crowd, each child adds this to the pause of all, which holds an agent's polls to 500 a second.
-const POLL_SPACING: Duration = Duration::from_millis(2);
-const MAX_POLLS: usize = 64;
-/// All calls to a gRPC agent share a connection, which many servers hold to 100 calls. The rest are for polls and cancels.
-const GRPC_STREAMS: usize = 64;
-/// How long before an attempt's time runs out it has a last poll, however large the crowd.
-const LAST_LOOK: Duration = Duration::from_secs(2);
+const MAX_CONCURRENT_POLLS: usize = 64;
+/// All calls to a gRPC agent share one connection, which many servers limit to 100 calls. Streams
+/// get this many of those, and the rest are left for polls and cancels.
+const MAX_GRPC_STREAMS: usize = 64;
 
+/// This process's clients for all agents, models and MCP servers.
 pub struct AgentClients {
     pub http: Http,
     pub identity: Arc<Identity>,
-    calls: usize,
-    streams: Arc<Semaphore>,
+    /// For each pin, the most urgent calls at once. It also caps the polls at once.
+    max_calls: usize,
+    /// One for each stream that is open over HTTP, at any agent.
+    stream_permits: Arc<Semaphore>,
     by_pin: Mutex<HashMap<PinId, Arc<AgentClient>>>,
 }
 
-/// How one attempt reaches its agent.
-pub struct CallTarget {
-    pub(super) lane: Arc<AgentClient>,
-    /// Set if the agent is told who the task's caller is.
-    own: Option<(Client, Access)>,
+impl AgentClients {
+    pub fn new(identity: Identity, max_streams: usize, max_calls: usize) -> Self {
+        Self {
+            http: Http::default(),
+            identity: identity.into(),
+            max_calls,
+            stream_permits: Semaphore::new(max_streams).into(),
+            by_pin: Mutex::default(),
+        }
+    }
+
+    /// How this attempt reaches its agent. `None` if the catalogue lacks the attempt's pin.
+    pub fn way(
+        &self,
+        catalogue: &Catalogue,
+        state: &State,
+        attempt: AttemptId,
+    ) -> Option<CallTarget> {
+        let pin_id = state.pin_of(attempt);
+        let name = &state.child(attempt.child).agent;
+        let agent = self.to(name, pin_id, catalogue.pin(pin_id)?);
+        let for_caller = match &agent.client {
+            Ok(client) if agent.pin.credentials.assert_caller => {
+                let auth = agent.access.on_behalf_of(catalogue.caller_claims(state));
+                let client = client.clone().with_credentials(Arc::new(auth.clone()));
+                Some(CallerClient { client, auth })
+            }
+            _ => None,
+        };
+        Some(CallTarget { agent, for_caller })
+    }
+
+    /// The client for a pin, which is made on first use.
+    pub fn to(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
+        let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = by_pin
+            .entry(pin_id)
+            .or_insert_with(|| Arc::new(self.new_client(name, pin)));
+        Arc::clone(client)
+    }
+
+    fn new_client(&self, name: &AgentName, pin: &Arc<Pin>) -> AgentClient {
+        let auth = Access::new(
+            pin.credentials.clone(),
+            Some((&self.identity, name, Some(&pin.endpoint))),
+        );
+        // A gRPC agent gets a connection of its own, and its streams take no further sockets.
+        let is_grpc = pin.dialect() == Dialect::Grpc;
+        let a2a_http = if is_grpc {
+            Http::default()
+        } else {
+            self.http.clone()
+        };
+        let stream_permits = if is_grpc {
+            Arc::new(Semaphore::new(MAX_GRPC_STREAMS))
+        } else {
+            Arc::clone(&self.stream_permits)
+        };
+        let client = pin.client(&a2a_http, &auth);
+        AgentClient {
+            pin: Arc::clone(pin),
+            access: auth,
+            http: self.http.clone(),
+            program: SharedProgram::default(),
+            card: OnceLock::new(),
+            client: client.map(Client::with_unreadable_marks),
+            stream_permits,
+            poll_permits: Semaphore::new(self.max_calls.min(MAX_CONCURRENT_POLLS)),
+            urgent_permits: Semaphore::new(self.max_calls),
+            polled_children: AtomicU32::new(0),
+            is_webhook_suspected: AtomicBool::new(false),
+            refuses_webhooks: AtomicBool::new(false),
+            has_pushed: AtomicBool::new(false),
+        }
+    }
 }
 
-impl CallTarget {
-    pub(super) fn client(&self) -> Result<&Client, &String> {
-        self.own
-            .as_ref()
-            .map_or(self.lane.client.as_ref(), |(client, _)| Ok(client))
-    }
-
-    /// What the machine must know to compose a message for this skill. `None` for a model or a tool.
-    pub(crate) fn recipient(&self, skill: Option<&str>) -> Option<Recipient<'_>> {
-        let pin = &self.lane.pin;
-        pin.provider.is_none().then(|| Recipient {
-            declares_coordination: pin
-                .offer
-                .extensions
-                .iter()
-                .any(|uri| uri == COORDINATION_URI),
-            takes_only_text: pin.takes_only_text(skill),
-            keeps_only_last_text: self
-                .lane
-                .card()
-                .is_some_and(langgraph::keeps_only_last_text),
-            schemas: &pin.offer.schemas,
-        })
-    }
-
-    pub(super) fn access(&self) -> &Access {
-        self.own
-            .as_ref()
-            .map_or(&self.lane.access, |(_, access)| access)
-    }
-}
-
+/// What all calls under one pin share.
 pub struct AgentClient {
     pub(super) pin: Arc<Pin>,
+    /// Presents the pin's credentials, with Muster itself as the caller.
     pub access: Access,
+    /// For calls to a model or an MCP server.
     pub(super) http: Http,
-    /// For a tool server: its program.
-    pub(super) program: super::mcp::Shared,
-    card: std::sync::OnceLock<Option<agent_card::AgentCard>>,
+    /// For an MCP server that Muster runs as a program.
+    pub(super) program: SharedProgram,
+    /// The pin's card, parsed on first use.
+    card: OnceLock<Option<AgentCard>>,
+    /// For calls to an A2A agent. An error says why the pin cannot be called.
     pub(super) client: Result<Client, String>,
-    /// All agents draw on the same streams, except those whose streams take no socket each.
-    pub(super) streams: Arc<Semaphore>,
-    pub(super) polls: Semaphore,
-    /// For cancels and searches, which have 30 s and must not queue behind polls.
-    pub(super) urgent: Semaphore,
-    pollers: AtomicU32,
-    /// A refusal has spoken of the webhook. It may only have quoted the request, so the next send decides.
-    is_suspect: AtomicBool,
+
+    /// One for each open stream. All agents share these, except those that are called over gRPC.
+    pub(super) stream_permits: Arc<Semaphore>,
+    /// One for each routine poll that is under way.
+    pub(super) poll_permits: Semaphore,
+    /// One for each other read or cancel. A cancel or a search has only 30 s, so it must not queue
+    /// behind polls.
+    pub(super) urgent_permits: Semaphore,
+    /// How many children are being followed by polling.
+    pub(super) polled_children: AtomicU32,
+
+    /// A refusal has mentioned the webhook. It may only have quoted the request, so the next send
+    /// goes without a webhook to find out.
+    is_webhook_suspected: AtomicBool,
+    /// That next send was accepted, so the webhook was the cause.
     refuses_webhooks: AtomicBool,
-    /// A push of its has arrived, so its children can be polled slowly.
+    /// A push from the agent has arrived, so its children can be polled slowly.
     pub(super) has_pushed: AtomicBool,
 }
 
 impl AgentClient {
-    pub(super) fn card(&self) -> Option<&agent_card::AgentCard> {
-        self.card
-            .get_or_init(|| {
-                agent_card::read(&self.pin.card)
-                    .ok()
-                    .map(|reading| reading.card)
-            })
-            .as_ref()
+    /// The pinned card. `None` if it cannot be parsed.
+    pub(super) fn card(&self) -> Option<&AgentCard> {
+        let parse = || Some(agent_card::read(&self.pin.card).ok()?.card);
+        self.card.get_or_init(parse).as_ref()
     }
-    pub(super) fn may_push(&self) -> bool {
+
+    /// Whether a send should carry a webhook.
+    pub(super) fn accepts_webhooks(&self) -> bool {
         self.pin.offer.push
-            && !self.is_suspect.load(Relaxed)
+            && !self.is_webhook_suspected.load(Relaxed)
             && !self.refuses_webhooks.load(Relaxed)
     }
 
-    pub(super) fn suspect_webhooks(&self) {
-        self.is_suspect.store(true, Relaxed);
+    /// Records that the agent refused a send, and that its webhook may be why.
+    pub(super) fn suspect_webhook(&self) {
+        self.is_webhook_suspected.store(true, Relaxed);
     }
 
-    pub(super) fn note_send_without_webhook(&self, error: Option<&CallError>) {
-        if self.is_suspect.swap(false, Relaxed)
-            && error.is_none()
-            && !self.refuses_webhooks.swap(true, Relaxed)
-        {
+    /// Settles that suspicion, if there is one, by how a send with no webhook went.
+    pub(super) fn record_send_without_webhook(&self, was_accepted: bool) {
+        let was_suspected = self.is_webhook_suspected.swap(false, Relaxed);
+        if !was_suspected || !was_accepted {
+            return;
+        }
+        let was_known = self.refuses_webhooks.swap(true, Relaxed);
+        if !was_known {
             tracing::warn!(
                 "{} refuses a webhook at `--public-url`, so its children are only polled",
                 self.pin.endpoint
@@ -125,128 +178,49 @@ impl AgentClient {
     }
 }
 
-impl AgentClients {
-    pub fn new(identity: Identity, streams: usize, calls: usize) -> Self {
-        Self {
-            http: Http::default(),
-            identity: identity.into(),
-            calls,
-            streams: Semaphore::new(streams).into(),
-            by_pin: Mutex::default(),
+/// How one attempt reaches its agent.
+pub struct CallTarget {
+    pub(super) agent: Arc<AgentClient>,
+    /// Set if the agent is told who the task's caller is (`--assert-caller`).
+    for_caller: Option<CallerClient>,
+}
+
+/// Replaces an [`AgentClient`]'s client and credentials with ones that name a task's caller.
+struct CallerClient {
+    client: Client,
+    auth: Access,
+}
+
+impl CallTarget {
+    /// The A2A client to use. An error says why the pin cannot be called.
+    pub(super) fn client(&self) -> Result<&Client, &String> {
+        match &self.for_caller {
+            Some(for_caller) => Ok(&for_caller.client),
+            None => self.agent.client.as_ref(),
         }
     }
 
-    pub fn way(
-        &self,
-        catalogue: &Catalogue,
-        state: &State,
-        attempt: AttemptId,
-    ) -> Option<CallTarget> {
-        let id = state.pin_of(attempt);
-        let lane = self.to(&state.child(attempt.child).agent, id, catalogue.pin(id)?);
-        let own = lane
-            .client
-            .as_ref()
-            .ok()
-            .filter(|_| lane.pin.credentials.assert_caller)
-            .map(|client| {
-                let access = lane.access.on_behalf(catalogue.behalf_of(state));
-                (
-                    client.clone().with_credentials(Arc::new(access.clone())),
-                    access,
-                )
-            });
-        Some(CallTarget { lane, own })
-    }
-
-    pub fn to(&self, name: &AgentName, id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
-        let is_grpc = pin.dialect() == Dialect::Grpc;
-        let access = || {
-            Access::new(
-                pin.credentials.clone(),
-                Some((&self.identity, name, Some(&pin.endpoint))),
-            )
-        };
-        let http = || {
-            if is_grpc {
-                Http::default()
-            } else {
-                self.http.clone()
-            }
-        };
-        let open = |access: Access| AgentClient {
-            pin: Arc::clone(pin),
-            http: self.http.clone(),
-            program: Default::default(),
-            card: Default::default(),
-            client: pin
-                .client(&http(), &access)
-                .map(Client::with_unreadable_marks),
-            access,
-            streams: if is_grpc {
-                Semaphore::new(GRPC_STREAMS).into()
-            } else {
-                Arc::clone(&self.streams)
-            },
-            polls: Semaphore::new(self.calls.min(MAX_POLLS)),
-            urgent: Semaphore::new(self.calls),
-            pollers: AtomicU32::new(0),
-            is_suspect: false.into(),
-            refuses_webhooks: false.into(),
-            has_pushed: false.into(),
-        };
-        Arc::clone(
-            self.by_pin
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(id)
-                .or_insert_with(|| open(access()).into()),
-        )
-    }
-}
-
-/// The pauses between one child's polls. They grow with its age, and with the number of children that are polled.
-pub(super) struct PollBackoff<'a> {
-    pub lane: &'a AgentClient,
-    pause: Duration,
-}
-
-impl<'a> PollBackoff<'a> {
-    pub(super) fn new(lane: &'a AgentClient, first: Duration) -> Self {
-        lane.pollers.fetch_add(1, Relaxed);
-        Self { lane, pause: first }
-    }
-
-    /// For work of unknown age, as after a restart. Each child goes behind those that have begun before it.
-    pub(super) fn in_turn(lane: &'a AgentClient) -> Self {
-        Self::new(lane, FIRST_POLL + POLL_SPACING * lane.pollers.load(Relaxed))
-    }
-
-    /// `slowest` is the pause that it comes to when there is no crowd.
-    pub(super) fn next(&mut self, slowest: Duration, due: Option<Instant>) -> Duration {
-        let crowd = POLL_SPACING * self.lane.pollers.load(Relaxed);
-        let (pause, is_crowded) = (self.pause.max(crowd / 100), crowd > SLOWEST_POLL);
-        let is_pushed = self.lane.has_pushed.load(Relaxed) && self.lane.may_push();
-        let slowest = slowest.max(crowd).max(if is_pushed {
-            SLOWEST_POLL_WITH_PUSHES
-        } else {
-            Duration::ZERO
-        });
-        self.pause = if is_crowded || is_pushed {
-            pause * 4
-        } else {
-            pause * 3 / 2
+    pub(super) fn auth(&self) -> &Access {
+        match &self.for_caller {
+            Some(for_caller) => &for_caller.auth,
+            None => &self.agent.access,
         }
-        .min(slowest);
-        let left = due.and_then(|due| due.checked_duration_since(Instant::now()));
-        left.map_or(pause, |left| {
-            pause.min(left.saturating_sub(LAST_LOOK).max(LAST_LOOK / 2))
+    }
+
+    /// What the machine must know to compose a message for this skill. `None` for a model or a
+    /// tool.
+    pub(crate) fn recipient(&self, skill: Option<&str>) -> Option<Recipient<'_>> {
+        let pin = &self.agent.pin;
+        if pin.provider.is_some() {
+            return None;
+        }
+        let extensions = &pin.offer.extensions;
+        let card = self.agent.card();
+        Some(Recipient {
+            declares_coordination: extensions.iter().any(|uri| uri == COORDINATION_URI),
+            takes_only_text: pin.takes_only_text(skill),
+            keeps_only_last_text: card.is_some_and(langgraph::keeps_only_last_text),
+            schemas: &pin.offer.schemas,
         })
-    }
-}
-
-impl Drop for PollBackoff<'_> {
-    fn drop(&mut self) {
-        self.lane.pollers.fetch_sub(1, Relaxed);
     }
 }

@@ -1,86 +1,82 @@
-//! Finds out whether an agent, a model or a tool's server is there, with a read that changes nothing.
+//! Finds out whether an agent, a model or an MCP server is up, with a read that changes nothing.
 
-use super::Session;
-use super::a2a::fetch::REPEATABLE_TIMEOUT;
-use super::a2a::observations::is_away;
 use super::clients::AgentClient;
-use crate::registry::Provider;
-use a2a_client::{CallError, Client, Credentials};
+use super::send_failure::is_unreachable;
+use super::{REPEATABLE_CALL_TIMEOUT, Session};
+use crate::registry::{Provider, Tools};
+use a2a_client::{CallError, Client, Credentials as _};
 use a2a_types::{Dialect, GetTaskRequest, ListTasksRequest};
+use tokio::time::timeout;
 
-/// No task has this id. A card is not asked for, since a gateway may serve that while the agent is down.
-const NO_TASK: &str = "00000000-0000-4000-8000-000000000000";
+/// An id that no task has. The probe asks for this task and not for the card, since a gateway may
+/// serve the card while the agent is down.
+const UNUSED_ID: &str = "00000000-0000-4000-8000-000000000000";
 
-/// An error says why it counts as down. Any answer of its own shows that it is there, a refusal too.
-pub(crate) async fn probe(lane: &AgentClient) -> Result<(), String> {
+/// An error says why the agent counts as down. Any answer from the agent itself shows that it is
+/// up, even a refusal.
+pub(crate) async fn probe(agent: &AgentClient) -> Result<(), String> {
     let read = async {
-        match (&lane.pin.provider, &lane.client) {
-            (Some(Provider::Tools(tools)), _) => {
-                let opened =
-                    Session::open(tools, &lane.pin.endpoint, &lane.http, &lane.access).await;
-                opened
-                    .err()
-                    .filter(|fault| fault.is_away())
-                    .map(|fault| fault.words)
-            }
-            (Some(Provider::Model(_)), _) => list_models(lane)
-                .await
-                .err()
-                .filter(is_away)
-                .map(|why| why.to_string()),
-            (None, Ok(client)) => read_a_task(client, lane.pin.dialect())
-                .await
-                .err()
-                .filter(is_away)
-                .map(|why| why.to_string()),
-            // Its sends fail with the reason.
-            (None, Err(_)) => None,
+        match (&agent.pin.provider, &agent.client) {
+            (Some(Provider::Tools(tools)), _) => probe_mcp_server(agent, tools).await,
+            (Some(Provider::Model(_)), _) => verdict(list_models(agent).await),
+            (None, Ok(client)) => verdict(read_unused_task(client, agent.pin.dialect()).await),
+            // No client could be made. That is not an outage, and each send fails with the reason.
+            (None, Err(_)) => Ok(()),
         }
     };
-    let failure = tokio::time::timeout(REPEATABLE_TIMEOUT, read).await;
-    failure
-        .unwrap_or_else(|_| Some("it does not answer".into()))
-        .map_or(Ok(()), Err)
+    timeout(REPEATABLE_CALL_TIMEOUT, read)
+        .await
+        .unwrap_or_else(|_| Err("it does not answer".into()))
 }
 
-async fn read_a_task(client: &Client, dialect: Dialect) -> Result<(), CallError> {
-    match client
-        .get_task(&GetTaskRequest {
-            id: NO_TASK.into(),
-            history_length: Some(0),
-        })
-        .await
-    {
-        // A gateway says the same of an agent that throws at an unknown id. A2A 0.3 has no other read to try.
+fn verdict(read: Result<(), CallError>) -> Result<(), String> {
+    match read {
+        Err(error) if is_unreachable(&error) => Err(error.to_string()),
+        _ => Ok(()),
+    }
+}
+
+async fn probe_mcp_server(agent: &AgentClient, tools: &Tools) -> Result<(), String> {
+    match Session::open(tools, &agent.pin.endpoint, &agent.http, &agent.access).await {
+        Err(failure) if failure.is_unreachable() => Err(failure.words),
+        _ => Ok(()),
+    }
+}
+
+async fn read_unused_task(client: &Client, dialect: Dialect) -> Result<(), CallError> {
+    let request = GetTaskRequest {
+        id: UNUSED_ID.into(),
+        history_length: Some(0),
+    };
+    match client.get_task(&request).await {
+        // A gateway gives the same error if the agent is up but throws at an unknown id, so try
+        // another read. A2A 0.3 has no other.
         Err(error) if error.is_gateway_error() && dialect != Dialect::JsonRpcV03 => {
             let request = ListTasksRequest {
-                context_id: Some(NO_TASK.into()),
+                context_id: Some(UNUSED_ID.into()),
                 ..Default::default()
             };
             client.list_tasks(&request).await.map(drop)
         }
-        other => other.map(drop),
+        result => result.map(drop),
     }
 }
 
-async fn list_models(lane: &AgentClient) -> Result<(), CallError> {
+async fn list_models(agent: &AgentClient) -> Result<(), CallError> {
     // The endpoint ends in `chat/completions`.
-    let mut url = lane
-        .pin
-        .endpoint
+    let endpoint = &agent.pin.endpoint;
+    let mut url = endpoint
         .join("../models")
-        .unwrap_or_else(|_| lane.pin.endpoint.clone());
-    url.set_query(lane.pin.endpoint.query());
-    let proof = lane.access.present(&url).await?;
-    let (client, url, headers) = lane.http.prepare_request(&url, &proof)?;
+        .unwrap_or_else(|_| endpoint.clone());
+    url.set_query(endpoint.query());
+    let proof = agent.access.present(&url).await?;
+    let (client, url, headers) = agent.http.prepare_request(&url, &proof)?;
     let status = client.get(url).headers(headers).send().await?.status();
-    let detail = status.canonical_reason().unwrap_or_default().to_owned();
     if status.is_success() {
-        Ok(())
-    } else {
-        Err(CallError::Status {
-            status: status.as_u16(),
-            detail,
-        })
+        return Ok(());
     }
+    Err(CallError::Status {
+        status: status.as_u16(),
+        detail: status.canonical_reason().unwrap_or_default().to_owned(),
+    })
 }

@@ -1,56 +1,86 @@
-//! Finds the tokens that an agent says it used. A2A has no field for them, so frameworks put them in metadata.
+//! Finds the number of tokens that an agent or a model says it used.
+//!
+//! A2A has no field for that, so each framework puts it in metadata, under names of its own.
 
 use a2a_types::Metadata;
 use muster_core::frameworks::USAGE_KEYS;
 use muster_core::machine::Tokens;
+use serde_json::Value;
 
-const PLACES: [&str; 3] = ["usage", "usage_metadata", "usageMetadata"];
-const INPUT: [&str; 5] = [
-    "input_tokens",
-    "inputTokens",
-    "prompt_tokens",
-    "promptTokenCount",
-    "prompt_token_count",
-];
-const OUTPUT: [&str; 5] = [
-    "output_tokens",
-    "outputTokens",
-    "completion_tokens",
-    "candidatesTokenCount",
-    "candidates_token_count",
-];
-/// What OpenAI counts in those, and Anthropic and Gemini apart.
-const MORE_INPUT: [&str; 4] = [
-    "cache_read_input_tokens",
-    "cache_creation_input_tokens",
-    "toolUsePromptTokenCount",
-    "tool_use_prompt_token_count",
-];
-const MORE_OUTPUT: [&str; 2] = ["thoughtsTokenCount", "thoughts_token_count"];
-/// One absurd report must not swamp every sum that it is part of.
-const MOST: f64 = 1e10;
+/// Metadata keys that may hold the counts. [`USAGE_KEYS`] has those of particular frameworks.
+const COMMON_USAGE_KEYS: [&str; 3] = ["usage", "usage_metadata", "usageMetadata"];
+/// A larger count is ignored, so that one absurd report cannot swamp every sum that includes it.
+const MAX_COUNT: f64 = 1e10;
 
-pub(crate) fn reported(metadata: &Metadata) -> Option<Tokens> {
-    PLACES
+/// The fields that hold the count of input tokens, or of output tokens.
+struct CountFields {
+    /// Spellings of the main count. The first that is present is used.
+    main: &'static [&'static str],
+    /// Counts to add to it. OpenAI includes these in the main count, but Anthropic and Gemini
+    /// report them separately.
+    extra: &'static [&'static str],
+}
+
+const INPUT: CountFields = CountFields {
+    main: &[
+        "input_tokens",
+        "inputTokens",
+        "prompt_tokens",
+        "promptTokenCount",
+        "prompt_token_count",
+    ],
+    extra: &[
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+        "toolUsePromptTokenCount",
+        "tool_use_prompt_token_count",
+    ],
+};
+
+const OUTPUT: CountFields = CountFields {
+    main: &[
+        "output_tokens",
+        "outputTokens",
+        "completion_tokens",
+        "candidatesTokenCount",
+        "candidates_token_count",
+    ],
+    extra: &["thoughtsTokenCount", "thoughts_token_count"],
+};
+
+impl CountFields {
+    /// `None` if `usage` has no valid main count.
+    fn total(&self, usage: &Value) -> Option<u64> {
+        let read = |field: &&str| {
+            // Numbers that have been through protobuf are floats.
+            let count = usage[field].as_f64()?;
+            (0.0..=MAX_COUNT).contains(&count).then_some(count)
+        };
+        let main = self.main.iter().find_map(read)?;
+        let extra: f64 = self.extra.iter().filter_map(read).sum();
+        Some((main + extra) as u64)
+    }
+}
+
+/// The counts under the first usage key that has any.
+pub(super) fn from_metadata(metadata: &Metadata) -> Option<Tokens> {
+    COMMON_USAGE_KEYS
         .iter()
         .chain(&USAGE_KEYS)
-        .filter_map(|place| metadata.get(*place))
-        .find_map(|usage| {
-            // Numbers that have been through protobuf are floats.
-            let read = |name: &&str| {
-                usage[name]
-                    .as_f64()
-                    .filter(|count| (0.0..=MOST).contains(count))
-            };
-            let count = |names: &[&str], more: &[&str]| {
-                Some(names.iter().find_map(read)? + more.iter().filter_map(read).sum::<f64>())
-            };
-            let (input, output) = (count(&INPUT, &MORE_INPUT), count(&OUTPUT, &MORE_OUTPUT));
-            input.or(output).map(|_| Tokens {
-                input: input.unwrap_or(0.0) as u64,
-                output: output.unwrap_or(0.0) as u64,
-            })
-        })
+        .filter_map(|key| metadata.get(*key))
+        .find_map(from_usage)
+}
+
+fn from_usage(usage: &Value) -> Option<Tokens> {
+    let input = INPUT.total(usage);
+    let output = OUTPUT.total(usage);
+    if input.is_none() && output.is_none() {
+        return None;
+    }
+    Some(Tokens {
+        input: input.unwrap_or(0),
+        output: output.unwrap_or(0),
+    })
 }
 
 #[cfg(test)]
@@ -61,7 +91,8 @@ mod tests {
     #[test]
     fn each_framework_is_read_and_nonsense_is_not() {
         let read = |metadata| {
-            reported(&serde_json::from_value(metadata).unwrap()).map(|all| (all.input, all.output))
+            let tokens = from_metadata(&serde_json::from_value(metadata).unwrap());
+            tokens.map(|tokens| (tokens.input, tokens.output))
         };
         assert_eq!(
             read(json!({"usage": {"prompt_tokens": 3, "completion_tokens": 4}})),

@@ -1,137 +1,138 @@
-//! Whether a task may still send to an agent. It is asked before every message, and never before a cancel or a poll.
+//! Whether a task may still send to an agent.
+//!
+//! The runtime asks before every message, and never before a cancel or a poll. If the registry has
+//! no objection, the agent's limiter decides when the message goes.
 
-use super::{Behalf, Catalogue, IssuedKey};
+use super::auth::CallerClaims;
+use super::{Agent, Catalogue, IssuedKey};
 use muster_base::{AgentName, Badge, Caller, PinId, Role};
 use muster_core::machine::{Admission, Ask, Purpose, State, WaitCause};
 use muster_core::plan::Program;
 
 impl Catalogue {
-    /// The key that a task was started with, as it is now. `None` if its caller has no key, or it has been revoked.
+    /// The key that a task was started with, as it is now. `None` if its caller has no key, or that
+    /// has been revoked.
     pub fn key_behind(&self, caller: &Caller, badge: &Badge) -> Option<&IssuedKey> {
-        let key = self.keys.get(caller.as_str())?;
-        (Some(key.id) == badge.key && key.revoked_at.is_none()).then_some(key)
+        let issued = self.keys.get(caller.as_str())?;
+        let is_same_key = Some(issued.id) == badge.key;
+        (is_same_key && issued.revoked_at.is_none()).then_some(issued)
     }
 
-    fn key_of(&self, state: &State) -> Option<&IssuedKey> {
+    fn key_of_task(&self, state: &State) -> Option<&IssuedKey> {
         self.key_behind(&state.caller, &state.badge)
     }
 
-    fn is_revoked(&self, state: &State) -> bool {
-        state.badge.key.is_some() && self.key_of(state).is_none()
-    }
-
-    pub(crate) fn behalf_of(&self, state: &State) -> Behalf {
-        let mut roles = self.key_of(state).map_or_else(
-            || state.badge.roles.clone(),
-            |issued| issued.key.grant.role_set(),
-        );
-        roles.extend(
-            Role::OPERATOR
-                .parse()
-                .ok()
-                .filter(|_| state.caller == Caller::Operator),
-        );
-        Behalf {
+    /// What an agent is told of the task's caller. A key's roles are those that it has now.
+    pub(crate) fn caller_claims(&self, state: &State) -> CallerClaims {
+        let mut roles = match self.key_of_task(state) {
+            Some(issued) => issued.key.grant.role_set(),
+            None => state.badge.roles.clone(),
+        };
+        if state.caller == Caller::Operator
+            && let Ok(operator) = Role::OPERATOR.parse()
+        {
+            roles.insert(operator);
+        }
+        CallerClaims {
             caller: state.caller.clone(),
             roles,
             task: Some(state.id),
         }
     }
 
-    /// Why the message may not go as it is now, if it may not.
-    pub fn objection(
-        &self,
-        program: &Program,
-        Ask {
-            state,
-            agent: name,
-            pin,
-            purpose,
-        }: Ask<'_>,
-    ) -> Option<Admission> {
-        let barred = |why: String| Some(Admission::Barred(why));
+    /// Why the message may not go as it is now. `None` if it may.
+    pub fn objection(&self, program: &Program, request: Ask<'_>) -> Option<Admission> {
+        let name = request.agent;
         let Some(agent) = self.agents.get(name) else {
-            return barred(format!("the agent `{name}` has been removed"));
+            let why = format!("the agent `{name}` has been removed");
+            return Some(Admission::Barred(why));
         };
         if agent.disabled {
-            return barred(format!(
+            return Some(Admission::Barred(format!(
                 "the agent `{name}` is disabled; `muster agents enable {name}` undoes that"
-            ));
-        } else if purpose == Purpose::Reply {
+            )));
+        }
+        // A person's reply continues work that has been admitted already.
+        if request.purpose == Purpose::Reply {
             return None;
         }
-        // Undos are all that is sent once a task has ended.
-        let (caller, plan, is_undo) = (&state.caller, &state.plan.name, state.ending.is_some());
-        let may_run = |grant: &super::Grant| {
-            if state.request.is_own {
-                grant.own_plans || grant.is_operator()
-            } else {
-                grant.may_run(plan.as_str())
-            }
+        // Once a task has ended, it sends only undos.
+        let is_undo = request.state.ending.is_some();
+        if !is_undo && let Some(why) = self.why_caller_is_barred(request.state) {
+            return Some(Admission::Barred(why));
+        }
+        check_hold(name, agent, is_undo).or_else(|| self.check_pin(program, request, agent))
+    }
+
+    /// Set if the task's key has been revoked, or no longer allows its plan.
+    fn why_caller_is_barred(&self, state: &State) -> Option<String> {
+        let caller = &state.caller;
+        let Some(issued) = self.key_of_task(state) else {
+            let had_key = state.badge.key.is_some();
+            return had_key.then(|| format!("the key of its caller, `{caller}`, has been revoked"));
         };
-        if !is_undo && self.is_revoked(state) {
-            return barred(format!(
-                "the key of its caller, `{caller}`, has been revoked"
-            ));
-        } else if !is_undo
-            && self
-                .key_of(state)
-                .is_some_and(|issued| !may_run(&issued.key.grant))
-        {
-            return barred(format!(
-                "its caller, `{caller}`, may no longer run plan `{plan}`"
-            ));
+        let grant = &issued.key.grant;
+        let plan = &state.plan.name;
+        let may_run = if state.request.is_own {
+            grant.own_plans || grant.is_operator()
+        } else {
+            grant.may_run(plan.as_str())
+        };
+        (!may_run).then(|| format!("its caller, `{caller}`, may no longer run plan `{plan}`"))
+    }
+
+    /// Set if the agent has been pinned again since the task took its pin, and that matters.
+    fn check_pin(&self, program: &Program, request: Ask<'_>, agent: &Agent) -> Option<Admission> {
+        if agent.id == request.pin {
+            return None;
         }
-        if agent.paused_at.is_some() {
-            let why = format!(
-                "the agent `{name}` is paused; `muster agents resume {name}` lets its work go on"
-            );
-            return Some(Admission::Held(WaitCause::Paused, why));
-        }
-        // To hold an undo back leaves work standing, which is worse than a harmless change of card.
-        if agent
-            .drift
-            .as_ref()
-            .is_some_and(|drift| !(is_undo && drift.is_compatible))
-        {
-            let why = format!(
-                "the agent `{name}` has drifted: its card no longer matches its pin. `muster agents diff {name}` shows how, \
-                 and `muster agents approve {name}` accepts it"
-            );
-            return Some(Admission::Held(WaitCause::Drifted, why));
-        }
-        match purpose {
-            _ if agent.id == pin => None,
-            Purpose::Resend
-                if self
-                    .pin(pin)
-                    .is_some_and(|old| old.leads_to_the_same(&agent.pin)) =>
-            {
-                None
+        let name = request.agent;
+        // An attempt keeps its pin, so its message may go again only to where it first went.
+        if request.purpose == Purpose::Resend {
+            let old = self.pin(request.pin);
+            if old.is_some_and(|old| old.has_same_destination(&agent.pin)) {
+                return None;
             }
-            Purpose::Resend => Some(Admission::Moved(format!(
-                "the agent `{name}` has moved since this attempt began"
+            let why = format!("the agent `{name}` has moved since this attempt began");
+            return Some(Admission::Moved(why));
+        }
+        match self.why_plan_does_not_fit(program, name, request.pin, agent.id) {
+            None => Some(Admission::Repin(agent.id)),
+            Some(why) => Some(Admission::Barred(format!(
+                "the agent `{name}` has a new card, which this task's plan does not fit: {why}"
             ))),
-            _ => Some(match self.misfit(program, name, pin, agent.id) {
-                None => Admission::Repin(agent.id),
-                Some(why) => Admission::Barred(format!(
-                    "the agent `{name}` has a new card, which this task's plan does not fit: {why}"
-                )),
-            }),
         }
     }
 
-    fn misfit(
+    fn why_plan_does_not_fit(
         &self,
         program: &Program,
         name: &AgentName,
         old: PinId,
         new: PinId,
     ) -> Option<String> {
-        program.misfit(
-            name,
-            self.snapshots_by_pin.get(&old)?,
-            self.snapshots_by_pin.get(&new)?,
-        )
+        let old = self.snapshots_by_pin.get(&old)?;
+        let new = self.snapshots_by_pin.get(&new)?;
+        program.misfit(name, old, new)
     }
+}
+
+/// Set if the message must wait for an operator, because the agent is paused or has drifted.
+fn check_hold(name: &AgentName, agent: &Agent, is_undo: bool) -> Option<Admission> {
+    if agent.paused_at.is_some() {
+        let why = format!(
+            "the agent `{name}` is paused; `muster agents resume {name}` lets its work go on"
+        );
+        return Some(Admission::Held(WaitCause::Paused, why));
+    }
+    let drift = agent.drift.as_ref()?;
+    // Holding an undo back leaves its work in place, which is worse than a harmless change of card.
+    if is_undo && drift.is_compatible {
+        return None;
+    }
+    let why = format!(
+        "the agent `{name}` has drifted: its card no longer matches its pin. \
+         `muster agents diff {name}` shows how, and `muster agents approve {name}` accepts it"
+    );
+    Some(Admission::Held(WaitCause::Drifted, why))
 }

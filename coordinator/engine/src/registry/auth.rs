@@ -1,8 +1,9 @@
-//! Turns an agent's [`Credentials`] into what goes with each request.
+//! Turns an agent's stored credentials into the headers and the TLS settings of each request.
 
-use super::credentials::KeyPlace;
-use super::oauth::{Tokens, basic};
-use super::{Credentials, Identity, read_file};
+use super::credentials::ApiKeyLocation;
+use super::oauth::{OAuthTokenCache, with_basic_auth};
+use super::secrets::{SecretSource, read_file};
+use super::{Credentials, Identity};
 use a2a_client::{CallError, HeaderName, Http, Proof};
 use axum::http::header::{AUTHORIZATION, COOKIE};
 use futures::future::BoxFuture;
@@ -15,65 +16,76 @@ use std::time::SystemTime;
 use url::Url;
 
 const CALLER_HEADER: HeaderName = HeaderName::from_static("muster-caller");
-const ASSERTION_SECONDS: i64 = 60;
+const BEARER_PREFIX: &str = "Bearer ";
+const ASSERTION_LIFETIME_SECONDS: i64 = 60;
 
-/// Clones share their tokens and connections.
+/// Authenticates Muster's requests to one agent. Clones share their OAuth tokens and connections.
 #[derive(Clone, Debug)]
 pub struct Access {
-    shared: Arc<Shared>,
-    behalf: Behalf,
+    state: Arc<AuthState>,
+    claims: CallerClaims,
 }
 
-/// For whom a call is made.
+/// For whom a call is made. With `--assert-caller`, the agent gets this as an *assertion*: a
+/// short-lived token that Muster signs.
 #[derive(Clone, Debug)]
-pub(crate) struct Behalf {
+pub(crate) struct CallerClaims {
     pub caller: Caller,
     pub roles: BTreeSet<Role>,
     pub task: Option<TaskId>,
 }
 
 #[derive(Debug)]
-struct Shared {
+struct AuthState {
     credentials: Credentials,
-    /// The agent's name and endpoint. An assertion needs it, and `card check` has none.
-    audience: Option<(Arc<Identity>, Vec<String>)>,
-    tokens: Tokens,
-    tls: Mutex<Option<Tls>>,
+    /// `None` for `card check`, which has no agent's name, and so cannot make an assertion.
+    signer: Option<AssertionSigner>,
+    oauth_tokens: OAuthTokenCache,
+    /// Set up on first use.
+    tls: Mutex<Option<TlsPools>>,
 }
 
-/// Connections that were set up from files as they were at these times.
+#[derive(Debug)]
+struct AssertionSigner {
+    identity: Arc<Identity>,
+    /// The agent's endpoint, if that is known, and its name.
+    audience: Vec<String>,
+}
+
+/// Connection pools that were set up from the agent's certificate files.
 #[derive(Clone, Debug)]
-struct Tls {
-    stamps: [Option<SystemTime>; 3],
-    /// With the private authorities alone, and with the certificate too.
-    trusting: Http,
-    showing: Http,
+struct TlsPools {
+    /// When each of those files had last been modified.
+    file_times: [Option<SystemTime>; 3],
+    /// Trusts the authorities of `--ca-file`, and presents no certificate.
+    anonymous: Http,
+    /// Also presents that of `--client-cert`.
+    with_certificate: Http,
 }
 
 impl Access {
+    /// `agent` is what an assertion needs: the key that signs it, and the name and endpoint of the
+    /// agent that it is for. The caller is Muster itself, until `on_behalf_of` names another.
     pub fn new(
         credentials: Credentials,
         agent: Option<(&Arc<Identity>, &AgentName, Option<&Url>)>,
     ) -> Self {
-        let audience = agent.map(|(identity, name, endpoint)| {
-            (
-                Arc::clone(identity),
-                endpoint
-                    .map(Url::to_string)
-                    .into_iter()
-                    .chain([name.to_string()])
-                    .collect(),
-            )
+        let signer = agent.map(|(identity, name, endpoint)| {
+            let mut audience = Vec::from_iter(endpoint.map(Url::to_string));
+            audience.push(name.to_string());
+            AssertionSigner {
+                identity: Arc::clone(identity),
+                audience,
+            }
         });
-        let shared = Shared {
-            credentials,
-            audience,
-            tokens: Tokens::default(),
-            tls: Mutex::default(),
-        };
         Self {
-            shared: shared.into(),
-            behalf: Behalf {
+            state: Arc::new(AuthState {
+                credentials,
+                signer,
+                oauth_tokens: OAuthTokenCache::default(),
+                tls: Mutex::default(),
+            }),
+            claims: CallerClaims {
                 caller: Caller::Muster,
                 roles: BTreeSet::new(),
                 task: None,
@@ -81,172 +93,202 @@ impl Access {
         }
     }
 
-    pub(crate) fn on_behalf(&self, behalf: Behalf) -> Self {
+    pub(crate) fn on_behalf_of(&self, claims: CallerClaims) -> Self {
         Self {
-            shared: Arc::clone(&self.shared),
-            behalf,
+            state: Arc::clone(&self.state),
+            claims,
         }
     }
 
-    /// Itself, unless there is nothing to it.
+    /// `None` if the operator gave none of the flags for credentials.
     pub fn if_any(&self) -> Option<&Self> {
-        Some(self).filter(|_| self.shared.credentials != Credentials::default())
+        let is_configured = self.state.credentials != Credentials::default();
+        is_configured.then_some(self)
     }
 
-    /// Reads every secret and file that it names, and contacts nothing.
+    /// Checks the flags, and reads every secret and file that they name. It makes no request.
     pub fn check(&self) -> Result<(), String> {
-        self.shared.credentials.check()?;
-        self.shared.tls().map(drop)
+        self.state.credentials.check()?;
+        self.state.tls_pools()?;
+        Ok(())
     }
 
-    async fn proof(&self, to: &Url) -> Result<Proof, CallError> {
-        let fail = |why| CallError::NoCredentials {
-            why,
-            is_passing: false,
-        };
-        let (
-            Shared {
-                credentials,
-                tokens,
-                ..
-            },
-            tls,
-        ) = (&*self.shared, self.shared.tls().map_err(fail)?);
-        let has_tls = credentials.ca_file.is_some() || credentials.client_cert.is_some();
-        if !credentials.may_go_to(to) {
-            return Ok(Proof::default().over(tls.trusting));
+    /// What goes with a request to `url`. No credential goes to an origin that was not named.
+    async fn proof_for(&self, url: &Url) -> Result<Proof, CallError> {
+        let credentials = &self.state.credentials;
+        let tls = self.state.tls_pools().map_err(misconfigured)?;
+        let mut proof = Proof::default();
+        if !credentials.may_be_sent_to(url) {
+            return Ok(proof.over(tls.anonymous));
         }
-        let mut proof = if has_tls {
-            Proof::default().over(tls.showing)
-        } else {
-            Proof::default()
-        };
-        let unfit = || fail("a secret holds characters that a header cannot".into());
-        let [bearer, key, password, oauth] = credentials.secrets();
-        if let Some(token) = bearer {
-            proof = proof
-                .with_header(
-                    AUTHORIZATION,
-                    "Bearer ",
-                    token.read().map_err(fail)?.trim_start_matches("Bearer "),
-                )
-                .ok_or_else(unfit)?;
+        if credentials.ca_file.is_some() || credentials.client_cert.is_some() {
+            proof = proof.over(tls.with_certificate);
         }
-        if let Some((user, password)) = credentials.basic_user.as_ref().zip(password) {
-            proof = basic(proof, user, &password.read().map_err(fail)?).ok_or_else(unfit)?;
+
+        let secrets = credentials.secret_sources();
+        if let Some(source) = secrets.bearer {
+            let token = source.read().map_err(misconfigured)?;
+            proof = with_bearer(proof, token.trim_start_matches(BEARER_PREFIX))?;
         }
-        if oauth.is_some() {
-            let (token, earlier) = tokens.get(&tls.trusting, credentials).await?;
-            proof = earlier
-                .iter()
-                .fold(proof, |proof, earlier| proof.hiding(&earlier.0));
-            proof = proof
-                .with_header(AUTHORIZATION, "Bearer ", &token.0)
-                .ok_or_else(unfit)?;
+        if let Some(user) = &credentials.basic_user
+            && let Some(source) = secrets.basic_password
+        {
+            let password = source.read().map_err(misconfigured)?;
+            proof = with_basic_auth(proof, user, &password).ok_or_else(invalid_header)?;
         }
-        if let Some(key) = key {
-            let (name, key) = (credentials.api_key_name(), key.read().map_err(fail)?);
-            let with_key = match credentials.api_key_in.unwrap_or(KeyPlace::Header) {
-                KeyPlace::Header => name
-                    .parse()
-                    .ok()
-                    .and_then(|name| proof.with_header(name, "", &key)),
-                KeyPlace::Cookie => proof.with_header(COOKIE, &format!("{name}="), &key),
-                KeyPlace::Query => Some(proof.with_query(name, &key)),
-            };
-            proof = with_key.ok_or_else(unfit)?;
+        if secrets.oauth_secret.is_some() {
+            let cache = &self.state.oauth_tokens;
+            let tokens = cache.get(&tls.anonymous, credentials).await?;
+            if let Some(previous) = &tokens.previous {
+                proof = proof.hiding(&previous.0);
+            }
+            proof = with_bearer(proof, &tokens.current.0)?;
+        }
+        if let Some(source) = secrets.api_key {
+            proof = self.with_api_key(proof, source)?;
         }
         if credentials.assert_caller {
-            let token = self.assertion().map_err(fail)?;
-            if proof.authorization().is_none() {
-                proof = proof
-                    .with_header(AUTHORIZATION, "Bearer ", &token)
-                    .ok_or_else(unfit)?;
-            }
-            proof = proof
-                .with_header(CALLER_HEADER, "", &token)
-                .ok_or_else(unfit)?;
+            proof = self.with_assertion(proof)?;
         }
         Ok(proof)
     }
 
-    fn assertion(&self) -> Result<String, String> {
-        let (identity, audience) = self
-            .shared
-            .audience
-            .as_ref()
-            .ok_or("`--assert-caller` works only in `agents add`")?;
-        let (
-            Behalf {
-                caller,
-                roles,
-                task,
-            },
-            now,
-        ) = (&self.behalf, jiff::Timestamp::now().as_second());
-        let mut claims = json!({
-            "iss": identity.issuer()?, "aud": audience, "sub": caller, "roles": roles,
-            "iat": now, "exp": now + ASSERTION_SECONDS, "jti": uuid::Uuid::new_v4(),
-        });
-        task.iter().for_each(|task| claims["task"] = json!(task));
-        identity
-            .key()?
-            .token(&claims)
-            .map_err(|error| error.to_string())
+    fn with_api_key(&self, proof: Proof, source: SecretSource<'_>) -> Result<Proof, CallError> {
+        let credentials = &self.state.credentials;
+        let name = credentials.api_key_name();
+        let key = source.read().map_err(misconfigured)?;
+        let with_key = match credentials.api_key_in.unwrap_or(ApiKeyLocation::Header) {
+            ApiKeyLocation::Header => {
+                let header = name.parse().map_err(|_| invalid_header())?;
+                proof.with_header(header, "", &key)
+            }
+            ApiKeyLocation::Cookie => proof.with_header(COOKIE, &format!("{name}="), &key),
+            ApiKeyLocation::Query => Some(proof.with_query(name, &key)),
+        };
+        with_key.ok_or_else(invalid_header)
     }
-}
 
-impl Shared {
-    /// A certificate that is renewed in place is used from the next request on.
-    fn tls(&self) -> Result<Tls, String> {
-        let Credentials {
-            ca_file,
-            client_cert,
-            client_key,
-            ..
-        } = &self.credentials;
-        let stamps = [ca_file, client_cert, client_key]
-            .map(|file| file.as_ref()?.metadata().ok()?.modified().ok());
-        let mut known = self.tls.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = known.as_ref().filter(|known| known.stamps == stamps) {
-            return Ok(known.clone());
+    /// The assertion goes in a header of its own. It is the bearer token too, if there is no other.
+    fn with_assertion(&self, mut proof: Proof) -> Result<Proof, CallError> {
+        let token = self.sign_assertion().map_err(misconfigured)?;
+        if proof.authorization().is_none() {
+            proof = with_bearer(proof, &token)?;
         }
-        let trusting = ca_file.as_deref().map_or(Ok(Http::default()), trusting)?;
-        let showing = client_cert.as_ref().map_or(Ok(trusting.clone()), |chain| {
-            let pem =
-                [read_file(chain)?, client_key.as_deref().map(read_file).transpose()?.unwrap_or_default()].join("\n");
-            trusting.clone().showing(pem.as_bytes()).map_err(|why| {
-                format!(
-                    "{} and `--client-key` must hold a certificate and its key in PEM, with no passphrase: {why}",
-                    chain.display()
-                )
-            })
-        })?;
-        Ok(known
-            .insert(Tls {
-                stamps,
-                trusting,
-                showing,
-            })
-            .clone())
+        proof
+            .with_header(CALLER_HEADER, "", &token)
+            .ok_or_else(invalid_header)
     }
-}
 
-/// Connections that trust the authorities in this file, and no others.
-pub fn trusting(file: &Path) -> Result<Http, String> {
-    let http = Http::default().trusting(read_file(file)?.as_bytes());
-    http.map_err(|_| format!("{} holds no certificate in PEM", file.display()))
+    fn sign_assertion(&self) -> Result<String, String> {
+        let Some(signer) = &self.state.signer else {
+            return Err("`--assert-caller` works only in `agents add`".into());
+        };
+        let now = jiff::Timestamp::now().as_second();
+        let mut claims = json!({
+            "iss": signer.identity.issuer()?,
+            "aud": signer.audience,
+            "sub": self.claims.caller,
+            "roles": self.claims.roles,
+            "iat": now,
+            "exp": now + ASSERTION_LIFETIME_SECONDS,
+            "jti": uuid::Uuid::new_v4(),
+        });
+        if let Some(task) = self.claims.task {
+            claims["task"] = json!(task);
+        }
+        let key = signer.identity.key()?;
+        key.token(&claims).map_err(|error| error.to_string())
+    }
 }
 
 impl a2a_client::Credentials for Access {
     fn present<'a>(&'a self, to: &'a Url) -> BoxFuture<'a, Result<Proof, CallError>> {
-        Box::pin(self.proof(to))
+        Box::pin(self.proof_for(to))
     }
 
     fn renew(&self, refused: &Proof) -> bool {
-        let token = refused
-            .authorization()
-            .and_then(|value| value.strip_prefix("Bearer "));
-        token.is_some_and(|token| self.shared.tokens.give_up(token))
+        let authorization = refused.authorization();
+        match authorization.and_then(|value| value.strip_prefix(BEARER_PREFIX)) {
+            Some(token) => self.state.oauth_tokens.invalidate(token),
+            None => false,
+        }
     }
+}
+
+fn with_bearer(proof: Proof, token: &str) -> Result<Proof, CallError> {
+    proof
+        .with_header(AUTHORIZATION, BEARER_PREFIX, token)
+        .ok_or_else(invalid_header)
+}
+
+/// A failure to get the credentials that will last until an operator acts.
+pub(super) fn misconfigured(why: String) -> CallError {
+    CallError::NoCredentials {
+        why,
+        is_passing: false,
+    }
+}
+
+fn invalid_header() -> CallError {
+    misconfigured("a secret holds characters that a header cannot".into())
+}
+
+impl AuthState {
+    /// The pools are set up anew when a file has changed, so a certificate that is renewed in place
+    /// is used from the next request on.
+    fn tls_pools(&self) -> Result<TlsPools, String> {
+        let ca_file = self.credentials.ca_file.as_deref();
+        let chain_file = self.credentials.client_cert.as_deref();
+        let key_file = self.credentials.client_key.as_deref();
+        let file_times =
+            [ca_file, chain_file, key_file].map(|file| file?.metadata().ok()?.modified().ok());
+
+        let mut cached = self.tls.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pools) = &*cached
+            && pools.file_times == file_times
+        {
+            return Ok(pools.clone());
+        }
+        let anonymous = match ca_file {
+            Some(file) => trusting(file)?,
+            None => Http::default(),
+        };
+        let with_certificate = match chain_file {
+            Some(file) => with_client_certificate(anonymous.clone(), file, key_file)?,
+            None => anonymous.clone(),
+        };
+        let pools = TlsPools {
+            file_times,
+            anonymous,
+            with_certificate,
+        };
+        *cached = Some(pools.clone());
+        Ok(pools)
+    }
+}
+
+/// `key_file` is `None` if the key is in the same file as the chain.
+fn with_client_certificate(
+    http: Http,
+    chain_file: &Path,
+    key_file: Option<&Path>,
+) -> Result<Http, String> {
+    let chain = read_file(chain_file)?;
+    let key = key_file.map(read_file).transpose()?.unwrap_or_default();
+    let pem = format!("{chain}\n{key}");
+    http.showing(pem.as_bytes()).map_err(|why| {
+        format!(
+            "{} and `--client-key` must hold a certificate and its key in PEM, \
+             with no passphrase: {why}",
+            chain_file.display()
+        )
+    })
+}
+
+/// A connection pool that trusts the certificate authorities in this file, and no others.
+pub fn trusting(file: &Path) -> Result<Http, String> {
+    let pem = read_file(file)?;
+    Http::default()
+        .trusting(pem.as_bytes())
+        .map_err(|_| format!("{} holds no certificate in PEM", file.display()))
 }

@@ -1,131 +1,102 @@
-//! The registry at one moment.
+//! The registry at one moment, and the fold that builds it from changes.
 
-use super::change::Entry;
-use super::{Change, IssuedKey, Pace, Pin, Sighting};
+use super::agent::Drift;
+use super::{Agent, Change, Entry, IssuedKey, Key, Pace, Pin, Sighting, StoredPlan};
 use a2a_types::ProtocolVersion;
-use muster_base::{AgentName, Digest, KeyId, KeyName, Moment, PinId, PlanName};
+use muster_base::{AgentName, Digest, KeyId, KeyName, Kind, Moment, PinId, PlanName};
 use muster_core::machine::AgentCapabilities;
-use muster_core::plan::{AllContracts, Guards, PinSnapshot, Plan, Program, Shelf};
+use muster_core::plan::{AllContracts, Guards, PinSnapshot, Plan, Program, Shelf, Snapshots};
 use muster_ledger::{ChainId, Head, Record};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 #[derive(Clone, Default)]
 pub struct Catalogue {
     pub agents: BTreeMap<AgentName, Agent>,
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
-    /// The agents, as plans are checked against them.
+    /// The same agents, in the form that plans are checked against.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
-    /// Revoked ones too, so once there has been a key there always is one.
+    /// It includes revoked keys, so once there has been a key this is never empty again.
     pub keys: BTreeMap<KeyName, Arc<IssuedKey>>,
     /// When the ledger was last restored from a backup.
     pub restored: Option<Moment>,
-    by_token: HashMap<Digest, KeyName>,
-    /// Every pin and plan there has been, since a task keeps those that it started with.
-    pub(super) pins: HashMap<PinId, Arc<Pin>>,
-    pub(super) snapshots_by_pin: muster_core::plan::Snapshots,
+    key_names_by_token: HashMap<Digest, KeyName>,
+
+    // These five have every pin and plan that there has ever been, since a task keeps those that it
+    // started with.
+    pins: HashMap<PinId, Arc<Pin>>,
+    pub(super) snapshots_by_pin: Snapshots,
+    /// The schemas that each pin publishes.
     contracts: AllContracts,
-    guards: Guards,
-    documents: HashMap<Digest, Arc<StoredPlan>>,
+    /// The role that must approve each call under a pin, if there is one.
+    approval_roles: Guards,
+    plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
+
     /// The pins whose agents have refused a `contextId`.
-    bare: HashSet<PinId>,
-    /// The pins whose agents have named a task before it had ended.
-    early_namers: HashSet<PinId>,
+    pins_refusing_context: HashSet<PinId>,
+    /// The pins whose agents have given a task's id before that task had ended.
+    pins_naming_tasks_early: HashSet<PinId>,
+    /// The last record that has been folded in.
     pub(super) head: Head,
 }
 
-#[derive(Clone)]
-pub struct Agent {
-    pub id: PinId,
-    pub pin: Arc<Pin>,
-    pub pinned_at: Moment,
-    pub pace: Pace,
-    pub disabled: bool,
-    pub paused_at: Option<Moment>,
-    /// An earlier pin whose card is approved too, during a rollout.
-    pub also: Option<Arc<Pin>>,
-    pub drift: Option<Drift>,
-    /// The last card that was shown to someone, since the pin was made.
-    pub reviewed: Option<Arc<Sighting>>,
-}
-
-#[derive(Clone)]
-pub struct Drift {
-    pub since: Moment,
-    pub seen: Arc<Sighting>,
-    /// Another card was seen before this one, so someone who has not looked again may mean that.
-    pub has_changed: bool,
-    /// The card differs from the pin in nothing that could change what a call does.
-    pub is_compatible: bool,
-}
-
-impl Agent {
-    /// Whether a pin with no extended card has the public one of an approved pin that has.
-    pub fn lacks_only_the_extended(&self, new: &Pin) -> bool {
-        let is_its = |pin: &Arc<Pin>| {
-            pin.options
-                .open(&pin.card)
-                .is_ok_and(|opened| opened.reading.digest == new.digest)
-        };
-        self.also
-            .iter()
-            .chain([&self.pin])
-            .filter(|pin| pin.extended_card.is_some())
-            .any(is_its)
+impl Catalogue {
+    /// Grows with every change.
+    pub fn version(&self) -> u32 {
+        self.head.length
     }
 
-    pub fn approves(&self, digest: &str) -> bool {
-        self.also
-            .iter()
-            .chain([&self.pin])
-            .any(|pin| pin.digest == digest)
+    /// Any pin that there has ever been.
+    pub fn pin(&self, id: PinId) -> Option<&Arc<Pin>> {
+        self.pins.get(&id)
     }
-}
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredPlan {
-    pub document: Arc<Value>,
-    /// The file as it was written, comments and all.
-    pub source: String,
-    #[serde(skip)]
-    pub digest: Digest,
-    #[serde(skip)]
-    compiled: OnceLock<Result<Arc<Plan>, String>>,
-}
+    /// Any plan that has ever been stored.
+    pub fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {
+        self.plans_by_digest.get(&digest)
+    }
 
-impl StoredPlan {
-    pub fn new(plan: &Plan, source: String) -> Self {
-        Self {
-            document: Arc::clone(&plan.document),
-            source,
-            digest: plan.digest,
-            compiled: OnceLock::new(),
+    /// The key that has this token. It may be revoked, expired or suspended.
+    pub fn key_for(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
+        let name = self.key_names_by_token.get(&Digest::of(token.as_bytes()))?;
+        self.keys.get_key_value(name)
+    }
+
+    /// What an attempt under this pin can count on from its agent.
+    pub fn manner(&self, id: PinId) -> AgentCapabilities {
+        let pin = self.pin(id);
+        let kind = pin.map(|pin| pin.kind()).unwrap_or_default();
+        AgentCapabilities {
+            kind,
+            bare: self.pins_refusing_context.contains(&id) || kind != Kind::Agent,
+            dedupes: pin.is_some_and(|pin| pin.dedupes),
+            v03: pin.is_some_and(|pin| pin.protocol_version == ProtocolVersion::V0_3),
         }
     }
 
-    pub(super) fn read(payload: &str, digest: Digest) -> serde_json::Result<Self> {
-        Ok(Self {
-            digest,
-            ..serde_json::from_str(payload)?
-        })
+    pub(crate) fn names_tasks_early(&self, id: PinId) -> bool {
+        self.pins_naming_tasks_early.contains(&id)
     }
 
-    pub fn plan(&self) -> Result<Arc<Plan>, String> {
-        self.compiled
-            .get_or_init(|| Plan::compile(Arc::clone(&self.document)).map(Arc::new))
-            .clone()
+    /// Gives a program what it must know of every pin: the schemas that it publishes, the approval
+    /// that it needs, and its snapshot.
+    pub fn bind(&self, program: &mut Program) {
+        program.contracts = Arc::clone(&self.contracts);
+        program.guards = Arc::clone(&self.approval_roles);
+        program.snapshots = Arc::clone(&self.snapshots_by_pin);
     }
 
-    pub fn description(&self) -> Option<&str> {
-        self.document["description"]
-            .as_str()
-            .filter(|text| !text.trim().is_empty())
+    /// The catalogue as it would be after these changes. Nothing is recorded.
+    pub fn with(&self, changes: impl IntoIterator<Item = Change>) -> Self {
+        let mut preview = self.clone();
+        for change in changes {
+            preview.head.length += 1;
+            preview.apply(change, Moment::default());
+        }
+        preview
     }
-}
 
-impl Catalogue {
+    /// Checks the chain's next record, and applies its change. An error says what is wrong with it.
     pub(super) fn fold(&mut self, record: &Record) -> Result<(), String> {
         self.head.advance(ChainId::REGISTRY, record)?;
         let entry = Entry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
@@ -133,21 +104,8 @@ impl Catalogue {
             .ok_or_else(|| "it does not follow from the records before it".into())
     }
 
-    /// The catalogue as it would be after these changes.
-    pub fn with(&self, changes: impl IntoIterator<Item = Change>) -> Self {
-        let mut trial = self.clone();
-        for change in changes {
-            trial.head.length += 1;
-            trial.apply(change, Moment::default());
-        }
-        trial
-    }
-
-    /// Grows with every change.
-    pub fn version(&self) -> u32 {
-        self.head.length
-    }
-
+    /// `head` must already count the change's record. Returns `None` if the change does not fit, as
+    /// when it names an unknown agent or lacks its payload.
     fn apply(&mut self, change: Change, at: Moment) -> Option<()> {
         match change {
             Change::AgentPinned {
@@ -157,177 +115,159 @@ impl Catalogue {
                 pin,
                 ..
             } => self.pin_agent(name, pin?, pace, keep, at),
-            Change::AgentDrifted { name, seen, .. } => {
-                let (Agent { pin, drift, .. }, seen) = (self.agents.get_mut(&name)?, seen?);
-                let since = drift.as_ref().map_or(at, |drift| drift.since);
-                let is_compatible = seen.is_compatible_with(pin);
-                *drift = Some(Drift {
-                    since,
-                    seen,
-                    has_changed: drift.is_some(),
-                    is_compatible,
-                });
-                self.snapshots.get_mut(&name)?.drifted = true;
-            }
+            Change::AgentDrifted { name, seen, .. } => self.record_drift(&name, seen?, at)?,
             Change::DriftReviewed { name, .. } => {
                 let agent = self.agents.get_mut(&name)?;
                 agent.reviewed = Some(Arc::clone(&agent.drift.as_ref()?.seen));
             }
             Change::DriftEnded { name } => {
-                (
-                    self.agents.get_mut(&name)?.drift,
-                    self.snapshots.get_mut(&name)?.drifted,
-                ) = (None, false)
+                self.agents.get_mut(&name)?.drift = None;
+                self.snapshots.get_mut(&name)?.drifted = false;
             }
             Change::RolloutEnded { name } => self.agents.get_mut(&name)?.also = None,
             Change::AgentDisabled { name } => self.set_disabled(&name, true)?,
             Change::AgentEnabled { name } => self.set_disabled(&name, false)?,
             Change::AgentPaused { name } => self.agents.get_mut(&name)?.paused_at = Some(at),
             Change::AgentResumed { name } => self.agents.get_mut(&name)?.paused_at = None,
-            Change::NamesTasksEarly { pin } => drop(self.early_namers.insert(pin)),
-            Change::Restored { suspends_keys } => {
-                self.restored = Some(at);
-                self.keys
-                    .values_mut()
-                    .for_each(|issued| Arc::make_mut(issued).is_suspended |= suspends_keys);
-            }
-            Change::ContextRefused { pin } => drop(self.bare.insert(pin)),
             Change::AgentRemoved { name } => {
                 self.agents.remove(&name);
                 self.snapshots.remove(&name);
             }
+            Change::NamesTasksEarly { pin } => {
+                self.pins_naming_tasks_early.insert(pin);
+            }
+            Change::ContextRefused { pin } => {
+                self.pins_refusing_context.insert(pin);
+            }
             Change::PlanAdded { name, digest, plan } => {
-                self.documents.insert(digest, plan.clone()?);
-                self.plans.insert(name, plan?);
+                let plan = plan?;
+                self.plans_by_digest.insert(digest, Arc::clone(&plan));
+                self.plans.insert(name, plan);
             }
-            Change::PlanRemoved { name } => drop(self.plans.remove(&name)),
-            Change::KeyCreated { name, key } => {
-                let old = self.keys.get(&name);
-                let id = old
-                    .filter(|old| old.revoked_at.is_none())
-                    .map_or(KeyId(self.head.length), |old| old.id);
-                old.map(|old| self.by_token.remove(&old.key.digest));
-                self.by_token.insert(key.digest, name.clone());
-                self.keys.insert(
-                    name,
-                    IssuedKey {
-                        id,
-                        key,
-                        created_at: at,
-                        revoked_at: None,
-                        is_suspended: false,
-                    }
-                    .into(),
-                );
+            Change::PlanRemoved { name } => {
+                self.plans.remove(&name);
             }
+            Change::KeyCreated { name, key } => self.issue_key(name, key, at),
             Change::KeyRevoked { name } => {
-                Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at)
+                Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at);
+            }
+            Change::Restored { suspends_keys } => {
+                self.restored = Some(at);
+                if suspends_keys {
+                    for issued in self.keys.values_mut() {
+                        Arc::make_mut(issued).is_suspended = true;
+                    }
+                }
             }
         }
         Some(())
     }
 
+    /// Adds an agent, or replaces its pin. With `keep`, the old pin's card stays approved.
     fn pin_agent(&mut self, name: AgentName, pin: Arc<Pin>, pace: Pace, keep: bool, at: Moment) {
-        let (id, old) = (PinId(self.head.length), self.agents.remove(&name));
-        let (snapshot, disabled) = (pin.snapshot(), old.as_ref().is_some_and(|old| old.disabled));
-        let paused_at = old.as_ref().and_then(|old| old.paused_at);
-        if let Some(contracts) = snapshot.contracts.clone().filter(|all| !all.is_empty()) {
-            Arc::make_mut(&mut self.contracts).insert(id, contracts);
+        let id = PinId(self.head.length);
+        let mut snapshot = pin.snapshot();
+        self.index_pin(id, &pin, &snapshot);
+        let mut agent = Agent {
+            id,
+            pin,
+            pinned_at: at,
+            pace,
+            disabled: false,
+            paused_at: None,
+            also: None,
+            drift: None,
+            reviewed: None,
+        };
+        if let Some(old) = self.agents.remove(&name) {
+            carry_over(old, &mut agent, keep);
+        }
+        snapshot.disabled = agent.disabled;
+        snapshot.drifted = agent.drift.is_some();
+        self.snapshots.insert(name.clone(), snapshot);
+        self.agents.insert(name, agent);
+    }
+
+    fn index_pin(&mut self, id: PinId, pin: &Arc<Pin>, snapshot: &PinSnapshot) {
+        if let Some(contracts) = &snapshot.contracts
+            && !contracts.is_empty()
+        {
+            Arc::make_mut(&mut self.contracts).insert(id, contracts.clone());
         }
         if let Some(role) = &pin.options.approval_role {
-            Arc::make_mut(&mut self.guards).insert(id, role.clone());
+            Arc::make_mut(&mut self.approval_roles).insert(id, role.clone());
         }
-        self.pins.insert(id, Arc::clone(&pin));
+        self.pins.insert(id, Arc::clone(pin));
         Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot.clone());
-        // Cards on record were pinned under the old flags, which approving one would bring back.
-        let (also, drift) = match old.filter(|old| old.pin.has_flags_of(&pin)) {
-            Some(old) if old.pin.digest == pin.digest => (old.also, None),
-            // Approving one card says nothing of a later one that has been seen since.
-            Some(old)
-                if old
-                    .reviewed
-                    .as_ref()
-                    .is_some_and(|seen| seen.digest() == pin.digest) =>
-            {
-                (
-                    keep.then_some(old.pin),
-                    old.drift.filter(|drift| drift.seen.digest() != pin.digest),
-                )
-            }
-            old => (old.filter(|_| keep).map(|old| old.pin), None),
-        };
-        let drift = drift.map(|drift| Drift {
-            is_compatible: drift.seen.is_compatible_with(&pin),
-            ..drift
+    }
+
+    fn record_drift(&mut self, name: &AgentName, seen: Arc<Sighting>, at: Moment) -> Option<()> {
+        let agent = self.agents.get_mut(name)?;
+        let earlier = agent.drift.as_ref();
+        agent.drift = Some(Drift {
+            since: earlier.map_or(at, |drift| drift.since),
+            has_changed: earlier.is_some(),
+            is_compatible: seen.is_compatible_with(&agent.pin),
+            seen,
         });
-        self.snapshots.insert(
-            name.clone(),
-            PinSnapshot {
-                disabled,
-                drifted: drift.is_some(),
-                ..snapshot
-            },
-        );
-        self.agents.insert(
-            name,
-            Agent {
-                id,
-                pin,
-                pinned_at: at,
-                pace,
-                disabled,
-                paused_at,
-                also,
-                drift,
-                reviewed: None,
-            },
-        );
+        self.snapshots.get_mut(name)?.drifted = true;
+        Some(())
     }
 
     fn set_disabled(&mut self, name: &AgentName, disabled: bool) -> Option<()> {
-        (
-            self.snapshots.get_mut(name)?.disabled,
-            self.agents.get_mut(name)?.disabled,
-        ) = (disabled, disabled);
+        self.snapshots.get_mut(name)?.disabled = disabled;
+        self.agents.get_mut(name)?.disabled = disabled;
         Some(())
     }
 
-    pub fn pin(&self, id: PinId) -> Option<&Arc<Pin>> {
-        self.pins.get(&id)
-    }
-
-    pub fn key_for(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
-        self.keys
-            .get_key_value(self.by_token.get(&Digest::of(token.as_bytes()))?)
-    }
-
-    pub fn manner(&self, id: PinId) -> AgentCapabilities {
-        let (dedupes, version) = self
-            .pin(id)
-            .map(|pin| (pin.dedupes, pin.protocol_version))
-            .unzip();
-        let kind = self.pin(id).map(|pin| pin.kind()).unwrap_or_default();
-        AgentCapabilities {
-            kind,
-            bare: self.bare.contains(&id) || kind != muster_base::Kind::Agent,
-            dedupes: dedupes == Some(true),
-            v03: version == Some(ProtocolVersion::V0_3),
+    /// A key that replaces an unrevoked one takes over its id, so that the old key's tasks go on.
+    fn issue_key(&mut self, name: KeyName, key: Key, at: Moment) {
+        let old = self.keys.get(&name);
+        let id = match old {
+            Some(old) if old.revoked_at.is_none() => old.id,
+            _ => KeyId(self.head.length),
+        };
+        if let Some(old) = old {
+            self.key_names_by_token.remove(&old.key.digest);
         }
+        self.key_names_by_token.insert(key.digest, name.clone());
+        let issued = IssuedKey {
+            id,
+            key,
+            created_at: at,
+            revoked_at: None,
+            is_suspended: false,
+        };
+        self.keys.insert(name, Arc::new(issued));
     }
+}
 
-    pub(crate) fn names_tasks_early(&self, id: PinId) -> bool {
-        self.early_namers.contains(&id)
+/// Copies to an agent that has a new pin whatever outlasts the old one.
+fn carry_over(old: Agent, new: &mut Agent, keep_old_card: bool) {
+    new.disabled = old.disabled;
+    new.paused_at = old.paused_at;
+    // The cards on record were pinned under the old flags, which approving one would bring back.
+    if !old.pin.has_same_flags(&new.pin) {
+        return;
     }
-
-    /// Gives a program the schemas that pins publish, and the approvals that they need.
-    pub fn bind(&self, program: &mut Program) {
-        (program.contracts, program.guards) =
-            (Arc::clone(&self.contracts), Arc::clone(&self.guards));
-        program.snapshots = Arc::clone(&self.snapshots_by_pin);
+    let digest = &new.pin.digest;
+    if old.pin.digest == *digest {
+        new.also = old.also;
+        return;
     }
-
-    pub fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {
-        self.documents.get(&digest)
+    if keep_old_card {
+        new.also = Some(old.pin);
+    }
+    // Approving the card that was reviewed says nothing of a later one that has been seen since.
+    let was_reviewed = old.reviewed.is_some_and(|card| card.digest() == digest);
+    if was_reviewed
+        && let Some(drift) = old.drift
+        && drift.seen.digest() != digest
+    {
+        new.drift = Some(Drift {
+            is_compatible: drift.seen.is_compatible_with(&new.pin),
+            ..drift
+        });
     }
 }
 

@@ -1,15 +1,19 @@
-//! The registry's events.
+//! The registry's events, as they are stored and as they are described to people.
+//!
+//! A record's body is a [`RegistryEntry`] in JSON. A change's bulky part, such as a pin or a plan,
+//! is skipped there and stored as the record's payload.
 
-use super::{Key, Pace, Pin, StoredPlan};
+use super::{Key, Pace, Pin, Sighting, StoredPlan};
 use muster_base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
 use muster_ledger::{Record, RecordDraft};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-/// The skipped fields are the record's payload.
+/// One change to the registry. A pin, a card or a plan is stored apart, as the record's payload.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[schemars(rename = "Change")]
 pub enum Change {
     /// With `keep`, the card that was pinned until now stays approved beside this one.
     AgentPinned {
@@ -17,7 +21,7 @@ pub enum Change {
         digest: String,
         pace: Pace,
         keep: bool,
-        /// Nobody has reviewed it, whoever asked for the check.
+        /// The agent's policy approved the card. Nobody reviewed it, whoever asked for the check.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_policy: bool,
         #[serde(skip)]
@@ -30,7 +34,7 @@ pub enum Change {
         #[serde(skip)]
         seen: Option<Arc<Sighting>>,
     },
-    /// That card has been shown to someone.
+    /// The card that is not approved has been shown to someone.
     DriftReviewed {
         name: AgentName,
         digest: String,
@@ -38,7 +42,7 @@ pub enum Change {
     DriftEnded {
         name: AgentName,
     },
-    /// The second card is no longer approved.
+    /// The earlier card, which `keep` had left approved, no longer is.
     RolloutEnded {
         name: AgentName,
     },
@@ -57,10 +61,12 @@ pub enum Change {
     AgentRemoved {
         name: AgentName,
     },
-    /// The pin's agent has named a task before it had ended, so a search there need not wait for a task's end.
+    /// The pin's agent has given a task's id before that task had ended, so a search there need not
+    /// wait for a task's end.
     NamesTasksEarly {
         pin: PinId,
     },
+    /// The pin's agent accepts no `contextId` from a client.
     ContextRefused {
         pin: PinId,
     },
@@ -73,7 +79,7 @@ pub enum Change {
     PlanRemoved {
         name: PlanName,
     },
-    /// If the name has a key that is not revoked, this takes its place.
+    /// If the name has a key that is not revoked, this replaces it.
     KeyCreated {
         name: KeyName,
         key: Key,
@@ -83,37 +89,10 @@ pub enum Change {
     },
     /// The ledger is a copy, and its original may have gone further.
     Restored {
-        /// It may have revoked any key, so none of them authenticates until it is replaced.
+        /// The original may have revoked any key, so no key authenticates until it is replaced.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         suspends_keys: bool,
     },
-}
-
-/// A card that an agent was seen to serve.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Sighting {
-    /// What approving it would pin.
-    Usable(Arc<Pin>),
-    Unusable {
-        card: String,
-        digest: String,
-        why: String,
-    },
-}
-
-impl Sighting {
-    /// Whether it is the same card, with the same verdict.
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.digest() == other.digest()
-            && matches!(self, Self::Usable(_)) == matches!(other, Self::Usable(_))
-    }
-    pub fn digest(&self) -> &str {
-        match self {
-            Self::Usable(pin) => &pin.digest,
-            Self::Unusable { digest, .. } => digest,
-        }
-    }
 }
 
 /// A change, and who made it.
@@ -125,7 +104,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn draft(&self, at: Moment) -> RecordDraft {
+    pub(super) fn to_draft(&self, at: Moment) -> RecordDraft {
         let payload = match &self.change {
             Change::AgentPinned { pin, .. } => Some(to_json(pin)),
             Change::AgentDrifted { seen, .. } => Some(to_json(seen)),
@@ -139,6 +118,7 @@ impl Entry {
         }
     }
 
+    /// Reads a record of the registry's chain, with its payload.
     pub fn read(record: &Record) -> serde_json::Result<Self> {
         let payload = record
             .payload
@@ -149,7 +129,7 @@ impl Entry {
             Change::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
             Change::AgentDrifted { seen, .. } => *seen = Some(serde_json::from_str(payload)?),
             Change::PlanAdded { plan, digest, .. } => {
-                *plan = Some(StoredPlan::read(payload, *digest)?.into())
+                *plan = Some(StoredPlan::from_payload(payload, *digest)?.into());
             }
             _ => {}
         }
@@ -158,6 +138,8 @@ impl Entry {
 }
 
 impl Change {
+    /// A pin that a person asked for. With `keep`, the card that was pinned until now stays
+    /// approved.
     pub fn pinned(name: &AgentName, pin: &Arc<Pin>, pace: &Pace, keep: bool) -> Self {
         Self::AgentPinned {
             name: name.clone(),
@@ -169,6 +151,8 @@ impl Change {
         }
     }
 
+    /// What was done, as a sentence without its subject, such as "disabled `writer`". A digest is
+    /// cut to `sha256:` and twelve digits.
     pub fn in_words(&self) -> String {
         match self {
             Self::AgentPinned {
@@ -179,27 +163,21 @@ impl Change {
                 pin,
                 ..
             } => {
-                let how = if *by_policy {
-                    " by its policy, with no review"
-                } else {
-                    ""
-                };
-                let facts = pin.as_ref().map(|pin| pin.in_words());
-                let kept = if *keep {
-                    ", and kept the earlier card approved"
-                } else {
-                    ""
-                };
-                let role = pin
-                    .as_ref()
-                    .and_then(|pin| pin.options.approval_role.as_ref());
-                let guard = role
-                    .map(|role| format!(", with every call approved by `{role}`"))
-                    .unwrap_or_default();
-                format!(
-                    "pinned `{name}`{how}: {} ({digest:.19}){guard}{kept}",
-                    facts.unwrap_or_default()
-                )
+                let mut text = format!("pinned `{name}`");
+                if *by_policy {
+                    text += " by its policy, with no review";
+                }
+                let summary = pin.as_ref().map(|pin| pin.in_words()).unwrap_or_default();
+                text += &format!(": {summary} ({digest:.19})");
+                if let Some(pin) = pin
+                    && let Some(role) = &pin.options.approval_role
+                {
+                    text += &format!(", with every call approved by `{role}`");
+                }
+                if *keep {
+                    text += ", and kept the earlier card approved";
+                }
+                text
             }
             Self::AgentDrifted { name, digest, .. } => {
                 format!("found that `{name}` has drifted, to {digest:.19}")
@@ -235,9 +213,9 @@ impl Change {
             Self::Restored {
                 suspends_keys: false,
             } => "restored the ledger from a backup".into(),
-            Self::Restored { .. } => {
-                "restored the ledger from a backup, and suspended its keys".into()
-            }
+            Self::Restored {
+                suspends_keys: true,
+            } => "restored the ledger from a backup, and suspended its keys".into(),
         }
     }
 }
@@ -246,7 +224,7 @@ impl Change {
 mod tests {
     use super::*;
 
-    /// These are the ones that the ledger in `tests/recorded` lacks.
+    /// These are the changes that the ledger in `tests/recorded` lacks.
     #[test]
     fn stored_changes_are_read_whole() {
         for body in [

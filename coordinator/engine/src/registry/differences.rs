@@ -1,42 +1,38 @@
 //! How one card or pin differs from another.
 
-use super::{Pin, Sighting};
+use super::Pin;
 use agent_card::{Aspect, Difference};
 
+/// Compares the texts of two cards. Empty if either cannot be read.
 pub fn between_cards(old: &str, new: &str) -> Vec<Difference> {
-    agent_card::read(old)
-        .and_then(|old| Ok(agent_card::diff(&old, &agent_card::read(new)?)))
-        .unwrap_or_default()
+    let Ok(old) = agent_card::read(old) else {
+        return Vec::new();
+    };
+    let Ok(new) = agent_card::read(new) else {
+        return Vec::new();
+    };
+    agent_card::diff(&old, &new)
 }
 
+/// Compares the pins' public cards, their extended cards, their signatures and where calls go.
 pub fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
-    let mut changes = between_cards(&old.card, &new.card);
-    // What an agent offers is taken from its extended card, where it has one.
-    let [was, is] = [old, new].map(|pin| pin.extended_card.as_ref().unwrap_or(&pin.card));
-    let further: Vec<_> = between_cards(was, is)
-        .into_iter()
-        .filter(|change| !changes.contains(change))
-        .collect();
-    changes.extend(further);
+    let mut differences = between_cards(&old.card, &new.card);
+    let mut in_offer = between_cards(old.offer_card(), new.offer_card());
+    in_offer.retain(|difference| !differences.contains(difference));
+    differences.extend(in_offer);
     if old.signed_by.is_some() && new.signed_by.is_none() {
-        changes.push(Difference::incompatible(
+        differences.push(Difference::incompatible(
             Aspect::Authentication,
             "the card is no longer signed by a trusted key",
         ));
     }
-    if !old.leads_to_the_same(new) && changes.iter().all(|change| change.compatible) {
-        changes.push(Difference::incompatible(
+    let looks_compatible = differences.iter().all(|difference| difference.compatible);
+    if looks_compatible && !old.has_same_destination(new) {
+        differences.push(Difference::incompatible(
             Aspect::Endpoint,
             format!("calls would go to {}, over {}", new.endpoint, new.binding),
         ));
     }
-    changes.sort_by_key(|change| change.aspect);
-    changes
-}
-
-impl Sighting {
-    /// Whether the card could be approved, and differs from the pin in nothing that could change what a call does.
-    pub fn is_compatible_with(&self, pin: &Pin) -> bool {
-        matches!(self, Self::Usable(new) if between_pins(pin, new).iter().all(|change| change.compatible))
-    }
+    differences.sort_by_key(|difference| difference.aspect);
+    differences
 }

@@ -7,6 +7,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
+/// What every token that Muster makes starts with.
+pub const TOKEN_PREFIX: &str = "mst_";
+const TOKEN_RANDOM_BYTES: usize = 32;
+
 /// The flags of `keys create`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -20,7 +24,8 @@ pub struct Grant {
     /// Let it send plans of its own with its messages
     #[arg(long)]
     pub own_plans: bool,
-    /// An agent, model, tool server or SERVER/TOOL that those, and models on its behalf, may call; may be given more than once [default: all]
+    /// An agent, model, tool server or SERVER/TOOL that those, and models on its behalf, may call;
+    /// may be given more than once [default: all]
     #[arg(long = "may-call", value_name = "NAME")]
     pub may_call: Vec<muster_base::Callee>,
     /// Let it start no more tasks than this, such as 10/s or 100/min
@@ -41,34 +46,31 @@ impl Grant {
             .any(|role| role.as_str() == Role::OPERATOR)
     }
 
+    /// Whether it allows the stored plan of this name.
     pub fn may_run(&self, plan: &str) -> bool {
         self.plans.is_empty() || self.plans.iter().any(|allowed| allowed.as_str() == plan)
     }
 
-    /// Takes over each limit of `old` that this grant leaves out. Gives their flags.
+    /// Copies from `old` each limit that this grant leaves out. Returns the flags of those limits.
     pub fn keep_limits_of(&mut self, old: &Self) -> Vec<&'static str> {
-        fn keep<T: Default + PartialEq + Clone>(new: &mut T, old: &T) -> bool {
-            let is_left_out = *new == T::default() && new != old;
-            if is_left_out {
-                new.clone_from(old);
-            }
-            is_left_out
+        let mut kept = Vec::new();
+        if !self.is_operator() && self.plans.is_empty() && !old.plans.is_empty() {
+            self.plans.clone_from(&old.plans);
+            kept.push("`--plan`");
         }
-        let kept = [
-            (
-                "`--plan`",
-                !self.is_operator() && keep(&mut self.plans, &old.plans),
-            ),
-            ("`--may-call`", keep(&mut self.may_call, &old.may_call)),
-            ("`--rate`", keep(&mut self.rate, &old.rate)),
-            (
-                "`--max-concurrent`",
-                keep(&mut self.max_concurrent, &old.max_concurrent),
-            ),
-        ];
-        kept.into_iter()
-            .filter_map(|(flag, is_kept)| is_kept.then_some(flag))
-            .collect()
+        if self.may_call.is_empty() && !old.may_call.is_empty() {
+            self.may_call.clone_from(&old.may_call);
+            kept.push("`--may-call`");
+        }
+        if self.rate.is_none() && old.rate.is_some() {
+            self.rate.clone_from(&old.rate);
+            kept.push("`--rate`");
+        }
+        if self.max_concurrent.is_none() && old.max_concurrent.is_some() {
+            self.max_concurrent = old.max_concurrent;
+            kept.push("`--max-concurrent`");
+        }
+        kept
     }
 
     pub fn role_set(&self) -> BTreeSet<Role> {
@@ -76,31 +78,33 @@ impl Grant {
     }
 }
 
-/// A key as the ledger has it. A token is 256 random bits, so a plain digest of it cannot be searched.
+/// A key as the ledger stores it. A token is 256 random bits, so it cannot be found from its plain
+/// digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "Key")]
 pub struct Key {
     pub digest: Digest,
     pub expires_at: Option<Moment>,
     pub grant: Grant,
 }
 
+/// A key as the catalogue holds it, with what has happened to it since it was made.
 #[derive(Clone, Debug)]
 pub struct IssuedKey {
+    /// A task stores this. It stays the same when the key is replaced, unless it was revoked first.
     pub id: KeyId,
     pub key: Key,
     pub created_at: Moment,
     pub revoked_at: Option<Moment>,
-    /// It came back with a restored backup. It cannot authenticate, but its tasks go on.
+    /// The key came back with a restored backup. It cannot authenticate, but its tasks go on.
     pub is_suspended: bool,
 }
 
-/// A new token, in the form that the operator's has too.
+/// A new random token, for a caller's key or for the operator.
 pub fn new_token() -> std::io::Result<String> {
-    let mut secret = [0; 32];
+    let mut secret = [0; TOKEN_RANDOM_BYTES];
     aws_lc_rs::rand::fill(&mut secret)
         .map_err(|_| std::io::Error::other("the system gives no random bytes"))?;
     Ok(format!("{TOKEN_PREFIX}{}", hex::encode(secret)))
 }
-
-pub const TOKEN_PREFIX: &str = "mst_";

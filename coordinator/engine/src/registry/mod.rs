@@ -1,6 +1,39 @@
-//! The agents, plans and keys that an operator has registered, as the fold of the ledger's registry chain.
+//! The agents, plans and keys that an operator has registered, and the credentials for calling
+//! those agents.
+//!
+//! The registry has a chain of its own in the ledger. Each record holds one [`RegistryChange`], and
+//! folding them all gives a [`Catalogue`].
+//!
+//! # Who calls what
+//!
+//! - A reader takes an immutable snapshot with [`Registry::catalogue`]. That does no I/O, and so
+//!   may lag behind another process's change until someone calls [`Registry::refresh`].
+//! - A writer calls [`Registry::change`] with a function that proposes changes to the latest
+//!   catalogue. If another writer gets in first, the function is called again.
+//! - Before each message, the runtime asks [`Catalogue::check_send`] whether it may go.
+//!
+//! # What must hold
+//!
+//! - The catalogue changes only by folding committed records, and never goes back to an older one.
+//! - A pin or a plan stays in the catalogue after it has been replaced or removed, because tasks
+//!   keep those that they started with.
+//! - No record holds a secret. A pin names the variable or the file that does, and a caller's key
+//!   is stored as a digest.
+//!
+//! # Where to read on
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | `change`, `catalogue` | The stored events, and their fold |
+//! | `agent`, `stored_plan`, `keys`, `pace` | What the catalogue holds |
+//! | `pin`, `pinning`, `differences` | What is approved for an agent, and how a new card differs |
+//! | `provider` | Pins for models and MCP servers |
+//! | `admission` | Whether a message may be sent |
+//! | `credentials`, `secrets`, `auth`, `oauth` | From an agent's flags to a request's headers |
+//! | `identity` | The coordinator's own key |
 
 mod admission;
+mod agent;
 mod auth;
 mod catalogue;
 mod change;
@@ -13,13 +46,14 @@ mod pace;
 mod pin;
 mod pinning;
 mod provider;
+mod secrets;
+mod stored_plan;
 
-pub(crate) use auth::Behalf;
+pub use agent::{Agent, Sighting};
 pub use auth::{Access, trusting};
-pub use catalogue::{Agent, Catalogue, StoredPlan};
-pub use change::{Change, Entry, Sighting};
-pub(crate) use credentials::read_file;
-pub use credentials::{Credentials, bearer_from, is_confidential, secret_from};
+pub use catalogue::Catalogue;
+pub use change::{Change, Entry};
+pub use credentials::{Credentials, is_confidential};
 pub use differences::{between_cards, between_pins};
 pub use identity::Identity;
 pub use keys::{Grant, IssuedKey, Key, TOKEN_PREFIX, new_token};
@@ -27,20 +61,26 @@ pub use pace::{Pace, Rate};
 pub use pin::{Pin, PinOptions};
 pub use pinning::{Card, Opened};
 pub use provider::{Model, Program, Provider, Tool, Tools};
+pub use secrets::{bearer_from, secret_from};
+pub use stored_plan::StoredPlan;
 
 use muster_base::{Caller, PinId};
 use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};
 use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 
+/// The registry's chain has no owner, so nobody ever claims it with a higher epoch.
+const EPOCH: u32 = 0;
+
 pub struct Registry {
     ledger: Arc<Ledger>,
     current: watch::Sender<Arc<Catalogue>>,
-    /// One refresh at a time, so that an older catalogue never replaces a newer one.
+    /// Allows one refresh at a time, so that an older catalogue never replaces a newer one.
     refreshing: Mutex<()>,
 }
 
 impl Registry {
+    /// Its catalogue is empty until the first [`Self::refresh`].
     pub fn new(ledger: Arc<Ledger>) -> Self {
         Self {
             ledger,
@@ -49,32 +89,26 @@ impl Registry {
         }
     }
 
+    /// The catalogue as of the last refresh.
     pub fn catalogue(&self) -> Arc<Catalogue> {
         Arc::clone(&self.current.borrow())
     }
 
-    /// Waits until the catalogue is later than this [version](Catalogue::version).
+    /// Waits until a refresh finds a catalogue later than this [version](Catalogue::version).
     pub async fn moves_past(&self, version: u32) {
-        let _ = self
-            .current
-            .subscribe()
+        let mut updates = self.current.subscribe();
+        // It fails only if the sender is dropped, and `self` holds that.
+        let _ = updates
             .wait_for(|catalogue| catalogue.version() > version)
             .await;
     }
 
     /// Catches up with the ledger, which another process may have written to.
     pub async fn refresh(&self) -> Result<(ChainPosition, Arc<Catalogue>), LedgerError> {
-        let damaged = |seq: u32, why: &str| {
-            LedgerError::Store(format!(
-                "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
-            ))
+        let _refreshing = self.refreshing.lock().await;
+        let Some(position) = self.ledger.position(ChainId::REGISTRY).await? else {
+            return Err(damaged(1, "its chain is missing"));
         };
-        let _turn = self.refreshing.lock().await;
-        let position = self
-            .ledger
-            .position(ChainId::REGISTRY)
-            .await?
-            .ok_or_else(|| damaged(1, "its chain is missing"))?;
         let mut catalogue = self.catalogue();
         while catalogue.head.length < position.head.length {
             let records = self.ledger.records(position, catalogue.head.length).await?;
@@ -88,60 +122,70 @@ impl Registry {
             }
         }
         self.current.send_if_modified(|current| {
-            std::mem::replace(current, Arc::clone(&catalogue)).version() != catalogue.version()
+            let has_changed = current.version() != catalogue.version();
+            *current = Arc::clone(&catalogue);
+            has_changed
         });
         Ok((position, catalogue))
     }
 
-    /// Notes that the pin's agent takes no `contextId` from a client.
+    /// Records that the pin's agent accepts no `contextId` from a client.
     pub(crate) async fn stop_sending_contexts(&self, pin: PinId) -> Result<(), LedgerError> {
-        self.change(&Caller::Muster, |catalogue| {
-            Ok((!catalogue.manner(pin).bare).then_some(Change::ContextRefused { pin }))
-        })
-        .await
-        .map(drop)
-    }
-
-    /// Notes that the pin's agent has named a task before it had ended.
-    pub(crate) async fn note_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
         let propose = |catalogue: &Catalogue| {
-            Ok((!catalogue.names_tasks_early(pin)).then_some(Change::NamesTasksEarly { pin }))
+            let is_known = catalogue.manner(pin).bare;
+            Ok((!is_known).then_some(Change::ContextRefused { pin }))
         };
         self.change(&Caller::Muster, propose).await.map(drop)
     }
 
-    /// Records the changes that `propose` makes to the latest catalogue, all or none. Gives it before and after them.
+    /// Records that the pin's agent has given a task's id before that task had ended.
+    pub(crate) async fn note_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
+        let propose = |catalogue: &Catalogue| {
+            let is_known = catalogue.names_tasks_early(pin);
+            Ok((!is_known).then_some(Change::NamesTasksEarly { pin }))
+        };
+        self.change(&Caller::Muster, propose).await.map(drop)
+    }
+
+    /// Records the changes that `propose` makes to the latest catalogue, all or none. Returns the
+    /// catalogue before them, and the catalogue after them.
+    ///
+    /// `propose` may be called more than once.
     pub async fn change<Changes: IntoIterator<Item = Change>, E: From<LedgerError>>(
         &self,
         by: &Caller,
         mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
     ) -> Result<(Arc<Catalogue>, Arc<Catalogue>), E> {
         loop {
-            let ((position, catalogue), now) =
-                (self.refresh().await?, jiff::Timestamp::now().into());
-            let drafts: Vec<_> = propose(&catalogue)?
-                .into_iter()
-                .map(|change| {
-                    Entry {
-                        change,
-                        by: by.clone(),
-                    }
-                    .draft(now)
-                })
-                .collect();
+            let (position, before) = self.refresh().await?;
+            let now = jiff::Timestamp::now().into();
+            let to_draft = |change| {
+                let by = by.clone();
+                Entry { change, by }.to_draft(now)
+            };
+            let drafts: Vec<_> = propose(&before)?.into_iter().map(to_draft).collect();
             if drafts.is_empty() {
-                return Ok((Arc::clone(&catalogue), catalogue));
+                return Ok((Arc::clone(&before), before));
             }
             let append = Append {
                 drafts,
-                ..Append::empty(AppendTarget::After(position), 0, Ownership::Released)
+                ..Append::empty(AppendTarget::After(position), EPOCH, Ownership::Released)
             };
             match self.ledger.append(append).await {
-                Ok(_) => return Ok((catalogue, self.refresh().await?.1)),
+                Ok(_) => {
+                    let (_, after) = self.refresh().await?;
+                    return Ok((before, after));
+                }
                 // Someone else's change got in first, so ours is proposed again on top of it.
                 Err(LedgerError::Fenced) => {}
                 Err(error) => return Err(error.into()),
             }
         }
     }
+}
+
+fn damaged(seq: u32, why: &str) -> LedgerError {
+    LedgerError::Store(format!(
+        "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
+    ))
 }

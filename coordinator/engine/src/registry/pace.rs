@@ -1,4 +1,4 @@
-//! How hard an agent may be driven.
+//! An agent's pace: the limits on how often it is sent a message, and on how much it has at once.
 
 use muster_base::parse_duration;
 use schemars::JsonSchema;
@@ -18,37 +18,42 @@ pub struct Pace {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rate {
+    /// As the operator wrote it, which is also how it is stored and shown.
     written: String,
     /// The time between two messages.
     pub interval: Duration,
+    /// The number before the slash.
     pub count: u32,
+}
+
+impl Rate {
+    fn parse(text: &str) -> Option<Self> {
+        let (count, period) = text.split_once('/')?;
+        let count: u32 = count.trim().parse().ok()?;
+        // A bare unit means one of it, as in `10/s`.
+        let period = parse_duration(period)
+            .or_else(|_| parse_duration(&format!("1{}", period.trim())))
+            .ok()?;
+        if count == 0 || period.is_zero() {
+            return None;
+        }
+        Some(Self {
+            written: text.trim().to_owned(),
+            interval: period / count,
+            count,
+        })
+    }
 }
 
 impl FromStr for Rate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.split_once('/').and_then(|(count, time)| {
-            let time =
-                parse_duration(time).or_else(|_| parse_duration(&format!("1{}", time.trim())));
-            let count = count.trim().parse().ok()?;
-            Some((
-                time.ok()
-                    .filter(|time| !time.is_zero())?
-                    .checked_div(count)?,
-                count,
-            ))
-        });
-        let wrong = || {
+        Self::parse(text).ok_or_else(|| {
             format!(
-                "`{text:.64}` is not a rate; write a whole number and a time, such as 10/s, 100/min or 1/5s"
+                "`{text:.64}` is not a rate; \
+                 write a whole number and a time, such as 10/s, 100/min or 1/5s"
             )
-        };
-        let (interval, count) = parts.ok_or_else(wrong)?;
-        Ok(Self {
-            written: text.trim().to_owned(),
-            interval,
-            count,
         })
     }
 }

@@ -1,62 +1,69 @@
-//! What was approved for an agent. Calls go only where it says.
+//! A pin: what was approved for an agent. Calls go only where the pin says.
 
-use super::Provider;
-use super::{Access, Credentials};
+use super::{Access, Credentials, Provider};
 use a2a_client::{Client, HeaderName, Http};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, ProtocolVersion};
 use agent_card::{Binding, PublicKey, Reading};
-use muster_base::Kind;
-use muster_base::json_schemas;
+use muster_base::{Kind, clip, json_schemas};
 use muster_core::plan::{Contracts, PinSnapshot, Published};
 use schemars::JsonSchema;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use url::Url;
 
-/// What calls rely on is stored beside the card, so a later release cannot read an approved card differently.
+/// What A2A 0.3 has in place of [`EXTENSIONS_HEADER`].
+const EXTENSIONS_HEADER_V03: &str = "x-a2a-extensions";
+const MAX_DESCRIPTION_CHARS: usize = 2000;
+
+/// An approved card, with all that calls rely on. That is stored beside the card, and not derived
+/// from it again, so a later release cannot read an approved card differently.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pin {
     /// The card's text, exactly as it was read.
     pub card: String,
-    /// Of the card, together with the extended one if there is that.
+    /// The digest of the card, combined with that of the extended card if there is one.
     pub digest: String,
-    /// The card that it shows to a caller with the token, if it has such a one.
+    /// The card that the agent shows to an authenticated caller, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extended_card: Option<String>,
     /// The URL or file that the operator named.
     pub source: String,
-    /// Where it is checked again. A card from a file is not.
+    /// Where the card is fetched again to check for drift. `None` if it is not, as for a file.
     pub card_url: Option<Url>,
-    /// The trusted key that has signed it.
+    /// The trusted key that signed the card.
     pub signed_by: Option<String>,
     pub version: String,
+    /// `version`, if that is a semantic version.
     pub(super) semver: Option<Version>,
     pub endpoint: Url,
     pub binding: Binding,
     pub protocol_version: ProtocolVersion,
     pub tenant: Option<String>,
-    /// What the operator asked for, by which a later card is pinned too.
+    /// What the operator asked for. A later card is pinned with the same options.
     pub options: PinOptions,
     pub credentials: Credentials,
-    /// The agent runs a `messageId` once, by its card or by the operator's word.
+    /// The agent runs each `messageId` only once, according to its card or to the operator.
     pub dedupes: bool,
-    /// Set unless it is an A2A agent.
+    /// `None` for an A2A agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<Provider>,
     #[serde(flatten)]
     pub offer: Offer,
 }
 
-/// What the agent can do, by its extended card if it has one.
+/// What the agent can do, according to its extended card if it has one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Offer {
     pub streaming: bool,
+    /// It can push notifications to a webhook.
     pub push: bool,
-    /// Those that each request activates.
+    /// The URIs of the extensions that each request activates.
     pub extensions: Vec<String>,
+    /// Its default input modes are all text. A skill may have modes of its own.
     pub(super) text_only: bool,
     pub skills: Vec<PinnedSkill>,
     #[serde(skip_serializing_if = "Published::is_empty")]
@@ -70,12 +77,12 @@ pub struct PinnedSkill {
     pub(super) text_only: bool,
 }
 
-fn binding_by_any_name<'de, D: serde::Deserializer<'de>>(
-    from: D,
+/// Accepts every spelling of a binding that [`Binding::named`] does.
+fn deserialize_binding<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
 ) -> Result<Option<Binding>, D::Error> {
-    Ok(Option::<String>::deserialize(from)?
-        .as_deref()
-        .map(Binding::named))
+    let name = Option::<String>::deserialize(deserializer)?;
+    Ok(name.as_deref().map(Binding::named))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -83,7 +90,7 @@ fn binding_by_any_name<'de, D: serde::Deserializer<'de>>(
 pub struct PinOptions {
     pub endpoint: Option<Url>,
     #[schemars(with = "Option<String>")]
-    #[serde(deserialize_with = "binding_by_any_name")]
+    #[serde(deserialize_with = "deserialize_binding")]
     pub binding: Option<Binding>,
     #[schemars(with = "Option<String>")]
     pub protocol: Option<ProtocolVersion>,
@@ -103,6 +110,7 @@ pub struct PinOptions {
 }
 
 impl Pin {
+    /// A summary for a person, such as "version 1.2.0 at URL".
     pub fn in_words(&self) -> String {
         match self.kind() {
             Kind::Agent => format!("version {:.64} at {}", self.version, self.endpoint),
@@ -122,120 +130,103 @@ impl Pin {
     }
 
     /// A client that calls where the pin says, with its credentials and extensions.
-    pub fn client(&self, http: &Http, access: &Access) -> Result<Client, String> {
-        let client = Client::speaking(self.dialect(), http, self.endpoint.clone())
-            .map_err(|error| error.to_string())?;
-        let mut client = client.with_tenant(self.tenant.clone());
+    pub fn client(&self, http: &Http, auth: &Access) -> Result<Client, String> {
+        let dialect = self.dialect();
+        let mut client = Client::speaking(dialect, http, self.endpoint.clone())
+            .map_err(|error| error.to_string())?
+            .with_tenant(self.tenant.clone());
         if !self.offer.extensions.is_empty() {
-            let name = if self.dialect() == Dialect::JsonRpcV03 {
-                "x-a2a-extensions"
-            } else {
-                EXTENSIONS_HEADER
+            let header = match dialect {
+                Dialect::JsonRpcV03 => EXTENSIONS_HEADER_V03,
+                _ => EXTENSIONS_HEADER,
             };
-            let list = self
-                .offer
-                .extensions
-                .join(",")
-                .try_into()
-                .map_err(|_| "an extension's URI cannot go in a header")?;
-            client = client.with_header(HeaderName::from_static(name), list);
+            let Ok(uris) = self.offer.extensions.join(",").try_into() else {
+                return Err("an extension's URI cannot go in a header".into());
+            };
+            client = client.with_header(HeaderName::from_static(header), uris);
         }
-        Ok(access.if_any().into_iter().fold(client, |client, access| {
-            client.with_credentials(Arc::new(access.clone()))
-        }))
+        if let Some(auth) = auth.if_any() {
+            client = client.with_credentials(Arc::new(auth.clone()));
+        }
+        Ok(client)
     }
 
     /// Whether the two differ in nothing but the card's layout and where it was read.
     pub fn means_the_same(&self, other: &Self) -> bool {
-        *self
-            == Self {
-                card: self.card.clone(),
-                extended_card: self.extended_card.clone(),
-                source: self.source.clone(),
-                ..other.clone()
-            }
+        // The digests, which ignore layout, still compare the cards.
+        let other_with_our_text = Self {
+            card: self.card.clone(),
+            extended_card: self.extended_card.clone(),
+            source: self.source.clone(),
+            ..other.clone()
+        };
+        *self == other_with_our_text
     }
 
-    pub(super) fn has_flags_of(&self, other: &Self) -> bool {
-        (
-            &self.card_url,
-            &self.options,
-            &self.credentials,
-            &self.provider,
-        ) == (
-            &other.card_url,
-            &other.options,
-            &other.credentials,
-            &other.provider,
-        )
+    /// Whether the operator added both with the same flags, whatever their cards say.
+    pub(super) fn has_same_flags(&self, other: &Self) -> bool {
+        self.card_url == other.card_url
+            && self.options == other.options
+            && self.credentials == other.credentials
+            && self.provider == other.provider
     }
 
-    /// Whether a message that was made for this pin may be sent again now that the agent has that one.
-    pub(crate) fn leads_to_the_same(&self, other: &Self) -> bool {
-        (
-            &self.endpoint,
-            self.dialect(),
-            &self.tenant,
-            self.dedupes,
-            &self.options.approval_role,
-        ) == (
-            &other.endpoint,
-            other.dialect(),
-            &other.tenant,
-            other.dedupes,
-            &other.options.approval_role,
-        ) && self.provider == other.provider
+    /// Whether a message that was made for this pin may be sent again, now that the agent has the
+    /// other: it would go to the same place, on the same terms.
+    pub(super) fn has_same_destination(&self, other: &Self) -> bool {
+        self.endpoint == other.endpoint
+            && self.dialect() == other.dialect()
+            && self.tenant == other.tenant
+            && self.dedupes == other.dedupes
+            && self.options.approval_role == other.options.approval_role
+            && self.provider == other.provider
     }
 
+    /// For a skill that the pin does not have, or none, the agent's default applies.
     pub(crate) fn takes_only_text(&self, skill: Option<&str>) -> bool {
-        self.offer
-            .skills
-            .iter()
-            .find(|known| Some(known.id.as_str()) == skill)
-            .map_or(self.offer.text_only, |known| known.text_only)
+        let mut skills = self.offer.skills.iter();
+        match skills.find(|pinned| Some(pinned.id.as_str()) == skill) {
+            Some(pinned) => pinned.text_only,
+            None => self.offer.text_only,
+        }
     }
 
+    /// The text of the card that [`Self::offer`] was taken from.
+    pub(super) fn offer_card(&self) -> &str {
+        self.extended_card.as_ref().unwrap_or(&self.card)
+    }
+
+    /// The pin in the form that plans are checked against.
     pub(super) fn snapshot(&self) -> PinSnapshot {
-        let contracts = Some(Contracts::of(&self.offer.schemas).into());
-        let skills = self
-            .offer
-            .skills
-            .iter()
-            .map(|skill| skill.id.clone())
-            .collect();
-        let mut blurbs = std::collections::BTreeMap::new();
-        if let Ok(Reading { card, .. }) =
-            agent_card::read(self.extended_card.as_ref().unwrap_or(&self.card))
-        {
-            let blurb = |skill: agent_card::Skill| {
-                let example = skill
-                    .examples
-                    .first()
-                    .map(|example| format!(" For example, send: {example}"))
-                    .unwrap_or_default();
-                (
-                    skill.id,
-                    muster_base::clip(&(skill.description + &example), 2000),
-                )
-            };
-            blurbs.extend(
-                card.skills
-                    .into_iter()
-                    .map(blurb)
-                    .chain([(String::new(), muster_base::clip(&card.description, 2000))]),
-            );
-        }
-        let (version, semver, kind) =
-            (self.version.clone(), self.semver.clone(), Some(self.kind()));
+        let skills = self.offer.skills.iter();
         PinSnapshot {
-            version,
-            semver,
-            skills,
-            contracts,
+            version: self.version.clone(),
+            semver: self.semver.clone(),
+            skills: skills.map(|skill| skill.id.clone()).collect(),
+            contracts: Some(Contracts::of(&self.offer.schemas).into()),
             disabled: false,
             drifted: false,
-            kind,
-            blurbs: blurbs.into(),
+            kind: Some(self.kind()),
+            blurbs: self.descriptions().into(),
         }
+    }
+
+    /// Each skill's description and first example, by its id. The agent's own description is under
+    /// the empty id.
+    fn descriptions(&self) -> BTreeMap<String, String> {
+        let mut descriptions = BTreeMap::new();
+        let Ok(Reading { card, .. }) = agent_card::read(self.offer_card()) else {
+            return descriptions;
+        };
+        for skill in card.skills {
+            let mut text = skill.description;
+            if let Some(example) = skill.examples.first() {
+                text += &format!(" For example, send: {example}");
+            }
+            descriptions.insert(skill.id, clip(&text, MAX_DESCRIPTION_CHARS));
+        }
+        let of_agent = clip(&card.description, MAX_DESCRIPTION_CHARS);
+        descriptions.insert(String::new(), of_agent);
+        descriptions
     }
 }

@@ -1,195 +1,134 @@
 //! Makes a pin from a card and the operator's choices.
+//!
+//! For an agent, the service calls these in order:
+//!
+//! 1. [`PinOptions::read_card`] parses the card, and checks its signature.
+//! 2. [`Pin::new`] chooses an interface and an endpoint.
+//! 3. [`Pin::add_extended_card`] follows, if the agent has such a card and Muster has credentials.
+//!
+//! For a model or an MCP server, it calls only [`Pin::for_provider`]. Every error and warning here
+//! is a sentence for the operator.
 
-use super::Credentials;
-use super::Provider;
 use super::pin::{Offer, Pin, PinOptions, PinnedSkill};
+use super::{Credentials, Provider};
 use a2a_types::{COORDINATION_URI, Dialect, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Interface, Reading, SCHEMAS_URI, SignatureError};
-use muster_base::Digest;
-use muster_base::Kind;
+use muster_base::{Digest, Kind, clip};
 use muster_core::plan::Published;
 use url::Url;
+
+const MAX_UNCOVERED_FIELDS_CHARS: usize = 1000;
 
 /// A card's text, and where it was read.
 pub struct Card {
     pub text: String,
-    /// A URL or a file.
+    /// The URL or the file that the operator named.
     pub source: String,
+    /// Where it was fetched. `None` for a file.
     pub url: Option<Url>,
 }
 
-/// A card, read as far as its signature allows.
+/// A card that has been parsed, and that meets the operator's rules on signatures.
 pub struct Opened {
+    /// If a trusted key signed the card, this is read from the text that the signature covers.
     pub reading: Reading,
+    /// The id of that key.
     pub signed_by: Option<String>,
     pub warnings: Vec<String>,
 }
 
 impl PinOptions {
+    /// Parses a card, and checks its signature against the trusted keys.
     pub fn open(&self, text: &str) -> Result<Opened, String> {
-        let read = |text| agent_card::read(text).map_err(|error| error.to_string());
-        let unsigned = |reading, warning: Option<&str>| Opened {
+        let reading = parse_card(text)?;
+        let verification = agent_card::verify(text, &self.trust_keys);
+        let unverified = |warning: Option<&str>| Opened {
             reading,
             signed_by: None,
-            warnings: Vec::from_iter(warning.map(Into::into)),
+            warnings: Vec::from_iter(warning.map(str::to_owned)),
         };
-        let reading = read(text)?;
-        match (
-            agent_card::verify(text, &self.trust_keys),
-            self.trust_keys.is_empty(),
-        ) {
-            (_, true) if self.require_signature => {
-                Err("`--require-signature` needs a key to trust; add `--trust-key FILE`".into())
-            }
-            (Err(SignatureError::Unsigned), true) => Ok(unsigned(reading, None)),
-            (_, true) => Ok(unsigned(
-                reading,
-                Some("the card is signed, but nothing checks that; `--trust-key FILE` names a key"),
-            )),
-            (Err(SignatureError::Unsigned), _) if self.require_signature => {
+        if self.trust_keys.is_empty() {
+            return match verification {
+                _ if self.require_signature => {
+                    Err("`--require-signature` needs a key to trust; add `--trust-key FILE`".into())
+                }
+                Err(SignatureError::Unsigned) => Ok(unverified(None)),
+                _ => Ok(unverified(Some(
+                    "the card is signed, but nothing checks that; `--trust-key FILE` names a key",
+                ))),
+            };
+        }
+        match verification {
+            Ok(verified) => Ok(Opened {
+                reading: parse_card(&verified.text)?,
+                warnings: Vec::from_iter(uncovered_fields_warning(&verified.uncovered)),
+                signed_by: Some(verified.key),
+            }),
+            Err(SignatureError::Unsigned) if self.require_signature => {
                 Err("the card is not signed, and a signature is required".into())
             }
-            (Err(SignatureError::Unsigned), _) => Ok(unsigned(
-                reading,
-                Some("the card is not signed; `--require-signature` would refuse it"),
-            )),
-            (Err(error), _) => Err(error.to_string()),
-            (Ok(verified), _) => {
-                let uncovered = muster_base::clip(&verified.uncovered.join(", "), 1000);
-                let warning = format!(
-                    "the signature does not cover these fields, of which any that A2A does not define are ignored: {uncovered}"
-                );
-                let warnings = Vec::from_iter((!uncovered.is_empty()).then_some(warning));
-                Ok(Opened {
-                    reading: read(&verified.text)?,
-                    signed_by: Some(verified.key),
-                    warnings,
-                })
-            }
+            Err(SignatureError::Unsigned) => Ok(unverified(Some(
+                "the card is not signed; `--require-signature` would refuse it",
+            ))),
+            Err(error) => Err(error.to_string()),
         }
+    }
+
+    fn protocol_version(&self) -> ProtocolVersion {
+        self.protocol.unwrap_or(ProtocolVersion::V1_0)
     }
 }
 
-/// The first interface that the card prefers, of those that the operator's choices leave.
-fn choose(card: &AgentCard, options: &PinOptions) -> Result<Interface, String> {
-    let listed = |interfaces: &[&Interface]| {
-        interfaces
-            .iter()
-            .map(|one| one.protocol_binding.to_string())
-            .collect::<Vec<_>>()
-            .join(" and ")
-    };
-    let all: Vec<_> = card.supported_interfaces.iter().collect();
-    let (candidates, wanted) = match (
-        options.protocol.unwrap_or(ProtocolVersion::V1_0),
-        &options.binding,
-    ) {
-        (ProtocolVersion::V1_0, wanted) => (
-            card.standard_interfaces()
-                .map_err(|error| error.to_string())?,
-            wanted.as_ref(),
-        ),
-        (ProtocolVersion::V0_3, None | Some(Binding::JsonRpc)) => {
-            // The operator's word also stands against a card that claims another version.
-            let (old, others): (Vec<_>, _) = all
-                .iter()
-                .partition(|one| one.dialect() == Some(Dialect::JsonRpcV03));
-            ([old, others].concat(), Some(&Binding::JsonRpc))
-        }
-        (ProtocolVersion::V0_3, Some(_)) => {
-            return Err("Muster speaks A2A 0.3 only over JSONRPC; leave out `--binding`".into());
-        }
-        (other, _) => {
-            return Err(format!(
-                "Muster speaks A2A 1.0 and 0.3, and not `--protocol {other}`"
-            ));
-        }
-    };
-    let chosen = candidates
-        .iter()
-        .find(|one| wanted.is_none_or(|wanted| one.protocol_binding == *wanted));
-    chosen.map(|one| Interface::clone(one)).ok_or_else(|| {
-        let version = options.protocol.unwrap_or(ProtocolVersion::V1_0);
-        format!(
-            "the card offers no {} for A2A {version}; it offers {}",
-            wanted.unwrap_or(&Binding::JsonRpc),
-            listed(&candidates)
-        )
-    })
+fn parse_card(text: &str) -> Result<Reading, String> {
+    agent_card::read(text).map_err(|error| error.to_string())
+}
+
+fn uncovered_fields_warning(fields: &[String]) -> Option<String> {
+    let fields = clip(&fields.join(", "), MAX_UNCOVERED_FIELDS_CHARS);
+    if fields.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "the signature does not cover these fields, \
+         of which any that A2A does not define are ignored: {fields}"
+    ))
 }
 
 impl Pin {
-    /// The pin, and warnings.
+    /// Pins an A2A agent. `checked` must have been read from `document`. Returns warnings too.
     pub fn new(
-        Card {
-            text,
-            source,
-            url: card_url,
-        }: Card,
-        Opened {
-            reading, signed_by, ..
-        }: &Opened,
+        document: Card,
+        checked: &Opened,
         options: PinOptions,
         mut credentials: Credentials,
     ) -> Result<(Self, Vec<String>), String> {
-        let card = &reading.card;
-        let interface = choose(card, &options)?;
-        card.check_extensions(&options.extensions)
-            .map_err(|error| error.to_string())?;
-        if let Some(uri) = options
-            .extensions
-            .iter()
-            .find(|uri| card.extension(uri).is_none())
-        {
-            return Err(format!("the card declares no extension `{uri:.200}`"));
-        }
-        let semver = card.semver();
-        if let Some(range) = options
-            .version
-            .as_ref()
-            .filter(|range| !semver.as_ref().is_some_and(|own| range.matches(own)))
-        {
-            return Err(format!(
-                "the card's version, `{:.64}`, does not meet `--version {range}`",
-                card.version
-            ));
-        }
-        let endpoint = options
-            .endpoint
-            .clone()
-            .map_or_else(|| advertised_endpoint(&interface, card_url.as_ref()), Ok)?;
-        if !matches!(endpoint.scheme(), "http" | "https")
-            || !endpoint.username().is_empty()
-            || endpoint.password().is_some()
-        {
-            return Err(
-                "the endpoint must be an http or https URL with no user name or password in it"
-                    .into(),
-            );
-        }
-        if card_url.is_none() {
-            // The operator who hands over a file names what is in it.
+        let card = &checked.reading.card;
+        let interface = choose_interface(card, &options)?;
+        check_extensions(card, &options)?;
+        check_version(card, &options)?;
+        let endpoint = match &options.endpoint {
+            Some(endpoint) => endpoint.clone(),
+            None => advertised_endpoint(&interface, document.url.as_ref())?,
+        };
+        if document.url.is_none() {
+            // An operator who gives a file has in effect named the endpoint that is in it.
             credentials = credentials.bound_to([&endpoint]);
         }
-        if credentials.identifies() && !credentials.may_go_to(&endpoint) {
-            return Err(format!(
-                "calls, and so the credentials, would go to another origin than any that you named: {endpoint}. \
-                 If you trust it, name it with `--endpoint` or `--credential-origin`"
-            ));
-        }
+        check_endpoint(&endpoint, &credentials)?;
+
         let extensions = options.extensions.clone();
         let mut pin = Self {
-            card: text,
-            digest: reading.digest.clone(),
+            card: document.text,
+            digest: checked.reading.digest.clone(),
             extended_card: None,
-            source,
-            card_url,
-            signed_by: signed_by.clone(),
+            source: document.source,
+            card_url: document.url,
+            signed_by: checked.signed_by.clone(),
             version: card.version.clone(),
-            semver,
+            semver: card.semver(),
             endpoint,
             binding: interface.protocol_binding.clone(),
-            protocol_version: options.protocol.unwrap_or(ProtocolVersion::V1_0),
+            protocol_version: options.protocol_version(),
             tenant: interface.tenant.clone(),
             credentials,
             dedupes: false,
@@ -197,7 +136,7 @@ impl Pin {
             offer: Offer::default(),
             options,
         };
-        let mut warnings = pin.take_offer(card, extensions);
+        let mut warnings = pin.set_offer(card, extensions);
         if interface.dialect() != Some(pin.dialect()) {
             warnings.push(format!(
                 "the card does not say that {} speaks A2A 0.3, so that is on your word",
@@ -207,7 +146,8 @@ impl Pin {
         Ok((pin, warnings))
     }
 
-    /// The pin of a model or a tool server, with the card that Muster has written for it, and warnings.
+    /// Pins a model or an MCP server, with the card that Muster has written for it. Returns
+    /// warnings too.
     pub fn provided(
         card: &AgentCard,
         provider: Provider,
@@ -217,16 +157,18 @@ impl Pin {
     ) -> Result<(Self, Vec<String>), String> {
         let text = muster_base::to_json(card);
         if text.len() > a2a_client::MAX_CARD_BYTES {
-            return Err("its tools take more than the limit of 1 MiB; name those that you need with `--allow`".into());
+            let why = "its tools take more than the limit of 1 MiB; \
+                       name those that you need with `--allow`";
+            return Err(why.into());
         }
+        // A server's tools can change, but a model has nothing to check again.
+        let can_drift = provider.kind() == Kind::Tools;
         let mut pin = Self {
-            digest: agent_card::read(&text)
-                .map_err(|error| error.to_string())?
-                .digest,
+            digest: parse_card(&text)?.digest,
             card: text,
             extended_card: None,
             source: endpoint.to_string(),
-            card_url: (provider.kind() == Kind::Tools).then(|| endpoint.clone()),
+            card_url: can_drift.then(|| endpoint.clone()),
             signed_by: None,
             version: card.version.clone(),
             semver: None,
@@ -240,65 +182,150 @@ impl Pin {
             provider: Some(provider),
             offer: Offer::default(),
         };
-        let warnings = pin.take_offer(card, Vec::new());
+        let warnings = pin.set_offer(card, Vec::new());
         Ok((pin, warnings))
     }
 
-    /// Takes what the agent offers from the card that it shows to this caller. Where calls go stays as it is.
+    /// Adds the card that the agent shows to an authenticated caller, and takes the offer from
+    /// that. Where calls go stays as it is. Returns warnings.
     pub fn extend(&mut self, text: String) -> Result<Vec<String>, String> {
-        let Reading { card, digest, .. } =
-            agent_card::read(&text).map_err(|error| error.to_string())?;
+        let Reading { card, digest, .. } = parse_card(&text)?;
         card.check_extensions(&self.offer.extensions)
             .map_err(|error| error.to_string())?;
         self.digest = Digest::of_fields(&[self.digest.as_bytes(), digest.as_bytes()]).to_string();
         self.extended_card = Some(text);
-        Ok(self.take_offer(&card, self.offer.extensions.clone()))
+        Ok(self.set_offer(&card, self.offer.extensions.clone()))
     }
 
-    fn take_offer(&mut self, card: &AgentCard, mut extensions: Vec<String>) -> Vec<String> {
-        let skill = |skill: &agent_card::Skill| PinnedSkill {
+    /// Sets `offer` and `dedupes` from the card. Requests will activate `extensions`, and those of
+    /// Muster's own that the card declares. Returns warnings about the card's schemas.
+    fn set_offer(&mut self, card: &AgentCard, mut extensions: Vec<String>) -> Vec<String> {
+        for uri in [COORDINATION_URI, SCHEMAS_URI] {
+            if card.extension(uri).is_some() {
+                extensions.push(uri.to_owned());
+            }
+        }
+        extensions.sort();
+        extensions.dedup();
+
+        let promises_to_dedupe = card
+            .extension(COORDINATION_URI)
+            .is_some_and(|extension| extension.params.get("dedupes") == Some(&true.into()));
+        self.dedupes = self.options.dedupes || promises_to_dedupe;
+
+        let pin_skill = |skill: &agent_card::Skill| PinnedSkill {
             id: skill.id.clone(),
             text_only: card.takes_only_text(Some(&skill.id)),
         };
-        extensions.extend(
-            [COORDINATION_URI, SCHEMAS_URI]
-                .map(String::from)
-                .into_iter()
-                .filter(|uri| card.extension(uri).is_some()),
-        );
-        extensions.sort();
-        extensions.dedup();
-        let promises = card
-            .extension(COORDINATION_URI)
-            .is_some_and(|ours| ours.params.get("dedupes") == Some(&true.into()));
-        self.dedupes = self.options.dedupes || promises;
         let (schemas, warnings) = Published::read(card);
         self.offer = Offer {
             streaming: card.capabilities.streaming,
             push: card.capabilities.push_notifications,
             extensions,
             text_only: card.takes_only_text(None),
-            skills: card.skills.iter().map(skill).collect(),
+            skills: card.skills.iter().map(pin_skill).collect(),
             schemas,
         };
         warnings
     }
 }
 
-/// The card's own URL, unless following it would be a mistake that only the operator can rule out.
-fn advertised_endpoint(interface: &Interface, fetched_from: Option<&Url>) -> Result<Url, String> {
-    let endpoint = interface
-        .endpoint(fetched_from)
-        .map_err(|error| format!("the card's URL cannot be read: {error}"))?;
-    let is_unspecified = matches!(endpoint.host_str(), Some("0.0.0.0" | "[::]"));
-    let likely = fetched_from
-        .and_then(|card| card.join(endpoint.path()).ok())
-        .map_or("URL".into(), String::from);
-    if is_unspecified {
-        Err(format!(
-            "the card gives {endpoint}, which is an address to listen on; add `--endpoint {likely}`"
-        ))
-    } else {
-        Ok(endpoint)
+/// The interface that the card prefers, among those that the operator's choices allow.
+fn choose_interface(card: &AgentCard, options: &PinOptions) -> Result<Interface, String> {
+    let version = options.protocol_version();
+    let (candidates, required_binding) = match (version, &options.binding) {
+        (ProtocolVersion::V1_0, binding) => {
+            let standard = card.standard_interfaces();
+            (standard.map_err(|why| why.to_string())?, binding.as_ref())
+        }
+        (ProtocolVersion::V0_3, None | Some(Binding::JsonRpc)) => {
+            // `--protocol 0.3` also overrides a card that claims another version. So every
+            // interface is a candidate, and those that do claim 0.3 come first.
+            let mut all: Vec<_> = card.supported_interfaces.iter().collect();
+            all.sort_by_key(|interface| interface.dialect() != Some(Dialect::JsonRpcV03));
+            (all, Some(&Binding::JsonRpc))
+        }
+        (ProtocolVersion::V0_3, Some(_)) => {
+            return Err("Muster speaks A2A 0.3 only over JSONRPC; leave out `--binding`".into());
+        }
+        (other, _) => {
+            return Err(format!(
+                "Muster speaks A2A 1.0 and 0.3, and not `--protocol {other}`"
+            ));
+        }
+    };
+    let chosen = candidates.iter().find(|interface| {
+        required_binding.is_none_or(|binding| interface.protocol_binding == *binding)
+    });
+    if let Some(&interface) = chosen {
+        return Ok(interface.clone());
     }
+    let offered: Vec<_> = candidates
+        .iter()
+        .map(|interface| interface.protocol_binding.to_string())
+        .collect();
+    Err(format!(
+        "the card offers no {} for A2A {version}; it offers {}",
+        required_binding.unwrap_or(&Binding::JsonRpc),
+        offered.join(" and ")
+    ))
+}
+
+/// Fails if the card requires an extension that would not be activated, or lacks one that the
+/// operator named.
+fn check_extensions(card: &AgentCard, options: &PinOptions) -> Result<(), String> {
+    card.check_extensions(&options.extensions)
+        .map_err(|error| error.to_string())?;
+    for uri in &options.extensions {
+        if card.extension(uri).is_none() {
+            return Err(format!("the card declares no extension `{uri:.200}`"));
+        }
+    }
+    Ok(())
+}
+
+fn check_version(card: &AgentCard, options: &PinOptions) -> Result<(), String> {
+    let Some(range) = &options.version else {
+        return Ok(());
+    };
+    if card.semver().is_some_and(|version| range.matches(&version)) {
+        return Ok(());
+    }
+    Err(format!(
+        "the card's version, `{:.64}`, does not meet `--version {range}`",
+        card.version
+    ))
+}
+
+fn check_endpoint(endpoint: &Url, credentials: &Credentials) -> Result<(), String> {
+    let is_http = matches!(endpoint.scheme(), "http" | "https");
+    let has_user_info = !endpoint.username().is_empty() || endpoint.password().is_some();
+    if !is_http || has_user_info {
+        let why = "the endpoint must be an http or https URL with no user name or password in it";
+        return Err(why.into());
+    }
+    if credentials.identifies() && !credentials.may_be_sent_to(endpoint) {
+        return Err(format!(
+            "calls, and so the credentials, would go to another origin than any that you named: \
+             {endpoint}. If you trust it, name it with `--endpoint` or `--credential-origin`"
+        ));
+    }
+    Ok(())
+}
+
+/// The URL that the card gives. It fails if that is an address to listen on, such as `0.0.0.0`,
+/// since only the operator can say where the agent really is.
+fn advertised_endpoint(interface: &Interface, card_url: Option<&Url>) -> Result<Url, String> {
+    let endpoint = interface
+        .endpoint(card_url)
+        .map_err(|error| format!("the card's URL cannot be read: {error}"))?;
+    if !matches!(endpoint.host_str(), Some("0.0.0.0" | "[::]")) {
+        return Ok(endpoint);
+    }
+    let suggestion = card_url
+        .and_then(|url| url.join(endpoint.path()).ok())
+        .map_or("URL".into(), String::from);
+    Err(format!(
+        "the card gives {endpoint}, which is an address to listen on; add `--endpoint {suggestion}`"
+    ))
 }

@@ -1,5 +1,5 @@
-//! Models and MCP servers. Each is pinned as an agent is, with a card that Muster writes for it, so that pace,
-//! credentials, approvals and drift work alike for all three.
+//! Models and MCP servers. Each is pinned as an agent is, with a card that Muster writes for it. So
+//! pace, credentials, approvals and drift work alike for all three.
 
 use agent_card::{AgentCard, Binding, Interface, Skill};
 use muster_base::{AgentName, Kind, json_schemas};
@@ -35,12 +35,13 @@ pub struct Model {
 pub struct Tools {
     /// Set for a server that is spoken to over its standard input and output.
     pub program: Option<Program>,
-    /// The only tools that may be called. With none named, all that the server had when it was pinned.
+    /// The only tools that may be called. If empty, all that the server had when it was pinned.
     pub allow: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Program")]
 pub struct Program {
     /// An absolute path.
     pub path: PathBuf,
@@ -50,88 +51,99 @@ pub struct Program {
     pub env: Vec<String>,
 }
 
-/// A tool, as far as calls and models go by it. Its hints are not here, because nothing follows from them.
+/// What Muster uses of an MCP tool's definition. Its hints, such as `readOnlyHint`, are left out,
+/// because nothing depends on them.
 pub struct Tool {
     pub name: String,
     pub description: String,
+    /// The JSON Schema of its arguments.
     pub input: Value,
+    /// The JSON Schema of its structured content, if it declares one.
     pub output: Option<Value>,
 }
 
-/// Media types do not tell cases apart, and tools' names do.
-fn media_type(tool: &str, end: &str) -> String {
-    let spell = |byte: u8| match byte {
+impl Tool {
+    /// Whether the card has this tool, with exactly these schemas.
+    pub(crate) fn matches(&self, card: &AgentCard) -> bool {
+        let pinned_schema = |direction| {
+            let media_type = schema_media_type(&self.name, direction);
+            let mut published = card.schemas().flatten();
+            published
+                .find(|entry| entry.media_type == media_type)?
+                .schema
+        };
+        pinned_schema("input").as_ref() == Some(&self.input)
+            && pinned_schema("output") == self.output
+    }
+
+    /// Adds the tool to the card as a skill, and publishes its schemas there.
+    fn add_to(self, card: &mut AgentCard) {
+        let mut publish = |direction, schema| {
+            let media_type = schema_media_type(&self.name, direction);
+            card.publish_schema(&media_type, schema);
+            media_type
+        };
+        let input_mode = publish("input", self.input);
+        let output_mode = match self.output {
+            Some(schema) => publish("output", schema),
+            None => "text/plain".into(),
+        };
+        card.skills.push(Skill {
+            id: self.name.clone(),
+            name: self.name,
+            description: self.description,
+            input_modes: vec![input_mode],
+            output_modes: vec![output_mode],
+            ..Skill::default()
+        });
+    }
+}
+
+/// The media type under which a card publishes a tool's `input` or `output` schema.
+///
+/// Tools' names are case-sensitive and media types are not, so capitals and other unusual bytes are
+/// written in hex. For example, `getUser` becomes `get.55ser`.
+fn schema_media_type(tool: &str, direction: &str) -> String {
+    let escape = |byte: u8| match byte {
         b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' => char::from(byte).to_string(),
         other => format!(".{other:02x}"),
     };
-    format!(
-        "application/vnd.mcp.{}.{end}+json",
-        tool.bytes().map(spell).collect::<String>()
-    )
-}
-
-impl Tool {
-    /// Whether the card has it with these very schemas.
-    pub(crate) fn is_on(&self, card: &AgentCard) -> bool {
-        let pinned = |end| {
-            card.schemas()
-                .flatten()
-                .find(|entry| entry.media_type == media_type(&self.name, end))?
-                .schema
-        };
-        pinned("input").as_ref() == Some(&self.input) && pinned("output") == self.output
-    }
+    let escaped: String = tool.bytes().map(escape).collect();
+    format!("application/vnd.mcp.{escaped}.{direction}+json")
 }
 
 impl Provider {
     pub fn kind(&self) -> Kind {
-        if matches!(self, Self::Model(_)) {
-            Kind::Model
-        } else {
-            Kind::Tools
+        match self {
+            Self::Model(_) => Kind::Model,
+            Self::Tools(_) => Kind::Tools,
         }
     }
 
+    /// Writes the provider's card. `tools` are those that an MCP server lists, and each of them
+    /// that is allowed becomes a skill.
     pub fn card(&self, name: &AgentName, endpoint: &Url, mut tools: Vec<Tool>) -> AgentCard {
-        let (description, version, binding) = match self {
-            Self::Model(model) => ("A model", model.id.as_str(), "chat completions"),
-            Self::Tools(_) => ("An MCP server", "", "MCP"),
+        let new_card =
+            |description, version| AgentCard::new(name.as_str(), description, version, "");
+        let (mut card, binding) = match self {
+            Self::Model(model) => (new_card("A model", model.id.as_str()), "chat completions"),
+            Self::Tools(_) => (new_card("An MCP server", ""), "MCP"),
         };
-        let mut card = AgentCard::new(name.as_str(), description, version, "");
         card.capabilities.streaming = false;
-        card.supported_interfaces = vec![Interface::new(
-            Binding::Other(binding.into()),
-            endpoint.as_str(),
-        )];
-        tools.retain(
-            |tool| matches!(self, Self::Tools(Tools { allow, .. }) if allow.is_empty() || allow.contains(&tool.name)),
-        );
-        tools.sort_by(|one, other| one.name.cmp(&other.name));
-        for Tool {
-            name,
-            description,
-            input,
-            output,
-        } in tools
-        {
-            let [takes, gives] =
-                [("input", Some(input)), ("output", output)].map(|(end, schema)| {
-                    let Some(schema) = schema else {
-                        return "text/plain".into();
-                    };
-                    card.publish_schema(&media_type(&name, end), schema);
-                    media_type(&name, end)
-                });
-            let (input_modes, output_modes) = (vec![takes], vec![gives]);
-            card.skills.push(Skill {
-                id: name.clone(),
-                name,
-                description,
-                input_modes,
-                output_modes,
-                ..Skill::default()
-            });
+        let binding = Binding::Other(binding.into());
+        card.supported_interfaces = vec![Interface::new(binding, endpoint.as_str())];
+        tools.retain(|tool| self.allows(tool));
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        for tool in tools {
+            tool.add_to(&mut card);
         }
         card
+    }
+
+    fn allows(&self, tool: &Tool) -> bool {
+        match self {
+            Self::Tools(Tools { allow, .. }) => allow.is_empty() || allow.contains(&tool.name),
+            Self::Model(_) => false,
+        }
     }
 }

@@ -2,32 +2,33 @@
 
 use a2a_types::{COORDINATION_URI, Task};
 use serde::Deserialize;
-use serde::de::{Deserializer, IgnoredAny};
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny};
 use serde_json::Value;
 
 /// The fields of a child coordinator's report that its parent acts on.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct CoordinatorReport {
-    /// False while it is still stopping or undoing its own children.
+    /// False while the coordinator is still stopping or undoing its own children.
     #[serde(deserialize_with = "or_default")]
     settled: Option<bool>,
     /// False if its result lacks something.
     #[serde(deserialize_with = "or_default")]
     complete: Option<bool>,
+    /// Its children whose work may still be going on. Only whether there are any matters here.
     #[serde(deserialize_with = "or_default")]
     unresolved: Vec<IgnoredAny>,
 }
 
-/// One field of the wrong type must not hide what the others say.
-fn or_default<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned + Default>(
+/// Reads a field of the wrong type as its default, so that it does not hide the other fields.
+fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     field: D,
 ) -> Result<T, D::Error> {
     Ok(T::deserialize(Value::deserialize(field)?).unwrap_or_default())
 }
 
 impl CoordinatorReport {
-    /// An agent that is no coordinator has an empty one.
+    /// The report is empty if the agent is not a coordinator.
     pub(super) fn of(task: &Task) -> Self {
         let report = task
             .metadata

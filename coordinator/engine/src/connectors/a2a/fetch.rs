@@ -1,153 +1,184 @@
 //! Reads a remote task with `GetTask`. Its history is asked for only when the answer may be there.
 
+use crate::connectors::REPEATABLE_CALL_TIMEOUT;
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{ErrorKind, GetTaskRequest, Message, MessageId, Role, Task, TaskId, TaskState};
 use muster_core::machine::answer::{is_status_enough, needs_history, this_turn};
-use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-/// For reads and cancels only, which are simply made again. A send is never cut short.
-pub(crate) const REPEATABLE_TIMEOUT: Duration = Duration::from_secs(20);
-/// Some agents give no history, or only its end, unless they are asked for it by number. Others refuse a large number.
+/// The values of `historyLength` to try, in order, to get a whole history. Some agents give none of
+/// it, or only its end, unless they are asked for a number of messages. Others refuse a large one.
 const HISTORY_LENGTHS: [Option<u32>; 2] = [None, Some(100_000)];
 
-/// `None` if the agent took too long.
-type Fetched<T> = Option<Result<T, CallError>>;
-
-async fn get(
-    client: &Client,
-    turns: &Semaphore,
-    id: &TaskId,
-    history_length: Option<u32>,
-) -> Fetched<Task> {
-    let _turn = turns.acquire().await;
-    let request = GetTaskRequest {
-        id: id.clone(),
-        history_length,
-    };
-    timeout(REPEATABLE_TIMEOUT, client.get_task(&request))
-        .await
-        .ok()
+pub(super) enum ReadError {
+    TimedOut,
+    Failed(CallError),
 }
 
-/// The task as it stands, with all that its answer needs.
-pub(crate) async fn read(client: &Client, turns: &Semaphore, id: &TaskId) -> Fetched<Task> {
-    match get(client, turns, id, Some(0)).await? {
-        Ok(mut task) if lacks_history(&task) => {
-            Some(match add_history(client, turns, &mut task).await? {
-                Err(error) if !(is_lasting(&error) && is_status_enough(&task)) => Err(error),
-                _ => Ok(task),
-            })
-        }
-        other => Some(other),
+impl ReadError {
+    pub(super) fn is_task_not_found(&self) -> bool {
+        matches!(self, Self::Failed(error) if error.kind() == Some(ErrorKind::TaskNotFound))
     }
-}
 
-/// The message with this id in the task's history, if the agent shows it. The outer `None` says that a read has failed.
-pub(crate) async fn stored_message(
-    client: &Client,
-    turns: &Semaphore,
-    task: &TaskId,
-    id: &MessageId,
-) -> Option<Option<Message>> {
-    for length in HISTORY_LENGTHS {
-        let history = match get(client, turns, task, length).await? {
-            Ok(task) => task.history,
-            Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
-            Err(_) => return None,
+    fn is_refusal(&self) -> bool {
+        matches!(self, Self::Failed(error) if error.delivery() == Delivery::Refused)
+    }
+
+    /// Whether the agent itself answered, so that asking again is unlikely to help.
+    fn is_permanent(&self) -> bool {
+        let Self::Failed(error) = self else {
+            return false;
         };
-        if let Some(message) = history
-            .into_iter()
-            .find(|message| message.message_id == *id)
-        {
-            return Some(Some(message));
-        }
+        let was_answered = matches!(
+            error.delivery(),
+            Delivery::Refused | Delivery::Threw | Delivery::Unreadable
+        );
+        was_answered && !error.is_page()
     }
-    Some(None)
+
+    /// Whether the agent has no `GetTask`, or has forgotten the task. A refusal of the credentials
+    /// shows neither.
+    fn shows_nothing_is_stored(&self) -> bool {
+        let Self::Failed(error) = self else {
+            return false;
+        };
+        let is_about_credentials = match error {
+            CallError::Status { status, .. } => matches!(status, 401 | 403),
+            CallError::NoCredentials { .. } => true,
+            _ => error.kind() == Some(ErrorKind::Unauthenticated),
+        };
+        self.is_refusal() && !is_about_credentials
+    }
 }
 
-/// How a task that has ended came to the connector.
+/// How the connector got a task that has ended.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum CameIn {
-    /// It has all the messages that the agent streamed.
+pub(super) enum ReceivedVia {
+    /// Its history holds all the messages that the agent streamed.
     Stream,
     /// It has no history, since none was asked for.
     Reply,
 }
 
-/// Adds what its answer needs to a task that has ended. False if that must be tried again later.
-pub(crate) async fn complete(
-    client: &Client,
-    turns: &Semaphore,
-    task: &mut Task,
-    came_in: CameIn,
-) -> bool {
-    if !lacks_history(task) {
-        return true;
-    }
-    let has_spoken = is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
-    match add_history(client, turns, task).await {
-        Some(Ok(())) => true,
-        // Polling would let go of what the stream has shown, and the agent may not have stored that.
-        _ if has_spoken && came_in == CameIn::Stream => true,
-        Some(Err(error)) => has_nothing_more(&error) || (has_spoken && is_lasting(&error)),
-        None => false,
-    }
+/// Reads tasks from one agent.
+#[derive(Clone, Copy)]
+pub(super) struct TaskReader<'a> {
+    client: &'a Client,
+    /// Each request holds one of these.
+    permits: &'a Semaphore,
 }
 
-/// Whether the agent has no `GetTask`, or has forgotten the task. A refusal of credentials says neither.
-fn has_nothing_more(error: &CallError) -> bool {
-    let is_about_access = matches!(
-        error,
-        CallError::Status {
-            status: 401 | 403,
-            ..
-        } | CallError::NoCredentials { .. }
-    ) || error.kind() == Some(ErrorKind::Unauthenticated);
-    error.delivery() == Delivery::Refused && !is_about_access
-}
+impl<'a> TaskReader<'a> {
+    pub(super) fn new(client: &'a Client, permits: &'a Semaphore) -> Self {
+        Self { client, permits }
+    }
 
-/// Whether the agent answered, so that asking again is unlikely to help.
-fn is_lasting(error: &CallError) -> bool {
-    matches!(
-        error.delivery(),
-        Delivery::Refused | Delivery::Threw | Delivery::Unreadable
-    ) && !error.is_page()
+    /// The task as it is now, with all that its answer needs.
+    pub(super) async fn read(self, id: &TaskId) -> Result<Task, ReadError> {
+        let mut task = self.get(id, Some(0)).await?;
+        if lacks_history(&task)
+            && let Err(error) = self.add_history(&mut task).await
+        {
+            let can_do_without = error.is_permanent() && is_status_enough(&task);
+            if !can_do_without {
+                return Err(error);
+            }
+        }
+        Ok(task)
+    }
+
+    /// The message with this id in the task's history. `None` if the agent does not show it.
+    pub(super) async fn find_message(
+        self,
+        task_id: &TaskId,
+        message_id: &MessageId,
+    ) -> Result<Option<Message>, ReadError> {
+        for length in HISTORY_LENGTHS {
+            let history = match self.get(task_id, length).await {
+                Ok(task) => task.history,
+                Err(error) if length.is_some() && error.is_refusal() => break,
+                Err(error) => return Err(error),
+            };
+            let found = history
+                .into_iter()
+                .find(|message| message.message_id == *message_id);
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the history to a task that has ended, if its answer may be there.
+    ///
+    /// Returns true if the task is now as complete as it will get, and false if the caller must
+    /// poll it to try again.
+    pub(super) async fn fill_in_answer(self, task: &mut Task, received_via: ReceivedVia) -> bool {
+        if !lacks_history(task) {
+            return true;
+        }
+        let has_some_answer =
+            is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
+        let Err(error) = self.add_history(task).await else {
+            return true;
+        };
+        // Polling would discard what the stream has shown, and the agent may not have stored that.
+        if has_some_answer && received_via == ReceivedVia::Stream {
+            return true;
+        }
+        error.shows_nothing_is_stored() || (has_some_answer && error.is_permanent())
+    }
+
+    async fn add_history(self, task: &mut Task) -> Result<(), ReadError> {
+        for length in HISTORY_LENGTHS {
+            let stored = match self.get(&task.id, length).await {
+                Ok(stored) => stored,
+                Err(error) if length.is_some() && error.is_refusal() => break,
+                Err(error) => return Err(error),
+            };
+            let reaches_back_to_request = stored
+                .history
+                .iter()
+                .any(|message| message.role == Role::User);
+            merge(task, stored);
+            if reaches_back_to_request {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn get(self, id: &TaskId, history_length: Option<u32>) -> Result<Task, ReadError> {
+        let _permit = self.permits.acquire().await;
+        let request = GetTaskRequest {
+            id: id.clone(),
+            history_length,
+        };
+        match timeout(REPEATABLE_CALL_TIMEOUT, self.client.get_task(&request)).await {
+            Ok(result) => result.map_err(ReadError::Failed),
+            Err(_) => Err(ReadError::TimedOut),
+        }
+    }
 }
 
 fn lacks_history(task: &Task) -> bool {
     task.status.state == TaskState::Completed && needs_history(task)
 }
 
-async fn add_history(client: &Client, turns: &Semaphore, task: &mut Task) -> Fetched<()> {
-    for length in HISTORY_LENGTHS {
-        let stored = match get(client, turns, &task.id, length).await? {
-            Ok(stored) => stored,
-            Err(error) if length.is_some() && error.delivery() == Delivery::Refused => break,
-            Err(error) => return Some(Err(error)),
-        };
-        let reaches_the_request = stored
-            .history
-            .iter()
-            .any(|message| message.role == Role::User);
-        merge(task, stored);
-        if reaches_the_request {
-            break;
-        }
-    }
-    Some(Ok(()))
-}
-
-/// Takes from the agent's stored task what a stream or a reply left out. An agent need not store all that it streams.
+/// Takes from the agent's stored task what a stream or a reply left out. Whichever has more wins,
+/// since an agent need not store all that it streams.
 fn merge(task: &mut Task, stored: Task) {
     if this_turn(&task.id, &stored.history).len() >= this_turn(&task.id, &task.history).len() {
         task.history = stored.history;
     }
-    if stored.status.state == TaskState::Completed {
-        task.status.message = task.status.message.take().or(stored.status.message);
-        if stored.artifacts.len() > task.artifacts.len() {
-            task.artifacts = stored.artifacts;
-        }
+    if stored.status.state != TaskState::Completed {
+        return;
+    }
+    if task.status.message.is_none() {
+        task.status.message = stored.status.message;
+    }
+    if stored.artifacts.len() > task.artifacts.len() {
+        task.artifacts = stored.artifacts;
     }
 }

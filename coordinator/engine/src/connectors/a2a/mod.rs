@@ -1,241 +1,137 @@
-//! Carries out an errand at an A2A agent.
+//! The connector for A2A agents.
+//!
+//! [`start`] makes an [`AttemptCalls`], and calls the method for the effect:
+//!
+//! | Effect | Module | What happens |
+//! |---|---|---|
+//! | `Send` | `send` | Sends the message. Then the task is followed by its stream, or by polling |
+//! | `Follow` | `poller` | Polls a task whose id is known, as after a restart |
+//! | `Seek` | `search` | Lists the agent's tasks, to find that of a send whose reply was lost |
+//! | `Stop` | `cancel` | Sends `CancelTask` until the agent answers, and polls until the end |
+//!
+//! # The course of a send
+//!
+//! 1. If the ledger may be a copy whose original has sent this work, `earlier_send` looks for its
+//!    task first. If it finds one, nothing is sent.
+//! 2. The message goes by `SendStreamingMessage` if the agent streams and a stream permit is free.
+//!    Otherwise it goes by `SendMessage`, with `returnImmediately`.
+//! 3. The first reply or event gives the remote task's id. That is reported at once, so that the
+//!    machine can cancel the task, and can follow it after a crash.
+//! 4. `stream` reads the events until the task ends. If the stream breaks, or there is none, the
+//!    [`Poller`] takes over. A push to the webhook only brings the next poll forward.
+//! 5. Once the task has ended, `fetch` reads its history if the answer may be there, and
+//!    `observations` turns the task into the last observation.
+//!
+//! If the agent throws an internal error, `after_throw` finds out whether it made a task anyway.
+//! Other failures of the send go to `refusals` and to `send_failure`.
+//!
+//! # What must hold
+//!
+//! - Once the agent has given a task's id, a broken stream or a failed read says nothing about the
+//!   work. The connector reads on, and `silence` reports that the agent does not answer. It gives
+//!   up only on a reply that can never be read, such as one that is too large.
+//! - Only [`observations::has_ended`] says whether a task has ended, since a terminal state is not
+//!   always enough.
+//! - Every read and cancel holds one of the agent's permits, and takes no second one meanwhile.
+//! - A method reports what it sees on the way, but returns its last observation. So its caller can
+//!   amend that one, or race the method against another.
 
+mod after_throw;
+mod backoff;
+mod calls;
+mod cancel;
 mod coordinator_report;
-pub(super) mod earlier_send;
-pub(super) mod fetch;
-pub(super) mod silence;
+mod earlier_send;
+mod fetch;
+mod observations;
+mod poller;
+mod refusals;
+mod search;
+mod send;
+mod silence;
+mod stream;
 
-pub(super) mod calls;
-pub(super) mod observations;
-pub(super) mod poller;
-pub(super) mod refusals;
-pub(super) mod search;
-pub(super) mod stream;
+pub(super) use poller::Poller;
 
 use super::CallContext;
-use super::clients::{CallTarget, FIRST_POLL, PollBackoff};
-use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
-use a2a_types::{ErrorKind, Method, SendMessageConfiguration, SendMessageRequest, TaskId};
-use earlier_send::Suspect;
-use fetch::read;
+use super::clients::CallTarget;
+use a2a_types::TaskId;
+use backoff::{FIRST_POLL_PAUSE, PollBackoff};
+use calls::AttemptCalls;
+use fetch::TaskReader;
+use muster_core::machine::{Effect, Observation};
+use observations::{final_observation, has_ended, progress};
+use send::AfterSend;
 
-use muster_core::machine::{Effect, Observation, Obstacle, Outgoing, Trail};
+/// The cause that is reported when a read times out.
+const NO_ANSWER: &str = "the agent does not answer";
 
-use calls::{Next, RemoteTask};
-use observations::{failed_send, finished, is_over, news};
-use poller::Poller;
-use refusals::{refuses_context, refuses_webhook};
-
-use serde_json::value::{RawValue, to_raw_value};
-
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
-
-/// Does the errand, as far as it can be done without polling.
-pub(super) async fn begin<'a, W: CallContext>(
-    way: &'a CallTarget,
-    errand: Effect,
-    witness: &'a W,
-) -> Option<Poller<'a, W>> {
-    let lane = &*way.lane;
-    let line = way.client().map(|client| RemoteTask {
-        client,
-        lane,
-        turns: &lane.urgent,
-        witness,
-        replies_to: None,
-    });
-    let poller = |line: &RemoteTask<'a, W>, id, rhythm, is_asking| {
-        Some(Poller::new(
-            &RemoteTask {
-                turns: &lane.polls,
-                replies_to: None,
-                ..*line
-            },
-            id,
-            rhythm,
-            is_asking,
-        ))
-    };
-    let last = match (line, errand) {
-        (Err(why), Effect::Send(_)) => vec![Observation::Refused(why.clone())],
-        (Err(why), _) => {
-            let (task, child) = witness.ids();
-            tracing::warn!(%task, %child, "a child at {} cannot be followed: {why}", lane.pin.endpoint);
+/// Carries out `effect` as far as that is possible without routine polling. Returns a poller if
+/// the remote task is still to be followed.
+pub(super) async fn start<'a, C: CallContext>(
+    target: &'a CallTarget,
+    effect: Effect,
+    context: &'a C,
+) -> Option<Poller<'a, C>> {
+    let agent = &*target.agent;
+    let client = match target.client() {
+        Ok(client) => client,
+        Err(why) if matches!(effect, Effect::Send(_)) => {
+            let refused = Observation::Refused(why.clone());
+            context.report(vec![refused]).await;
             return None;
         }
-        (Ok(line), Effect::Follow(id)) => {
-            return poller(&line, id, PollBackoff::in_turn(lane), true);
+        Err(why) => {
+            let (task, child) = context.ids();
+            let endpoint = &agent.pin.endpoint;
+            tracing::warn!(%task, %child, "a child at {endpoint} cannot be followed: {why}");
+            return None;
         }
-        (Ok(line), Effect::Seek(trail)) => vec![line.seek(trail).await],
-        (Ok(line), Effect::Stop(id)) => vec![line.stop(&id).await],
-        (Ok(line), Effect::Send(outgoing)) => match send(&line, *outgoing).await {
-            Next::Report(last) => last,
-            Next::Poll { id, is_asking } => {
-                return poller(&line, id, PollBackoff::new(lane, FIRST_POLL), is_asking);
+    };
+    let calls = AttemptCalls {
+        client,
+        agent,
+        context,
+        replies_to: None,
+    };
+    let poller = |id, backoff, is_asking| {
+        let reader = TaskReader::new(client, &agent.poll_permits);
+        Poller::new(reader, context, id, backoff, is_asking)
+    };
+    let last = match effect {
+        Effect::Follow(id) => {
+            // The machine may think that the task waits for a person. Assume so here too, so that
+            // the first poll reports `Working` if it does not.
+            let is_asking = true;
+            return Some(poller(id, PollBackoff::staggered(agent), is_asking));
+        }
+        Effect::Seek(trail) => vec![calls.search_until_found(trail).await],
+        Effect::Stop(id) => vec![calls.stop(&id).await],
+        Effect::Send(outgoing) => match calls.send(*outgoing).await {
+            AfterSend::Report(last) => last,
+            AfterSend::Poll { id, is_asking } => {
+                let backoff = PollBackoff::new(agent, FIRST_POLL_PAUSE);
+                return Some(poller(id, backoff, is_asking));
             }
         },
     };
-    witness.report(last).await;
+    context.report(last).await;
     None
 }
 
-/// One look at a task that was waiting for a person.
-pub(crate) async fn glance(way: &CallTarget, id: &TaskId) -> Vec<Observation> {
-    let Ok(client) = way.client() else {
+/// Reads once a remote task that was waiting for a person. Returns nothing if the read fails.
+pub(crate) async fn glance(target: &CallTarget, id: &TaskId) -> Vec<Observation> {
+    let Ok(client) = target.client() else {
         return Vec::new();
     };
-    match read(client, &way.lane.urgent, id).await {
-        Some(Ok(task)) if is_over(&task) => vec![finished(task)],
-        Some(Ok(task)) => news(&task, &mut true),
-        Some(Err(error)) if error.kind() == Some(ErrorKind::TaskNotFound) => {
-            vec![Observation::Missing]
+    let reader = TaskReader::new(client, &target.agent.urgent_permits);
+    match reader.read(id).await {
+        Ok(task) if has_ended(&task) => vec![final_observation(task)],
+        Ok(task) => {
+            let was_asking = true;
+            Vec::from_iter(progress(&task, was_asking))
         }
-        _ => Vec::new(),
+        Err(error) if error.is_task_not_found() => vec![Observation::Missing],
+        Err(_) => Vec::new(),
     }
-}
-
-/// Many busy agents together can use up the process's files. That is no fault of the agent's, and passes.
-pub(super) async fn with_a_socket<T, Call: Future<Output = Result<T, CallError>>>(
-    witness: &impl CallContext,
-    call: impl Fn() -> Call,
-) -> Result<T, CallError> {
-    loop {
-        witness.may_send().await;
-        if !witness.is_wanted() {
-            return Err(CallError::Unreachable(
-                "it was called off before it had left".into(),
-            ));
-        }
-        match call().await {
-            Err(CallError::OutOfFiles) => {
-                tokio::time::sleep(FIRST_POLL * 5).await;
-            }
-            other => return other,
-        }
-    }
-}
-
-struct Ready {
-    client: Client,
-    /// As text, which takes far less memory for as long as the agent keeps the send open.
-    params: Box<RawValue>,
-    suspect: Option<Suspect>,
-    replies_to: Option<TaskId>,
-    trail: Option<Trail>,
-    has_webhook: bool,
-}
-
-fn ready(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing, is_streamed: bool) -> Ready {
-    let Outgoing {
-        message,
-        accepts,
-        trail,
-        look_first,
-        traceparent,
-        tracestate,
-        ..
-    } = outgoing;
-    let mut client = line.client.clone();
-    for (name, value) in [(TRACEPARENT, Some(traceparent)), (TRACESTATE, tracestate)] {
-        if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
-            client = client.with_header(name, value);
-        }
-    }
-
-    let webhook = line
-        .lane
-        .may_push()
-        .then(|| line.witness.webhook())
-        .flatten();
-    if let Some(token) = webhook.as_ref().and_then(|webhook| webhook.token.as_ref()) {
-        client = client.hiding(&token.0);
-    }
-    let (has_webhook, replies_to) = (webhook.is_some(), message.task_id.clone());
-    let configuration = SendMessageConfiguration {
-        accepted_output_modes: accepts,
-        task_push_notification_config: webhook.map(Box::new),
-        history_length: Some(0),
-        // The remote id is wanted early, to cancel and to recover.
-        return_immediately: !is_streamed,
-    };
-    let suspect =
-        look_first.and_then(|evidence| Some(Suspect::new(&message, trail.clone()?, evidence)));
-    let params = to_raw_value(&SendMessageRequest {
-        configuration,
-        ..message.into()
-    })
-    .expect("a message is plain JSON");
-    Ready {
-        client,
-        params,
-        suspect,
-        replies_to,
-        trail,
-        has_webhook,
-    }
-}
-
-async fn send(line: &RemoteTask<'_, impl CallContext>, outgoing: Outgoing) -> Next {
-    let pin = &line.lane.pin;
-    let stream = pin
-        .offer
-        .streaming
-        .then(|| line.lane.streams.try_acquire().ok())
-        .flatten();
-    let Ready {
-        client,
-        params,
-        suspect,
-        replies_to,
-        trail,
-        has_webhook,
-    } = ready(line, outgoing, stream.is_some());
-    let line = RemoteTask {
-        client: &client,
-        replies_to,
-        ..*line
-    };
-    if let Some(suspect) = suspect
-        && let Some(instead) = line.look_before_sending(&suspect).await
-    {
-        return instead;
-    }
-    let sent = if stream.is_some() {
-        let opened = with_a_socket(line.witness, || {
-            client.stream(Method::SendStreamingMessage, &params)
-        })
-        .await;
-        drop(params);
-        async { line.listen(opened?).await }.await
-    } else {
-        let reply = with_a_socket(line.witness, || client.call(Method::SendMessage, &params)).await;
-        drop(params);
-        async { Ok(line.take_reply(reply?).await) }.await
-    };
-    if !has_webhook {
-        line.lane.note_send_without_webhook(sent.as_ref().err());
-    }
-    let error = match sent {
-        Ok(seen) => return seen,
-        Err(error) => error,
-    };
-    drop(stream);
-    Next::Report(vec![match (error.delivery(), &line.replies_to, trail) {
-        (Delivery::Threw, Some(id), _) => line.look_after_reply_threw(id, error.to_string()).await,
-        (Delivery::Threw, None, Some(trail)) => {
-            line.seek_after_throw(&trail, error.to_string()).await
-        }
-        _ if has_webhook && refuses_webhook(&error) => {
-            line.lane.suspect_webhooks();
-            Observation::NotStarted {
-                detail: error.to_string(),
-                obstacle: Obstacle::Other(std::time::Duration::ZERO),
-            }
-        }
-        (_, None, Some(trail)) if refuses_context(&error, &trail.context) => {
-            Observation::ContextRefused(error.to_string())
-        }
-        _ => failed_send(&error, pin.dialect(), line.witness).await,
-    }])
 }

@@ -1,122 +1,134 @@
 //! Follows a remote task by reading it again and again.
 
-use super::calls::RemoteTask;
-use super::fetch::read;
-use super::observations::{finished, is_over, news};
-use super::silence::Contact;
+use super::NO_ANSWER;
+use super::backoff::{FIRST_POLL_PAUSE, MAX_POLL_PAUSE, PollBackoff, pause_while_asking};
+use super::fetch::{ReadError, TaskReader};
+use super::observations::{final_observation, has_ended, progress};
+use super::silence::SilenceTracker;
 use crate::connectors::CallContext;
-use crate::connectors::clients::{FIRST_POLL, PollBackoff, SLOWEST_POLL};
-use a2a_client::{Client, Delivery};
+use a2a_client::{CallError, Delivery};
 use a2a_types::{ErrorKind, TaskId};
 use muster_core::machine::Observation;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
-const SLOWEST_POLL_FOR_A_PERSON: Duration = Duration::from_secs(60);
-/// For so long, JSON that is not A2A may be a proxy's, which is no reason to give up on the work.
-const PATIENCE_WITH_BAD_JSON: Duration = Duration::from_secs(30);
+/// JSON that is not valid A2A may come from a proxy, which is no reason to give up on the work. The
+/// poller gives up only when it has got nothing else for this long.
+const MALFORMED_REPLY_GRACE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Poller<'a, W> {
-    client: &'a Client,
-    turns: &'a Semaphore,
-    witness: &'a W,
+pub(in crate::connectors) struct Poller<'a, C> {
+    reader: TaskReader<'a>,
+    context: &'a C,
     id: TaskId,
-    rhythm: PollBackoff<'a>,
+    backoff: PollBackoff<'a>,
+    /// Whether the task was waiting for a person when it was last seen.
     is_asking: bool,
-    last_at_work: Instant,
-    bad_since: Option<Instant>,
-    contact: Contact,
+    last_seen_working: Instant,
+    /// When the present run of malformed replies began.
+    malformed_since: Option<Instant>,
+    silence: SilenceTracker,
 }
 
-impl<'a, W: CallContext> Poller<'a, W> {
-    pub(crate) fn new(
-        line: &RemoteTask<'a, W>,
+impl<'a, C: CallContext> Poller<'a, C> {
+    pub(super) fn new(
+        reader: TaskReader<'a>,
+        context: &'a C,
         id: TaskId,
-        rhythm: PollBackoff<'a>,
+        backoff: PollBackoff<'a>,
         is_asking: bool,
     ) -> Self {
-        let (
-            &RemoteTask {
-                client,
-                turns,
-                witness,
-                ..
-            },
-            last_at_work,
-        ) = (line, Instant::now());
         Self {
-            client,
-            turns,
-            witness,
+            reader,
+            context,
             id,
-            rhythm,
+            backoff,
             is_asking,
-            last_at_work,
-            bad_since: None,
-            contact: Contact::default(),
+            last_seen_working: Instant::now(),
+            malformed_since: None,
+            silence: SilenceTracker::default(),
         }
     }
 
-    pub(crate) async fn pause(&mut self) {
+    /// Polls until the task has ended or is unreadable, and returns that last observation.
+    pub(in crate::connectors) async fn run(mut self) -> Observation {
+        loop {
+            self.pause().await;
+            if let Some(last) = self.poll_once().await {
+                return last;
+            }
+        }
+    }
+
+    /// Waits until the next poll is due, or until the agent pushes a notification.
+    async fn pause(&mut self) {
         if !self.is_asking {
-            self.last_at_work = Instant::now();
+            self.last_seen_working = Instant::now();
         }
-        let pause = self.rhythm.next(
-            SLOWEST_POLL.max(pause_for_a_person(self.last_at_work)),
-            self.witness.due(),
-        );
-        if self.rhythm.lane.may_push() {
-            self.pause_until_pushed(pause).await
-        } else {
-            sleep(pause).await
+        let max_pause = MAX_POLL_PAUSE.max(pause_while_asking(self.last_seen_working));
+        let pause = self.backoff.advance(max_pause, self.context.due());
+        let agent = self.backoff.agent;
+        if !agent.accepts_webhooks() {
+            return sleep(pause).await;
         }
-    }
-
-    async fn pause_until_pushed(&self, longest: Duration) {
-        if timeout(longest, self.witness.pushed()).await.is_ok() {
-            self.rhythm.lane.has_pushed.store(true, Relaxed);
-            // Pushes come in bursts, and one read does for all.
-            sleep(FIRST_POLL).await;
+        let was_pushed = timeout(pause, self.context.pushed()).await.is_ok();
+        if was_pushed {
+            agent.has_pushed.store(true, Relaxed);
+            // Pushes come in bursts, and one read covers a whole burst.
+            sleep(FIRST_POLL_PAUSE).await;
         }
     }
 
-    /// Reads the task once, and reports its news. If that is the last there will be, it is given instead.
-    pub(crate) async fn look(&mut self) -> Option<Observation> {
-        let Some(outcome) = read(self.client, self.turns, &self.id).await else {
-            return self.fall_silent("the agent does not answer".into()).await;
+    /// Reads the task once, and reports what that shows. The last observation is returned instead.
+    async fn poll_once(&mut self) -> Option<Observation> {
+        let task = match self.reader.read(&self.id).await {
+            Ok(task) => task,
+            Err(ReadError::Failed(error)) => return self.handle_error(error).await,
+            Err(ReadError::TimedOut) => {
+                let cause = NO_ANSWER.into();
+                self.silence.report_no_answer(self.context, cause).await;
+                return None;
+            }
         };
-        let bad_since = self.bad_since.take().unwrap_or_else(Instant::now);
-        let seen = match outcome {
-            Ok(task) if is_over(&task) => return Some(finished(task)),
-            Ok(task) => news(&task, &mut self.is_asking),
-            Err(error) if error.kind() == Some(ErrorKind::TaskNotFound) => {
-                vec![Observation::Missing]
-            }
-            Err(error) if error.delivery() != Delivery::Unreadable || error.is_page() => {
-                return self.fall_silent(error.to_string()).await;
-            }
-            Err(error) if error.is_malformed() && bad_since.elapsed() < PATIENCE_WITH_BAD_JSON => {
-                self.bad_since = Some(bad_since);
-                return self.fall_silent(error.to_string()).await;
-            }
-            Err(error) => return Some(Observation::Unreadable(error.to_string())),
-        };
-        self.witness
-            .report(seen.into_iter().chain(self.contact.regain()).collect())
-            .await;
+        self.malformed_since = None;
+        if has_ended(&task) {
+            return Some(final_observation(task));
+        }
+        let observation = progress(&task, self.is_asking);
+        self.is_asking = task.status.state.is_interrupted();
+        self.report_answer(observation).await;
         None
     }
 
-    /// The work may be going on all the same, so this is never the last news.
-    async fn fall_silent(&mut self, cause: String) -> Option<Observation> {
-        self.contact.lose(self.witness, cause).await;
+    /// Reports a failed read. It returns a last observation only if the task is unreadable, since
+    /// the work may be going on whatever the error.
+    async fn handle_error(&mut self, error: CallError) -> Option<Observation> {
+        let malformed_since = self.malformed_since.take().unwrap_or_else(Instant::now);
+        if error.kind() == Some(ErrorKind::TaskNotFound) {
+            self.report_answer(Some(Observation::Missing)).await;
+            return None;
+        }
+        // A web page is unreadable too, but is taken for a proxy's however long it lasts.
+        if error.delivery() == Delivery::Unreadable && !error.is_page() {
+            let is_tolerated =
+                error.is_malformed() && malformed_since.elapsed() < MALFORMED_REPLY_GRACE;
+            if !is_tolerated {
+                return Some(Observation::Unreadable(error.to_string()));
+            }
+            self.malformed_since = Some(malformed_since);
+        }
+        let cause = error.to_string();
+        self.silence.report_no_answer(self.context, cause).await;
         None
     }
-}
 
-/// The longer a person has been awaited, the less often the agent is asked whether it has gone on without one.
-pub(crate) fn pause_for_a_person(since: Instant) -> Duration {
-    SLOWEST_POLL_FOR_A_PERSON.min(since.elapsed() / 10)
+    /// Reports what the agent answered and, if it had been silent, that it answers again.
+    async fn report_answer(&mut self, observation: Option<Observation>) {
+        let mut observations = Vec::from_iter(observation);
+        if self.silence.is_silent() {
+            self.silence.record_answer();
+            observations.push(Observation::Silent(None));
+        }
+        self.context.report(observations).await;
+    }
 }

@@ -1,12 +1,16 @@
-//! The specification gives some refusals no code of their own, so they are known by what they say.
+//! Recognises an agent's refusal of a `contextId`, or of a webhook.
+//!
+//! The specification gives these refusals no error code of their own, so they are recognised by the
+//! agent's wording.
 
 use a2a_client::{CallError, Delivery};
 use a2a_types::{ContextId, ErrorKind};
 use muster_base::to_json;
 use serde_json::Value;
 
-// These phrases are in lower case with nothing between the words, as `squeezed` writes them.
-/// With the word "context", these say that the agent will not have the one that it was sent.
+// The phrases below are in the form that `letters_and_digits` gives.
+
+/// Together with the word "context", these say that the agent rejects the one that it was sent.
 const REJECTIONS: [&str; 14] = [
     "notfound",
     "unknown",
@@ -23,83 +27,86 @@ const REJECTIONS: [&str; 14] = [
     "generated",
     "bytheserver",
 ];
-/// These say so only of a `contextId` that is named as such.
-const FIELD_FAULTS: [&str; 5] = [
+/// These are too common to count unless they stand next to `contextId`, so they include it.
+const FIELD_REJECTIONS: [&str; 5] = [
     "contextidisinvalid",
     "contextidisnot",
     "contextidmust",
     "contextidcannot",
     "badcontextid",
 ];
-/// These speak of another kind of context, or of the message's content. Such an error may quote the `contextId` too.
+/// These show that the error is about another kind of context, such as a model's, or about the
+/// message's content. Such an error may quote the `contextId` too.
 const OTHER_SUBJECTS: [&str; 9] = [
     "window", "length", "toolong", "toolarge", "token", "limit", "exceed", "policy", "security",
 ];
 
-fn refusal(error: &CallError) -> Option<&a2a_types::Error> {
-    let CallError::Protocol(refusal) = error else {
-        return None;
-    };
-    (error.delivery() == Delivery::Refused).then_some(refusal)
-}
-
-/// The letters and digits of a text, in lower case. So `context_id`, `contextId` and "Context ID" are one word.
-fn squeezed(text: &str) -> String {
-    text.chars()
-        .filter(char::is_ascii_alphanumeric)
-        .map(|one| one.to_ascii_lowercase())
-        .collect()
-}
-
-/// Whether the agent refuses the message's `contextId`, and not something else that is called a context.
-pub(crate) fn refuses_context(error: &CallError, context: &ContextId) -> bool {
-    let Some(refusal) = refusal(error) else {
+/// Whether the agent refuses the message's `contextId`, and not something else that is called a
+/// context.
+pub(super) fn refuses_context(error: &CallError, context_id: &ContextId) -> bool {
+    let Some(refusal) = as_refusal(error) else {
         return false;
     };
-    says_so(&refusal.message)
-        || refusal
-            .details
-            .iter()
-            .any(|details| blames_the_field(details, context))
+    let blames_it = |details| details_blame_context_id(details, context_id);
+    text_rejects_context(&refusal.message) || refusal.details.iter().any(blames_it)
 }
 
-fn says_so(words: &str) -> bool {
-    let words = squeezed(words);
-    let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-    (words.contains("context") && says_any(&REJECTIONS) || says_any(&FIELD_FAULTS))
-        && !says_any(&OTHER_SUBJECTS)
-}
-
-/// Whether an error's details lay the fault on the field. They do that in one of these ways:
-///
-/// - `{"field": "message.contextId"}`, or Pydantic's `{"loc": ["message", "contextId"]}`
-/// - `{"contextId": "is not allowed"}`, where `{"contextId": ID}` only quotes the request
-/// - in words
-fn blames_the_field(details: &Value, context: &ContextId) -> bool {
-    let names_it = |text: &str| squeezed(text).ends_with("contextid");
-    let in_field = |(key, field): (&String, &Value)| match key.as_str() {
-        "field" | "loc" | "path" => names_it(&field.to_string()),
-        key if names_it(key) => !field.is_null() && *field != context.as_str(),
-        _ => blames_the_field(field, context),
+/// Whether the agent may have refused the message because of its webhook.
+pub(super) fn refuses_webhook(error: &CallError) -> bool {
+    if error.kind() == Some(ErrorKind::PushNotificationNotSupported) {
+        return true;
+    }
+    let Some(refusal) = as_refusal(error) else {
+        return false;
     };
-    match details {
-        Value::String(words) => says_so(words),
-        Value::Array(items) => items.iter().any(|item| blames_the_field(item, context)),
-        Value::Object(fields) => fields
-            .iter()
-            .filter(|(key, _)| *key != "input")
-            .any(in_field),
-        _ => false,
+    let text = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
+    text.contains("push") || text.contains("webhook")
+}
+
+/// The agent's A2A error, if that says that the work did not start.
+fn as_refusal(error: &CallError) -> Option<&a2a_types::Error> {
+    match error {
+        CallError::Protocol(refusal) if error.delivery() == Delivery::Refused => Some(refusal),
+        _ => None,
     }
 }
 
-pub(crate) fn refuses_webhook(error: &CallError) -> bool {
-    let speaks_of_it = |refusal: &a2a_types::Error| {
-        let said = format!("{} {}", refusal.message, to_json(&refusal.details)).to_lowercase();
-        said.contains("push") || said.contains("webhook")
-    };
-    error.kind() == Some(ErrorKind::PushNotificationNotSupported)
-        || refusal(error).is_some_and(speaks_of_it)
+/// In lower case, so that `context_id`, `contextId` and "Context ID" all become `contextid`.
+fn letters_and_digits(text: &str) -> String {
+    text.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|character| character.to_ascii_lowercase())
+        .collect()
+}
+
+fn text_rejects_context(text: &str) -> bool {
+    let text = letters_and_digits(text);
+    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let rejects_a_context = text.contains("context") && has_any(&REJECTIONS);
+    (rejects_a_context || has_any(&FIELD_REJECTIONS)) && !has_any(&OTHER_SUBJECTS)
+}
+
+/// Whether an error's details blame the `contextId` field. They do that in one of these ways:
+///
+/// - `{"field": "message.contextId"}`, or Pydantic's `{"loc": ["message", "contextId"]}`
+/// - `{"contextId": "is not allowed"}`, whereas `{"contextId": ID}` only quotes the request
+/// - in a sentence
+fn details_blame_context_id(details: &Value, context_id: &ContextId) -> bool {
+    let names_the_field = |text: &str| letters_and_digits(text).ends_with("contextid");
+    match details {
+        Value::String(text) => text_rejects_context(text),
+        Value::Array(items) => items
+            .iter()
+            .any(|item| details_blame_context_id(item, context_id)),
+        Value::Object(fields) => fields.iter().any(|(key, value)| match key.as_str() {
+            // Pydantic quotes the request here.
+            "input" => false,
+            "field" | "loc" | "path" => names_the_field(&value.to_string()),
+            key if names_the_field(key) => !value.is_null() && *value != context_id.as_str(),
+            _ => details_blame_context_id(value, context_id),
+        }),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -107,23 +114,23 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn is_about_it(words: &str, details: Value) -> bool {
-        let mut refusal = a2a_types::Error::new(ErrorKind::InvalidParams, words);
+    fn is_context_refusal(text: &str, details: Value) -> bool {
+        let mut refusal = a2a_types::Error::new(ErrorKind::InvalidParams, text);
         refusal.details.push(details);
         refuses_context(&CallError::Protocol(refusal), &"c-1".into())
     }
 
     #[test]
-    fn a_refusal_of_the_context_id_is_told_from_others_that_speak_of_a_context() {
-        for words in [
+    fn a_refusal_of_the_context_id_is_distinguished_from_others_that_mention_a_context() {
+        for text in [
             "unknown contextId",
             "Context with id c-1 not found",
             "Client-supplied contexts are not supported",
             "context_id must be a thread of this server",
         ] {
-            assert!(is_about_it(words, Value::Null), "{words}");
+            assert!(is_context_refusal(text, Value::Null), "{text}");
         }
-        for words in [
+        for text in [
             "context window exceeded",
             "Prompt is too long (context_id=c-1)",
             "Message violates the content policy for context c-1",
@@ -131,7 +138,7 @@ mod tests {
             "invalid security context",
             "Invalid params: no city (contextId: c-1)",
         ] {
-            assert!(!is_about_it(words, Value::Null), "{words}");
+            assert!(!is_context_refusal(text, Value::Null), "{text}");
         }
         for (details, expected) in [
             (
@@ -150,7 +157,7 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                is_about_it("Invalid params", details.clone()),
+                is_context_refusal("Invalid params", details.clone()),
                 expected,
                 "{details}"
             );

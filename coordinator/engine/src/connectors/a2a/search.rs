@@ -1,69 +1,129 @@
-//! Looks for the remote task of a send that may have started.
+//! Searches with `ListTasks` for the remote task of a send that may have started.
+//!
+//! The machine gives a [`Trail`] to search by: the `contextId` that the message was sent with and,
+//! if other attempts share that context, its `messageId`.
 
-use super::observations::is_away;
-use a2a_client::{Client, Delivery};
-use a2a_types::{ListTasksRequest, Task, TaskId};
-use muster_core::machine::Trail;
+use super::NO_ANSWER;
+use super::backoff::{FIRST_POLL_PAUSE, next_retry_pause};
+use super::calls::AttemptCalls;
+use super::silence::SilenceTracker;
+use crate::connectors::CallContext;
+use crate::connectors::send_failure::is_unreachable;
+use a2a_client::{CallError, Client, Delivery};
+use a2a_types::{ListTasksRequest, MessageId, Task, TaskId};
+use muster_core::machine::{Observation, SEARCH, Trail};
 use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Lists run from the most recently updated, so in a shared context the task is near the top.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A list starts with the most recently updated task, so even in a shared context the one that is
+/// wanted is near the top.
 const MAX_PAGES: usize = 10;
-/// Asked for by number, because some agents give no history otherwise. The first message is the one that counts.
+/// A history length that reaches back to a task's first message, which is the one to match. Some
+/// agents give no history unless they are asked for a number of messages.
 const WHOLE_HISTORY: u32 = 1000;
 
-pub(crate) enum Listing {
+/// What one search of an agent's tasks showed. Each string is a cause, for a person to read.
+pub(super) enum SearchResult {
     Found(TaskId),
     NotListed,
-    /// The agent answered with an error of its own.
+    /// The agent answered with an internal error.
     Threw(String),
-    /// The request did not start, as the agent is down or busy.
-    TurnedAway(String),
-    /// The agent was not reached, and why.
+    /// The request did not start, because the agent is down or busy.
+    NotStarted(String),
+    /// The request left, but no answer came from the agent itself.
     NoAnswer(String),
-    /// This agent cannot be searched at all, and why.
-    Impossible(String),
+    /// This agent cannot be searched at all.
+    Unsupported(String),
 }
 
-pub(crate) async fn look_once(client: &Client, trail: &Trail) -> Listing {
-    let history_length = Some(if trail.message.is_some() {
-        WHOLE_HISTORY
-    } else {
-        0
-    });
+impl SearchResult {
+    fn from_error(error: &CallError) -> Self {
+        match error.delivery() {
+            Delivery::NotStarted => Self::NotStarted(error.to_string()),
+            _ if is_unreachable(error) => Self::NoAnswer(error.to_string()),
+            Delivery::Refused | Delivery::Unreadable => {
+                Self::Unsupported(format!("the agent cannot list its tasks: {error}"))
+            }
+            Delivery::Threw | Delivery::InDoubt => Self::Threw(error.to_string()),
+        }
+    }
+}
+
+impl<C: CallContext> AttemptCalls<'_, C> {
+    /// Searches again and again, until the task is found or would have been listed by now.
+    pub(super) async fn search_until_found(&self, trail: Option<Trail>) -> Observation {
+        let Some(trail) = trail else {
+            return Observation::CannotSeek("the agent takes no context to look for it by".into());
+        };
+        let mut pause = FIRST_POLL_PAUSE;
+        let mut silence = SilenceTracker::default();
+        // Only the time between two answers in a row counts as time searched.
+        let mut time_searched = Duration::ZERO;
+        let mut last_answer: Option<Instant> = None;
+        loop {
+            sleep(pause).await;
+            pause = next_retry_pause(pause);
+            match self.search_once(&trail).await {
+                SearchResult::Unsupported(why) => return Observation::CannotSeek(why),
+                SearchResult::Found(id) => {
+                    // Read it at once, so that the machine does not cancel a task that has ended.
+                    let ended = self.read_if_ended(&id).await;
+                    return ended.unwrap_or(Observation::Acknowledged(id));
+                }
+                SearchResult::NoAnswer(why) | SearchResult::NotStarted(why) => {
+                    last_answer = None;
+                    silence.report_no_answer(self.context, why).await;
+                }
+                SearchResult::NotListed | SearchResult::Threw(_) => {
+                    if time_searched >= SEARCH && self.context.names_tasks_early() {
+                        return Observation::NotFound;
+                    }
+                    let previous_answer = last_answer.replace(Instant::now());
+                    if let Some(previous_answer) = previous_answer {
+                        time_searched += previous_answer.elapsed();
+                    } else {
+                        silence.record_answer();
+                        self.context.report(vec![Observation::Silent(None)]).await;
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) async fn search_once(&self, trail: &Trail) -> SearchResult {
+        let _permit = self.agent.urgent_permits.acquire().await;
+        find_task(self.client, trail).await
+    }
+}
+
+/// Goes once through the agent's list of the context's tasks. The caller must hold a permit.
+pub(super) async fn find_task(client: &Client, trail: &Trail) -> SearchResult {
+    let is_context_shared = trail.message.is_some();
     let mut request = ListTasksRequest {
         context_id: Some(trail.context.clone()),
-        history_length,
+        history_length: Some(if is_context_shared { WHOLE_HISTORY } else { 0 }),
         ..Default::default()
     };
-    // An agent that ignores the filter lists other people's tasks too.
-    let is_ours = |task: &Task| {
-        task.context_id == trail.context
-            && trail
-                .message
-                .as_ref()
-                .is_none_or(|id| task.history.iter().any(|message| message.message_id == *id))
-    };
     for _ in 0..MAX_PAGES {
-        let page = match tokio::time::timeout(PATIENCE, client.list_tasks(&request)).await {
+        let page = match timeout(PAGE_TIMEOUT, client.list_tasks(&request)).await {
             Ok(Ok(page)) => page,
-            Ok(Err(error)) if error.delivery() == Delivery::NotStarted => {
-                return Listing::TurnedAway(error.to_string());
-            }
-            Ok(Err(error)) if is_away(&error) => return Listing::NoAnswer(error.to_string()),
-            Ok(Err(error))
-                if matches!(error.delivery(), Delivery::Refused | Delivery::Unreadable) =>
-            {
-                return Listing::Impossible(format!("the agent cannot list its tasks: {error}"));
-            }
-            Ok(Err(error)) => return Listing::Threw(error.to_string()),
-            Err(_) => return Listing::NoAnswer("the agent does not answer".into()),
+            Ok(Err(error)) => return SearchResult::from_error(&error),
+            Err(_) => return SearchResult::NoAnswer(NO_ANSWER.into()),
         };
-        let found = page.tasks.into_iter().find(is_ours);
-        if found.is_some() || page.next_page_token.is_empty() || trail.message.is_none() {
-            return found.map_or(Listing::NotListed, |task| Listing::Found(task.id));
+        if let Some(task) = page.tasks.into_iter().find(|task| is_match(task, trail)) {
+            return SearchResult::Found(task.id);
+        }
+        if page.next_page_token.is_empty() || !is_context_shared {
+            break;
         }
         request.page_token = Some(page.next_page_token);
     }
-    Listing::NotListed
+    SearchResult::NotListed
+}
+
+fn is_match(task: &Task, trail: &Trail) -> bool {
+    let has_message = |id: &MessageId| task.history.iter().any(|message| message.message_id == *id);
+    // An agent that ignores the filter lists other people's tasks too.
+    task.context_id == trail.context && trail.message.as_ref().is_none_or(has_message)
 }

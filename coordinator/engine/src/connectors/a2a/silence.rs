@@ -1,38 +1,47 @@
-//! Tells when an agent stops answering about a child, and when it answers again.
+//! Tracks whether an agent answers reads about one child, so that each silence is reported once.
 
 use crate::connectors::CallContext;
 use muster_core::machine::Observation;
 use std::time::{Duration, Instant};
 
-/// Each is an event, so an agent that comes and goes gets this many reported at once, and further ones rarely.
-const PROMPT_SILENCES: u8 = 10;
-const BETWEEN_FURTHER_SILENCES: Duration = Duration::from_mins(1);
+/// Each reported silence is an event in the ledger. So of an agent that comes and goes, only this
+/// many are reported promptly, and the rest at most once in each [`THROTTLED_INTERVAL`].
+const MAX_PROMPT_REPORTS: u8 = 10;
+const THROTTLED_INTERVAL: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
-pub(crate) struct Contact {
+pub(super) struct SilenceTracker {
     is_silent: bool,
-    silences: u8,
+    report_count: u8,
     last_report: Option<Instant>,
 }
 
-impl Contact {
-    pub(crate) async fn lose(&mut self, witness: &impl CallContext, cause: String) {
-        let is_recent = self
+impl SilenceTracker {
+    /// Whether a silence has been reported, and the agent has not answered since.
+    pub(super) fn is_silent(&self) -> bool {
+        self.is_silent
+    }
+
+    /// Reports that the agent does not answer, unless the machine knows that or reports are being
+    /// throttled.
+    pub(super) async fn report_no_answer(&mut self, context: &impl CallContext, cause: String) {
+        let has_reported_recently = self
             .last_report
-            .is_some_and(|time| time.elapsed() < BETWEEN_FURTHER_SILENCES);
-        if self.is_silent || (self.silences >= PROMPT_SILENCES && is_recent) {
+            .is_some_and(|time| time.elapsed() < THROTTLED_INTERVAL);
+        let is_throttled = self.report_count >= MAX_PROMPT_REPORTS && has_reported_recently;
+        if self.is_silent || is_throttled {
             return;
         }
         self.is_silent = true;
-        self.silences = self.silences.saturating_add(1);
+        self.report_count = self.report_count.saturating_add(1);
         self.last_report = Some(Instant::now());
-        let (task, child) = witness.ids();
+        let (task, child) = context.ids();
         tracing::warn!(%task, %child, ?cause, "cannot read a child's task; trying on");
-        witness.report(vec![Observation::Silent(Some(cause))]).await;
+        context.report(vec![Observation::Silent(Some(cause))]).await;
     }
 
-    /// What to report now that the agent has answered.
-    pub(crate) fn regain(&mut self) -> Option<Observation> {
-        std::mem::take(&mut self.is_silent).then_some(Observation::Silent(None))
+    /// Ends the silence. The caller reports that, as `Observation::Silent(None)`.
+    pub(super) fn record_answer(&mut self) {
+        self.is_silent = false;
     }
 }

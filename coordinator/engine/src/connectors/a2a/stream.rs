@@ -1,9 +1,13 @@
 //! Follows the stream that answers a send, to the end of its task or of its direct messages.
+//!
+//! A stream may begin with direct messages, which belong to no task. If it has nothing else, they
+//! are the answer. Otherwise its events are folded into a copy of the task, until that has ended.
 
-use super::calls::{Next, RemoteTask};
-use super::fetch::{CameIn, complete};
-use super::observations::{direct, finished, is_over, news, question};
-use super::poller::pause_for_a_person;
+use super::backoff::pause_while_asking;
+use super::calls::AttemptCalls;
+use super::fetch::ReceivedVia;
+use super::observations::{direct_reply, final_observation, has_ended, progress, question};
+use super::send::AfterSend;
 use crate::connectors::CallContext;
 use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};
@@ -11,24 +15,27 @@ use futures::StreamExt;
 use muster_base::{counted, to_json};
 use muster_core::machine::answer::{is_status_enough, is_whole_reply, needs_history};
 use muster_core::machine::{Finish, Observation};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-/// A stream this quiet may be on a replica that will never hear of the task, so the task is read as well.
-const SILENCE: Duration = Duration::from_secs(5);
-/// How long a stream that stays open after its final event is read for a repeat of it.
+/// A stream with no event for this long may be connected to a replica that will never hear of the
+/// task, so the task is read as well. It is also the longest wait after a whole direct message.
+const QUIET_PERIOD: Duration = Duration::from_secs(5);
+/// A stream that stays open after its final event is read for this long, in case that is repeated.
 const LINGER: Duration = Duration::from_millis(200);
-/// Each update looks through the artifacts, so a task with more is polled instead.
+const MAX_EVENTS_AFTER_FINAL: usize = 8;
+/// Each update scans the task's artifacts, so a task with more than this is polled instead.
 const MAX_ARTIFACTS: usize = 10_000;
 
-/// The messages of a stream. They are let go once they pass the limit on an answer's size.
+/// The messages of a stream. All are discarded once they exceed the limit on an answer's size.
 #[derive(Default)]
-struct Heard {
-    messages: Vec<Message>,
+struct StreamedMessages {
+    kept: Vec<Message>,
     bytes: usize,
 }
 
-impl Heard {
+impl StreamedMessages {
     fn is_too_large(&self) -> bool {
         self.bytes > MAX_BODY_BYTES
     }
@@ -36,213 +43,261 @@ impl Heard {
     fn push(&mut self, message: Message) {
         if !self.is_too_large() {
             self.bytes += to_json(&message).len();
-            self.messages.push(message);
+            self.kept.push(message);
         }
         if self.is_too_large() {
-            self.messages = Vec::new();
+            self.kept = Vec::new();
         }
     }
 
-    /// Keeps the message of an event, unless that is the final status, which the task keeps.
-    fn note(&mut self, event: &StreamResponse) {
+    /// Keeps the message in an event's status. The task itself keeps that of its final status.
+    fn push_status_message(&mut self, event: &StreamResponse) {
         let status = event.status().filter(|status| !status.state.is_terminal());
         let Some(message) = status.and_then(|status| status.message.as_ref()) else {
             return;
         };
-        let is_repeat =
-            matches!(event, StreamResponse::Task(_)) && self.messages.last() == Some(message);
+        let is_snapshot = matches!(event, StreamResponse::Task(_));
+        let is_repeat = is_snapshot && self.kept.last() == Some(message);
         if !is_repeat {
             self.push(message.clone());
         }
     }
 }
 
-impl<W: CallContext> RemoteTask<'_, W> {
-    /// An error is one from before the stream's first event, and so is the send's.
-    pub(crate) async fn listen(&self, mut events: Events) -> Result<Next, CallError> {
-        let mut event = events
-            .next()
-            .await
-            .ok_or_else(|| CallError::Cut("the stream ended before its first event".into()))??;
-        let mut heard = Heard::default();
-        while let StreamResponse::Message(message) = event {
-            heard.push(message);
-            event = match after_direct_message(&mut heard, &mut events).await {
-                Ok(next) => next,
-                Err(last) => return Ok(Next::Report(vec![last])),
-            };
+/// A remote task, as far as its stream has shown it.
+struct StreamedTask {
+    task: Task,
+    messages: StreamedMessages,
+    /// The size of the latest run of artifact updates that append to one another.
+    appended_bytes: usize,
+}
+
+impl StreamedTask {
+    fn new(id: TaskId, messages: StreamedMessages) -> Self {
+        Self {
+            task: Task {
+                id,
+                ..Task::default()
+            },
+            messages,
+            appended_bytes: 0,
         }
-        Ok(match event.task_id().and_then(|id| self.stray(id)) {
-            Some(stray) => Next::Report(vec![stray]),
-            None => self.listen_to_task(event, events, heard).await,
-        })
     }
 
-    async fn listen_to_task(
+    /// Folds in an event, unless it is about another task. Some agents relay the events of their
+    /// own children.
+    fn apply(&mut self, event: StreamResponse) {
+        if let StreamResponse::ArtifactUpdate(update) = &event {
+            if !update.append {
+                self.appended_bytes = 0;
+            }
+            self.appended_bytes += to_json(&update.artifact.parts).len();
+        }
+        let id = &self.task.id;
+        match event {
+            StreamResponse::Message(message)
+                if message.task_id.as_ref().is_none_or(|named| named == id) =>
+            {
+                self.messages.push(message);
+            }
+            event if event.task_id() == Some(id) => {
+                if let StreamResponse::StatusUpdate(update) = &event
+                    && self.task.context_id.as_str().is_empty()
+                {
+                    self.task.context_id = update.context_id.clone();
+                }
+                self.messages.push_status_message(&event);
+                self.task.apply(event);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the stream is of no more use, and polling must take over.
+    fn needs_polling(&self) -> bool {
+        // A coordinator's stream ends with its terminal state, which comes before it has settled.
+        let is_settling = self.task.status.state.is_terminal() && !has_ended(&self.task);
+        self.task.artifacts.len() > MAX_ARTIFACTS || is_settling
+    }
+}
+
+impl<C: CallContext> AttemptCalls<'_, C> {
+    /// It fails only before the stream's first event, so its error counts as that of the send.
+    pub(super) async fn follow_stream(&self, mut events: Events) -> Result<AfterSend, CallError> {
+        let Some(first) = events.next().await else {
+            let cause = "the stream ended before its first event";
+            return Err(CallError::Cut(cause.into()));
+        };
+        let mut event = first?;
+        let mut messages = StreamedMessages::default();
+        while let StreamResponse::Message(message) = event {
+            messages.push(message);
+            event = match next_after_direct_message(&mut messages, &mut events).await {
+                Continue(next) => next,
+                Break(last) => return Ok(AfterSend::report(last)),
+            };
+        }
+        if let Some(wrong_task) = event.task_id().and_then(|id| self.wrong_task_error(id)) {
+            return Ok(AfterSend::report(wrong_task));
+        }
+        Ok(self.follow_task_events(event, events, messages).await)
+    }
+
+    /// `event` is the first that names the task, and `messages` are those that came before it.
+    async fn follow_task_events(
         &self,
         mut event: StreamResponse,
         mut events: Events,
-        mut heard: Heard,
-    ) -> Next {
+        messages: StreamedMessages,
+    ) -> AfterSend {
         let id = event.task_id().cloned().unwrap_or_default();
-        let mut task = Task {
-            id: id.clone(),
-            ..Task::default()
-        };
         if !is_final(&event) {
-            if self.replies_to.is_none()
-                && event
-                    .status()
-                    .is_some_and(|status| !status.state.is_interrupted())
-            {
-                self.witness.note_open_task();
-            }
-            self.witness.report(vec![self.taken(&id)]).await;
+            self.acknowledge_stream(&id, &event).await;
         }
-        let mut appended = 0;
-        let mut was_asking = false;
-        let last = loop {
+        let mut streamed = StreamedTask::new(id.clone(), messages);
+        let mut is_asking = false;
+        loop {
             let has_status = event.status().is_some();
-            if let StreamResponse::ArtifactUpdate(update) = &event {
-                appended = if update.append { appended } else { 0 }
-                    + to_json(&update.artifact.parts).len();
+            streamed.apply(event);
+            if streamed.appended_bytes > MAX_BODY_BYTES {
+                return AfterSend::report(Observation::Unreadable(too_large_message()));
             }
-            // Some agents relay the events of their own children.
-            match event {
-                StreamResponse::Message(message)
-                    if message.task_id.as_ref().is_none_or(|own| *own == id) =>
-                {
-                    heard.push(message);
-                }
-                event if event.task_id() == Some(&id) => {
-                    if let StreamResponse::StatusUpdate(update) = &event
-                        && task.context_id.as_str().is_empty()
-                    {
-                        task.context_id = update.context_id.clone();
-                    }
-                    heard.note(&event);
-                    task.apply(event);
-                }
-                _ => {}
+            if streamed.needs_polling() {
+                return self.acknowledge_and_poll(id).await;
             }
-            if appended > MAX_BODY_BYTES {
-                break Observation::Unreadable(too_large());
-            } else if task.artifacts.len() > MAX_ARTIFACTS
-                || (task.status.state.is_terminal() && !is_over(&task))
-            {
-                return self.go_on_polling(id).await;
-            } else if is_over(&task) {
-                return self.conclude_stream(task, heard, events).await;
-            } else if has_status {
-                // An artifact that follows a reply is no new question, although the status may still be the old one.
-                self.witness.report(news(&task, &mut was_asking)).await;
+            if has_ended(&streamed.task) {
+                return self.finish_stream(streamed, events).await;
+            }
+            // An artifact that follows a person's reply is not a new question, although the task
+            // may still have the status that asked the old one.
+            if has_status {
+                let observation = progress(&streamed.task, is_asking);
+                is_asking = streamed.task.status.state.is_interrupted();
+                self.context.report(Vec::from_iter(observation)).await;
             }
             let next = tokio::select! {
                 next = events.next() => next,
-                last = self.look_past_silence(&id, was_asking) => break last,
+                last = self.poll_while_quiet(&id, is_asking) => return AfterSend::report(last),
             };
             event = match next {
                 Some(Ok(event)) => event,
                 Some(Err(error @ (CallError::TooLarge { .. } | CallError::TooManyValues))) => {
-                    break Observation::Unreadable(error.to_string());
+                    return AfterSend::report(Observation::Unreadable(error.to_string()));
                 }
                 Some(Err(CallError::Protocol(thrown))) => {
-                    break self.look_after_throw(&id, thrown.to_string()).await;
+                    let last = self.follow_after_throw(&id, thrown.to_string()).await;
+                    return AfterSend::report(last);
                 }
-                // A broken stream says nothing about the work, and `GetTask` does.
-                Some(Err(_)) | None => {
-                    return Next::Poll {
-                        id,
-                        is_asking: was_asking,
-                    };
-                }
+                // A broken stream says nothing about the work, but `GetTask` does.
+                Some(Err(_)) | None => return AfterSend::Poll { id, is_asking },
             };
-        };
-        Next::Report(vec![last])
+        }
     }
 
-    /// The stream has shown that the task is over. It need not have shown all of the answer.
-    async fn conclude_stream(&self, mut task: Task, heard: Heard, events: Events) -> Next {
+    async fn acknowledge_stream(&self, id: &TaskId, first_event: &StreamResponse) {
+        let status = first_event.status();
+        let is_working = status.is_some_and(|status| !status.state.is_interrupted());
+        if self.replies_to.is_none() && is_working {
+            self.context.note_open_task();
+        }
+        self.context.report(vec![self.acknowledgement(id)]).await;
+    }
+
+    /// The stream has shown that the task has ended, but it may not have shown the whole answer.
+    async fn finish_stream(&self, streamed: StreamedTask, events: Events) -> AfterSend {
+        let StreamedTask {
+            mut task, messages, ..
+        } = streamed;
+        let reader = self.reader();
+        // The stream of a person's reply need not repeat the artifacts from before the question.
         if self.replies_to.is_some()
-            && let Some(Ok(stored)) = self.read(&task.id).await
-            && is_over(&stored)
+            && let Ok(stored) = reader.read(&task.id).await
+            && has_ended(&stored)
             && stored.artifacts.len() >= task.artifacts.len()
         {
-            // The stream of a reply need not repeat the artifacts that came before the question.
             task = stored;
         }
-        let is_completed = task.status.state == TaskState::Completed;
-        let has_lost_messages =
-            heard.is_too_large() && !is_status_enough(&task) && needs_history(&task);
-        if is_completed && (has_lost_messages || to_json(&task.artifacts).len() > MAX_BODY_BYTES) {
-            return Next::Report(vec![Observation::Finished(
-                Some(task.id),
-                Finish::Unreadable(too_large()),
-            )]);
+        if task.status.state == TaskState::Completed && is_answer_too_large(&task, &messages) {
+            let finish = Finish::Unreadable(too_large_message());
+            return AfterSend::report(Observation::Finished(Some(task.id), finish));
         }
-        if !heard.messages.is_empty() {
-            task.history = heard.messages;
+        if !messages.kept.is_empty() {
+            task.history = messages.kept;
         }
-        if !complete(self.client, self.turns, &mut task, CameIn::Stream).await {
-            return self.go_on_polling(task.id).await;
+        if !reader.fill_in_answer(&mut task, ReceivedVia::Stream).await {
+            return self.acknowledge_and_poll(task.id).await;
         }
-        Next::Report(final_and_repeats(task, events).await)
+        AfterSend::Report(drain_after_final_event(task, events).await)
     }
 
-    /// While a stream is open, only good news from `GetTask` counts: another replica may not know the task at all.
-    async fn look_past_silence(&self, id: &TaskId, is_asking: bool) -> Observation {
-        let began = Instant::now();
+    /// Reads the task while its stream is quiet, and returns if it has ended. A failed read is
+    /// ignored, since it may have reached a replica that does not know the task at all.
+    async fn poll_while_quiet(&self, id: &TaskId, is_asking: bool) -> Observation {
+        let quiet_since = Instant::now();
         loop {
-            sleep(if is_asking {
-                SILENCE.max(pause_for_a_person(began))
+            let pause = if is_asking {
+                QUIET_PERIOD.max(pause_while_asking(quiet_since))
             } else {
-                SILENCE
-            })
-            .await;
-            match self.read(id).await {
-                Some(Ok(task)) if is_over(&task) => return finished(task),
-                Some(Ok(task)) => {
-                    self.witness
-                        .report(question(&task).into_iter().collect())
-                        .await
-                }
-                _ => {}
+                QUIET_PERIOD
+            };
+            sleep(pause).await;
+            match self.reader().read(id).await {
+                Ok(task) if has_ended(&task) => return final_observation(task),
+                Ok(task) => self.context.report(Vec::from_iter(question(&task))).await,
+                Err(_) => {}
             }
         }
     }
 }
 
-/// The event that follows a direct message, or else what the stream came to.
+/// Continues with the event that follows a direct message, or breaks with the last observation.
 ///
-/// A stream should close after one direct message, but some agents send one for each token. So the stream is read to
-/// its end, unless its only message is plainly whole and nothing follows it.
-async fn after_direct_message(
-    heard: &mut Heard,
+/// A stream should close after one direct message, but some agents send one for each token. So the
+/// stream is read to its end, unless its only message is plainly whole and nothing follows it.
+async fn next_after_direct_message(
+    messages: &mut StreamedMessages,
     events: &mut Events,
-) -> Result<StreamResponse, Observation> {
-    if heard.is_too_large() {
-        return Err(Observation::Unreadable(too_large()));
+) -> ControlFlow<Observation, StreamResponse> {
+    if messages.is_too_large() {
+        return Break(Observation::Unreadable(too_large_message()));
     }
-    let is_whole = matches!(&heard.messages[..], [only] if is_whole_reply(only));
+    let is_whole = matches!(&messages.kept[..], [only] if is_whole_reply(only));
     let next = if is_whole {
-        timeout(SILENCE, events.next()).await.ok().flatten()
+        timeout(QUIET_PERIOD, events.next()).await.ok().flatten()
     } else {
         events.next().await
     };
-    match next {
-        Some(Ok(event)) => Ok(event),
-        Some(Err(CallError::Protocol(thrown))) => Err(Observation::Finished(
-            None,
-            Finish::Failed(thrown.to_string()),
-        )),
-        Some(Err(error)) if !is_whole => {
-            let count = counted(heard.messages.len(), "message");
-            Err(Observation::Unreadable(format!(
-                "the answer broke off after {count}: {error}"
-            )))
+    let last = match next {
+        Some(Ok(event)) => return Continue(event),
+        Some(Err(CallError::Protocol(thrown))) => {
+            Observation::Finished(None, Finish::Failed(thrown.to_string()))
         }
-        Some(Err(_)) | None => Err(direct(std::mem::take(&mut heard.messages))),
+        Some(Err(error)) if !is_whole => {
+            let count = counted(messages.kept.len(), "message");
+            Observation::Unreadable(format!("the answer broke off after {count}: {error}"))
+        }
+        Some(Err(_)) | None => direct_reply(std::mem::take(&mut messages.kept)),
+    };
+    Break(last)
+}
+
+/// Returns the task's final observation, and another for each repeat of the final event. Reading to
+/// the stream's end also frees its connection for the next call.
+async fn drain_after_final_event(mut task: Task, events: Events) -> Vec<Observation> {
+    let mut observations = vec![final_observation(task.clone())];
+    let mut rest = events.take(MAX_EVENTS_AFTER_FINAL);
+    let deadline = Instant::now() + LINGER;
+    while let Ok(Some(Ok(event))) = timeout_at(deadline, rest.next()).await {
+        if event.task_id() != Some(&task.id) {
+            continue;
+        }
+        let is_repeat = is_final(&event);
+        task.apply(event);
+        if is_repeat {
+            observations.push(final_observation(task.clone()));
+        }
     }
+    observations
 }
 
 fn is_final(event: &StreamResponse) -> bool {
@@ -251,24 +306,13 @@ fn is_final(event: &StreamResponse) -> bool {
         .is_some_and(|status| status.state.is_terminal())
 }
 
-/// Reading to the stream's end also frees its connection for the next call.
-async fn final_and_repeats(mut task: Task, events: Events) -> Vec<Observation> {
-    let mut seen = vec![finished(task.clone())];
-    let mut rest = events.take(8);
-    let until = Instant::now() + LINGER;
-    while let Ok(Some(Ok(event))) = timeout_at(until, rest.next()).await {
-        if event.task_id() == Some(&task.id) {
-            let is_repeat = is_final(&event);
-            task.apply(event);
-            seen.extend(is_repeat.then(|| finished(task.clone())));
-        }
-    }
-    seen
+fn is_answer_too_large(task: &Task, messages: &StreamedMessages) -> bool {
+    let was_in_discarded_messages =
+        messages.is_too_large() && !is_status_enough(task) && needs_history(task);
+    was_in_discarded_messages || to_json(&task.artifacts).len() > MAX_BODY_BYTES
 }
 
-fn too_large() -> String {
-    format!(
-        "the answer is larger than the limit of {} MiB",
-        MAX_BODY_BYTES >> 20
-    )
+fn too_large_message() -> String {
+    let limit_mib = MAX_BODY_BYTES >> 20;
+    format!("the answer is larger than the limit of {limit_mib} MiB")
 }

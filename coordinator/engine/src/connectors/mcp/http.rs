@@ -1,9 +1,11 @@
-//! The HTTP client that the SDK uses for a server. It passes what the server sends through [`readable`].
+//! The HTTP client that the SDK uses for a server. It passes what the server sends through
+//! [`make_readable`].
 //!
-//! The SDK's own client parses a JSON reply before anyone else sees it. So a tool's call is posted here, and every other
-//! request is left to that client.
+//! The SDK's own client parses a JSON reply before anyone else sees it. So a tool's call is posted
+//! here, and every other request is left to that client.
 
-use super::incoming::{readable, unreadable_response};
+use super::incoming::{make_readable, unreadable_response};
+use a2a_client::CallError;
 use a2a_types::{MAX_BODY_BYTES, unreadable};
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
@@ -12,7 +14,7 @@ use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, ServerJso
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_client::{
     HttpStatusError, SseError, StreamableHttpClient, StreamableHttpError,
-    StreamableHttpPostResponse,
+    StreamableHttpPostResponse as PostResponse,
 };
 use serde_json::{Value, json};
 use sse_stream::{Sse, SseStream};
@@ -23,12 +25,14 @@ use std::sync::Arc;
 /// The most that the stream of one call may carry, over all its events.
 const MAX_STREAM_BYTES: usize = 4 * MAX_BODY_BYTES;
 
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Events = BoxStream<'static, Result<Sse, SseError>>;
-type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+type CustomHeaders = HashMap<HeaderName, HeaderValue>;
+type SseEvents = BoxStream<'static, Result<Sse, SseError>>;
+type TransportResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub(super) struct ReadableHttp(pub reqwest::Client);
+pub(super) struct ReadableHttp {
+    pub client: reqwest::Client,
+}
 
 impl StreamableHttpClient for ReadableHttp {
     type Error = reqwest::Error;
@@ -39,35 +43,26 @@ impl StreamableHttpClient for ReadableHttp {
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Outcome<StreamableHttpPostResponse> {
-        let id = match &message {
-            JsonRpcMessage::Request(call)
-                if matches!(call.request, ClientRequest::CallToolRequest(_)) =>
-            {
-                json!(call.id)
-            }
-            _ => {
-                return Ok(
-                    match self
-                        .0
-                        .post_message(uri, message, session, token, headers)
-                        .await?
-                    {
-                        StreamableHttpPostResponse::Sse(events, session) => {
-                            StreamableHttpPostResponse::Sse(readable_events(events), session)
-                        }
-                        other => other,
-                    },
-                );
-            }
+        headers: CustomHeaders,
+    ) -> TransportResult<PostResponse> {
+        let Some(call_id) = tool_call_id(&message) else {
+            let response = self
+                .client
+                .post_message(uri, message, session, token, headers)
+                .await?;
+            return Ok(match response {
+                PostResponse::Sse(events, session) => {
+                    PostResponse::Sse(readable_events(events), session)
+                }
+                other => other,
+            });
         };
         let mut request = self
-            .0
+            .client
             .post(&*uri)
             .headers(headers.into_iter().collect())
-            .json(&message);
-        request = request.header(ACCEPT, "text/event-stream, application/json");
+            .json(&message)
+            .header(ACCEPT, "text/event-stream, application/json");
         if let Some(session) = &session {
             request = request.header(HEADER_SESSION_ID, &**session);
         }
@@ -75,7 +70,7 @@ impl StreamableHttpClient for ReadableHttp {
         if response.status() == StatusCode::NOT_FOUND && session.is_some() {
             return Err(StreamableHttpError::SessionExpired);
         }
-        read_response(response, &id).await
+        read_call_response(response, &call_id).await
     }
 
     async fn delete_session(
@@ -83,9 +78,11 @@ impl StreamableHttpClient for ReadableHttp {
         uri: Arc<str>,
         session: Arc<str>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Outcome<()> {
-        self.0.delete_session(uri, session, token, headers).await
+        headers: CustomHeaders,
+    ) -> TransportResult<()> {
+        self.client
+            .delete_session(uri, session, token, headers)
+            .await
     }
 
     async fn get_stream(
@@ -94,106 +91,124 @@ impl StreamableHttpClient for ReadableHttp {
         session: Option<Arc<str>>,
         last_event: Option<String>,
         token: Option<String>,
-        headers: Headers,
-    ) -> Outcome<Events> {
-        self.0
+        headers: CustomHeaders,
+    ) -> TransportResult<SseEvents> {
+        self.client
             .get_stream(uri, session, last_event, token, headers)
             .await
             .map(readable_events)
     }
 }
 
-fn readable_events(events: Events) -> Events {
-    let pass = |data: String| String::from_utf8_lossy(&readable(data.into())).into_owned();
+/// The message's JSON-RPC id, if it is the call of a tool.
+fn tool_call_id(message: &ClientJsonRpcMessage) -> Option<Value> {
+    let JsonRpcMessage::Request(call) = message else {
+        return None;
+    };
+    matches!(call.request, ClientRequest::CallToolRequest(_)).then(|| json!(call.id))
+}
+
+fn readable_events(events: SseEvents) -> SseEvents {
+    let convert = |data: String| String::from_utf8_lossy(&make_readable(data.into())).into_owned();
     events
         .map_ok(move |event| Sse {
-            data: event.data.map(pass),
+            data: event.data.map(convert),
             ..event
         })
         .boxed()
 }
 
-/// The response to the tool's call with this `id`.
-async fn read_response(response: Response, id: &Value) -> Outcome<StreamableHttpPostResponse> {
+async fn read_call_response(response: Response, call_id: &Value) -> TransportResult<PostResponse> {
     let status = response.status();
-    let header = |name| {
-        response
-            .headers()
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .map(str::to_owned)
-    };
-    let refusal = HttpStatusError::new(status.as_u16(), header(RETRY_AFTER));
-    let is_stream = header(CONTENT_TYPE)
-        .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("text/event-stream"));
-    if matches!(status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) {
-        return Ok(StreamableHttpPostResponse::Accepted);
-    } else if matches!(
-        status,
-        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS
-    ) {
-        return Err(refusal.into());
-    } else if status.is_success() && is_stream {
-        return Ok(StreamableHttpPostResponse::Sse(
-            stream_of(response, id.clone()),
-            None,
-        ));
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let retry_after = header(RETRY_AFTER).map(str::to_owned);
+    let status_error = HttpStatusError::new(status.as_u16(), retry_after);
+    let content_type = header(CONTENT_TYPE)
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    match status {
+        StatusCode::ACCEPTED | StatusCode::NO_CONTENT => Ok(PostResponse::Accepted),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS => {
+            Err(status_error.into())
+        }
+        _ if !status.is_success() => match read_json_rpc_error(response).await {
+            Some(error) => Ok(PostResponse::Json(error, None)),
+            None => Err(status_error.into()),
+        },
+        _ if content_type.starts_with("text/event-stream") => {
+            let events = call_events(response, call_id.clone());
+            Ok(PostResponse::Sse(events, None))
+        }
+        _ => {
+            let message = read_message(response, call_id).await?;
+            Ok(PostResponse::Json(message, None))
+        }
     }
-    let body = match a2a_client::read_body(response, MAX_BODY_BYTES).await {
-        Ok(body) => readable(body),
-        Err(error @ a2a_client::CallError::TooLarge { .. }) if status.is_success() => {
-            unreadable_response(id, &error.to_string())
-        }
-        Err(error) if status.is_success() => return Err(io::Error::other(error.to_string()).into()),
-        Err(_) => Vec::new(),
-    };
-    let message = match serde_json::from_slice::<ServerJsonRpcMessage>(&body) {
-        Ok(message @ JsonRpcMessage::Error(_)) => message,
-        _ if !status.is_success() => return Err(refusal.into()),
-        Ok(message) => message,
-        Err(error) => {
-            let why = unreadable::describe_non_json(&body)
-                .map_or_else(|| error.to_string(), |looks| looks.to_string());
-            serde_json::from_slice(&unreadable_response(id, &why))?
-        }
-    };
-    Ok(StreamableHttpPostResponse::Json(message, None))
 }
 
-/// The events of a call's stream. Only a cut connection is an error, since the SDK then tries to resume the stream.
-fn stream_of(response: Response, id: Value) -> Events {
-    let mut total = 0;
-    let bytes = response.bytes_stream().map(move |chunk| {
+/// The JSON-RPC error in the body of a response with an error status, if it has one.
+async fn read_json_rpc_error(response: Response) -> Option<ServerJsonRpcMessage> {
+    let body = a2a_client::read_body(response, MAX_BODY_BYTES).await.ok()?;
+    let message = serde_json::from_slice(&make_readable(body)).ok()?;
+    matches!(message, JsonRpcMessage::Error(_)).then_some(message)
+}
+
+/// The message in the body of a successful response. If that is too large or cannot be parsed, an
+/// [`unreadable_response`] takes its place.
+async fn read_message(
+    response: Response,
+    call_id: &Value,
+) -> TransportResult<ServerJsonRpcMessage> {
+    let body = match a2a_client::read_body(response, MAX_BODY_BYTES).await {
+        Ok(body) => make_readable(body),
+        Err(error @ CallError::TooLarge { .. }) => unreadable_response(call_id, &error.to_string()),
+        Err(error) => return Err(io::Error::other(error.to_string()).into()),
+    };
+    let parse_error = match serde_json::from_slice(&body) {
+        Ok(message) => return Ok(message),
+        Err(error) => error,
+    };
+    let why = match unreadable::describe_non_json(&body) {
+        Some(description) => description.to_string(),
+        None => parse_error.to_string(),
+    };
+    Ok(serde_json::from_slice(&unreadable_response(call_id, &why))?)
+}
+
+/// The events of a call's stream.
+///
+/// The SDK tries to resume a stream that gives an error, so only a cut connection is passed on as
+/// one. An event that is too large or malformed becomes an [`unreadable_response`].
+fn call_events(response: Response, call_id: Value) -> SseEvents {
+    let mut total_bytes = 0;
+    let chunks = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
-        total += chunk.len();
-        if total > MAX_STREAM_BYTES {
+        total_bytes += chunk.len();
+        if total_bytes > MAX_STREAM_BYTES {
             Err(io::Error::from(io::ErrorKind::FileTooLarge))
         } else {
             Ok(chunk)
         }
     });
-    let is_too_large = |cause: &io::Error| cause.kind() == io::ErrorKind::FileTooLarge;
-    let too_large = format!(
-        "it is larger than the limit of {} MiB",
-        MAX_BODY_BYTES >> 20
-    );
-    let events = SseStream::from_bytes_stream(bytes).map(move |event| {
+    let is_over_stream_limit = |cause: &io::Error| cause.kind() == io::ErrorKind::FileTooLarge;
+    let events = SseStream::from_bytes_stream(chunks).map(move |event| {
         let why = match event {
-            Ok(event)
-                if event
-                    .data
-                    .as_ref()
-                    .is_none_or(|data| data.len() <= MAX_BODY_BYTES) =>
-            {
+            Ok(event) if event.data.as_ref().map_or(0, String::len) <= MAX_BODY_BYTES => {
                 return Ok(event);
             }
-            Err(SseError::Body(cause)) if !cause.downcast_ref().is_some_and(is_too_large) => {
+            Err(SseError::Body(cause))
+                if !cause.downcast_ref().is_some_and(is_over_stream_limit) =>
+            {
                 return Err(SseError::Body(cause));
             }
-            Ok(_) | Err(SseError::Body(_)) => too_large.clone(),
+            Ok(_) | Err(SseError::Body(_)) => {
+                let limit_mib = MAX_BODY_BYTES >> 20;
+                format!("it is larger than the limit of {limit_mib} MiB")
+            }
             Err(error) => error.to_string(),
         };
-        Ok(Sse::default().data(String::from_utf8_lossy(&unreadable_response(&id, &why))))
+        let replacement = unreadable_response(&call_id, &why);
+        Ok(Sse::default().data(String::from_utf8_lossy(&replacement)))
     });
     readable_events(events.boxed())
 }

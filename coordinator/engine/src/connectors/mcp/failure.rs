@@ -1,0 +1,182 @@
+//! Why a request to an MCP server failed, and whether the tool may have started.
+
+use super::{Session, incoming};
+use crate::connectors::CallContext;
+use crate::connectors::send_failure::{
+    CREDENTIALS_ADVICE, classify_cut_connection, classify_gateway_error,
+};
+use a2a_client::Proof;
+use muster_base::clip;
+use muster_core::machine::{Finish, Observation, Obstacle};
+use rmcp::model::ErrorCode;
+use rmcp::service::{ClientInitializeError, ServiceError};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use std::error::Error;
+use std::time::Duration;
+
+const MAX_MESSAGE_CHARS: usize = 600;
+/// The JSON-RPC errors that say that the tool did not run.
+const REFUSAL_CODES: [ErrorCode; 3] = [
+    ErrorCode::INVALID_PARAMS,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::INVALID_REQUEST,
+];
+
+/// Why a request has no answer. It stands in for the SDK's error, whose text can quote a URL's
+/// query, and so a secret.
+#[derive(Default)]
+pub struct McpFailure {
+    /// The cause, with no secret in it.
+    pub words: String,
+    /// The HTTP status, if the server answered with one.
+    status: Option<u16>,
+    /// How long the server asked the client to wait, with that status.
+    retry_after: Option<Duration>,
+    /// The server certainly did not act on the request.
+    was_unsent: bool,
+    /// No connection could be made to the server, or it did not answer.
+    got_no_answer: bool,
+}
+
+impl McpFailure {
+    /// A failure on Muster's side, before anything was sent.
+    pub(super) fn unsent(message: impl ToString) -> Self {
+        Self {
+            words: message.to_string(),
+            was_unsent: true,
+            ..Self::default()
+        }
+    }
+
+    /// The server, or one that its credentials come from, did not answer before the tool's call.
+    pub(super) fn no_answer(message: impl ToString) -> Self {
+        Self {
+            got_no_answer: true,
+            ..Self::unsent(message)
+        }
+    }
+
+    /// Gathers what the chain of an error's causes shows. The message is that of the innermost.
+    pub(super) fn from_sdk(error: &(dyn Error + 'static), proof: &Proof) -> Self {
+        let mut failure = Self::default();
+        let mut cause = error;
+        loop {
+            if let Some(http_error) = cause.downcast_ref() {
+                failure.record(http_error);
+            }
+            match next_cause(cause) {
+                Some(next) => cause = next,
+                None => break,
+            }
+        }
+        failure.words = clip(&proof.redact(&cause.to_string()), MAX_MESSAGE_CHARS);
+        failure
+    }
+
+    fn record(&mut self, error: &StreamableHttpError<reqwest::Error>) {
+        match error {
+            StreamableHttpError::Client(error) => {
+                self.was_unsent = error.is_connect();
+                self.got_no_answer = error.is_connect() || error.is_request();
+            }
+            StreamableHttpError::HttpStatus(error) => {
+                let header = error.retry_after.as_ref();
+                let seconds = header.and_then(|text| text.parse().ok());
+                self.status = Some(error.status);
+                self.retry_after = seconds.map(Duration::from_secs);
+            }
+            StreamableHttpError::AuthRequired(_) => self.status = Some(401),
+            StreamableHttpError::InsufficientScope(_) => self.status = Some(403),
+            StreamableHttpError::SessionExpired => self.was_unsent = true,
+            _ => {}
+        }
+    }
+
+    /// Whether no answer came from the server itself.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.got_no_answer || self.gateway_status().is_some()
+    }
+
+    fn gateway_status(&self) -> Option<u16> {
+        self.status.filter(|status| matches!(status, 502..=504))
+    }
+
+    fn refuses_credentials(&self) -> bool {
+        matches!(self.status, Some(401 | 403))
+    }
+
+    fn is_busy(&self) -> bool {
+        self.status == Some(429) || (self.status == Some(503) && self.retry_after.is_some())
+    }
+
+    /// What to report of this failure, given that the tool certainly did not start.
+    pub(super) fn into_not_started(self) -> Observation {
+        if self.refuses_credentials() {
+            return Observation::Refused(format!("{}; {CREDENTIALS_ADVICE}", self.words));
+        }
+        let wait = self.retry_after.unwrap_or_default();
+        let obstacle = if self.is_busy() {
+            Obstacle::Busy(wait)
+        } else if self.is_unreachable() {
+            Obstacle::Unreachable
+        } else {
+            Obstacle::Other(wait)
+        };
+        Observation::NotStarted {
+            detail: self.words,
+            obstacle,
+        }
+    }
+}
+
+/// Like [`Error::source`], except that it also finds the causes that the SDK keeps only in fields,
+/// and stops at a refusal of the credentials.
+fn next_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref() {
+        Some(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => {
+            return Some(&**fallback);
+        }
+        Some(ClientInitializeError::TransportError { error, .. }) => return Some(&*error.error),
+        _ => {}
+    }
+    match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => Some(error),
+        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_)) => {
+            None
+        }
+        _ => error.source(),
+    }
+}
+
+/// What to report of a tool's call that failed. It may wait for a probe of the server.
+pub(super) async fn classify(
+    error: &ServiceError,
+    session: &Session,
+    context: &impl CallContext,
+) -> Observation {
+    let failure = session.failure(error);
+    match error {
+        ServiceError::McpError(reply) if reply.code == incoming::UNREADABLE => {
+            Observation::Finished(None, Finish::Unreadable(session.redact(&reply.message)))
+        }
+        ServiceError::McpError(reply) if REFUSAL_CODES.contains(&reply.code) => {
+            Observation::Refused(failure.words)
+        }
+        ServiceError::McpError(_) => Observation::Threw(failure.words),
+        ServiceError::UnexpectedResponse
+        | ServiceError::ResponseDecode { .. }
+        | ServiceError::ResponseTooLarge { .. } => {
+            Observation::Finished(None, Finish::Unreadable(failure.words))
+        }
+        _ if failure.was_unsent || failure.refuses_credentials() || failure.is_busy() => {
+            failure.into_not_started()
+        }
+        _ if let Some(status) = failure.gateway_status() => {
+            classify_gateway_error(status, failure.words, context).await
+        }
+        _ => {
+            let detail = format!("the connection to the server ended: {}", failure.words);
+            classify_cut_connection(detail, context).await
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Builds the body of a chat completion request.
+
+use crate::registry::Model;
+use a2a_types::{Content, Part};
+use base64::prelude::*;
+use muster_core::machine::Outgoing;
+use serde_json::{Value, json};
+
+/// An error says why a model cannot be sent this message.
+pub(super) fn build(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
+    let mut messages = Vec::new();
+    if let Some(instructions) = &outgoing.system {
+        messages.push(json!({"role": "system", "content": instructions}));
+    }
+    let content = user_content(&outgoing.message.parts)?;
+    messages.push(json!({"role": "user", "content": content}));
+
+    let mut options = model.options.clone();
+    // The operator's options may have a `response_format` of their own.
+    if outgoing.omits_response_format {
+        options.shift_remove("response_format");
+    }
+    let mut body = Value::Object(options);
+    body["model"] = model.id.as_str().into();
+    body["messages"] = messages.into();
+    if let Some(format) = response_format(model, outgoing) {
+        body["response_format"] = format;
+    }
+    Ok(body)
+}
+
+/// Asks for an answer that fits the step's schema, if that describes an object.
+fn response_format(model: &Model, outgoing: &Outgoing) -> Option<Value> {
+    if model.no_structured_output || outgoing.omits_response_format {
+        return None;
+    }
+    let schema: Value = outgoing.schema.as_ref()?.parse().ok()?;
+    if schema["type"] != "object" {
+        return None;
+    }
+    // `strict` is left out. It would refuse most schemas, and Muster checks the answer anyway.
+    Some(json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}))
+}
+
+/// One string if the message is all text, since not every server accepts a list of blocks.
+fn user_content(parts: &[Part]) -> Result<Value, String> {
+    let blocks: Vec<Value> = parts.iter().map(content_block).collect::<Result<_, _>>()?;
+    let texts: Option<Vec<_>> = blocks.iter().map(|block| block["text"].as_str()).collect();
+    Ok(match texts {
+        Some(texts) => texts.join("\n\n").into(),
+        None => blocks.into(),
+    })
+}
+
+fn content_block(part: &Part) -> Result<Value, String> {
+    let media_type = part.media_type.as_deref().unwrap_or_default();
+    let is_image = media_type.starts_with("image/");
+    let text_block = |text: &str| json!({"type": "text", "text": text});
+    let image_block = |url: &str| json!({"type": "image_url", "image_url": {"url": url}});
+    match &part.content {
+        Content::Text(text) => Ok(text_block(text)),
+        Content::Data(data) => Ok(text_block(&data.to_string())),
+        Content::Url(url) if is_image => Ok(image_block(url)),
+        Content::Raw(bytes) if is_image => {
+            let encoded = BASE64_STANDARD.encode(bytes);
+            Ok(image_block(&format!("data:{media_type};base64,{encoded}")))
+        }
+        Content::Raw(bytes) if let Ok(text) = str::from_utf8(bytes) => Ok(text_block(text)),
+        _ => Err(format!(
+            "a model takes text, data and images, and this message has a file of type \
+             `{media_type:.100}`"
+        )),
+    }
+}

@@ -1,0 +1,103 @@
+//! What the catalogue holds under an agent's name: its pin, its state, and any drift.
+
+use super::{Pace, Pin, between_pins};
+use muster_base::{Moment, PinId};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// An agent, a model or an MCP server that an operator has added.
+#[derive(Clone)]
+pub struct Agent {
+    /// The id of `pin`, which is the number of the record that made it.
+    pub id: PinId,
+    pub pin: Arc<Pin>,
+    pub pinned_at: Moment,
+    pub pace: Pace,
+    /// A child fails if its agent is disabled.
+    pub disabled: bool,
+    /// A child waits while its agent is paused.
+    pub paused_at: Option<Moment>,
+    /// An earlier pin whose card is still approved, while a new version is rolled out.
+    pub also: Option<Arc<Pin>>,
+    pub drift: Option<Drift>,
+    /// The last drifted card that was shown to someone, since the pin was made.
+    pub reviewed: Option<Arc<Sighting>>,
+}
+
+impl Agent {
+    /// Whether a card with this digest is approved.
+    pub fn approves(&self, digest: &str) -> bool {
+        self.approved_pins().any(|pin| pin.digest == digest)
+    }
+
+    /// Whether `new`, which has no extended card, has the same public card as an approved pin that
+    /// does have one.
+    pub fn lacks_only_the_extended(&self, new: &Pin) -> bool {
+        let has_same_public_card = |pin: &Arc<Pin>| {
+            let public_card = pin.options.open(&pin.card);
+            public_card.is_ok_and(|card| card.reading.digest == new.digest)
+        };
+        self.approved_pins()
+            .filter(|pin| pin.extended_card.is_some())
+            .any(has_same_public_card)
+    }
+
+    fn approved_pins(&self) -> impl Iterator<Item = &Arc<Pin>> {
+        self.also.iter().chain([&self.pin])
+    }
+}
+
+/// The agent serves a card that is not approved.
+#[derive(Clone)]
+pub struct Drift {
+    pub since: Moment,
+    /// The latest such card.
+    pub seen: Arc<Sighting>,
+    /// Another unapproved card was seen before this one. So someone who approves without looking
+    /// again may mean that one.
+    pub has_changed: bool,
+    /// The card differs from the pin in nothing that could change what a call does.
+    pub is_compatible: bool,
+}
+
+/// A card that an agent was seen to serve.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Sighting {
+    /// The card could be approved, and this would then be the pin.
+    Usable(Arc<Pin>),
+    /// No pin can be made from the card.
+    Unusable {
+        card: String,
+        digest: String,
+        why: String,
+    },
+}
+
+impl Sighting {
+    pub fn digest(&self) -> &str {
+        match self {
+            Self::Usable(pin) => &pin.digest,
+            Self::Unusable { digest, .. } => digest,
+        }
+    }
+
+    /// Whether the two are the same card, and are both usable or both unusable.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.digest() == other.digest() && self.is_usable() == other.is_usable()
+    }
+
+    /// Whether the card could be approved, and differs from `pin` in nothing that could change what
+    /// a call does.
+    pub fn is_compatible_with(&self, pin: &Pin) -> bool {
+        let Self::Usable(new) = self else {
+            return false;
+        };
+        let differences = between_pins(pin, new);
+        differences.iter().all(|difference| difference.compatible)
+    }
+
+    fn is_usable(&self) -> bool {
+        matches!(self, Self::Usable(_))
+    }
+}
