@@ -3,70 +3,70 @@
 use muster_core::machine::{AttemptId, Cancel, Event, EventKind, Outcome, State, TaskEnd};
 use tracing::field::display;
 
-pub(super) fn tell(state: &State, Event { kind: fact, .. }: &Event) {
-    let (task, plan) = (display(state.id), state.plan.name.as_str());
-    let about = |AttemptId {
-                     child,
-                     number: attempt,
-                 }: AttemptId,
-                 outcome: Option<&str>,
-                 words: &str| {
-        let (step, agent) = (
-            state.label(state.child(child)),
-            state.child(child).agent.as_str(),
-        );
-        tracing::info!(task, child = %state.child_id(child), step, agent, attempt, outcome, "{words}");
-    };
-    match *fact {
+/// Logs what an operator may need to act on at `info` or above, and any other event at `debug`.
+pub(super) fn log_event(state: &State, event: &Event) {
+    let task = display(state.id);
+    let plan = state.plan.name.as_str();
+    match event.kind {
         EventKind::AttemptEnded {
             attempt,
             outcome,
             escalated: true,
             ..
-        } => about(
-            attempt,
-            Some(outcome.into_str()),
-            "a child waits for an operator",
-        ),
+        } => {
+            let message = "a child waits for an operator";
+            log_attempt(state, attempt, Some(outcome), message);
+        }
         EventKind::AttemptEnded {
             attempt, outcome, ..
-        } if ![Outcome::Accepted, Outcome::Canceled].contains(&outcome) => about(
-            attempt,
-            Some(outcome.into_str()),
-            "an attempt was not accepted",
-        ),
+        } if !matches!(outcome, Outcome::Accepted | Outcome::Canceled) => {
+            log_attempt(state, attempt, Some(outcome), "an attempt was not accepted");
+        }
         EventKind::CancelAnswered {
             attempt,
             cancel: Cancel::Refused,
             ..
-        } => about(attempt, None, "an agent refused a cancel"),
+        } => log_attempt(state, attempt, None, "an agent refused a cancel"),
         EventKind::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
-            about(attempt, None, "work is unresolved")
+            log_attempt(state, attempt, None, "work is unresolved");
         }
         EventKind::CommandUnreadable { .. } => {
-            tracing::error!(
-                task,
-                plan,
-                "a task is paused, because a command in its inbox cannot be read"
-            )
+            let message = "a task is paused, because a command in its inbox cannot be read";
+            tracing::error!(task, plan, "{message}");
         }
         EventKind::TaskEnded {
             state: TaskEnd::Failed,
             reason,
             ..
         } => {
-            tracing::info!(
-                task,
-                plan,
-                reason = reason.map(|reason| reason.into_str()),
-                "a task failed"
-            )
+            let reason = reason.map(|reason| reason.into_str());
+            tracing::info!(task, plan, reason, "a task failed");
         }
+        // The macro evaluates these arguments only if the level is enabled.
         _ => tracing::debug!(
             task,
-            child = fact.child().map(|child| display(state.child_id(child))),
+            child = event.kind.child().map(|no| display(state.child_id(no))),
             "{}",
-            serde_json::json!(fact)["type"].as_str().unwrap_or_default()
+            stored_name(&event.kind)
         ),
     }
+}
+
+fn log_attempt(state: &State, id: AttemptId, outcome: Option<Outcome>, message: &str) {
+    let child = state.child(id.child);
+    tracing::info!(
+        task = %state.id,
+        child = %state.child_id(id.child),
+        step = state.label(child),
+        agent = child.agent.as_str(),
+        attempt = id.number,
+        outcome = outcome.map(|outcome| outcome.into_str()),
+        "{message}"
+    );
+}
+
+/// The event's name in the ledger, such as `attempt_started`.
+fn stored_name(kind: &EventKind) -> String {
+    let json = serde_json::json!(kind);
+    json["type"].as_str().unwrap_or_default().to_owned()
 }

@@ -1,10 +1,10 @@
-//! This process's metrics. A label is a registered agent, a stored plan or a fixed word, so their number is bounded.
+//! Counters and histograms of what has happened in this process.
 
-use muster_base::{AgentName, PlanName};
-use muster_core::machine::{
-    AgentWait, Cancel, Event, EventKind, Fate, Ignored, Need, Outcome, Spent, State, TaskEnd,
-};
-use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, prometheus_text};
+use super::Readings;
+use super::labels::{self, Label};
+use muster_base::{AgentName, Moment};
+use muster_core::machine::{Cancel, Child, Event, EventKind, Fate, Ignored, Spent, State, TaskEnd};
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -14,217 +14,164 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The media type of what [`Metrics::encode`] gives.
 pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
-const WORK_SECONDS: [f64; 14] = [
+pub(super) const PREFIX: &str = "muster";
+const WORK_BUCKET_SECONDS: [f64; 14] = [
     0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, 7200.0,
 ];
-const COMMIT_SECONDS: [f64; 11] = [
+const COMMIT_BUCKET_SECONDS: [f64; 11] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0,
 ];
 const TASK_OUTCOMES: [&str; 4] = ["completed", "partial", "failed", "canceled"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Label {
-    Agent(AgentName),
-    Plan(PlanName),
-    Word(&'static str),
-}
+/// A family of counters with `N` labels.
+type Counters<const N: usize> = Family<[Label; N], Counter>;
+type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
 
-impl EncodeLabelValue for Label {
-    fn encode(&self, encoder: &mut LabelValueEncoder<'_>) -> fmt::Result {
-        match self {
-            Self::Agent(name) => name.as_str().encode(encoder),
-            Self::Plan(name) => name.as_str().encode(encoder),
-            Self::Word(word) => word.encode(encoder),
-        }
-    }
-}
-
-type Labels<const N: usize> = [(&'static str, Label); N];
-type Counters<const N: usize> = Family<Labels<N>, Counter>;
-type Times = Family<Labels<1>, Histogram, fn() -> Histogram>;
-
-fn agent(name: &AgentName) -> (&'static str, Label) {
-    ("agent", Label::Agent(name.clone()))
-}
-
-fn outcome(word: &'static str) -> (&'static str, Label) {
-    ("outcome", Label::Word(word))
-}
-
-/// A plan that came with its request may have any name.
-fn plan(state: &State) -> (&'static str, Label) {
-    (
-        "plan",
-        if state.request.plan.is_some() {
-            Label::Word("(inline)")
-        } else {
-            Label::Plan(state.plan.name.clone())
-        },
-    )
-}
-
+/// [`Metrics::new`] has each one's published name and help text. Clones share their values.
 #[derive(Clone)]
 pub struct Metrics {
     registry: Arc<Registry>,
-    started: Counters<1>,
     pub refused: Counter,
     pub failed_authentications: Counter,
-    tasks: Counters<2>,
-    task_times: Times,
-    children: Counters<2>,
-    undos: Counters<2>,
-    attempts: Counters<2>,
-    attempt_times: Times,
+
+    // By plan. Those with two labels are also by outcome.
+    tasks_started: Counters<1>,
+    tasks_ended: Counters<2>,
+    task_durations: Histograms,
+
+    // By agent. Those with two labels are also by outcome, or for tokens by kind.
+    children_ended: Counters<2>,
+    undos_ended: Counters<2>,
+    attempts_ended: Counters<2>,
+    attempt_durations: Histograms,
     unknowns: Counters<1>,
     refused_cancels: Counters<1>,
     tokens: Counters<2>,
-    commit_times: Histogram,
+
+    commit_durations: Histogram,
     failed_commits: Counter,
     commits_waiting: Gauge,
 }
 
-/// What is true now, as against what has happened.
-#[derive(Default)]
-pub struct Readings {
-    pub is_ready: bool,
-    pub running: usize,
-    pub reserved_bytes: usize,
-    pub plans: Vec<PlanName>,
-    /// For each agent: the children that wait for it, those at it, and whether it is down, drifted and paused.
-    pub agents: Vec<(AgentName, [i64; 5])>,
-    /// One for each task and each agent that it waits for.
-    pub waits: Vec<AgentWait>,
-    /// Empty if the ledger cannot be read.
-    pub needing: Vec<(Need, u32)>,
+/// A commit that a task is waiting for. It counts in `commits_waiting` until it is dropped.
+pub(crate) struct PendingCommit<'a> {
+    metrics: &'a Metrics,
 }
 
-/// A commit that a task waits for.
-pub(crate) struct Waiting<'a>(&'a Metrics);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.commits_waiting.dec();
-    }
-}
-
-impl Waiting<'_> {
-    pub(crate) fn ended(self, took: Duration, has_failed: bool) {
-        self.0.commit_times.observe(took.as_secs_f64());
-        self.0.failed_commits.inc_by(has_failed.into());
-    }
-}
-
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
-}
-
-fn add_waits(gauges: &mut Registry, waits: &[AgentWait]) {
-    let mut family = |name, help| add(gauges, name, help, Family::<Labels<2>, Gauge>::default());
-    let tasks = family(
-        "agent_waiting_tasks",
-        "Tasks with children that wait for the agent",
-    );
-    let since = family(
-        "agent_wait_since_seconds",
-        "When the longest of those waits began, in Unix time",
-    );
-    let until = family(
-        "agent_wait_until_seconds",
-        "When the first of those waits runs out, in Unix time",
-    );
-    for wait in waits {
-        let labels = [
-            agent(&wait.agent),
-            ("cause", Label::Word(wait.cause.into_str())),
-        ];
-        tasks.get_or_create(&labels).inc();
-        for (times, time) in [(&since, Some(wait.since)), (&until, wait.until)] {
-            let Some(time) = time.map(|time| time.as_second()) else {
-                continue;
-            };
-            let earliest = times.get_or_create(&labels);
-            if earliest.get() == 0 || time < earliest.get() {
-                earliest.set(time);
-            }
+impl PendingCommit<'_> {
+    pub(crate) fn ended(self, duration: Duration, has_failed: bool) {
+        let metrics = self.metrics;
+        metrics.commit_durations.observe(duration.as_secs_f64());
+        if has_failed {
+            metrics.failed_commits.inc();
         }
     }
 }
 
+impl Drop for PendingCommit<'_> {
+    fn drop(&mut self) {
+        self.metrics.commits_waiting.dec();
+    }
+}
+
+/// Registers a metric, and returns a handle by which to update it.
+pub(super) fn register<M: Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn work_histograms() -> Histograms {
+    Histograms::new_with_constructor(|| Histogram::new(WORK_BUCKET_SECONDS))
+}
+
 impl Metrics {
     pub(super) fn new() -> Self {
-        let mut registry = Registry::with_prefix("muster");
-        let (all, times) = (&mut registry, || {
-            Times::new_with_constructor(|| Histogram::new(WORK_SECONDS))
-        });
+        let mut registry = Registry::with_prefix(PREFIX);
+        let metrics = &mut registry;
         Self {
-            started: add(
-                all,
+            tasks_started: register(
+                metrics,
                 "tasks_started",
                 "Tasks that were taken on",
                 Family::default(),
             ),
-            refused: add(
-                all,
+            refused: register(
+                metrics,
                 "tasks_refused",
                 "Tasks that were turned away, for lack of room",
                 Counter::default(),
             ),
-            failed_authentications: add(
-                all,
+            failed_authentications: register(
+                metrics,
                 "auth_failures",
                 "Requests that failed to authenticate",
                 Counter::default(),
             ),
-            tasks: add(all, "tasks", "Tasks that ended", Family::default()),
-            task_times: add(
-                all,
+            tasks_ended: register(metrics, "tasks", "Tasks that ended", Family::default()),
+            task_durations: register(
+                metrics,
                 "task_duration_seconds",
                 "From a task's start to its end",
-                times(),
+                work_histograms(),
             ),
-            children: add(all, "children", "Children that ended", Family::default()),
-            undos: add(all, "undos", "Undos that ended", Family::default()),
-            attempts: add(all, "attempts", "Attempts that ended", Family::default()),
-            attempt_times: add(
-                all,
+            children_ended: register(
+                metrics,
+                "children",
+                "Children that ended",
+                Family::default(),
+            ),
+            undos_ended: register(metrics, "undos", "Undos that ended", Family::default()),
+            attempts_ended: register(
+                metrics,
+                "attempts",
+                "Attempts that ended",
+                Family::default(),
+            ),
+            attempt_durations: register(
+                metrics,
                 "attempt_duration_seconds",
                 "From an attempt's send to its outcome",
-                times(),
+                work_histograms(),
             ),
-            unknowns: add(
-                all,
+            unknowns: register(
+                metrics,
                 "unknowns",
                 "Attempts whose work was not seen to end",
                 Family::default(),
             ),
-            refused_cancels: add(
-                all,
+            refused_cancels: register(
+                metrics,
                 "cancels_refused",
                 "Cancels that an agent refused",
                 Family::default(),
             ),
-            tokens: add(
-                all,
+            tokens: register(
+                metrics,
                 "tokens",
                 "Tokens that agents reported",
                 Family::default(),
             ),
-            commit_times: add(
-                all,
+            commit_durations: register(
+                metrics,
                 "commit_duration_seconds",
                 "A task's wait for a commit",
-                Histogram::new(COMMIT_SECONDS),
+                Histogram::new(COMMIT_BUCKET_SECONDS),
             ),
-            failed_commits: add(
-                all,
+            failed_commits: register(
+                metrics,
                 "commit_failures",
                 "Commits that the store failed",
                 Counter::default(),
             ),
-            commits_waiting: add(
-                all,
+            commits_waiting: register(
+                metrics,
                 "commits_waiting",
                 "Tasks that wait for a commit",
                 Gauge::default(),
@@ -233,51 +180,54 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn commit(&self) -> Waiting<'_> {
+    /// Call it just before a task's commit.
+    pub(crate) fn commit(&self) -> PendingCommit<'_> {
         self.commits_waiting.inc();
-        Waiting(self)
+        PendingCommit { metrics: self }
     }
 
-    pub(super) fn count(&self, state: &State, Event { at, kind: fact }: &Event) {
-        let Some(child) = fact.child().map(|child| state.child(child)) else {
-            match fact {
-                EventKind::TaskCreated { .. } => {
-                    _ = self.started.get_or_create(&[plan(state)]).inc()
-                }
-                EventKind::TaskEnded { state: end, .. } => {
-                    let word = if *end == TaskEnd::Completed && !state.is_complete() {
-                        "partial"
-                    } else {
-                        end.into_str()
-                    };
-                    self.tasks
-                        .get_or_create(&[plan(state), outcome(word)])
-                        .inc();
-                    self.task_times
-                        .get_or_create(&[plan(state)])
-                        .observe(at.since(state.created).as_secs_f64());
-                }
-                _ => {}
+    pub(super) fn count_event(&self, state: &State, event: &Event) {
+        match event.kind.child() {
+            Some(child) => self.count_child_event(state, state.child(child), event),
+            None => self.count_task_event(state, event),
+        }
+    }
+
+    fn count_task_event(&self, state: &State, event: &Event) {
+        let plan = || labels::plan_of_task(state);
+        match event.kind {
+            EventKind::TaskCreated { .. } => {
+                self.tasks_started.get_or_create(&[plan()]).inc();
             }
-            return;
-        };
-        let agent = || agent(&child.agent);
-        match *fact {
+            EventKind::TaskEnded { state: end, .. } => {
+                let is_partial = end == TaskEnd::Completed && !state.is_complete();
+                let outcome = if is_partial {
+                    "partial"
+                } else {
+                    end.into_str()
+                };
+                let labels = [plan(), labels::outcome(outcome)];
+                self.tasks_ended.get_or_create(&labels).inc();
+                let seconds = event.at.since(state.created).as_secs_f64();
+                self.task_durations
+                    .get_or_create(&[plan()])
+                    .observe(seconds);
+            }
+            _ => {}
+        }
+    }
+
+    fn count_child_event(&self, state: &State, child: &Child, event: &Event) {
+        let agent = || labels::agent(&child.agent);
+        let kind = &event.kind;
+        match *kind {
             EventKind::AttemptEnded {
-                attempt,
-                outcome: ended,
-                ..
+                attempt, outcome, ..
             } => {
-                self.attempts
-                    .get_or_create(&[agent(), outcome(ended.into_str())])
-                    .inc();
-                let took = state
-                    .attempt(attempt)
-                    .map(|attempt| at.since(attempt.began))
-                    .unwrap_or_default();
-                self.attempt_times
-                    .get_or_create(&[agent()])
-                    .observe(took.as_secs_f64());
+                let labels = [agent(), labels::outcome(outcome.into_str())];
+                self.attempts_ended.get_or_create(&labels).inc();
+                let began = state.attempt(attempt).map(|attempt| attempt.began);
+                self.observe_attempt_duration(&child.agent, began, event.at);
             }
             EventKind::CancelAnswered {
                 cancel: Cancel::Refused,
@@ -285,126 +235,70 @@ impl Metrics {
             } => {
                 self.refused_cancels.get_or_create(&[agent()]).inc();
             }
+            // Its tokens were counted with the first copy of the answer.
             EventKind::AnswerIgnored {
                 why: Ignored::Duplicate,
                 ..
             } => return,
             _ => {}
         }
-        if let EventKind::AttemptEnded { work, .. } | EventKind::WatchEnded { work, .. } = fact
+        if let EventKind::AttemptEnded { work, .. } | EventKind::WatchEnded { work, .. } = kind
             && matches!(work, Fate::InDoubt | Fate::StillRunning)
         {
             self.unknowns.get_or_create(&[agent()]).inc();
         }
-        if let Some(ending) = child.ending().filter(|_| fact.ends_child()) {
+        if kind.ends_child()
+            && let Some(ending) = child.ending()
+        {
             let family = if child.undoes.is_some() {
-                &self.undos
+                &self.undos_ended
             } else {
-                &self.children
+                &self.children_ended
             };
-            family
-                .get_or_create(&[agent(), outcome(ending.outcome.into_str())])
-                .inc();
+            let labels = [agent(), labels::outcome(ending.outcome.into_str())];
+            family.get_or_create(&labels).inc();
         }
-        for (kind, count) in fact
-            .tokens()
-            .into_iter()
-            .flat_map(|all| [("input", all.input), ("output", all.output)])
-        {
-            self.tokens
-                .get_or_create(&[agent(), ("kind", Label::Word(kind))])
-                .inc_by(count);
-        }
-    }
-
-    /// A counter that appears only with its first event would hide that event from `increase()`.
-    fn start_at_zero(&self, now: &Readings) {
-        for (name, word) in now
-            .plans
-            .iter()
-            .flat_map(|name| TASK_OUTCOMES.map(|word| (name, word)))
-        {
-            drop(
-                self.tasks
-                    .get_or_create(&[("plan", Label::Plan(name.clone())), outcome(word)]),
-            );
-        }
-        let outcomes: Vec<Outcome> = Spent::default()
-            .outcomes()
-            .map(|(outcome, _)| outcome)
-            .collect();
-        for (name, _) in &now.agents {
-            [&self.unknowns, &self.refused_cancels]
-                .iter()
-                .for_each(|family| drop(family.get_or_create(&[agent(name)])));
-            for (family, ended) in outcomes
-                .iter()
-                .flat_map(|ended| [(&self.attempts, ended), (&self.children, ended)])
-            {
-                drop(family.get_or_create(&[agent(name), outcome(ended.into_str())]));
+        if let Some(tokens) = kind.tokens() {
+            for (direction, count) in [("input", tokens.input), ("output", tokens.output)] {
+                let labels = [agent(), labels::fixed("kind", direction)];
+                self.tokens.get_or_create(&labels).inc_by(count);
             }
         }
     }
 
-    /// In Prometheus's text format.
-    pub fn encode(&self, now: &Readings) -> Result<String, fmt::Error> {
-        type Gauges = Family<Labels<1>, Gauge>;
-        self.start_at_zero(now);
-        let mut gauges = Registry::with_prefix("muster");
-        add(
-            &mut gauges,
-            "ready",
-            "Whether it takes work",
-            Gauge::<i64>::default(),
-        )
-        .set(now.is_ready.into());
-        add(
-            &mut gauges,
-            "tasks_running",
-            "Tasks in memory",
-            Gauge::<i64>::default(),
-        )
-        .set(now.running as i64);
-        let reserved = add(
-            &mut gauges,
-            "memory_reserved_bytes",
-            "What large requests and tasks take now",
-            Gauge::<i64>::default(),
-        );
-        reserved.set(now.reserved_bytes as i64);
-        let needing = add(
-            &mut gauges,
-            "tasks_needing",
-            "Tasks in the ledger that need a person",
-            Gauges::default(),
-        );
-        for (need, tasks) in &now.needing {
-            needing
-                .get_or_create(&[("need", Label::Word(need.into_str()))])
-                .set((*tasks).into());
-        }
-        let of_agents = [
-            ("agent_queued", "Children that wait to be sent"),
-            (
-                "agent_in_flight",
-                "Attempts that the agent may be at work on",
-            ),
-            ("agent_down", "Whether its breaker has tripped"),
-            (
-                "agent_drifted",
-                "Whether it serves a card that is not approved",
-            ),
-            ("agent_paused", "Whether an operator has paused it"),
-        ];
-        for (column, (name, help)) in of_agents.into_iter().enumerate() {
-            let family = add(&mut gauges, name, help, Gauges::default());
-            for (name, row) in &now.agents {
-                family.get_or_create(&[agent(name)]).set(row[column]);
+    fn observe_attempt_duration(&self, agent: &AgentName, began: Option<Moment>, ended: Moment) {
+        let duration = began.map_or(Duration::ZERO, |began| ended.since(began));
+        self.attempt_durations
+            .get_or_create(&[labels::agent(agent)])
+            .observe(duration.as_secs_f64());
+    }
+
+    /// Creates the counters of every stored plan and registered agent, at zero. A counter that
+    /// appeared only with its first event would hide that event from Prometheus's `increase()`.
+    fn start_counters_at_zero(&self, readings: &Readings) {
+        for plan in &readings.plans {
+            for outcome in TASK_OUTCOMES {
+                let labels = [labels::plan(plan), labels::outcome(outcome)];
+                drop(self.tasks_ended.get_or_create(&labels));
             }
         }
-        add_waits(&mut gauges, &now.waits);
-        let mut written = String::new();
-        prometheus_text::encode(&mut written, &self.registry)?;
-        prometheus_text::encode(&mut written, &gauges).map(|()| written)
+        for (agent, _) in &readings.agents {
+            drop(self.unknowns.get_or_create(&[labels::agent(agent)]));
+            drop(self.refused_cancels.get_or_create(&[labels::agent(agent)]));
+            for (outcome, _) in Spent::default().outcomes() {
+                let labels = [labels::agent(agent), labels::outcome(outcome.into_str())];
+                drop(self.attempts_ended.get_or_create(&labels));
+                drop(self.children_ended.get_or_create(&labels));
+            }
+        }
+    }
+
+    /// These metrics, and gauges of the readings, in Prometheus's text format.
+    pub fn encode(&self, readings: &Readings) -> Result<String, fmt::Error> {
+        self.start_counters_at_zero(readings);
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &self.registry)?;
+        prometheus_text::encode(&mut text, &readings.to_registry())?;
+        Ok(text)
     }
 }

@@ -1,16 +1,33 @@
-//! Metrics, logs and traces. All three are read off events once those are committed, and never hold a task up.
+//! Metrics, logs and traces.
+//!
+//! All three are derived from a task's events, which its driver passes to [`Telemetry::on_commit`]
+//! after they have been committed. Nothing here makes a task wait, or can fail it.
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | `metrics` | Counters and histograms of what has happened in this process |
+//! | `gauges` | What is true now, which is read at each scrape |
+//! | `labels` | The labels of both |
+//! | `logs` | Log lines |
+//! | `tracer` | Sampling, and which spans are sent when |
+//! | `spans` | What each span holds |
+//! | `export` | The OTLP exporter and its settings |
 
 mod export;
+mod gauges;
+mod labels;
 mod logs;
 mod metrics;
 mod spans;
+mod tracer;
 
-pub(crate) use export::Tracer;
+pub use gauges::Readings;
+pub use metrics::CONTENT_TYPE;
 pub(crate) use metrics::Metrics;
-pub use metrics::{CONTENT_TYPE, Readings};
-pub(crate) use spans::Inputs;
+pub(crate) use tracer::{Inputs, Tracer};
 
 use muster_core::machine::{Event, State};
+use muster_core::plan::Program;
 
 pub struct Telemetry {
     pub metrics: Metrics,
@@ -19,6 +36,7 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
+    /// It fails if the `OTEL_*` variables ask for an export that Muster cannot make.
     pub fn from_env() -> Result<Self, String> {
         Ok(Self {
             metrics: Metrics::new(),
@@ -26,20 +44,21 @@ impl Telemetry {
         })
     }
 
-    /// `state` has all of `events` folded in.
+    /// Reports the events of one commit. `state` must have all of them folded in, and `inputs` must
+    /// be the same for all of a task's commits.
     pub(crate) fn committed(
         &self,
         state: &State,
-        program: &muster_core::plan::Program,
+        program: &Program,
         events: &[Event],
         inputs: &mut Inputs,
     ) {
         for event in events {
-            self.metrics.count(state, event);
-            logs::tell(state, event);
+            self.metrics.count_event(state, event);
+            logs::log_event(state, event);
         }
-        self.tracer
-            .iter()
-            .for_each(|tracer| tracer.trace(state, program, events, inputs));
+        if let Some(tracer) = &self.tracer {
+            tracer.trace_events(state, program, events, inputs);
+        }
     }
 }
