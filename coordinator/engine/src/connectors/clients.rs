@@ -75,7 +75,7 @@ impl AgentClients {
     }
 
     fn new_client(&self, name: &AgentName, pin: &Arc<Pin>) -> AgentClient {
-        let auth = Access::new(
+        let pin_auth = Access::new(
             pin.credentials.clone(),
             Some((&self.identity, name, Some(&pin.endpoint))),
         );
@@ -91,10 +91,10 @@ impl AgentClients {
         } else {
             Arc::clone(&self.stream_permits)
         };
-        let client = pin.client(&a2a_http, &auth);
+        let client = pin.client(&a2a_http, &pin_auth);
         AgentClient {
             pin: Arc::clone(pin),
-            access: auth,
+            access: pin_auth,
             http: self.http.clone(),
             program: SharedProgram::default(),
             card: OnceLock::new(),
