@@ -70,10 +70,10 @@ const REPEATABLE_CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Carries out `effect`, until the work has been seen to end or can no longer be seen. Drop the
 /// future to stop it sooner.
-pub async fn run(target: &CallTarget, effect: Box<Effect>, context: &impl CallContext) {
+pub async fn run(target: &CallTarget, effect: Effect, context: &impl CallContext) {
     // A child that only waits between polls must hold neither the future of a send nor the
     // message, since there can be 100,000 such children. Both are freed with this box.
-    let Some(poller) = Box::pin(start(target, *effect, context)).await else {
+    let Some(poller) = Box::pin(start(target, effect, context)).await else {
         return;
     };
     let last = poller.run().await;

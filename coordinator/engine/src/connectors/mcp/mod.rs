@@ -126,7 +126,12 @@ async fn call_tool(
     };
     match reply {
         Ok(CallToolResponse::Complete(result)) => {
-            let finish = result::read(&session.redacted_json(&result), tool);
+            let finish = match session.redacted_json(&result) {
+                Some(result) => result::read(&result, tool),
+                None => muster_core::machine::Finish::Unreadable(
+                    "the result holds a secret outside a string".into(),
+                ),
+            };
             Observation::Finished(None, finish)
         }
         Ok(CallToolResponse::InputRequired(_)) => {

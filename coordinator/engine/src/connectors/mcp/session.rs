@@ -105,8 +105,10 @@ impl Session {
         let convert = |tool: rmcp::model::Tool| Tool {
             name: tool.name.into(),
             description: self.redact(&tool.description.unwrap_or_default()),
-            input: self.redacted_json(&tool.input_schema),
-            output: tool.output_schema.map(|schema| self.redacted_json(&schema)),
+            input: self.redacted_json(&tool.input_schema).unwrap_or_default(),
+            output: tool
+                .output_schema
+                .and_then(|schema| self.redacted_json(&schema)),
         };
         Ok(listed.items.into_iter().map(convert).collect())
     }
@@ -120,10 +122,11 @@ impl Session {
         self.proof.redact(text)
     }
 
-    /// A value from the server as JSON, without those secrets.
-    pub(super) fn redacted_json(&self, value: &impl Serialize) -> Value {
+    /// A value from the server as JSON, without those secrets. `None` if taking one out leaves no
+    /// valid JSON, as when it stood in a number.
+    pub(super) fn redacted_json(&self, value: &impl Serialize) -> Option<Value> {
         let redacted = self.redact(&muster_base::to_json(value));
-        redacted.parse().unwrap_or_default()
+        redacted.parse().ok()
     }
 }
 

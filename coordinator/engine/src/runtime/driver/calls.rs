@@ -99,7 +99,7 @@ impl RunningCalls {
                 AttemptReporter::new(runtime, self.owner, state, attempt, &effect, mail_sender);
             let reporter = Arc::new(reporter);
             calls.latest_reporter = Some(Arc::clone(&reporter));
-            let effect = Box::new(effect);
+
             let connector = async move { connectors::run(&target, effect, &*reporter).await };
             let handle = AbortOnDropHandle::new(tokio::spawn(connector));
             calls.connectors.push(handle);
