@@ -3,7 +3,7 @@
 mod bad_input;
 mod commands;
 mod directories;
+mod file_formats;
+mod getting_started;
 mod manual;
-mod saved;
 mod snapshots;
-mod starting;

@@ -1,9 +1,9 @@
-//! Runs every command and plan that the manual shows. What they take for granted is set up by [`stage`].
+//! Runs every command and plan that the manual shows. What they take for granted is set up by [`sandbox`].
 
-mod stage;
+mod sandbox;
 
 use crate::support::harness::*;
-use stage::Stage;
+use sandbox::Stage;
 use std::path::PathBuf;
 
 /// These build or test Muster itself, which a test cannot do from inside.
