@@ -1,4 +1,5 @@
-//! Answers in odd shapes, over the wire. `machine/answer/tests` has the rules themselves.
+//! Answers in odd shapes, over the wire. The unit tests of `machine::answer` cover the rules that
+//! find a result in an answer.
 
 use crate::support::harness::*;
 use crate::support::mock::*;
@@ -9,48 +10,64 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-const COUNT: &str = "expect: { type: object, required: [n], properties: { n: { type: integer } } }";
+const EXPECT_COUNT: &str =
+    "expect: { type: object, required: [n], properties: { n: { type: integer } } }";
 
-fn calling(agent: &Mock) -> Muster {
+/// A Muster with `agent` registered as `a`.
+fn muster_with(agent: &Mock) -> Muster {
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster
 }
 
-fn said(id: &str, text: &str) -> Value {
+/// Runs one step at `agent`, asserts that it succeeds, and returns its result.
+#[track_caller]
+fn result_from(agent: &Mock) -> Value {
+    let muster = muster_with(agent);
+    let mut task = muster.run_step("agent: a, expect: any").exits(0).json();
+    task["result"]["s"].take()
+}
+
+fn agent_message(id: &str, text: &str) -> Value {
     json!({"messageId": id, "role": "ROLE_AGENT", "parts": [{"text": text}]})
 }
 
-fn request() -> Value {
+/// The message with which a task's history begins.
+fn user_message() -> Value {
     json!({"messageId": "request", "role": "ROLE_USER", "parts": [{"text": "go"}]})
 }
 
-fn status(state: &str, message: Value) -> Value {
-    json!({"statusUpdate": {"taskId": "t", "status": {"state": format!("TASK_STATE_{state}"), "message": message}}})
+fn status_update(state: &str, message: Value) -> Value {
+    let status = json!({"state": format!("TASK_STATE_{state}"), "message": message});
+    json!({"statusUpdate": {"taskId": "t", "status": status}})
 }
 
-fn streamed(events: Vec<Value>) -> Response {
+/// Responds with a stream of these events, which then ends.
+fn stream_of(events: impl IntoIterator<Item = Value>) -> Response {
+    let events: Vec<_> = events.into_iter().collect();
     sse(stream::iter(events).map(event))
 }
 
-/// The task, with its history only if the call asks for that.
-fn with_history(call: &Call, mut task: Value, history: Vec<Value>) -> Response {
+/// Responds with a completed task that has no artifacts. If the call asks for the history, that
+/// holds the user's message and then `messages`.
+fn completed_with_history(call: &Call, messages: impl IntoIterator<Item = Value>) -> Response {
+    let mut task = task("t", "COMPLETED");
     if !call.is_send() && call.params["historyLength"] != 0 {
-        task["history"] = history.into();
+        task["history"] = [user_message()].into_iter().chain(messages).collect();
     }
     reply(call, task)
 }
 
-/// A reply whose JSON is written out, since `json!` cannot write all that agents do.
-fn raw(body: &str) -> Response {
-    ([("content-type", "application/json")], body.to_owned()).into_response()
-}
-
-fn raw_task(status_part: &str, artifact_parts: &str) -> Response {
-    raw(&format!(
-        r#"{{"jsonrpc": "2.0", "id": 1, "result": {{"task": {{"id": "t", "artifacts": [{{"parts": [{artifact_parts}]}}],
-            "status": {{"state": "TASK_STATE_COMPLETED", "message": {{"parts": [{status_part}]}}}}}}}}}}"#
-    ))
+/// Responds with a completed task whose parts are given as text, because `json!` cannot write
+/// everything that agents do.
+fn raw_task(status_parts: &str, artifact_parts: &str) -> Response {
+    let body = format!(
+        r#"{{"jsonrpc": "2.0", "id": 1, "result": {{"task": {{"id": "t",
+            "artifacts": [{{"parts": [{artifact_parts}]}}],
+            "status": {{"state": "TASK_STATE_COMPLETED",
+                "message": {{"parts": [{status_parts}]}}}}}}}}}}"#
+    );
+    ([("content-type", "application/json")], body).into_response()
 }
 
 #[test]
@@ -59,123 +76,84 @@ fn tokens_in_status_messages_give_one_result_streamed_polled_and_after_a_cut() {
         ["Counting...", "{\"n", "\": 1", "2}"]
             .iter()
             .enumerate()
-            .map(|(id, text)| said(&id.to_string(), text))
+            .map(|(id, text)| agent_message(&id.to_string(), text))
     };
+    let updates = move || tokens().map(|token| status_update("WORKING", token));
     let script = move |call: &Call| match (&*call.method, call.subject()) {
-        ("SendStreamingMessage", "cut") => streamed(
-            tokens()
-                .take(2)
-                .map(|token| status("WORKING", token))
-                .collect(),
-        ),
-        ("SendStreamingMessage", _) => streamed(
-            tokens()
-                .map(|token| status("WORKING", token))
-                .chain([status("COMPLETED", Value::Null)])
-                .collect(),
-        ),
-        _ => with_history(
-            call,
-            task("t", "COMPLETED"),
-            [request()].into_iter().chain(tokens()).collect(),
-        ),
+        ("SendStreamingMessage", "cut") => stream_of(updates().take(2)),
+        ("SendStreamingMessage", _) => {
+            stream_of(updates().chain([status_update("COMPLETED", Value::Null)]))
+        }
+        _ => completed_with_history(call, tokens()),
     };
     for (agent, send) in [
         (Mock::streaming(script), "go"),
         (Mock::streaming(script), "cut"),
         (Mock::polled(script), "go"),
     ] {
-        let muster = calling(&agent);
+        let muster = muster_with(&agent);
         let task = muster
-            .run_step(&format!("agent: a, send: {send}, {COUNT}"))
+            .run_step(&format!("agent: a, send: {send}, {EXPECT_COUNT}"))
             .exits(0)
             .json();
         assert_eq!(task["result"]["s"], json!({"n": 12}));
         muster
-            .run(&format!("ledger show {}", task["id"].as_str().unwrap()))
+            .run(&format!("ledger show {}", task_id(&task)))
             .stdout_has("accepted, from an earlier message");
-        assert!(
-            muster.events(&task["id"], "attempt_ended")[0]
-                .to_string()
-                .contains(r#""found_in":"history""#)
-        );
+        let ended = muster.events(&task["id"], "attempt_ended")[0].to_string();
+        assert!(ended.contains(r#""found_in":"history""#));
     }
 }
 
 #[test]
 fn a_message_in_mid_task_is_the_answer_at_an_agent_that_keeps_no_task() {
     let agent = Mock::streaming(|call| match call.is_send() {
-        true => streamed(vec![
+        true => stream_of(vec![
             json!({"task": task("t", "WORKING")}),
-            json!({"message": said("m", "Braga has nine.")}),
-            status("COMPLETED", Value::Null),
+            json!({"message": agent_message("m", "Braga has nine.")}),
+            status_update("COMPLETED", Value::Null),
         ]),
-        false => refuse(-32001, "no such task"),
+        false => refuse(error_code::TASK_NOT_FOUND, "no such task"),
     });
-    assert_eq!(
-        calling(&agent)
-            .run_step("agent: a, expect: any")
-            .exits(0)
-            .json()["result"]["s"],
-        "Braga has nine."
-    );
+    assert_eq!(result_from(&agent), "Braga has nine.");
 }
 
 #[test]
-fn a_history_that_cannot_be_read_just_now_is_waited_for_and_one_given_only_by_number_is_asked_for_so()
- {
+fn an_unreadable_history_is_waited_for_and_is_asked_for_by_length_if_the_agent_needs_that() {
     let agent = Mock::polled(|call| match call.params["historyLength"].as_u64() {
         _ if call.is_send() => reply(call, task("t", "COMPLETED")),
         _ if call.nth < 2 => StatusCode::BAD_GATEWAY.into_response(),
         None => reply(call, task("t", "COMPLETED")),
-        Some(_) => with_history(
-            call,
-            task("t", "COMPLETED"),
-            vec![request(), said("m", "Nine.")],
-        ),
+        Some(_) => completed_with_history(call, [agent_message("m", "Nine.")]),
     });
-    assert_eq!(
-        calling(&agent)
-            .run_step("agent: a, expect: any")
-            .exits(0)
-            .json()["result"]["s"],
-        "Nine."
-    );
+    assert_eq!(result_from(&agent), "Nine.");
 }
 
 #[test]
 fn a_failed_read_of_the_history_costs_no_answer() {
     let streaming = Mock::streaming(|call| match call.nth {
-        _ if call.is_send() => streamed(vec![
-            status("WORKING", said("m", "Nine.")),
-            status("COMPLETED", Value::Null),
+        _ if call.is_send() => stream_of(vec![
+            status_update("WORKING", agent_message("m", "Nine.")),
+            status_update("COMPLETED", Value::Null),
         ]),
         0 => StatusCode::BAD_GATEWAY.into_response(),
         _ => reply(call, task("t", "COMPLETED")),
     });
     let polled = Mock::polled(|call| match call.nth {
         0 if !call.is_send() => StatusCode::UNAUTHORIZED.into_response(),
-        _ => with_history(
-            call,
-            task("t", "COMPLETED"),
-            vec![request(), said("m", "Nine.")],
-        ),
+        _ => completed_with_history(call, [agent_message("m", "Nine.")]),
     });
     for agent in [streaming, polled] {
-        assert_eq!(
-            calling(&agent)
-                .run_step("agent: a, expect: any")
-                .exits(0)
-                .json()["result"]["s"],
-            "Nine."
-        );
+        assert_eq!(result_from(&agent), "Nine.");
     }
 }
 
 #[test]
 fn an_answer_in_the_artifacts_costs_no_further_call() {
     let agent = Mock::answering();
-    calling(&agent).run_step("agent: a, expect: any").exits(0);
+    muster_with(&agent)
+        .run_step("agent: a, expect: any")
+        .exits(0);
     assert!(agent.calls("GetTask").is_empty());
 }
 
@@ -183,12 +161,11 @@ fn an_answer_in_the_artifacts_costs_no_further_call() {
 fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
     let agent = Mock::streaming(|call| {
         let frames = ["Bra", "ga has", " nine."].map(|token| {
-            Ok(format!(
-                "data: {}\n\n",
-                event(json!({"message": said("m", token)}))
-            ))
+            let event = event(json!({"message": agent_message("m", token)}));
+            Ok(format!("data: {event}\n\n"))
         });
-        let whole = json!({"message": said("m", "Braga has nine.")});
+        let whole = json!({"message": agent_message("m", "Braga has nine.")});
+        // Yield first, so that the frames are flushed before the connection breaks.
         let cut = stream::once(async {
             tokio::task::yield_now().await;
             Err(std::io::Error::other("cut"))
@@ -200,7 +177,7 @@ fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
         };
         ([("content-type", "text/event-stream")], body).into_response()
     });
-    let muster = calling(&agent);
+    let muster = muster_with(&agent);
     for send in ["tokens", "open"] {
         let task = muster
             .run_step(&format!("agent: a, expect: text, send: {send}"))
@@ -218,25 +195,21 @@ fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
 #[test]
 fn questions_in_artifacts_are_shown_one_at_a_time_and_are_no_part_of_the_answer() {
     const TURNS: [&str; 3] = ["Which city?", "Which day?", "Braga, on Monday."];
+    // The agent adds each turn to its artifacts: as another part of one, or as another artifact.
     for is_one_artifact in [false, true] {
-        let turn = AtomicUsize::new(0);
+        let current_turn = AtomicUsize::new(0);
         let agent = Mock::polled(move |call| {
-            let turn = match call.is_send() {
-                true => {
-                    turn.store(call.nth, SeqCst);
-                    call.nth
-                }
-                false => turn.load(SeqCst),
-            };
+            if call.is_send() {
+                current_turn.store(call.nth, SeqCst);
+            }
+            let turn = current_turn.load(SeqCst);
             let parts = TURNS[..=turn].iter().map(|text| json!({"text": text}));
-            let mut task = task(
-                "t",
-                if turn < 2 {
-                    "INPUT_REQUIRED"
-                } else {
-                    "COMPLETED"
-                },
-            );
+            let state = if turn < 2 {
+                "INPUT_REQUIRED"
+            } else {
+                "COMPLETED"
+            };
+            let mut task = task("t", state);
             task["artifacts"] = match is_one_artifact {
                 true => json!([{"artifactId": "all", "parts": parts.collect::<Value>()}]),
                 false => parts
@@ -246,99 +219,107 @@ fn questions_in_artifacts_are_shown_one_at_a_time_and_are_no_part_of_the_answer(
             };
             reply(call, task)
         });
-        let muster = calling(&agent);
+        let muster = muster_with(&agent);
         let task = muster.run_step("agent: a, expect: text").exits(3).json();
         assert_eq!(task["report"]["questions"][0]["text"], TURNS[0]);
-        let reply = |text| {
-            muster.run(&format!(
-                "tasks reply {} {text} --json",
-                task["id"].as_str().unwrap()
-            ))
-        };
-        assert_eq!(
-            reply("Braga").exits(3).json()["report"]["questions"][0]["text"],
-            TURNS[1]
-        );
-        assert_eq!(reply("Monday").exits(0).json()["result"]["s"], TURNS[2]);
+        let id = task_id(&task);
+        let reply = |text| muster.run(&format!("tasks reply {id} {text} --json"));
+        let asked_again = reply("Braga").exits(3).json();
+        assert_eq!(asked_again["report"]["questions"][0]["text"], TURNS[1]);
+        let completed = reply("Monday").exits(0).json();
+        assert_eq!(completed["result"]["s"], TURNS[2]);
     }
 }
 
 #[test]
-fn what_an_agent_made_before_its_question_gives_way_to_its_answer_and_to_nothing_less() {
+fn an_artifact_from_before_a_question_is_replaced_only_by_a_real_answer() {
     const ANSWER: &str = "Braga has nine.";
-    // The artifact, the question's words, the final status, the step's keys, and its result.
+    struct Case {
+        /// The text of the artifact that the agent makes before it asks.
+        artifact: &'static str,
+        /// The agent's status message when it asks.
+        question: Option<&'static str>,
+        /// The agent's status message when it completes.
+        final_message: Option<&'static str>,
+        step_keys: &'static str,
+        /// The step's result, or `None` if the answer is not accepted.
+        result: Option<Value>,
+    }
     let cases = [
-        (
-            r#"{"n": 3}"#,
-            Some("Is 3 right?"),
-            Some(r#"{"n": 9}"#),
-            COUNT,
-            Some(json!({"n": 9})),
-        ),
-        (
-            r#"{"n": 3}"#,
-            Some("Is 3 right?"),
-            Some("Thank you."),
-            COUNT,
-            Some(json!({"n": 3})),
-        ),
-        (
-            "Which city?",
-            Some("Input required"),
-            Some(ANSWER),
-            "expect: text",
-            Some(json!(ANSWER)),
-        ),
-        (
-            "Which city?",
-            Some("Which city?"),
-            None,
-            "expect: any",
-            Some(Value::Null),
-        ),
-        (
-            ANSWER,
-            Some("Publish it?"),
-            Some("Done."),
-            "expect: text",
-            Some(json!(ANSWER)),
-        ),
-        (ANSWER, None, None, "expect: any", None),
-        (
-            ANSWER,
-            None,
-            None,
-            "expect: text, artifact: made",
-            Some(json!(ANSWER)),
-        ),
+        Case {
+            artifact: r#"{"n": 3}"#,
+            question: Some("Is 3 right?"),
+            final_message: Some(r#"{"n": 9}"#),
+            step_keys: EXPECT_COUNT,
+            result: Some(json!({"n": 9})),
+        },
+        Case {
+            artifact: r#"{"n": 3}"#,
+            question: Some("Is 3 right?"),
+            final_message: Some("Thank you."),
+            step_keys: EXPECT_COUNT,
+            result: Some(json!({"n": 3})),
+        },
+        Case {
+            artifact: "Which city?",
+            question: Some("Input required"),
+            final_message: Some(ANSWER),
+            step_keys: "expect: text",
+            result: Some(json!(ANSWER)),
+        },
+        Case {
+            artifact: "Which city?",
+            question: Some("Which city?"),
+            final_message: None,
+            step_keys: "expect: any",
+            result: Some(Value::Null),
+        },
+        Case {
+            artifact: ANSWER,
+            question: Some("Publish it?"),
+            final_message: Some("Done."),
+            step_keys: "expect: text",
+            result: Some(json!(ANSWER)),
+        },
+        Case {
+            artifact: ANSWER,
+            question: None,
+            final_message: None,
+            step_keys: "expect: any",
+            result: None,
+        },
+        Case {
+            artifact: ANSWER,
+            question: None,
+            final_message: None,
+            step_keys: "expect: text, artifact: made",
+            result: Some(json!(ANSWER)),
+        },
     ];
-    for (made, question, last, keys, result) in cases {
+    for case in cases {
         let has_reply = AtomicBool::new(false);
         let agent = Mock::polled(move |call| {
-            has_reply.fetch_or(call.is_send() && call.nth > 0, SeqCst);
-            let (state, words) = match has_reply.load(SeqCst) {
-                true => ("COMPLETED", last),
-                false => ("INPUT_REQUIRED", question),
+            if call.is_send() && call.nth > 0 {
+                has_reply.store(true, SeqCst);
+            }
+            let (state, text) = match has_reply.load(SeqCst) {
+                true => ("COMPLETED", case.final_message),
+                false => ("INPUT_REQUIRED", case.question),
             };
             let mut task = task("t", state);
-            task["status"]["message"] = words.map(|words| said(state, words)).into();
-            task["artifacts"] = json!([{"artifactId": "made", "parts": [{"text": made}]}]);
+            task["status"]["message"] = text.map(|text| agent_message(state, text)).into();
+            task["artifacts"] = json!([{"artifactId": "made", "parts": [{"text": case.artifact}]}]);
             reply(call, task)
         });
-        let muster = calling(&agent);
+        let muster = muster_with(&agent);
+        let step = format!("agent: a, {}", case.step_keys);
+        let asked = muster.run_step(&step).exits(3).json();
         let task = muster
-            .run_step(&format!("agent: a, {keys}"))
-            .exits(3)
+            .run(&format!("tasks reply {} yes --json", task_id(&asked)))
             .json();
-        let task = muster
-            .run(&format!(
-                "tasks reply {} yes --json",
-                task["id"].as_str().unwrap()
-            ))
-            .json();
-        let accepted =
-            (task["children"][0]["outcome"] == "accepted").then(|| task["result"]["s"].clone());
-        assert_eq!(accepted, result, "{task}");
+        let is_accepted = task["children"][0]["outcome"] == "accepted";
+        let result = is_accepted.then(|| task["result"]["s"].clone());
+        assert_eq!(result, case.result, "{task}");
     }
 }
 
@@ -355,9 +336,10 @@ fn an_odd_value_spoils_only_an_answer_that_holds_it() {
         "big" => raw_task("", r#"{"data": {"n": 25000000000000000001}}"#),
         "largest" => raw_task("", r#"{"data": 18446744073709551615}"#),
         "html" => axum::response::Html("<!doctype html><title>Sign in</title>").into_response(),
+        // The first bytes of a gzip stream.
         _ => b"\x1f\x8b\x08\x00\x00".to_vec().into_response(),
     });
-    let muster = calling(&agent);
+    let muster = muster_with(&agent);
     let run = |send: &str| muster.run_step(&format!("agent: a, expect: any, send: {send}"));
     for (send, result) in [
         ("beside", json!("fine")),
@@ -373,10 +355,8 @@ fn an_odd_value_spoils_only_an_answer_that_holds_it() {
         ("html", "looks like an HTML page"),
         ("gzip", "compressed with gzip"),
     ] {
-        assert_eq!(
-            run(send).exits(1).stdout_has(cause).json()["children"][0]["outcome"],
-            "invalid"
-        );
+        let task = run(send).exits(1).stdout_has(cause).json();
+        assert_eq!(task["children"][0]["outcome"], "invalid");
     }
 }
 
@@ -402,32 +382,37 @@ fn an_integer_past_64_bits_is_refused_wherever_it_is_given() {
         .run(&format!("tasks resolve --happened {BIG} 0"))
         .exits(2)
         .stderr_has("would be rounded");
+    // `json!` cannot hold the number, so it goes into the text afterwards.
     let request =
         envelope("SendMessage", message("m", json!({"n": "BIG"}))).replace("\"BIG\"", BIG);
     let server = muster.serve("");
-    let (status, body) = post(&format!("{}/a2a", server.url), &[], request);
-    assert!(
-        status == 400 && body.contains("send it as a string"),
-        "{body}"
-    );
+    let (status, body) = post(&server.a2a_url(), &[], request);
+    assert_eq!(status, 400, "{body}");
+    assert!(body.contains("send it as a string"), "{body}");
     assert_eq!(muster.run("tasks list --json").json(), json!([]));
 }
 
 #[test]
 fn formats_are_checked_in_a_plans_schema_and_not_in_a_cards() {
-    let schema = json!({"$schema": "http://json-schema.org/draft-07/schema#", "type": "string", "format": "date"});
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "string",
+        "format": "date",
+    });
     let params = json!({"schemas": [{"mediaType": "application/vnd.due+json", "schema": schema}]});
-    let card = json!({"defaultOutputModes": ["application/vnd.due+json"],
-        "capabilities": {"extensions": [{"uri": agent_card::SCHEMAS_URI, "params": params}]}});
+    let card = json!({
+        "defaultOutputModes": ["application/vnd.due+json"],
+        "capabilities": {"extensions": [{"uri": agent_card::SCHEMAS_URI, "params": params}]},
+    });
     let agent = Mock::with_card(card, |call| reply(call, done("t", json!(call.subject()))));
-    let muster = calling(&agent);
+    let muster = muster_with(&agent);
     muster.run_step("agent: a, send: soon").exits(0);
-    let own = "agent: a, expect: { type: string, format: date }";
+    let step = "agent: a, expect: { type: string, format: date }";
     muster
-        .run_step(&format!("{own}, send: soon"))
+        .run_step(&format!("{step}, send: soon"))
         .exits(1)
         .stdout_has("is not a \\\"date\\\"");
     muster
-        .run_step(&format!("{own}, send: '2027-01-31'"))
+        .run_step(&format!("{step}, send: '2027-01-31'"))
         .exits(0);
 }

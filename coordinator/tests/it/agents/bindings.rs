@@ -7,14 +7,26 @@ use a2a_types::{Dialect, Message, Part, SendMessageRequest};
 use axum::Json;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
-const RELAY: &str = "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}";
+/// Passes its input to the `chaos` sample agent, and returns that agent's result.
+const PASS_THROUGH_PLAN: &str =
+    "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}";
+
+/// The ids of the checks to which a conformance report gives this verdict.
+fn checks_with<'a>(report: &'a Value, verdict: &str) -> BTreeSet<&'a str> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings
+        .filter(|finding| finding["verdict"] == verdict)
+        .map(|finding| finding["id"].as_str().unwrap())
+        .collect()
+}
 
 #[test]
 fn muster_passes_its_own_checker_on_every_binding() {
     let (mut muster, _) = Muster::with_samples();
-    muster.add_plan("p", RELAY);
-    muster.add_plan("other", RELAY);
+    muster.add_plan("p", PASS_THROUGH_PLAN);
+    muster.add_plan("other", PASS_THROUGH_PLAN);
     let server = muster.serve("--allow-webhook 127.0.0.1");
     muster.env.push(("TOKEN", muster.token()));
     let messages = r#"--message {"value":1} --slow-message {"ms":600000} --bearer-env TOKEN"#;
@@ -23,17 +35,11 @@ fn muster_passes_its_own_checker_on_every_binding() {
         server.url
     ));
     let report = run.exits(0).stderr_has("sends real messages").json();
-    let with = |verdict: &str| {
-        let found = report["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|finding| finding["verdict"] == verdict);
-        found
-            .map(|finding| finding["id"].as_str().unwrap())
-            .collect::<std::collections::BTreeSet<_>>()
-    };
-    assert_eq!(with("failed"), ["card.last-modified"].into());
+    assert_eq!(
+        checks_with(&report, "failed"),
+        ["card.last-modified"].into()
+    );
+    // These checks apply only to a card that declares other capabilities than Muster's does.
     let for_other_cards = [
         "extended.undeclared",
         "extension.required",
@@ -41,21 +47,16 @@ fn muster_passes_its_own_checker_on_every_binding() {
         "send.media-type",
         "stream.undeclared",
     ];
-    assert_eq!(
-        &with("not_tested") - &with("passed"),
-        for_other_cards.into()
-    );
+    let never_tested = &checks_with(&report, "not_tested") - &checks_with(&report, "passed");
+    assert_eq!(never_tested, for_other_cards.into());
     assert_eq!(
         column(&report["habits"], "answer"),
         json!([true, true, true, true])
     );
-    let xml = std::fs::read_to_string(muster.folder.path().join("out.xml")).unwrap();
-    assert!(
-        xml.matches("<testsuite ").count() == 4
-            && xml.contains("not tested: ")
-            && !xml.contains("<failure"),
-        "{xml}"
-    );
+    let xml = std::fs::read_to_string(muster.path("out.xml")).unwrap();
+    assert_eq!(xml.matches("<testsuite ").count(), 4, "{xml}");
+    assert!(xml.contains("not tested: "), "{xml}");
+    assert!(!xml.contains("<failure"), "{xml}");
 
     muster
         .run(&format!(
@@ -73,22 +74,18 @@ fn muster_passes_its_own_checker_on_every_binding() {
 
 #[test]
 fn the_checker_shows_the_exchange_that_breaks_a_must_and_exits_1() {
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::polled(|call| reply(call, task("t\u{1b}[2J", "COMPLETED"))),
-    );
+    let muster = Muster::new();
+    let agent = Mock::polled(|call| reply(call, task("t\u{1b}[2J", "COMPLETED")));
     let output = muster
         .run(&format!("conformance {} --junit out.xml", agent.url))
-        .exits(1);
-    let output = output
+        .exits(1)
         .stdout_has("FAILED      get.unknown (MUST, section 3.1.3)")
-        .stdout_has(r#"> {"jsonrpc":"2.0","id":1,"method":"GetTask""#);
-    assert!(output.stdout.contains("< HTTP 200 OK") && !output.stdout.contains('\u{1b}'));
-    assert!(
-        std::fs::read_to_string(muster.folder.path().join("out.xml"))
-            .unwrap()
-            .contains("<failure")
-    );
+        .stdout_has(r#"> {"jsonrpc":"2.0","id":1,"method":"GetTask""#)
+        .stdout_has("< HTTP 200 OK");
+    // The escape sequence in the agent's task id must not reach the terminal.
+    assert!(!output.stdout.contains('\u{1b}'));
+    let xml = std::fs::read_to_string(muster.path("out.xml")).unwrap();
+    assert!(xml.contains("<failure"));
     muster
         .run(&format!("conformance {}/nothing.json", agent.url))
         .exits(1)
@@ -104,8 +101,8 @@ fn the_checker_shows_the_exchange_that_breaks_a_must_and_exits_1() {
 #[test]
 fn a_child_answers_asks_fails_and_is_canceled_alike_on_each_binding_and_in_0_3() {
     let (child, _) = Muster::with_samples();
-    child.add_plan("p", RELAY);
-    child.add_plan("other", RELAY);
+    child.add_plan("p", PASS_THROUGH_PLAN);
+    child.add_plan("other", PASS_THROUGH_PLAN);
     let server = child.serve("--allow-protocol 0.3");
     let choices = [
         ("", "JSONRPC"),
@@ -122,46 +119,38 @@ fn a_child_answers_asks_fails_and_is_canceled_alike_on_each_binding_and_in_0_3()
             ))
             .exits(0)
             .json();
-        assert_eq!(
-            (&pin["binding"], pin["tenant"] == "p"),
-            (&json!(binding), binding == "GRPC")
-        );
-        let run = |order: &str| {
+        assert_eq!(pin["binding"], json!(binding));
+        assert_eq!(pin["tenant"] == "p", binding == "GRPC");
+        let run = |send: &str| {
             muster.run_step(&format!(
-                "agent: a, expect: {{ type: object }}, send: {order}"
+                "agent: a, expect: {{ type: object }}, send: {send}"
             ))
         };
-        let value = run(r#"{ value: [3, 2.5, "é\0", null, { deep: [true] }, 9007199254740993] }"#)
+        let echoed = run(r#"{ value: [3, 2.5, "é\0", null, { deep: [true] }, 9007199254740993] }"#)
             .exits(0)
-            .json()["result"]["s"]["value"]
-            .take();
+            .json();
+        // Protobuf's numbers are doubles, so gRPC carries an integer past 2^53 as a string.
         let large = if binding == "GRPC" {
             json!("9007199254740993")
         } else {
             json!(9_007_199_254_740_993_u64)
         };
         assert_eq!(
-            value,
+            echoed["result"]["s"]["value"],
             json!([3, 2.5, "é\0", null, {"deep": [true]}, large]),
             "{flags}"
         );
+
         run("{ mode: fail, value: no stock }")
             .exits(1)
             .stdout_has("no stock");
+
         let asked = run("{ mode: ask, value: Which? }")
             .exits(3)
             .stdout_has("Which?")
             .json();
-        assert_eq!(
-            muster
-                .run(&format!(
-                    "tasks reply {} this",
-                    asked["id"].as_str().unwrap()
-                ))
-                .exits(0)
-                .json()["s"]["value"],
-            "this"
-        );
+        let replied = muster.run(&format!("tasks reply {} this", task_id(&asked)));
+        assert_eq!(replied.exits(0).json()["s"]["value"], "this");
 
         let slow = muster.start("run --agent a --text {\"ms\":600000} --json --settle 2m");
         muster.task_once(|task| task["state"] == "working" && acknowledged(1)(task));
@@ -177,26 +166,15 @@ fn a_child_answers_asks_fails_and_is_canceled_alike_on_each_binding_and_in_0_3()
 #[test]
 fn an_overloaded_server_and_a_message_past_grpcs_limit_are_told_apart_from_doubt() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", RELAY);
+    muster.add_plan("p", PASS_THROUGH_PLAN);
     let server = muster.serve("--max-tasks 1");
-    server.call(
-        "SendMessage",
-        without_waiting(message("first", json!({"ms": 600_000}))),
-    );
-    let send = |dialect, path: &str, text: String| {
-        let client = Client::speaking(
-            dialect,
-            &Http::default(),
-            format!("{}{path}", server.url).parse().unwrap(),
-        )
-        .unwrap();
-        RUNTIME
-            .block_on(
-                client.send_message(&SendMessageRequest::from(Message::user(vec![Part::text(
-                    text,
-                )]))),
-            )
-            .unwrap_err()
+    // This task never ends, so the server stays full.
+    server.start_task(json!({"ms": 600_000}));
+    let send_error = |dialect, path: &str, text: String| {
+        let url = format!("{}{path}", server.url).parse().unwrap();
+        let client = Client::speaking(dialect, &Http::default(), url).unwrap();
+        let request = SendMessageRequest::from(Message::user(vec![Part::text(text)]));
+        RUNTIME.block_on(client.send_message(&request)).unwrap_err()
     };
     for (dialect, path) in [
         (Dialect::JsonRpc, "/a2a"),
@@ -204,50 +182,46 @@ fn an_overloaded_server_and_a_message_past_grpcs_limit_are_told_apart_from_doubt
         (Dialect::Grpc, ""),
     ] {
         assert_eq!(
-            send(dialect, path, "ok".into()).delivery(),
+            send_error(dialect, path, "ok".into()).delivery(),
             Delivery::NotStarted,
             "{dialect:?}"
         );
     }
-    let refusal = send(Dialect::Grpc, "", "x".repeat(5 << 20));
-    assert!(
-        refusal.delivery() == Delivery::Refused && refusal.to_string().contains("4 MiB"),
-        "{refusal}"
-    );
+    let refusal = send_error(Dialect::Grpc, "", "x".repeat(5 << 20));
+    assert_eq!(refusal.delivery(), Delivery::Refused, "{refusal}");
+    assert!(refusal.to_string().contains("4 MiB"), "{refusal}");
 }
 
 #[test]
 fn version_0_3_is_served_only_when_it_is_turned_on() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", RELAY);
-    let old = json!({"message": {"kind": "message", "messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "ok"}]}});
+    muster.add_plan("p", PASS_THROUGH_PLAN);
+    let params_in_0_3 = json!({
+        "message": {
+            "kind": "message",
+            "messageId": "m",
+            "role": "user",
+            "parts": [{"kind": "text", "text": "ok"}],
+        },
+    });
     let send = |server: &Server, query: &str, version, method| -> Value {
         let url = format!("{}/a2a{query}", server.url);
-        post(
-            &url,
-            &[("a2a-version", version)],
-            envelope(method, old.clone()),
-        )
-        .1
-        .parse()
-        .unwrap()
+        let request = envelope(method, params_in_0_3.clone());
+        let (_, body) = post(&url, &[("a2a-version", version)], request);
+        body.parse().unwrap()
     };
+    // Only a card for 0.3 has a `url` at its top level.
     let legacy_url = |server: &Server| {
-        server
-            .get(agent_card::WELL_KNOWN_PATH, &[])
-            .1
-            .parse::<Value>()
-            .unwrap()["url"]
-            .take()
+        let mut card: Value = server
+            .get_body(agent_card::WELL_KNOWN_PATH)
+            .parse()
+            .unwrap();
+        card["url"].take()
     };
     let server = muster.serve("");
-    assert_eq!(
-        (
-            &send(&server, "", "", "message/send")["error"]["code"],
-            legacy_url(&server)
-        ),
-        (&json!(-32009), Value::Null)
-    );
+    let refusal = send(&server, "", "", "message/send");
+    assert_eq!(refusal["error"]["code"], -32009, "version not supported");
+    assert_eq!(legacy_url(&server), Value::Null);
     drop(server);
 
     muster
@@ -259,84 +233,69 @@ fn version_0_3_is_served_only_when_it_is_turned_on() {
         .stderr_has("expected 0.3");
     let server = muster.serve("--config old.toml");
     let task = send(&server, "", "", "message/send")["result"].take();
-    assert_eq!(
-        [
-            &task["kind"],
-            &task["status"]["state"],
-            &task["artifacts"][0]["parts"][0]["kind"]
-        ],
-        ["task", "completed", "data"]
-    );
-    assert_eq!(legacy_url(&server), format!("{}/a2a", server.url));
-    for (query, version, method, words) in [
+    assert_eq!(task["kind"], "task");
+    assert_eq!(task["status"]["state"], "completed");
+    assert_eq!(task["artifacts"][0]["parts"][0]["kind"], "data");
+    assert_eq!(legacy_url(&server), server.a2a_url());
+    for (query, version, method, expected) in [
         ("?A2A-Version=1.0", "0.3", "message/send", "disagree"),
         ("", "", "SendMessage", "send `A2A-Version: 1.0`"),
         ("", "1.0", "message/send", "is from A2A 0.3"),
     ] {
         let error = send(&server, query, version, method)["error"].take();
-        assert!(
-            error["message"].as_str().unwrap().contains(words),
-            "{error}"
-        );
+        assert_contains(&error["message"], expected);
     }
-    assert_eq!(server.get("/a2a/tasks", &[("a2a-version", "0.3")]).0, 400);
+    let (status, _) = server.get("/a2a/tasks", &[("a2a-version", "0.3")]);
+    assert_eq!(status, 400);
 }
 
 #[test]
 fn the_extended_card_is_for_a_token_and_is_what_gets_pinned() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", RELAY);
-    let (server, bearer) = (muster.serve(""), format!("Bearer {}", muster.token()));
-    let extended = |token: &str| {
-        server.get(
-            "/a2a/extendedAgentCard",
-            &[("a2a-version", "1.0"), ("authorization", token)],
-        )
+    muster.add_plan("p", PASS_THROUGH_PLAN);
+    let server = muster.serve("");
+    let bearer = format!("Bearer {}", muster.token());
+    let get_extended_card = |authorization: &str| {
+        let headers = [("a2a-version", "1.0"), ("authorization", authorization)];
+        server.get("/a2a/extendedAgentCard", &headers)
     };
-    let card: Value = extended(&bearer).1.parse().unwrap();
-    assert_eq!(
-        (
-            extended("Bearer wrong").0,
-            &card["capabilities"]["extensions"][0]["params"]["plans"]["p"]["agents"]
-        ),
-        (401, &json!(["chaos"]))
-    );
+    // Muster's own extended card names a plan's agents, and its public card does not.
+    let (_, body) = get_extended_card(&bearer);
+    let extended: Value = body.parse().unwrap();
+    let (status, _) = get_extended_card("Bearer wrong");
+    assert_eq!(status, 401);
+    let plans = &extended["capabilities"]["extensions"][0]["params"]["plans"];
+    assert_eq!(plans["p"]["agents"], json!(["chaos"]));
     assert!(
         !server
-            .get(agent_card::WELL_KNOWN_PATH, &[])
-            .1
+            .get_body(agent_card::WELL_KNOWN_PATH)
             .contains("chaos")
     );
 
-    let more = json!({"skills": [{"id": "secret", "name": "Secret", "description": "For friends", "tags": ["test"]}]});
-    let agent = Mock::with_card(
-        json!({"capabilities": {"extendedAgentCard": true}}),
-        move |_| {
-            Json(event(crate::support::mock::card(
-                "https://elsewhere.example",
-                &more,
-            )))
-            .into_response()
-        },
-    );
+    // An agent's extended card is pinned if there is a token, but it cannot move the endpoint.
+    let secret_skill = json!({
+        "skills": [
+            {"id": "secret", "name": "Secret", "description": "For friends", "tags": ["test"]},
+        ],
+    });
+    let capabilities = json!({"capabilities": {"extendedAgentCard": true}});
+    let agent = Mock::with_card(capabilities, move |_| {
+        Json(event(card("https://elsewhere.example", &secret_skill))).into_response()
+    });
     let mut parent = Muster::new();
     parent.env.push(("TOKEN", "a-token-for-the-test".into()));
-    assert_eq!(
-        parent
-            .run(&format!("agents add public {} --json", agent.url))
-            .json()["skills"],
-        json!(["work"])
-    );
+    let public_pin = parent
+        .run(&format!("agents add public {} --json", agent.url))
+        .json();
+    assert_eq!(public_pin["skills"], json!(["work"]));
     let pin = parent
         .run(&format!(
             "agents add friend {} --bearer-env TOKEN --json",
             agent.url
         ))
         .json();
-    assert_eq!(
-        (&pin["skills"], &pin["endpoint"]),
-        (&json!(["secret"]), &json!(format!("{}/rpc", agent.url)))
-    );
+    assert_eq!(pin["skills"], json!(["secret"]));
+    assert_eq!(pin["endpoint"], json!(format!("{}/rpc", agent.url)));
     assert_eq!(
         agent.calls("GetExtended")[0].headers["authorization"],
         "Bearer a-token-for-the-test"
@@ -344,21 +303,17 @@ fn the_extended_card_is_for_a_token_and_is_what_gets_pinned() {
 }
 
 #[test]
-fn a_required_extension_is_activated_only_on_the_operators_word() {
-    let capabilities = json!({"capabilities": {"extensions": [{"uri": "urn:needed", "required": true}, {"uri": "urn:other"}]}});
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::with_card(capabilities, |call| {
-            reply(
-                call,
-                if call.is_send() {
-                    task("t", "WORKING")
-                } else {
-                    done("t", json!(1))
-                },
-            )
-        }),
-    );
+fn a_required_extension_is_activated_only_when_the_operator_names_it() {
+    let capabilities = json!({
+        "capabilities": {
+            "extensions": [{"uri": "urn:needed", "required": true}, {"uri": "urn:other"}],
+        },
+    });
+    let muster = Muster::new();
+    let agent = Mock::with_card(capabilities, |call| match call.is_send() {
+        true => reply(call, task("t", "WORKING")),
+        false => reply(call, done("t", json!(1))),
+    });
     muster
         .run(&format!("agents add a {}", agent.url))
         .exits(1)
@@ -372,12 +327,11 @@ fn a_required_extension_is_activated_only_on_the_operators_word() {
         .stderr_has("urn:typo");
     muster.add_agent("a", &format!("{} --extension urn:needed", agent.url));
     muster.run_step("agent: a, expect: any").exits(0);
-    assert_eq!(
-        agent
-            .calls("")
-            .iter()
-            .map(|call| &call.headers["a2a-extensions"])
-            .collect::<Vec<_>>(),
-        ["urn:needed"; 2]
-    );
+    // Both the send and the poll activate it.
+    let calls = agent.all_calls();
+    let activated: Vec<_> = calls
+        .iter()
+        .map(|call| &call.headers["a2a-extensions"])
+        .collect();
+    assert_eq!(activated, ["urn:needed"; 2]);
 }

@@ -1,65 +1,45 @@
 //! Cards that change after they were pinned.
 
-use crate::failures::redeploys::{has_ended, is_waiting, once, start};
 use crate::support::harness::*;
+pub(crate) use crate::support::mock::gated;
 use crate::support::mock::{self, Mock, done, reply, task};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+/// A Muster, and an agent that is registered there as `a` with these flags.
 fn pinned(flags: &str) -> (Muster, Mock) {
-    let (muster, agent) = (Muster::new(), Mock::answering());
+    let muster = Muster::new();
+    let agent = Mock::answering();
     muster.add_agent("a", &format!("{} {flags}", agent.url));
     (muster, agent)
 }
 
+/// A card's list of skills, with these ids.
 fn skills(ids: &[&str]) -> Value {
     ids.iter()
         .map(|id| json!({"id": id, "name": "Work", "description": "Works", "tags": ["test"]}))
         .collect()
 }
 
-fn state(muster: &Muster) -> Value {
+/// Checks the card of `a` now, and returns the verdict, such as `unchanged` or `drifted`.
+fn check_card(muster: &Muster) -> Value {
     muster.run("agents check a --json").json()[0]["state"].take()
 }
 
-fn shown(muster: &Muster) -> Value {
+fn show_agent(muster: &Muster) -> Value {
     muster.run("agents show a --json").json()
-}
-
-/// An agent whose children work until the flag is set.
-pub(crate) fn gated() -> (Mock, Arc<AtomicBool>) {
-    let is_open = Arc::new(AtomicBool::new(false));
-    let own = Arc::clone(&is_open);
-    (
-        Mock::polled(move |call| {
-            reply(
-                call,
-                if own.load(Relaxed) {
-                    done("t", json!(1))
-                } else {
-                    task("t", "WORKING")
-                },
-            )
-        }),
-        is_open,
-    )
 }
 
 #[test]
 fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
     let (muster, agent) = pinned("");
     let card = mock::card(&agent.url, &json!({}));
-    let reversed: Value = card
-        .as_object()
-        .unwrap()
-        .clone()
-        .into_iter()
-        .rev()
-        .collect();
+    let fields = card.as_object().unwrap().clone();
+    let reversed: Value = fields.into_iter().rev().collect();
     agent.answer_for_card(move |_| format!("\u{feff}{reversed:#}\r\n").into_response());
     muster.run("agents check").exits(0).stdout_has("unchanged");
     for (status, body) in [
@@ -96,9 +76,9 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         "q",
         "steps: { s: { agent: a, expect: any, on_unavailable: fail } }",
     );
-    agent.change_card(
-        json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"}),
-    );
+    let second_version =
+        json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"});
+    agent.change_card(second_version.clone());
     muster
         .run("agents check")
         .exits(1)
@@ -109,7 +89,7 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         .stderr_has("has drifted")
         .stderr_has("muster agents diff a");
     muster.run("agents list").stdout_has("drifted");
-    assert!(agent.calls("").is_empty());
+    assert!(agent.all_calls().is_empty());
 
     let diff = muster
         .run("agents diff a")
@@ -118,6 +98,8 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         .stdout_has("It would break plan `p`");
     assert!(!diff.stdout.contains("plan `q`"));
     let reviewed = muster.run("agents diff a --json").json()["digest"].take();
+
+    // The card changes again after its review, so there is nothing to approve.
     agent.change_card(json!({"version": "3.0.0"}));
     muster.run("agents check").exits(1);
     muster
@@ -128,9 +110,9 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         .run("agents approve a")
         .exits(1)
         .stderr_has("no longer serves the card that was reviewed");
-    agent.change_card(
-        json!({"version": "2.0.0", "skills": skills(&["other"]), "description": "New"}),
-    );
+
+    // If no check has seen the later change, the reviewed card is approved, and only that one.
+    agent.change_card(second_version);
     muster.run("agents diff a").exits(0);
     agent.change_card(json!({"version": "3.0.0"}));
     muster
@@ -138,9 +120,10 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         .exits(0)
         .stdout_has("version 2.0.0")
         .stderr_has("serves now is not approved");
-    assert_eq!(shown(&muster)["digest"], reviewed);
+    assert_eq!(show_agent(&muster)["digest"], reviewed);
     muster.run("run q").exits(1).stderr_has("has drifted");
 
+    // A card that has not been reviewed cannot be approved. A prefix of a digest names a card.
     agent.change_card(json!({"version": "4.0.0"}));
     muster.run("agents check").exits(1);
     muster
@@ -148,11 +131,9 @@ fn a_drifted_agent_gets_no_work_until_exactly_the_reviewed_card_is_approved() {
         .exits(1)
         .stderr_has("none has been reviewed");
     let digest = muster.run("agents diff a --json").json()["digest"].take();
+    let prefix = &digest.as_str().unwrap()["sha256:".len()..][..12];
     muster
-        .run(&format!(
-            "agents approve a --digest {}",
-            &digest.as_str().unwrap()[7..19]
-        ))
+        .run(&format!("agents approve a --digest {prefix}"))
         .exits(0);
     muster.run("run p").exits(0);
 }
@@ -164,15 +145,18 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         "--allow-compatible",
         "--allow-compatible --bearer-env TOKEN",
     ] {
-        let (mut muster, agent, second) = (Muster::new(), Mock::answering(), Mock::answering());
+        let mut muster = Muster::new();
+        let agent = Mock::answering();
+        let second = Mock::answering();
         muster.env.push(("TOKEN", "a-token-for-the-test".into()));
         muster.add_agent("a", &format!("{} {flags}", agent.url));
         let mut moved = second.as_endpoint();
         moved["capabilities"] = json!({"extendedAgentCard": true});
         agent.change_card(moved);
+        // Nothing has checked the card yet, so this goes to the pinned endpoint.
         muster.run_step("agent: a, expect: any").exits(0);
         let _server = muster.serve("--card-check 100ms");
-        until(|| shown(&muster)["driftedAt"].is_string());
+        until(|| show_agent(&muster)["driftedAt"].is_string());
         muster
             .run_step("agent: a, expect: any, on_unavailable: fail")
             .exits(1)
@@ -188,25 +172,21 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
                 .exits(1)
                 .stderr_has("another origin");
         }
-        let place = format!("{}{}", second.url, agent_card::WELL_KNOWN_PATH);
+        let location = format!("{}{}", second.url, agent_card::WELL_KNOWN_PATH);
         agent.answer_for_card(move |_| {
-            (StatusCode::FOUND, [("location", place.clone())]).into_response()
+            (StatusCode::FOUND, [("location", location.clone())]).into_response()
         });
         muster
             .run("agents check")
             .exits(1)
             .stderr_has("redirects to another origin");
-        assert_eq!(
-            (
-                agent.calls("").len(),
-                second.calls("").len(),
-                second.card_requests().len()
-            ),
-            (1, 0, 0)
-        );
+        assert_eq!(agent.all_calls().len(), 1);
+        assert_eq!(second.all_calls().len(), 0);
+        assert_eq!(second.card_requests().len(), 0);
 
+        // The drift ends when the card is as it was pinned again.
         agent.change_card(json!({}));
-        until(|| shown(&muster)["driftedAt"].is_null());
+        until(|| show_agent(&muster)["driftedAt"].is_null());
         muster
             .run("agents approve a")
             .exits(1)
@@ -237,73 +217,69 @@ fn a_card_that_is_never_the_same_does_not_fill_the_ledger() {
         let (muster, agent) = pinned(flags);
         let url = agent.url.clone();
         agent.answer_for_card(move |_| {
-            Json(mock::card(
-                &url,
-                &json!({"description": uuid::Uuid::new_v4()}),
-            ))
-            .into_response()
+            let card = mock::card(&url, &json!({"description": uuid::Uuid::new_v4()}));
+            Json(card).into_response()
         });
         let _server = muster.serve("--card-check 100ms");
         until(|| agent.card_requests().len() > 6);
-        let story = muster
-            .run("ledger show registry")
-            .stdout_has(if flags.is_empty() {
-                "has drifted"
-            } else {
-                "by its policy"
-            });
-        assert_eq!(story.stdout.lines().count(), 2);
+        let change = if flags.is_empty() {
+            "has drifted"
+        } else {
+            "by its policy"
+        };
+        let history = muster.run("ledger show registry").stdout_has(change);
+        // The first pin, and one change.
+        assert_eq!(history.stdout.lines().count(), 2);
     }
 }
 
 #[test]
 fn an_extended_card_drifts_too_but_not_by_being_out_of_reach() {
-    let (mut muster, version) = (
-        Muster::new(),
-        Arc::new(std::sync::Mutex::new(Some("1.0.0"))),
-    );
-    let own = Arc::clone(&version);
-    let agent = Mock::with_card(
-        json!({"capabilities": {"extendedAgentCard": true}}),
-        move |call| match *own.lock().unwrap() {
-            Some(version) => reply(
-                call,
-                mock::card("http://127.0.0.1:1", &json!({"version": version})),
-            ),
-            None => StatusCode::BAD_GATEWAY.into_response(),
-        },
-    );
+    let mut muster = Muster::new();
+    // The version on the extended card, or `None` while that card cannot be fetched.
+    let version = Arc::new(Mutex::new(Some("1.0.0")));
+    let served_version = Arc::clone(&version);
+    let capabilities = json!({"capabilities": {"extendedAgentCard": true}});
+    let agent = Mock::with_card(capabilities, move |call| {
+        let Some(version) = *served_version.lock().unwrap() else {
+            return StatusCode::BAD_GATEWAY.into_response();
+        };
+        let card = mock::card("http://127.0.0.1:1", &json!({"version": version}));
+        reply(call, card)
+    });
     muster.env.push(("TOKEN", "a-token-for-the-test".into()));
     muster.add_agent("a", &format!("{} --bearer-env TOKEN", agent.url));
-    let serving = |next| {
+    let check_version = |next| {
         *version.lock().unwrap() = next;
-        state(&muster)
+        check_card(&muster)
     };
-    assert_eq!(
-        [None, Some("1.0.0"), Some("2.0.0")].map(serving),
-        ["unreachable", "unchanged", "drifted"]
-    );
+    assert_eq!(check_version(None), "unreachable");
+    assert_eq!(check_version(Some("1.0.0")), "unchanged");
+    assert_eq!(check_version(Some("2.0.0")), "drifted");
 }
 
 #[test]
 fn a_reply_gets_past_the_children_that_are_held() {
-    let ((muster, _), (slow, gate)) = (pinned(""), gated());
-    let asked = Arc::new(AtomicBool::new(false));
+    let (muster, _) = pinned("");
+    let (slow, gate) = gated();
+    // It asks a question, and completes at the first call after the one that brings the reply.
+    let has_reply = AtomicBool::new(false);
     let agent = Mock::polled(move |call| {
-        let has_reply = asked.fetch_or(call.is_send() && call.nth == 1, Relaxed);
-        reply(
-            call,
-            if has_reply {
-                done("t", json!(1))
-            } else {
-                task("t", "INPUT_REQUIRED")
-            },
-        )
+        if has_reply.load(Relaxed) {
+            return reply(call, done("t", json!(1)));
+        }
+        has_reply.store(call.is_send() && call.nth == 1, Relaxed);
+        reply(call, task("t", "INPUT_REQUIRED"))
     });
     muster.add_agent("a", &format!("{} --replace --rate 1/s", agent.url));
     muster.add_agent("slow", &slow.url);
-    muster.add_plan("p", "steps: { s: { agent: slow, expect: any }, t: { agent: a, expect: any, needs: s }, u: { agent: a, expect: any } }");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: slow, expect: any }, \
+                          t: { agent: a, expect: any, needs: s }, u: { agent: a, expect: any } }",
+    );
     let server = muster.serve("");
+    // The call returns when `u` asks. Then `a` drifts, so `t` is held once `s` has finished.
     let id = server.call("SendMessage", message("m", json!({})))["task"]["id"].take();
     agent.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
@@ -317,26 +293,25 @@ fn a_reply_gets_past_the_children_that_are_held() {
 }
 
 #[test]
-fn two_cards_stand_approved_during_a_rollout() {
+fn two_cards_can_be_approved_at_once_during_a_rollout() {
     let (muster, agent) = pinned("");
-    let serving = |version| {
+    let check_version = |version| {
         agent.change_card(json!({"version": version}));
-        state(&muster)
+        check_card(&muster)
     };
-    assert_eq!(serving("2.0.0"), "drifted");
+    assert_eq!(check_version("2.0.0"), "drifted");
+
     muster.run("agents approve a --keep").exits(0);
-    assert_eq!(
-        ["1.0.0", "2.0.0", "3.0.0", "1.0.0", "2.0.0"].map(serving),
-        [
-            "unchanged",
-            "unchanged",
-            "drifted",
-            "unchanged",
-            "unchanged"
-        ]
-    );
+    assert_eq!(check_version("1.0.0"), "unchanged");
+    assert_eq!(check_version("2.0.0"), "unchanged");
+    assert_eq!(check_version("3.0.0"), "drifted");
+    assert_eq!(check_version("1.0.0"), "unchanged");
+    assert_eq!(check_version("2.0.0"), "unchanged");
+
+    // Approving without `--keep` ends the rollout.
     muster.run("agents approve a").exits(0);
-    assert_eq!(["2.0.0", "1.0.0"].map(serving), ["unchanged", "drifted"]);
+    assert_eq!(check_version("2.0.0"), "unchanged");
+    assert_eq!(check_version("1.0.0"), "drifted");
 }
 
 #[test]
@@ -344,17 +319,23 @@ fn a_policy_lets_only_compatible_changes_through() {
     let scheme = json!({"key": {"apiKeySecurityScheme": {"location": "header", "name": "Key"}}});
     for (change, expected) in [
         (
-            json!({"version": "1.1.0", "description": "Better", "skills": skills(&["work", "more"])}),
+            json!({
+                "version": "1.1.0",
+                "description": "Better",
+                "skills": skills(&["work", "more"]),
+            }),
             "approved",
         ),
         (json!({"version": "2.0.0"}), "drifted"),
         (json!({"securitySchemes": scheme}), "drifted"),
         (json!({"skills": []}), "drifted"),
-        // A plan's range, and a plan that would begin to send it work.
+        // This version is outside the plan's range.
         (json!({"version": "1.5.0"}), "drifted"),
+        // With this skill, the plan would begin to send it other work.
         (json!({"skills": skills(&["work", "pay"])}), "drifted"),
     ] {
-        let ((muster, agent), payer) = (pinned("--allow-compatible"), Mock::answering());
+        let (muster, agent) = pinned("--allow-compatible");
+        let payer = Mock::answering();
         payer.change_card(json!({"skills": skills(&["pay"])}));
         muster.add_agent("payer", &payer.url);
         muster.add_plan(
@@ -362,106 +343,88 @@ fn a_policy_lets_only_compatible_changes_through() {
             "steps: { s: { agent: a@<1.5, expect: any }, t: { skill: pay, expect: any } }",
         );
         agent.change_card(change.clone());
-        assert_eq!(state(&muster), expected, "{change}");
+        assert_eq!(check_card(&muster), expected, "{change}");
         agent.change_card(json!({}));
-        assert_eq!(state(&muster), "unchanged");
+        assert_eq!(check_card(&muster), "unchanged");
     }
 }
 
 #[test]
 fn serve_asks_conditionally_and_leaves_a_fresh_card_alone() {
-    let ((muster, cached), plain) = (pinned(""), Mock::answering());
-    muster.add_agent("b", &plain.url);
-    let (kept, tagged) = (
-        mock::card(&cached.url, &json!({})),
-        mock::card(&plain.url, &json!({})),
-    );
+    let (muster, cached) = pinned("");
+    let tagged = Mock::answering();
+    muster.add_agent("b", &tagged.url);
+    let cached_card = mock::card(&cached.url, &json!({}));
+    let tagged_card = mock::card(&tagged.url, &json!({}));
     cached.answer_for_card(move |_| {
-        (
-            [("cache-control", "public, max-age=3000")],
-            Json(kept.clone()),
-        )
-            .into_response()
+        let headers = [("cache-control", "public, max-age=3000")];
+        (headers, Json(cached_card.clone())).into_response()
     });
-    plain.answer_for_card(move |headers| match headers.get("if-none-match") {
+    tagged.answer_for_card(move |headers| match headers.get("if-none-match") {
         Some(tag) if tag == "\"one\"" => StatusCode::NOT_MODIFIED.into_response(),
-        _ => ([("etag", "\"one\"")], Json(tagged.clone())).into_response(),
+        _ => ([("etag", "\"one\"")], Json(tagged_card.clone())).into_response(),
     });
     let _server = muster.serve("--card-check 100ms");
-    until(|| plain.card_requests().len() >= 7 && cached.card_requests().len() >= 2);
-    assert!(
-        plain.card_requests()[2..]
-            .iter()
-            .all(|headers| headers.contains_key("if-none-match"))
-    );
+    until(|| tagged.card_requests().len() >= 7 && cached.card_requests().len() >= 2);
+    // Each card's first two requests are from `agents add` and from the server's first check.
+    for headers in &tagged.card_requests()[2..] {
+        assert!(headers.contains_key("if-none-match"));
+    }
     assert_eq!(cached.card_requests().len(), 2);
+
+    // `agents check` fetches a card even if it is fresh.
     cached.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
 }
 
 #[test]
 fn a_running_task_falls_to_a_substitute_or_waits_and_then_records_the_new_pin() {
-    let ((muster, agent), (slow, gate), spare) = (pinned(""), gated(), Mock::answering());
+    let (muster, agent) = pinned("");
+    let (slow, gate) = gated();
+    let spare = Mock::answering();
     muster.add_agent("slow", &slow.url);
     muster.add_agent("spare", &spare.url);
-    let steps = "first: { agent: slow, expect: any }, waits: { agent: a, expect: any, needs: first, for_each: '${{ [1, 2] }}' }, \
-                 falls: { agent: [a, spare], expect: any, needs: first }, \
-                 misfit: { agent: a@^1, expect: any, needs: waits }";
-    muster.add_plan(
-        "p",
-        &format!("steps: {{ {} }}", steps.split(", misfit").next().unwrap()),
-    );
-    muster.add_plan("q", &format!("steps: {{ {steps} }}"));
+    let steps = "first: { agent: slow, expect: any }, \
+                 waits: { agent: a, expect: any, needs: first, for_each: '${{ [1, 2] }}' }, \
+                 falls: { agent: [a, spare], expect: any, needs: first }";
+    // The agent's new version will be outside this step's range.
+    let misfit = "misfit: { agent: a@^1, expect: any, needs: waits }";
+    muster.add_plan("p", &format!("steps: {{ {steps} }}"));
+    muster.add_plan("q", &format!("steps: {{ {steps}, {misfit} }}"));
     let server = muster.serve("");
-    let start = |server: &Server, plan| {
-        call(
-            &format!("{}/plans/{plan}/a2a", server.url),
-            "SendMessage",
-            without_waiting(message(plan, json!({}))),
-        )["task"]["id"]
-            .take()
+    let start_plan = |plan| {
+        let url = format!("{}/plans/{plan}/a2a", server.url);
+        let params = without_waiting(message(plan, json!({})));
+        call(&url, "SendMessage", params)["task"]["id"].take()
     };
-    let (fits, misfits) = (start(&server, "p"), start(&server, "q"));
+    let fits = start_plan("p");
+    let misfits = start_plan("q");
     until(|| acknowledged(1)(&muster.show(&fits)) && acknowledged(1)(&muster.show(&misfits)));
     // The child that is running finishes, although its own agent drifts too.
-    [&agent, &slow]
-        .iter()
-        .for_each(|mock| mock.change_card(json!({"version": "2.0.0"})));
+    agent.change_card(json!({"version": "2.0.0"}));
+    slow.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
     gate.store(true, Relaxed);
-    let has_fallen = |id| {
-        column(&muster.show(id)["children"], "outcome")
-            == json!(["accepted", null, null, "failed", "accepted"])
+    // The children are `first`, the two of `waits`, and `falls` at `a` and then at `spare`.
+    let used_substitute = |id| {
+        let outcomes = column(&muster.show(id)["children"], "outcome");
+        outcomes == json!(["accepted", null, null, "failed", "accepted"])
     };
-    until(|| has_fallen(&fits) && has_fallen(&misfits));
-    assert!(
-        muster.show(&fits)["status"]
-            .as_str()
-            .unwrap()
-            .contains("`a` has drifted")
-    );
+    until(|| used_substitute(&fits) && used_substitute(&misfits));
+    assert_contains(&muster.show(&fits)["status"], "`a` has drifted");
 
+    // The hold outlasts a restart, and ends with the approval.
     drop(server);
     let _server = muster.serve("");
     until(|| muster.events(&fits, "claimed").len() == 1);
-    assert!(agent.calls("").is_empty());
+    assert!(agent.all_calls().is_empty());
     muster.run("agents approve a").exits(0);
     until(|| {
         muster.show(&fits)["state"] == "completed" && muster.show(&misfits)["state"] == "failed"
     });
-    assert_eq!(
-        (
-            agent.calls("Send").len(),
-            muster.events(&fits, "agent_repinned").len()
-        ),
-        (2, 1)
-    );
-    assert!(
-        muster.show(&misfits)["status"]
-            .as_str()
-            .unwrap()
-            .contains("does not fit")
-    );
+    assert_eq!(agent.calls("Send").len(), 2);
+    assert_eq!(muster.events(&fits, "agent_repinned").len(), 1);
+    assert_contains(&muster.show(&misfits)["status"], "does not fit");
 }
 
 #[test]
@@ -471,12 +434,12 @@ fn a_new_task_waits_for_the_approval_of_a_changed_card() {
     agent.change_card(json!({"version": "1.0.1"}));
     muster.run("agents check").exits(1);
     let server = muster.serve("");
-    let id = start(&server, json!({}));
-    once(&muster, &id, is_waiting("drifted"));
-    assert!(agent.calls("").is_empty());
+    let id = server.start_task(json!({}));
+    muster.wait_for_task(&id, is_held_because("drifted"));
+    assert!(agent.all_calls().is_empty());
 
     muster.run("agents approve a").exits(0);
-    assert_eq!(once(&muster, &id, has_ended)["state"], "completed");
+    assert_eq!(muster.wait_for_task(&id, has_ended)["state"], "completed");
 }
 
 #[test]
@@ -485,45 +448,52 @@ fn an_undo_goes_ahead_under_a_compatible_change_and_waits_under_any_other() {
         (json!({"version": "1.0.1"}), true),
         (json!({"skills": skills(&["other"])}), false),
     ] {
-        let ((muster, agent), (slow, gate)) = (pinned(""), gated());
+        let (muster, agent) = pinned("");
+        let (slow, gate) = gated();
         muster.add_agent("slow", &slow.url);
         let book = "book: { agent: a, expect: any, compensate: { send: release, expect: any } }";
         let pay = "pay: { agent: slow, expect: { type: string }, needs: book }";
         muster.add_plan("p", &format!("steps: {{ {book}, {pay} }}"));
         let server = muster.serve("");
-        let id = start(&server, json!({}));
+        let id = server.start_task(json!({}));
         until(|| !slow.calls("Send").is_empty());
         agent.change_card(change);
         muster.run("agents check").exits(1);
+        // `pay` now gets a result that is not a string, so it fails, and `book` must be undone.
         gate.store(true, Relaxed);
 
         if !is_compatible {
-            once(&muster, &id, is_waiting("drifted"));
+            muster.wait_for_task(&id, is_held_because("drifted"));
             assert_eq!(agent.calls("Send").len(), 1);
             muster.run("agents approve a").exits(0);
         }
-        let settled = once(&muster, &id, |task| task["report"]["settled"] == true);
+        let settled = muster.wait_for_task(&id, is_settled);
         assert_eq!(
             column(&settled["report"]["compensations"], "outcome"),
             json!(["accepted"])
         );
-        assert_eq!(shown(&muster)["driftedAt"].is_string(), is_compatible);
+        assert_eq!(show_agent(&muster)["driftedAt"].is_string(), is_compatible);
     }
 }
 
 #[test]
 fn a_held_task_can_be_canceled_and_drift_blocks_no_cancel() {
-    let ((muster, agent), (slow, gate), (stuck, _)) = (pinned(""), gated(), gated());
+    let (muster, agent) = pinned("");
+    let (slow, gate) = gated();
+    let (stuck, _) = gated();
     muster.add_agent("slow", &slow.url);
     muster.add_agent("stuck", &stuck.url);
-    muster.add_plan("p", "steps: { s: { agent: slow, expect: any }, t: { agent: a, expect: any, needs: s }, u: { agent: stuck, expect: any } }");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: slow, expect: any }, \
+                          t: { agent: a, expect: any, needs: s }, \
+                          u: { agent: stuck, expect: any } }",
+    );
     let server = muster.serve("");
-    let id =
-        server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
+    let id = server.start_task(json!({}));
     muster.task_once(acknowledged(2));
-    [&agent, &stuck]
-        .iter()
-        .for_each(|mock| mock.change_card(json!({"version": "2.0.0"})));
+    agent.change_card(json!({"version": "2.0.0"}));
+    stuck.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
     gate.store(true, Relaxed);
     until(|| muster.events(&id, "agent_held").len() == 1);
@@ -532,7 +502,7 @@ fn a_held_task_can_be_canceled_and_drift_blocks_no_cancel() {
         "TASK_STATE_CANCELED"
     );
     until(|| !stuck.calls("Cancel").is_empty());
-    assert!(agent.calls("").is_empty());
+    assert!(agent.all_calls().is_empty());
 }
 
 #[test]
@@ -542,26 +512,38 @@ fn every_change_to_the_registry_names_who_made_it() {
     muster.env.push(("MUSTER_TOKEN", token));
     agent.change_card(json!({"version": "2.0.0"}));
     let _server = muster.serve("");
-    until(|| shown(&muster)["driftedAt"].is_string());
+    until(|| show_agent(&muster)["driftedAt"].is_string());
     muster.add_plan("p", "steps: { s: { value: 1 } }");
-    for words in [
+    for command in [
         "agents diff a",
         "agents approve a",
         "agents disable a",
         "agents remove a",
         "plans remove p",
     ] {
-        muster.run(words).exits(0);
+        muster.run(command).exits(0);
     }
-    let story = muster.run("ledger show registry --json").exits(0).json();
-    let told = story
+    let history = muster.run("ledger show registry --json").exits(0).json();
+    let actor_and_event =
+        |entry: &Value| format!("{} {}", entry["by"], entry["event"]["type"]).replace('"', "");
+    let changes: Vec<_> = history
         .as_array()
         .unwrap()
         .iter()
-        .map(|entry| format!("{} {}", entry["by"], entry["event"]["type"]).replace('"', ""));
-    let expected = "operator agent_pinned, operator key_created, muster agent_drifted, ops plan_added, ops drift_reviewed, \
-                    ops agent_pinned, ops agent_disabled, ops agent_removed, ops plan_removed";
-    assert_eq!(told.collect::<Vec<_>>().join(", "), expected);
+        .map(actor_and_event)
+        .collect();
+    let expected = [
+        "operator agent_pinned",
+        "operator key_created",
+        "muster agent_drifted",
+        "ops plan_added",
+        "ops drift_reviewed",
+        "ops agent_pinned",
+        "ops agent_disabled",
+        "ops agent_removed",
+        "ops plan_removed",
+    ];
+    assert_eq!(changes, expected);
     muster
         .run("ledger show registry")
         .stdout_has("ops pinned `a`: version 2.0.0");

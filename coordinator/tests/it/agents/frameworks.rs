@@ -4,8 +4,10 @@ use crate::support::harness::*;
 use peers::{Agent, Framework};
 use serde_json::{Value, json};
 
+/// What the canned model answers to `describe`.
 const SENTENCE: &str = "Braga has nine depots, and 🚚 leave each of them daily.";
-/// The input is the end of each prompt: nothing, or the path of a gate at which the model waits.
+/// The input ends each prompt: with nothing, or with the path of a gate file. The model then adds a
+/// line to `PATH.runs`, and waits until the gate file exists.
 const PLAN: &str = r#"
 steps:
   count:
@@ -36,20 +38,22 @@ fn card(agent: &Agent, streams: bool) -> Value {
     card
 }
 
-fn calling(framework: Framework, agent: &Agent, streams: bool) -> Muster {
+/// A Muster with `agent` registered as `depots`. To have it polled, its card is edited.
+fn muster_with(framework: Framework, agent: &Agent, streams: bool) -> Muster {
     let muster = Muster::new();
-    let is_old = matches!(framework, Framework::Strands | Framework::StrandsChunks);
     muster.write("card.json", card(agent, streams).to_string());
     let source = if streams { &agent.url } else { "card.json" };
-    muster.add_agent(
-        "depots",
-        &format!("{source} {}", if is_old { "--protocol 0.3" } else { "" }),
-    );
+    let flags = match framework {
+        Framework::Strands | Framework::StrandsChunks => "--protocol 0.3",
+        _ => "",
+    };
+    muster.add_agent("depots", &format!("{source} {flags}"));
     muster
 }
 
-/// Runs the plan streamed and polled, each once undisturbed and once with a `kill -9` during each step.
-fn answers_alike_every_way(framework: Framework) {
+/// Runs the plan streamed and polled. Each runs once undisturbed, and once with a `kill -9` of
+/// Muster during each step.
+fn assert_same_result_in_every_mode(framework: Framework) {
     let home = tempfile::tempdir().unwrap();
     let agent = framework.agent(home.path()).unwrap();
     // Strands ends the text of its own artifact with a line break.
@@ -60,24 +64,19 @@ fn answers_alike_every_way(framework: Framework) {
     };
     let expected = json!({"count": {"city": "Braga", "depots": 9}, "describe": sentence});
     for streams in [true, false] {
-        let muster = calling(framework, &agent, streams);
+        let muster = muster_with(framework, &agent, streams);
         muster.add_plan("p", PLAN);
         muster.write(
             "plain.json",
             json!({"count": "", "describe": ""}).to_string(),
         );
-        assert_eq!(
-            muster.run("run p --input plain.json").exits(0).json(),
-            expected,
-            "streams: {streams}"
-        );
+        let result = muster.run("run p --input plain.json").exits(0).json();
+        assert_eq!(result, expected, "streams: {streams}");
 
-        let gate = |step: &str| muster.folder.path().join(step);
-        let runs = |step| {
-            std::fs::read_to_string(gate(step).with_extension("runs"))
-                .unwrap_or_default()
-                .lines()
-                .count()
+        let gate = |step: &str| muster.path(step);
+        let run_count = |step| {
+            let log = std::fs::read_to_string(gate(step).with_extension("runs"));
+            log.unwrap_or_default().lines().count()
         };
         let prompts: Value = STEPS
             .iter()
@@ -86,14 +85,15 @@ fn answers_alike_every_way(framework: Framework) {
         muster.write("gated.json", prompts.to_string());
         for (position, step) in STEPS.into_iter().enumerate() {
             let running = muster.start("run p --input gated.json --id killed");
-            until(|| runs(step) == 1);
-            // LangGraph names an unstreamed task only when it ends, so that one has to be looked for.
+            until(|| run_count(step) == 1);
+            // LangGraph gives an unstreamed task's id only at its end, so Muster searches for it.
             if streams || framework != Framework::LangGraph {
                 muster.task_once(|task| {
                     task["state"] == "working" && acknowledged(position + 1)(task)
                 });
             }
             drop(running);
+            // Open the gate, so that the agent finishes while no Muster is running.
             muster.write(step, "");
         }
         let task = muster
@@ -102,7 +102,7 @@ fn answers_alike_every_way(framework: Framework) {
             .json();
         assert_eq!(task["result"], expected, "after a kill; streams: {streams}");
         assert_eq!(muster.events(&task["id"], "claimed").len(), 2);
-        assert_eq!(STEPS.map(runs), [1, 1]);
+        assert_eq!(STEPS.map(run_count), [1, 1]);
     }
 }
 
@@ -111,7 +111,7 @@ macro_rules! on_each_framework {
         #[test]
         #[ignore = "needs the frameworks: run conformance/peers/install, then add `-- --include-ignored`"]
         fn $test() {
-            answers_alike_every_way(Framework::$framework);
+            assert_same_result_in_every_mode(Framework::$framework);
         }
     )*};
 }
@@ -132,7 +132,8 @@ fn a_graph_sees_all_of_its_message_keeps_its_turns_apart_and_asks_its_question()
     let home = tempfile::tempdir().unwrap();
     let agent = Framework::LangGraph.agent(home.path()).unwrap();
     for streams in [true, false] {
-        let muster = calling(Framework::LangGraph, &agent, streams);
+        let muster = muster_with(Framework::LangGraph, &agent, streams);
+        // Runs a step, and returns the prompt as the graph received it.
         let heard = |keys: &str| {
             let task = muster
                 .run_step(&format!(
@@ -142,13 +143,10 @@ fn a_graph_sees_all_of_its_message_keeps_its_turns_apart_and_asks_its_question()
                 .json();
             task["result"]["s"]["heard"].as_str().unwrap().to_owned()
         };
-        assert!(
-            heard("instruct: true, send: Faro").starts_with("Faro\n\nAnswer with one JSON value")
-        );
-        assert!(
-            heard("instruct: true, send: { city: Faro }")
-                .starts_with("{\"city\":\"Faro\"}\n\nAnswer with")
-        );
+        let from_text = heard("instruct: true, send: Faro");
+        assert!(from_text.starts_with("Faro\n\nAnswer with one JSON value"));
+        let from_data = heard("instruct: true, send: { city: Faro }");
+        assert!(from_data.starts_with("{\"city\":\"Faro\"}\n\nAnswer with"));
         assert_eq!(
             heard("send: Faro, attach: [{ text: Braga }]"),
             "Faro\n\nBraga"
@@ -171,10 +169,7 @@ fn a_graph_sees_all_of_its_message_keeps_its_turns_apart_and_asks_its_question()
             task["report"]["questions"][0]["text"], "Which city?",
             "streams: {streams}"
         );
-        let reply = muster.run(&format!(
-            "tasks reply {} Faro",
-            task["id"].as_str().unwrap()
-        ));
+        let reply = muster.run(&format!("tasks reply {} Faro", task_id(&task)));
         assert_eq!(reply.exits(0).json(), json!({"s": "Off to Faro."}));
     }
 }

@@ -1,7 +1,8 @@
 //! MCP, in both directions, against the official SDKs.
 
-use crate::support::chat::Chat;
+use crate::support::chat::{Chat, data_in};
 use crate::support::harness::*;
+use crate::support::mock::error_code;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -11,42 +12,31 @@ use std::sync::{Arc, Mutex};
 
 const SDKS: [Sdk; 2] = [Sdk::Python, Sdk::JavaScript];
 
+/// Registers the SDK's MCP server as `t`, as a program that Muster starts and talks to over stdio.
 fn add_program(muster: &Muster, sdk: Sdk, flags: &str) -> Output {
-    let mut command = sdk.tools_command().unwrap();
-    command[0] = which::which(&command[0])
-        .unwrap()
-        .to_str()
-        .unwrap()
-        .to_owned();
-    let words = ["tools", "add", "t"]
-        .into_iter()
-        .chain(flags.split_whitespace())
-        .chain(["--"]);
-    muster
-        .start_with(
-            &words
-                .chain(command.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
-        )
-        .finish()
+    let command = sdk.tools_command().unwrap();
+    // Muster runs with no `PATH`, so it needs the program's full path.
+    let program = which::which(&command[0]).unwrap();
+    let mut args = vec!["tools", "add", "t"];
+    args.extend(flags.split_whitespace());
+    args.extend(["--", program.to_str().unwrap()]);
+    args.extend(command[1..].iter().map(String::as_str));
+    muster.run_args(&args)
 }
 
-/// Runs `test` with each SDK's server, on each transport. It is registered as `t`.
+/// Runs `test` with each SDK's server, over stdio and then over HTTP. It is registered as `t`.
 fn for_each_server(test: impl Fn(&Muster)) {
-    for (sdk, server) in SDKS
-        .into_iter()
-        .flat_map(|sdk| [(sdk, None), (sdk, Some(sdk.tools().unwrap()))])
-    {
-        println!("{sdk:?}, over HTTP: {}", server.is_some());
-        let muster = Muster::new();
-        server
-            .as_ref()
-            .map_or_else(
-                || add_program(&muster, sdk, ""),
-                |server| muster.run(&format!("tools add t --url {}", server.url)),
-            )
-            .exits(0);
-        test(&muster);
+    for sdk in SDKS {
+        for http_server in [None, Some(sdk.tools().unwrap())] {
+            println!("{sdk:?}, over HTTP: {}", http_server.is_some());
+            let muster = Muster::new();
+            let added = match &http_server {
+                Some(server) => muster.run(&format!("tools add t --url {}", server.url)),
+                None => add_program(&muster, sdk, ""),
+            };
+            added.exits(0);
+            test(&muster);
+        }
     }
 }
 
@@ -82,34 +72,32 @@ fn tools_are_called_checked_canceled_and_never_repeated_on_their_own_word() {
             .exits(2)
             .stdout_has("did you mean `add`");
 
-        let file = muster.folder.path().join("trace");
-        let (server, read) = (muster.serve(""), || {
-            std::fs::read_to_string(&file).unwrap_or_default()
-        });
+        // The tools `wait` and `crash` write what they do to this file.
+        let file = muster.path("trace");
+        let server = muster.serve("");
+        let read = || std::fs::read_to_string(&file).unwrap_or_default();
         muster.add_plan(
             "wait",
             &format!("steps: {{ s: {{ tool: t/wait, send: {{ path: {file:?} }}, expect: any }} }}"),
         );
-        let id = server.call("SendMessage", without_waiting(message("1", json!({}))))["task"]["id"]
-            .take();
+        let id = server.start_task(json!({}));
         until(|| read() == "started");
         server.call("CancelTask", json!({"id": id}));
-        until(|| read() == "canceled" && muster.show(&id)["report"]["settled"] == true);
+        until(|| read() == "canceled" && is_settled(&muster.show(&id)));
         assert_eq!(
             column(&muster.show(&id)["report"]["unresolved"], "agent"),
             json!(["t"])
         );
 
+        // A crash leaves the call in doubt, so it is not repeated, in spite of `retry`.
         let crashed = muster
             .run_step(&format!(
                 "tool: t/crash, send: {{ path: {file:?} }}, expect: any, retry: 3"
             ))
             .exits(1)
             .json();
-        assert_eq!(
-            (&crashed["report"]["reason"], read().matches("ran").count()),
-            (&json!("unknown_outcome"), 1)
-        );
+        assert_eq!(crashed["report"]["reason"], "unknown_outcome");
+        assert_eq!(read().matches("ran").count(), 1);
     });
 }
 
@@ -134,14 +122,14 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             "--allow add --allow env --env API_TOKEN --env MODE=test",
         )
         .exits(0);
-        let env = muster
+        let task = muster
             .run_step("tool: t/env, send: {}, expect: text")
             .exits(0)
-            .json()["result"]["s"]
-            .take();
-        // Python sets that one for itself.
+            .json();
+        let variables = task["result"]["s"].as_str().unwrap();
+        // Python sets `LC_CTYPE` for itself.
         assert_eq!(
-            env.as_str().unwrap().replace("LC_CTYPE ", ""),
+            variables.replace("LC_CTYPE ", ""),
             "API_TOKEN MODE [redacted]"
         );
         muster
@@ -157,15 +145,11 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .run("run --goal Add --model m --mode step --among t/add")
             .exits(1)
             .stderr_has("not one of those that are allowed");
-        assert_eq!(
-            column(
-                &crate::support::chat::data_in(&model.requests()[0])["catalogue"],
-                "tool"
-            ),
-            json!(["t/add"])
-        );
+        let briefing = data_in(&model.requests()[0]);
+        assert_eq!(column(&briefing["catalogue"], "tool"), json!(["t/add"]));
 
         let add = || muster.run_step("tool: t/add, send: { a: 1, b: 2, c: 3 }");
+        // When the file `changed` exists, the server's `add` has a third parameter.
         muster
             .write("changed", "")
             .run_step("tool: t/add, send: { a: 1, b: 2 }")
@@ -190,12 +174,13 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
 fn only_the_local_operator_adds_a_program_and_one_that_fails_says_why() {
     let muster = Muster::new();
     muster.write("ran.sh", "echo no such module >&2; : > ran");
-    let (_server, command) = (muster.serve(""), "tools add t -- /bin/sh ran.sh");
+    let _server = muster.serve("");
+    let command = "tools add t -- /bin/sh ran.sh";
     muster
         .run_as(&muster.key("ops --role operator"), command)
         .exits(2)
         .stderr_has("only the local operator");
-    assert!(!muster.folder.path().join("ran").exists());
+    assert!(!muster.path("ran").exists());
     muster.run(command).exits(1).stderr_has("no such module");
     assert_eq!(muster.run("tools list --json").json(), json!([]));
 }
@@ -206,15 +191,23 @@ fn official_clients_call_plans_as_tools_under_their_keys() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan(
         "act",
-        "description: Acts.\ninput: { type: object, required: [mode] }\nsteps: { s: { agent: chaos, expect: any } }",
+        "description: Acts.\ninput: { type: object, required: [mode] }\n\
+         steps: { s: { agent: chaos, expect: any } }",
     );
     muster.add_plan(
         "count",
         "steps: { s: { agent: text, expect: any } }\noutput: ${{ steps.s.result.words }}",
     );
     muster.add_plan("secret", "steps: { s: { value: 1 } }");
-    let (server, key) = (muster.serve(""), muster.key("ann --plan act --plan count"));
-    let calls = json!([["count", {"input": "a b c"}], ["act", {"mode": "fail"}], ["act", {"mode": "ask"}], ["act", {}], ["secret", {"input": 1}]]);
+    let server = muster.serve("");
+    let key = muster.key("ann --plan act --plan count");
+    let calls = json!([
+        ["count", {"input": "a b c"}],
+        ["act", {"mode": "fail"}],
+        ["act", {"mode": "ask"}],
+        ["act", {}],
+        ["secret", {"input": 1}],
+    ]);
     for (sdk, version) in SDKS.into_iter().zip(["2026-07-28", "2025-11-25"]) {
         let call = |token: &str| {
             sdk.run(
@@ -224,33 +217,23 @@ fn official_clients_call_plans_as_tools_under_their_keys() {
         };
         assert!(call("wrong").is_err());
         let seen: Value = call(&key).unwrap();
-        let (tools, results) = (&seen["tools"], &seen["results"]);
-        assert_eq!(
-            json!([
-                seen["version"],
-                column(tools, "name"),
-                tools[0]["inputSchema"]["required"]
-            ]),
-            json!([version, ["act", "count"], ["mode"]])
-        );
+        let tools = &seen["tools"];
+        let results = &seen["results"];
+        assert_eq!(seen["version"], version);
+        assert_eq!(column(tools, "name"), json!(["act", "count"]));
+        assert_eq!(tools[0]["inputSchema"]["required"], json!(["mode"]));
         assert_eq!(
             column(results, "isError"),
             json!([false, true, true, true, null]),
             "{seen}"
         );
-        let said = column(results, "structuredContent");
-        assert_eq!(
-            json!([said[0]["result"], said[1]["state"], said[2]["state"]]),
-            json!([3, "failed", "input_required"])
-        );
-        assert!(
-            results[3].to_string().contains("mode")
-                && results[4]["error"]
-                    .as_str()
-                    .unwrap()
-                    .contains("may not run")
-        );
-        assert_eq!(muster.show(&said[0]["taskId"])["caller"], "ann");
+        let content = column(results, "structuredContent");
+        assert_eq!(content[0]["result"], 3);
+        assert_eq!(content[1]["state"], "failed");
+        assert_eq!(content[2]["state"], "input_required");
+        assert!(results[3].to_string().contains("mode"));
+        assert_contains(&results[4]["error"], "may not run");
+        assert_eq!(muster.show(&content[0]["taskId"])["caller"], "ann");
     }
 }
 
@@ -262,15 +245,19 @@ fn a_caller_that_hangs_up_cancels_its_task_unless_it_named_its_message() {
         "steps: { s: { agent: chaos, send: { mode: slow, ms: 600000 }, expect: any } }",
     );
     let server = muster.serve("");
-    let call = |named: Option<&str>| {
-        let mut meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
-        named
-            .iter()
-            .for_each(|id| meta["muster/messageId"] = json!(id));
-        let request = HTTP.post(format!("{}/mcp", server.url)).body(envelope(
-            "tools/call",
-            json!({"name": "slow", "arguments": {"input": 1}, "_meta": meta}),
-        ));
+    // Starts a call in the background. Dropping the handle hangs up.
+    let start_call = |message_id: Option<&str>| {
+        let mut meta = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        if let Some(id) = message_id {
+            meta["muster/messageId"] = json!(id);
+        }
+        let params = json!({"name": "slow", "arguments": {"input": 1}, "_meta": meta});
+        let mut request = HTTP
+            .post(format!("{}/mcp", server.url))
+            .body(envelope("tools/call", params));
         let headers = [
             ("accept", "application/json, text/event-stream"),
             ("content-type", "application/json"),
@@ -278,103 +265,113 @@ fn a_caller_that_hangs_up_cancels_its_task_unless_it_named_its_message() {
             ("mcp-method", "tools/call"),
             ("mcp-name", "slow"),
         ];
-        let request = headers.into_iter().fold(request, |request, (name, value)| {
-            request.header(name, value)
-        });
-        tokio_util::task::AbortOnDropHandle::new(
-            RUNTIME.spawn(async { request.send().await?.text().await }),
-        )
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        let response = RUNTIME.spawn(async { request.send().await?.text().await });
+        tokio_util::task::AbortOnDropHandle::new(response)
     };
     let states = || column(&muster.run("tasks list --json --oldest").json(), "state");
-    let (first, again) = (call(Some("kept")), call(Some("kept")));
+
+    // Two calls with one message id share a task, which outlives them both.
+    let first = start_call(Some("kept"));
+    let repeated = start_call(Some("kept"));
     until(|| states() == json!(["working"]));
-    drop((first, again));
-    let unnamed = call(None);
+    drop(first);
+    drop(repeated);
+
+    let unnamed = start_call(None);
     until(|| states() == json!(["working", "working"]));
     drop(unnamed);
     until(|| states() == json!(["working", "canceled"]));
 }
 
-/// A server from before 2026, which lists its tools on two pages, and answers a call as the tool's name says.
+/// Starts an MCP server on a protocol version from before 2026, and returns its URL.
+///
+/// It lists its tools on two pages, and each tool misbehaves as its name says. The name of each
+/// tool that is called is added to `calls`.
 pub(crate) fn awkward(calls: Arc<Mutex<Vec<String>>>) -> String {
-    let answer = move |Json(request): Json<Value>| async move {
-        let with = |key: &str, value: Value| {
+    let handle_request = move |Json(request): Json<Value>| async move {
+        let respond = |key: &str, value: Value| {
             Json(json!({"jsonrpc": "2.0", "id": request["id"], key: value})).into_response()
         };
-        let tool = |name: &str| json!({"name": name, "inputSchema": {"type": "object"}, "outputSchema": {"type": "object", "required": ["n"]}});
+        let result = |value: Value| respond("result", value);
+        let error =
+            |code: i32, message: &str| respond("error", json!({"code": code, "message": message}));
+        let tool = |name: &str| {
+            json!({
+                "name": name,
+                "inputSchema": {"type": "object"},
+                "outputSchema": {"type": "object", "required": ["n"]},
+            })
+        };
+
+        let method = request["method"].as_str().unwrap();
         let name = request["params"]["name"].as_str().unwrap_or_default();
         let mut calls = calls.lock().unwrap();
-        let is_first = !calls.iter().any(|earlier| earlier == name);
-        calls.extend((request["method"] == "tools/call").then(|| name.to_owned()));
-        match (request["method"].as_str().unwrap(), name) {
-            ("initialize", _) => with(
-                "result",
-                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}}),
-            ),
-            ("tools/list", _) if request["params"]["cursor"] == "more" => with(
-                "result",
-                json!({"tools": (["locked", "gateway", "picky", "broken"].map(tool))}),
-            ),
-            ("tools/list", _) => with(
-                "result",
-                json!({"tools": (["busy", "wrong", "bare"].map(tool)), "nextCursor": "more"}),
-            ),
-            (_, "busy") if is_first => {
+        let is_first_call = !calls.iter().any(|earlier| earlier == name);
+        if method == "tools/call" {
+            calls.push(name.to_owned());
+        }
+        match (method, name) {
+            ("initialize", _) => result(json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "a", "version": "1"},
+            })),
+            ("tools/list", _) if request["params"]["cursor"] == "more" => {
+                let second_page = ["locked", "gateway", "picky", "broken"].map(tool);
+                result(json!({"tools": second_page}))
+            }
+            ("tools/list", _) => {
+                let first_page = ["busy", "wrong", "bare"].map(tool);
+                result(json!({"tools": first_page, "nextCursor": "more"}))
+            }
+            (_, "busy") if is_first_call => {
                 (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response()
             }
-            (_, "busy") => with(
-                "result",
-                json!({"content": [], "structuredContent": {"n": 1}}),
-            ),
-            (_, "wrong") => with(
-                "result",
-                json!({"content": [], "structuredContent": {"quoting": "a-key-in-the-query"}}),
-            ),
-            (_, "bare") => with(
-                "result",
-                json!({"content": [{"type": "text", "text": "{\"n\": 1}"}]}),
-            ),
+            (_, "busy") => result(json!({"content": [], "structuredContent": {"n": 1}})),
+            (_, "wrong") => result(json!({
+                "content": [],
+                "structuredContent": {"quoting": "a-key-in-the-query"},
+            })),
+            (_, "bare") => result(json!({"content": [{"type": "text", "text": "{\"n\": 1}"}]})),
             (_, "locked") => {
                 (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")]).into_response()
             }
             (_, "gateway") => StatusCode::BAD_GATEWAY.into_response(),
-            (_, "picky") => with(
-                "error",
-                json!({"code": -32602, "message": "not so, a-key-in-the-query"}),
-            ),
-            (_, "broken") => with("error", json!({"code": -32603, "message": "it broke"})),
+            (_, "picky") => error(error_code::INVALID_PARAMS, "not so, a-key-in-the-query"),
+            (_, "broken") => error(error_code::INTERNAL_ERROR, "it broke"),
+            // A notification has no id, and gets no reply.
             _ if request["id"].is_null() => StatusCode::ACCEPTED.into_response(),
-            _ => with(
-                "error",
-                json!({"code": -32601, "message": "no such method"}),
-            ),
+            _ => error(error_code::METHOD_NOT_FOUND, "no such method"),
         }
     };
-    host(|_| axum::Router::new().route("/mcp", axum::routing::post(answer))) + "/mcp"
+    host(|_| axum::Router::new().route("/mcp", axum::routing::post(handle_request))) + "/mcp"
 }
 
 #[test]
 fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
-    let (calls, mut muster) = (Arc::<Mutex<Vec<String>>>::default(), Muster::new());
+    let calls = Arc::<Mutex<Vec<String>>>::default();
+    let mut muster = Muster::new();
     muster.env.push(("TOOL_KEY", "a-key-in-the-query".into()));
     let add = |url: &str| {
         muster.run(&format!(
             "tools add t --url {url} --api-key-env TOOL_KEY --api-key-in query"
         ))
     };
+    // The listener is dropped at once, which leaves an address that refuses connections.
     let closed = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
         .unwrap();
-    assert!(
-        !add(&format!("http://{closed}/mcp"))
-            .exits(1)
-            .stderr_has("Connection refused")
-            .stderr
-            .contains("a-key")
-    );
+    let refused = add(&format!("http://{closed}/mcp"))
+        .exits(1)
+        .stderr_has("Connection refused");
+    assert!(!refused.stderr.contains("a-key"));
+
     add(&awkward(Arc::clone(&calls))).exits(0);
-    for (tool, outcome, sends, words) in [
+    for (tool, outcome, sends, expected) in [
         ("busy", "accepted", 2, ""),
         ("wrong", "invalid", 1, "the tool's own schema at /n"),
         ("bare", "invalid", 1, "no structured content"),
@@ -385,25 +382,22 @@ fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
     ] {
         let task = muster
             .run_step(&format!("tool: t/{tool}, send: {{}}, expect: any"))
-            .stdout_has(words)
+            .stdout_has(expected)
             .json();
-        let sent = calls
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(|name| *name == tool)
-            .count();
+        let called = calls.lock().unwrap().clone();
+        let sent = called.iter().filter(|name| *name == tool).count();
         assert_eq!(
-            (&task["children"][0]["outcome"], sent),
-            (&json!(outcome), sends),
+            task["children"][0]["outcome"],
+            json!(outcome),
             "{tool}: {task}"
         );
+        assert_eq!(sent, sends, "{tool}: {task}");
     }
     assert!(!muster.stored().contains("a-key-in-the-query"));
 }
 
 #[test]
-fn a_call_has_the_limits_of_any_request_and_its_message_id_is_never_passed_over() {
+fn a_call_has_the_limits_of_any_request_and_a_bad_message_id_is_not_ignored() {
     let muster = Muster::new();
     muster.add_plan("p", "steps: { s: { value: 1 } }");
     let server = muster.serve("");
@@ -417,8 +411,11 @@ fn a_call_has_the_limits_of_any_request_and_its_message_id_is_never_passed_over(
             envelope("tools/call", params),
         )
     };
-    assert_eq!(call(json!(vec![0; 1_000_001]), json!("k")).0, 413);
-    assert!(call(json!(1), json!(5)).1.contains("must be a string"));
+    let (status, _) = call(json!(vec![0; 1_000_001]), json!("k"));
+    assert_eq!(status, 413);
+    let (_, body) = call(json!(1), json!(5));
+    assert!(body.contains("must be a string"));
     assert_eq!(muster.run("tasks list --json").json(), json!([]));
-    assert!(call(json!(1), json!("k")).1.contains("completed"));
+    let (_, body) = call(json!(1), json!("k"));
+    assert!(body.contains("completed"));
 }

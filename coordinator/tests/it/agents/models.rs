@@ -8,29 +8,24 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-const COUNT: &str =
+const EXPECT_COUNT: &str =
     "expect: { type: object, required: [count], properties: { count: { type: integer } } }";
 
-fn with(model: &Chat) -> Muster {
+/// A Muster with `model` registered as `m`.
+fn muster_with(model: &Chat) -> Muster {
     let muster = Muster::new();
     model.add_to(&muster, "m");
     muster
 }
 
-fn error(status: u16, code: &str, headers: &[(&'static str, &str)]) -> Response {
-    let mut response = (
-        StatusCode::from_u16(status).unwrap(),
-        Json(json!({"error": {"message": code, "code": code}})),
-    )
-        .into_response();
-    response
-        .headers_mut()
-        .extend(headers.iter().map(|(name, value)| {
-            (
-                axum::http::HeaderName::from_static(name),
-                value.parse().unwrap(),
-            )
-        }));
+/// Responds with an error in the shape that OpenAI's API uses.
+fn api_error(status: u16, code: &str, headers: &[(&'static str, &str)]) -> Response {
+    let status = StatusCode::from_u16(status).unwrap();
+    let body = Json(json!({"error": {"message": code, "code": code}}));
+    let mut response = (status, body).into_response();
+    for (name, value) in headers {
+        response.headers_mut().append(*name, value.parse().unwrap());
+    }
     response
 }
 
@@ -52,16 +47,18 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
         .exits(0);
     let task = muster
         .run_step(&format!(
-            "model: m, system: Be brief., send: {{ words: a b c }}, retry: 1, {COUNT}"
+            "model: m, system: Be brief., send: {{ words: a b c }}, retry: 1, {EXPECT_COUNT}"
         ))
         .exits(0)
         .json();
     assert_eq!(task["result"]["s"], json!({"count": 3}));
 
     let first = &model.requests()[0];
+    assert_eq!(first["model"], "small");
+    assert_eq!(first["temperature"], 0);
     assert_eq!(
-        json!([first["model"], first["temperature"], first["messages"][0]]),
-        json!(["small", 0, {"role": "system", "content": "Be brief."}])
+        first["messages"][0],
+        json!({"role": "system", "content": "Be brief."})
     );
     assert_eq!(
         first["response_format"]["json_schema"]["schema"]["required"],
@@ -71,11 +68,14 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
         model.headers()["authorization"],
         "Bearer sk-not-for-the-record"
     );
-    assert!(model.told(1).contains("/count") && model.told(1).contains("{\"count\":\"three\"}"));
+    // The retry tells the model what was wrong with its first answer.
+    assert!(model.told(1).contains("/count"));
+    assert!(model.told(1).contains("{\"count\":\"three\"}"));
     for ended in muster.events(&task["id"], "attempt_ended") {
+        assert_eq!(ended["payload"]["model"], "small-2026-01");
         assert_eq!(
-            json!([ended["payload"]["model"], ended["payload"]["tokens"]]),
-            json!(["small-2026-01", {"input": 90, "output": 10}])
+            ended["payload"]["tokens"],
+            json!({"input": 90, "output": 10})
         );
     }
     assert_eq!(
@@ -107,7 +107,7 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
 #[test]
 fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
     let whole = json!({"content": "{\"count\": 3}"});
-    for (message, reason, words) in [
+    for (message, reason, expected) in [
         (
             json!({"content": null, "refusal": "I cannot"}),
             "stop",
@@ -117,17 +117,18 @@ fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
         (whole, "content_filter", "content filter"),
         (json!({"content": " "}), "stop", "is empty"),
     ] {
-        let muster = with(&Chat::new(move |_, _| completion(message.clone(), reason)));
+        let muster = muster_with(&Chat::new(move |_, _| completion(message.clone(), reason)));
         Chat::saying([json!({"count": 4})]).add_to(&muster, "spare");
         let task = muster
-            .run_step(&format!("model: [m, spare], {COUNT}"))
+            .run_step(&format!("model: [m, spare], {EXPECT_COUNT}"))
             .exits(0)
-            .stdout_has(words)
+            .stdout_has(expected)
             .json();
         assert_eq!(
-            json!([column(&task["children"], "outcome"), task["result"]["s"]]),
-            json!([["failed", "accepted"], {"count": 4}])
+            column(&task["children"], "outcome"),
+            json!(["failed", "accepted"])
         );
+        assert_eq!(task["result"]["s"], json!({"count": 4}));
         assert_eq!(
             muster.events(&task["id"], "attempt_ended")[0]["payload"]["tokens"]["output"],
             10
@@ -136,28 +137,29 @@ fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
 }
 
 #[test]
-fn what_may_pass_is_asked_again_and_what_will_not_is_not() {
-    let passing = Chat::new(|request, nth| match nth {
-        0 => error(
+fn a_transient_error_is_retried_and_a_permanent_one_is_not() {
+    // Three transient errors, and then a refusal of `response_format`, all within one attempt.
+    let flaky = Chat::new(|request, nth| match nth {
+        0 => api_error(
             429,
             "rate_limit_exceeded",
             &[("retry-after-ms", "20"), ("retry-after", "3600")],
         ),
-        1 => error(500, "server_error", &[]),
-        2 => error(418, "again", &[("x-should-retry", "true")]),
-        _ if request.get("response_format").is_some() => error(400, "unsupported_parameter", &[]),
+        1 => api_error(500, "server_error", &[]),
+        2 => api_error(418, "again", &[("x-should-retry", "true")]),
+        _ if request.get("response_format").is_some() => {
+            api_error(400, "unsupported_parameter", &[])
+        }
         _ => said(json!({"count": 1})),
     });
-    let task = with(&passing)
-        .run_step(&format!("model: m, {COUNT}"))
+    let task = muster_with(&flaky)
+        .run_step(&format!("model: m, {EXPECT_COUNT}"))
         .exits(0)
         .json();
-    assert_eq!(
-        (passing.requests().len(), &task["children"][0]["attempts"]),
-        (5, &json!(1))
-    );
+    assert_eq!(flaky.requests().len(), 5);
+    assert_eq!(task["children"][0]["attempts"], 1);
 
-    for (status, code, headers, words) in [
+    for (status, code, headers, expected) in [
         (429, "insufficient_quota", &[][..], "insufficient_quota"),
         (401, "invalid_api_key", &[], "--key-env"),
         (404, "model_not_found", &[], "--model"),
@@ -170,33 +172,31 @@ fn what_may_pass_is_asked_again_and_what_will_not_is_not() {
         (500, "broken", &[("x-should-retry", "false")], "broken"),
         (200, "upstream", &[], "upstream"),
     ] {
-        let model = Chat::new(move |_, _| error(status, code, headers));
-        with(&model).run_step("model: m").exits(1).stdout_has(words);
+        let model = Chat::new(move |_, _| api_error(status, code, headers));
+        muster_with(&model)
+            .run_step("model: m")
+            .exits(1)
+            .stdout_has(expected);
         assert_eq!(model.requests().len(), 1, "{code}");
     }
 }
 
 #[test]
 fn a_call_that_is_cut_off_leaves_nothing_unresolved() {
-    let task = with(&Chat::new(|_, _| hang()))
+    let task = muster_with(&Chat::new(|_, _| hang()))
         .run_step("model: m, timeout: 100ms")
         .exits(1)
         .json();
-    assert_eq!(
-        json!([
-            task["children"][0]["outcome"],
-            task["report"]["unresolved"],
-            task["report"]["settled"]
-        ]),
-        json!(["timed_out", [], true])
-    );
+    assert_eq!(task["children"][0]["outcome"], "timed_out");
+    assert_eq!(task["report"]["unresolved"], json!([]));
+    assert_eq!(task["report"]["settled"], true);
 }
 
 #[test]
 fn limits_bound_calls_and_tokens() {
     for (limits, calls) in [("model_calls: 3", 3), ("tokens: 150", 2)] {
         let model = Chat::saying(["more"]);
-        let muster = with(&model);
+        let muster = muster_with(&model);
         muster.add_plan(
             "p",
             &format!(
@@ -204,10 +204,7 @@ fn limits_bound_calls_and_tokens() {
             ),
         );
         let task: Value = muster.run("run p --json").exits(1).json();
-        assert_eq!(
-            (&task["report"]["reason"], model.requests().len()),
-            (&json!("budget"), calls),
-            "{limits}"
-        );
+        assert_eq!(task["report"]["reason"], "budget", "{limits}");
+        assert_eq!(model.requests().len(), calls, "{limits}");
     }
 }

@@ -4,12 +4,10 @@ use crate::support::harness::*;
 use crate::support::mock::{self, Mock};
 use serde_json::{Value, json};
 
-fn with_interface(binding: &str, version: &str, url: &str) -> String {
-    mock::card(
-        "",
-        &json!({"supportedInterfaces": [{"url": url, "protocolBinding": binding, "protocolVersion": version}]}),
-    )
-    .to_string()
+/// The text of a card that offers only this interface.
+fn card_with_interface(binding: &str, version: &str, url: &str) -> String {
+    let interface = json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
+    mock::card("", &json!({"supportedInterfaces": [interface]})).to_string()
 }
 
 #[test]
@@ -17,28 +15,26 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
     let muster = Muster::new();
     muster.write(
         "rest.json",
-        with_interface("REST", "1.0", "https://rest.example"),
+        card_with_interface("REST", "1.0", "https://rest.example"),
     );
     muster.write(
         "old.json",
-        with_interface("JSONRPC", "0.3", "https://old.example"),
+        card_with_interface("JSONRPC", "0.3", "https://old.example"),
     );
     muster.write(
         "any.json",
-        with_interface("JSONRPC", "1.0", "http://0.0.0.0:8000"),
+        card_with_interface("JSONRPC", "1.0", "http://0.0.0.0:8000"),
     );
     muster
         .run("card check rest.json")
         .exits(0)
         .stderr_has("`REST` is read as HTTP+JSON");
-    assert_eq!(
-        muster
-            .run("card check old.json --json")
-            .exits(1)
-            .stdout_has("--protocol 0.3")
-            .json()["usable"],
-        false
-    );
+    let verdict = muster
+        .run("card check old.json --json")
+        .exits(1)
+        .stdout_has("--protocol 0.3")
+        .json();
+    assert_eq!(verdict["usable"], false);
     muster
         .run("card check none.json")
         .exits(2)
@@ -52,14 +48,13 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
         .run(&format!("card check {}/typo", agent.url))
         .exits(0)
         .stderr_has("no card at or beneath /typo");
-    assert!(
-        !muster
-            .run(&format!("card check {}/rpc", agent.url))
-            .exits(0)
-            .stderr
-            .contains("no card")
-    );
-    assert!(agent.calls("").is_empty() && !muster.folder.path().join(".muster").exists());
+    let at_endpoint = muster
+        .run(&format!("card check {}/rpc", agent.url))
+        .exits(0);
+    assert!(!at_endpoint.stderr.contains("no card"));
+    // Checking a card calls no agent, and stores nothing.
+    assert!(agent.all_calls().is_empty());
+    assert!(!muster.path(".muster").exists());
 
     muster
         .run("agents add a rest.json --binding grpc")
@@ -86,7 +81,9 @@ fn card_check_judges_the_card_and_agents_add_only_what_can_be_called() {
 
 #[test]
 fn calls_go_only_where_the_pin_says() {
-    let (muster, advertised, chosen) = (Muster::new(), Mock::answering(), Mock::answering());
+    let muster = Muster::new();
+    let advertised = Mock::answering();
+    let chosen = Mock::answering();
     let add = |flags: &str| muster.run(&format!("agents add a {} {flags}", advertised.url));
     add("--version ^2").exits(1).stderr_has("does not meet");
     add(&format!("--version ^1 --endpoint {}/rpc", chosen.url)).exits(0);
@@ -95,23 +92,19 @@ fn calls_go_only_where_the_pin_says() {
         .run_step("agent: a@^1.2, expect: any")
         .exits(2)
         .stdout_has("version is `1.0.0`");
-    assert_eq!((advertised.calls("").len(), chosen.calls("").len()), (0, 1));
+    assert_eq!(advertised.all_calls().len(), 0);
+    assert_eq!(chosen.all_calls().len(), 1);
 
     let pin = muster.run("agents show a --json").json();
-    assert_eq!(
-        (
-            &pin["protocolVersion"],
-            &pin["binding"],
-            &pin["card"]["name"]
-        ),
-        (&json!("1.0"), &json!("JSONRPC"), &json!("Mock"))
-    );
-    assert_eq!(
-        pin["digest"],
-        muster
-            .run(&format!("card check {} --json", advertised.url))
-            .json()["digest"]
-    );
+    assert_eq!(pin["protocolVersion"], "1.0");
+    assert_eq!(pin["binding"], "JSONRPC");
+    assert_eq!(pin["card"]["name"], "Mock");
+    let verdict = muster
+        .run(&format!("card check {} --json", advertised.url))
+        .json();
+    assert_eq!(pin["digest"], verdict["digest"]);
+
+    // A different pin needs `--replace`. Adding the same pin again does not.
     add("").exits(1).stderr_has("--replace");
     add("--replace").exits(0);
     add("").exits(0);
@@ -119,7 +112,8 @@ fn calls_go_only_where_the_pin_says() {
 
 #[test]
 fn a_disabled_or_removed_agent_gets_no_work() {
-    let (muster, agent) = (Muster::new(), Mock::answering());
+    let muster = Muster::new();
+    let agent = Mock::answering();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
     muster
@@ -132,7 +126,7 @@ fn a_disabled_or_removed_agent_gets_no_work() {
     muster.run("agents remove a").exits(0);
     muster.run("run p").exits(2).stderr_has("not registered");
     muster.run("agents show a").exits(2);
-    assert_eq!(agent.calls("").len(), 1);
+    assert_eq!(agent.all_calls().len(), 1);
 }
 
 #[test]
@@ -147,10 +141,8 @@ fn plans_are_checked_stored_with_their_schemas_shown_and_removed() {
         .exits(1)
         .stderr_has("bad.yaml:4:12")
         .stderr_has("muster agents add nobody URL");
-    assert_eq!(
-        muster.run("plans add bad.yaml --json").exits(1).json()["error"]["diagnostics"][0]["line"],
-        4
-    );
+    let refusal = muster.run("plans add bad.yaml --json").exits(1).json();
+    assert_eq!(refusal["error"]["diagnostics"][0]["line"], 4);
     muster.run("run bad.yaml").exits(2);
     assert_eq!(muster.run("tasks list --json").json(), json!([]));
 
@@ -160,6 +152,7 @@ fn plans_are_checked_stored_with_their_schemas_shown_and_removed() {
         .write("in put.json", r#"{"type": "string"}"#)
         .run("plans add p.yaml")
         .exits(0);
+    // The schema was stored with the plan, so a later change to its file has no effect.
     muster.write("in put.json", "false");
     assert_eq!(
         muster.run("run p --text hi").exits(0).json(),
@@ -172,8 +165,9 @@ fn plans_are_checked_stored_with_their_schemas_shown_and_removed() {
     );
     muster.run("plans remove p").exits(0);
     muster.run("plans show p").exits(2);
+    let schema = muster.run("plans schema").json();
     assert_ne!(
-        muster.run("plans schema").json()["$defs"]["Step"]["properties"]["for_each"],
+        schema["$defs"]["Step"]["properties"]["for_each"],
         Value::Null
     );
 }

@@ -1,4 +1,4 @@
-//! MCP servers whose results are odd or unreadable, on each way that a result can travel.
+//! MCP servers whose results are odd or unreadable: in a JSON body, in a stream, and over stdio.
 
 use crate::support::harness::*;
 use axum::Json;
@@ -6,7 +6,11 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-const GREETING: &str = r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"odd","version":"1"}}"#;
+/// The result of `initialize`. It is one line, as the stdio transport needs.
+const GREETING: &str = concat!(
+    r#"{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"#,
+    r#""serverInfo":{"name":"odd","version":"1"}}"#,
+);
 
 /// Each tool's name, and its result as the server writes it.
 const RESULTS: [(&str, &[u8]); 10] = [
@@ -49,19 +53,35 @@ const RESULTS: [(&str, &[u8]); 10] = [
     ),
 ];
 
+/// The result of `tools/list`. Only `dated` has an output schema, which holds an integer past 64
+/// bits.
 fn listing() -> String {
     let mut tools =
         RESULTS.map(|(name, _)| json!({"name": name, "inputSchema": {"type": "object"}}));
-    tools[2]["outputSchema"] =
-        json!({"type": "object", "properties": {"at": {"type": "string", "format": "date-time"}}});
-    tools[2]["outputSchema"]["maximum"] = "2^64".into();
-    json!({"tools": tools})
-        .to_string()
-        .replace("\"2^64\"", "18446744073709551616")
+    let dated = tools
+        .iter_mut()
+        .find(|tool| tool["name"] == "dated")
+        .unwrap();
+    dated["outputSchema"] = json!({
+        "type": "object",
+        "properties": {"at": {"type": "string", "format": "date-time"}},
+        "maximum": "2^64",
+    });
+    // `json!` cannot hold the number, so it goes into the text afterwards.
+    let text = json!({"tools": tools}).to_string();
+    text.replace("\"2^64\"", "18446744073709551616")
 }
 
-fn over_http(streams: bool) -> Muster {
-    let answer = move |Json(request): Json<Value>| async move {
+/// How a server over HTTP wraps a response.
+#[derive(Clone, Copy)]
+enum Framing {
+    JsonBody,
+    EventStream,
+}
+
+/// A Muster with the tools registered as `t`, at a server over HTTP.
+fn over_http(framing: Framing) -> Muster {
+    let handle_request = move |Json(request): Json<Value>| async move {
         let outcome = match request["method"].as_str().unwrap() {
             _ if request.get("id").is_none() => return StatusCode::ACCEPTED.into_response(),
             "initialize" => format!("\"result\":{GREETING}").into_bytes(),
@@ -75,28 +95,25 @@ fn over_http(streams: bool) -> Muster {
             }
             _ => br#""error":{"code":-32601,"message":"no such method"}"#.to_vec(),
         };
-        let message = [
-            b"{",
-            &outcome[..],
-            format!(r#","jsonrpc":"2.0","id":{}}}"#, request["id"]).as_bytes(),
-        ]
-        .concat();
-        match streams {
-            true => (
-                [("content-type", "text/event-stream")],
-                [b"data: ", &message[..], b"\n\n"].concat(),
-            )
-                .into_response(),
-            false => ([("content-type", "application/json")], message).into_response(),
-        }
+        let ending = format!(r#","jsonrpc":"2.0","id":{}}}"#, request["id"]);
+        let message = [b"{", &outcome[..], ending.as_bytes()].concat();
+        let (content_type, body) = match framing {
+            Framing::JsonBody => ("application/json", message),
+            Framing::EventStream => {
+                let event = [b"data: ", &message[..], b"\n\n"].concat();
+                ("text/event-stream", event)
+            }
+        };
+        ([("content-type", content_type)], body).into_response()
     };
     let muster = Muster::new();
-    let origin = host(|_| axum::Router::new().route("/", axum::routing::post(answer)));
+    let origin = host(|_| axum::Router::new().route("/", axum::routing::post(handle_request)));
     muster.run(&format!("tools add t --url {origin}")).exits(0);
     muster
 }
 
-/// It answers from files that are named for the methods and the tools.
+/// An MCP server over stdio, as a shell script. It answers from the files `greeting` and `listing`,
+/// and from one file named for each tool. It also prints lines that are not JSON.
 const PROGRAM: &str = r#"
 while read -r line; do
     id=$(printf %s "$line" | sed -n 's/^{"jsonrpc":"2.0","id":\([0-9]*\),.*/\1/p')
@@ -105,13 +122,18 @@ while read -r line; do
     case $line in
         *'"method":"initialize"'*) file=greeting ;;
         *'"method":"tools/list"'*) file=listing ;;
-        *'"method":"tools/call"'*) file=$(printf %s "$line" | sed 's/.*"name":"\([a-z]*\)".*/\1/') ;;
-        *) echo '{"jsonrpc":"2.0","id":'"$id"',"error":{"code":-32601,"message":"no such method"}}'; continue ;;
+        *'"method":"tools/call"'*)
+            file=$(printf %s "$line" | sed 's/.*"name":"\([a-z]*\)".*/\1/') ;;
+        *)
+            error='{"code":-32601,"message":"no such method"}'
+            echo '{"jsonrpc":"2.0","id":'"$id"',"error":'"$error"'}'
+            continue ;;
     esac
     printf '{"result":'; cat "$file"; echo ',"jsonrpc":"2.0","id":'"$id"'}'
 done
 "#;
 
+/// A Muster with the tools registered as `t`, at a program over stdio.
 fn over_stdio() -> Muster {
     let mut muster = Muster::new();
     muster.env.push(("PATH", std::env::var("PATH").unwrap()));
@@ -130,7 +152,12 @@ fn over_stdio() -> Muster {
 
 #[test]
 fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
-    for muster in [over_http(false), over_http(true), over_stdio()] {
+    let transports = [
+        over_http(Framing::JsonBody),
+        over_http(Framing::EventStream),
+        over_stdio(),
+    ];
+    for muster in transports {
         let call = |name: &str| {
             muster.run_step(&format!(
                 "tool: t/{name}, send: {{}}, expect: any, timeout: 1m"
@@ -144,7 +171,7 @@ fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
         ] {
             assert_eq!(call(name).exits(0).json()["result"]["s"], result);
         }
-        // Its own schema is the default `expect`, so this fails if the number in that has spoilt it.
+        // With no `expect`, the tool's own schema applies. Its huge number must not break it.
         muster.run_step("tool: t/dated, send: {}").exits(0);
         for (name, cause) in [
             ("half", "half of a character"),
@@ -155,23 +182,16 @@ fn a_result_is_read_right_or_is_invalid_and_never_hangs_its_call() {
             ("latin", "cannot be read"),
         ] {
             let task = call(name).exits(1).stdout_has(cause).json();
-            assert_eq!(
-                (
-                    &task["children"][0]["outcome"],
-                    &task["report"]["unresolved"]
-                ),
-                (&json!("invalid"), &json!([]))
-            );
+            assert_eq!(task["children"][0]["outcome"], "invalid");
+            assert_eq!(task["report"]["unresolved"], json!([]));
         }
     }
 }
 
 #[test]
 fn the_password_in_a_url_that_a_program_is_given_stays_out_of_the_record() {
-    let (mut muster, url) = (
-        over_stdio(),
-        "postgres://app:a-canary-password@db.example/app",
-    );
+    let mut muster = over_stdio();
+    let url = "postgres://app:a-canary-password@db.example/app";
     muster.env.push(("DATABASE_URL", url.into()));
     muster.write(
         "tagged",

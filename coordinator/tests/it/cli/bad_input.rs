@@ -2,59 +2,47 @@
 
 use crate::support::harness::*;
 use crate::support::mock::*;
+use axum::response::Response;
 use futures::{StreamExt, stream};
 use serde_json::json;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
+/// One byte more than the 16 MiB that a request, a file or an answer may have.
 const OVER_THE_LIMIT: usize = (16 << 20) + 1;
 
-/// Does `abuse` to a server that has a task under way, which must then finish as if nothing had happened.
+/// Runs `abuse` while a server has another task under way. That task must then finish as if nothing
+/// had happened.
 fn survives(abuse: impl FnOnce(&Muster, &Server)) {
-    let (muster, open) = (Muster::new(), Arc::new(AtomicBool::new(false)));
-    let is_open = Arc::clone(&open);
-    let agent = Mock::polled(move |call| {
-        reply(
-            call,
-            if is_open.load(SeqCst) {
-                done("t", json!(1))
-            } else {
-                task("t", "WORKING")
-            },
-        )
-    });
+    let muster = Muster::new();
+    let (agent, gate) = gated();
     muster.add_agent("bystander", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: bystander, expect: any } }");
-    let (server, request) = (muster.serve(""), message("bystander", json!({})));
+    let server = muster.serve("");
+    let request = message("bystander", json!({}));
     server.call("SendMessage", without_waiting(request.clone()));
     abuse(&muster, &server);
-    open.store(true, SeqCst);
-    assert_eq!(
-        server.call("SendMessage", request)["task"]["artifacts"][0]["parts"][0]["data"],
-        json!({"s": 1})
-    );
+    gate.store(true, SeqCst);
+    // Sending the same message again waits for the same task.
+    let task = server.call("SendMessage", request)["task"].take();
+    assert_eq!(task["artifacts"][0]["parts"][0]["data"], json!({"s": 1}));
     assert_eq!(agent.calls("Send").len(), 1);
     muster.run("ledger verify").exits(0);
 }
 
 #[test]
-fn wrong_requests() {
+fn malformed_and_oversized_requests_are_refused() {
     survives(|muster, server| {
         let nested = |depth: usize| {
-            envelope("SendMessage", message("m", json!("X"))).replace(
-                "\"X\"",
-                &format!("{}{}", "[".repeat(depth), "]".repeat(depth)),
-            )
+            let lists = format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+            envelope("SendMessage", message("m", json!("X"))).replace("\"X\"", &lists)
         };
         let huge = || {
-            envelope(
-                "SendMessage",
-                message("m", json!("x".repeat(OVER_THE_LIMIT))),
-            )
+            let text = "x".repeat(OVER_THE_LIMIT);
+            envelope("SendMessage", message("m", json!(text)))
         };
-        for (body, status, words) in [
+        for (body, status, expected) in [
             ("{\"jsonrpc\"".to_owned(), 200, "not valid JSON"),
             (
                 envelope("SendMessage", json!({"message": {"parts": "text"}})),
@@ -75,28 +63,25 @@ fn wrong_requests() {
                 "1000000 JSON values",
             ),
         ] {
-            let (found, reply) = post(&format!("{}/a2a", server.url), &[], body);
-            assert!(found == status && reply.contains(words), "{found} {reply}");
+            let (found, reply) = post(&server.a2a_url(), &[], body);
+            assert_eq!(found, status, "{found} {reply}");
+            assert!(reply.contains(expected), "{found} {reply}");
         }
         let bearer = format!("Bearer {}", muster.token());
+        let url = format!("{}/api/v1/tasks", server.url);
         for (body, status) in [("{".to_owned(), 400), (huge(), 413)] {
-            assert_eq!(
-                post(
-                    &format!("{}/api/v1/tasks", server.url),
-                    &[("authorization", &bearer)],
-                    body
-                )
-                .0,
-                status
-            );
+            let (found, _) = post(&url, &[("authorization", &bearer)], body);
+            assert_eq!(found, status);
         }
+        // The only task is the bystander's.
         assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 1);
     });
 }
 
 #[test]
-fn wrong_files() {
+fn malformed_and_oversized_files_are_refused() {
     survives(|muster, _| {
+        // A "billion laughs" file: each level is three aliases of the one before.
         let levels: String = (1..30)
             .map(|n| format!("l{n}: &l{n} [*l{0}, *l{0}, *l{0}]\n", n - 1))
             .collect();
@@ -120,27 +105,24 @@ fn wrong_files() {
             .run("plans check latin.yaml")
             .exits(2)
             .stderr_has("not UTF-8");
+        // An expression that would take 100^5 steps.
         let list = format!("{:?}", [0; 100]);
         let runaway = format!(
-            "value: '${{{{ {list}.all(a, {list}.all(b, {list}.all(c, {list}.all(d, {list}.all(e, true))))) }}}}'"
+            "value: '${{{{ {list}.all(a, {list}.all(b, {list}.all(c, {list}.all(d, {list}.all(e, \
+             true))))) }}}}'"
         );
-        assert_eq!(
-            muster
-                .run_step(&runaway)
-                .exits(1)
-                .stdout_has("passed the limit")
-                .json()["report"]["reason"],
-            "expression"
-        );
+        let output = muster
+            .run_step(&runaway)
+            .exits(1)
+            .stdout_has("passed the limit");
+        assert_eq!(output.json()["report"]["reason"], "expression");
     });
 }
 
 #[test]
 fn a_remote_ref_is_not_fetched() {
-    let (muster, listener) = (
-        Muster::new(),
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let muster = Muster::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     for key in ["$ref", "$schema"] {
         let keys = format!(
@@ -152,56 +134,57 @@ fn a_remote_ref_is_not_fetched() {
             .exits(2)
             .stdout_has("nothing is fetched");
     }
+    // Nobody has connected.
     assert_eq!(
         listener.accept().unwrap_err().kind(),
         std::io::ErrorKind::WouldBlock
     );
 }
 
+/// A script whose answer breaks the limit that the message's text chooses.
+fn oversized_answer(call: &Call) -> Response {
+    let opening = stream::iter([event(json!({"task": task("t", "WORKING")}))]);
+    let text_parts = |bytes: usize| json!([{"text": "x".repeat(bytes)}]);
+    match call.subject() {
+        "large" => reply(call, done("t", json!("x".repeat(OVER_THE_LIMIT)))),
+        "deep" => {
+            let nested = (0..100).fold(json!(1), |inner, _| json!([inner]));
+            reply(call, done("t", nested))
+        }
+        "many" => reply(call, done("t", json!(vec![0; 1_000_001]))),
+        // Two artifacts that are too large only together.
+        "halves" => {
+            let half = |id| {
+                let artifact = json!({"artifactId": id, "parts": text_parts(9 << 20)});
+                event(json!({"artifactUpdate": {"taskId": "t", "artifact": artifact}}))
+            };
+            let closing = event(json!({"task": task("t", "COMPLETED")}));
+            sse(opening.chain(stream::iter([half("a"), half("b"), closing])))
+        }
+        // One artifact that grows for ever.
+        "chunks" => {
+            let artifact = json!({"artifactId": "a", "parts": text_parts(1 << 18)});
+            let update = json!({"taskId": "t", "append": true, "artifact": artifact});
+            sse(opening.chain(stream::repeat(event(json!({"artifactUpdate": update})))))
+        }
+        // Status messages that never end.
+        "chatter" => {
+            let message = json!({"parts": text_parts(1 << 18)});
+            let status = json!({"state": "TASK_STATE_WORKING", "message": message});
+            let update = json!({"taskId": "t", "status": status});
+            sse(opening.chain(stream::repeat(event(json!({"statusUpdate": update})))))
+        }
+        _ if call.method == "CancelTask" => reply(call, task("t", "CANCELED")),
+        _ => reply(call, task("t", "WORKING")),
+    }
+}
+
 #[test]
-fn answers_that_are_too_large_too_deep_or_endless() {
+fn answers_that_are_too_large_too_deep_or_endless_are_invalid() {
     survives(|muster, _| {
-        let agent = Mock::streaming(|call| {
-            let opening = stream::iter([event(json!({"task": task("t", "WORKING")}))]);
-            let text = [json!({"text": "x".repeat(1 << 18)})];
-            let chunk = json!({"artifactUpdate": {"taskId": "t", "append": true, "artifact": {"artifactId": "a", "parts": text}}});
-            let chatter = json!({"statusUpdate": {"taskId": "t", "status": {"state": "TASK_STATE_WORKING", "message": {"parts": text}}}});
-            match call.subject() {
-                "large" => reply(call, done("t", json!("x".repeat(OVER_THE_LIMIT)))),
-                "deep" => reply(
-                    call,
-                    done("t", (0..100).fold(json!(1), |inner, _| json!([inner]))),
-                ),
-                "many" => reply(call, done("t", json!(vec![0; 1_000_001]))),
-                "halves" => {
-                    let half =
-                        |id| json!({"artifactId": id, "parts": [{"text": "x".repeat(9 << 20)}]});
-                    let halves = ["a", "b"].map(|id| {
-                        event(json!({"artifactUpdate": {"taskId": "t", "artifact": half(id)}}))
-                    });
-                    sse(opening
-                        .chain(stream::iter(halves))
-                        .chain(stream::iter([event(
-                            json!({"task": task("t", "COMPLETED")}),
-                        )])))
-                }
-                "chunks" => sse(opening.chain(stream::repeat(event(chunk)))),
-                "chatter" => sse(opening.chain(stream::repeat(event(chatter)))),
-                _ => reply(
-                    call,
-                    task(
-                        "t",
-                        if call.method == "CancelTask" {
-                            "CANCELED"
-                        } else {
-                            "WORKING"
-                        },
-                    ),
-                ),
-            }
-        });
+        let agent = Mock::streaming(oversized_answer);
         muster.add_agent("a", &agent.url);
-        for (text, words, cancel) in [
+        for (text, expected, cancel) in [
             ("large", "16 MiB", None),
             ("deep", "64 levels", None),
             ("many", "JSON values", None),
@@ -212,28 +195,22 @@ fn answers_that_are_too_large_too_deep_or_endless() {
             let task = muster
                 .run_step(&format!("agent: a, expect: any, send: {text}"))
                 .exits(1)
-                .stdout_has(words)
+                .stdout_has(expected)
                 .json();
-            assert_eq!(
-                (
-                    &task["children"][0]["outcome"],
-                    task["children"][0]["cancel"].as_str()
-                ),
-                (&json!("invalid"), cancel),
-                "{text}"
-            );
+            assert_eq!(task["children"][0]["outcome"], "invalid", "{text}");
+            assert_eq!(task["children"][0]["cancel"].as_str(), cancel, "{text}");
         }
     });
 }
 
 #[test]
-fn stalled_clients() {
+fn stalled_clients_are_timed_out() {
     survives(|_, server| {
-        let stall = |path: &str, after: &str| {
+        // Sends the beginning of a request, and nothing more.
+        let stall = |path: &str, rest: &str| {
             let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-            socket
-                .write_all(format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{after}").as_bytes())
-                .unwrap();
+            let beginning = format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{rest}");
+            socket.write_all(beginning.as_bytes()).unwrap();
             socket
         };
         let body = "Content-Length: 100\r\n\r\n{";
@@ -242,17 +219,15 @@ fn stalled_clients() {
             stall("/mcp", body),
             stall("/a2a", "Content-Le"),
         ];
-        assert_eq!(server.get("/readyz", &[]).0, 200);
+        assert_eq!(server.get_status("/readyz"), 200);
         let [of_a2a, of_mcp, in_the_headers] = stalled.map(|mut socket| {
             let mut reply = String::new();
             socket.read_to_string(&mut reply).unwrap();
             reply
         });
         for reply in [of_a2a, of_mcp] {
-            assert!(
-                reply.starts_with("HTTP/1.1 408") && reply.contains("stalled"),
-                "{reply}"
-            );
+            assert!(reply.starts_with("HTTP/1.1 408"), "{reply}");
+            assert!(reply.contains("stalled"), "{reply}");
         }
         assert_eq!(in_the_headers, "", "the connection is closed");
     });
@@ -260,38 +235,41 @@ fn stalled_clients() {
 
 #[test]
 fn an_agents_text_puts_no_control_sequence_on_the_terminal() {
+    // It would set the window's title, clear the screen, and reverse the direction of the text.
     const NASTY: &str = "a\u{1b}]0;title\u{7}\u{9b}2J\r\u{202e}z";
-    let agent = Mock::with_card(
-        json!({"name": NASTY, "version": NASTY, NASTY: 1, "capabilities": {}}),
-        |call| {
-            let mut failed = task(NASTY, "FAILED");
-            failed["status"]["message"] = json!({"parts": [{"text": NASTY}]});
-            reply(
-                call,
-                if call.subject() == "good" {
-                    done(NASTY, json!(NASTY))
-                } else {
-                    failed
-                },
-            )
-        },
-    );
+    let card = json!({"name": NASTY, "version": NASTY, NASTY: 1, "capabilities": {}});
+    let agent = Mock::with_card(card, |call| {
+        if call.subject() == "good" {
+            return reply(call, done(NASTY, json!(NASTY)));
+        }
+        let mut failed = task(NASTY, "FAILED");
+        failed["status"]["message"] = json!({"parts": [{"text": NASTY}]});
+        reply(call, failed)
+    });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
-    muster.add_plan("p", "steps: { s: { agent: a, expect: any, for_each: [good, bad], require: any } }\noutput: ${{ steps.s.result[0] }}");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: a, expect: any, for_each: [good, bad], \
+                          require: any } }\noutput: ${{ steps.s.result[0] }}",
+    );
     let task = muster.run("run p --json").exits(4).json();
     assert_eq!(task["result"], NASTY, "JSON output keeps the text exactly");
-    let id = task["id"].as_str().unwrap();
-    let commands = format!(
-        "run p; run p --json; tasks show {id}; tasks watch {id}; ledger show {id}; ledger export; agents list; agents show a; card check {}",
-        agent.url
-    );
-    for words in commands.split(';') {
-        let output = muster.run(words).stdout_has("\\u001b]0;title");
+    let id = task_id(&task);
+    let is_unsafe = |c: char| (c.is_control() && c != '\n') || c == '\u{202e}';
+    for command in [
+        "run p",
+        "run p --json",
+        &format!("tasks show {id}"),
+        &format!("tasks watch {id}"),
+        &format!("ledger show {id}"),
+        "ledger export",
+        "agents list",
+        "agents show a",
+        &format!("card check {}", agent.url),
+    ] {
+        let output = muster.run(command).stdout_has("\\u001b]0;title");
         let printed = output.stdout + &output.stderr;
-        assert!(
-            !printed.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'),
-            "{words}: {printed:?}"
-        );
+        assert!(!printed.contains(is_unsafe), "{command}: {printed:?}");
     }
 }

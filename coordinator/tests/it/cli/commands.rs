@@ -6,35 +6,26 @@ use serde_json::{Value, json};
 #[test]
 fn the_demo_computes_the_papers_figures_and_keeps_nothing() {
     let mut muster = Muster::new();
-    muster
-        .env
-        .push(("TMPDIR", muster.folder.path().display().to_string()));
+    // The demo's temporary files go here, so that the test can see that none is left.
+    let folder = muster.folder.path().display().to_string();
+    muster.env.push(("TMPDIR", folder));
     let task = muster.run("demo --json").exits(0).json();
     let result = &task["result"];
-    assert_eq!(
-        (&result["waci"], &result["coverage"]),
-        (&json!(163.59), &json!(0.8))
-    );
+    assert_eq!(result["waci"], 163.59);
+    assert_eq!(result["coverage"], 0.8);
     assert_eq!(
         column(&result["contributions"], "intensity"),
         json!([45.47, 28.99, 439.94])
     );
-    assert_eq!(
-        (
-            &result["contributions"][2]["company"],
-            &result["contributions"][2]["share"]
-        ),
-        (&json!("Micron"), &json!(0.84))
-    );
+    assert_eq!(result["contributions"][2]["company"], "Micron");
+    assert_eq!(result["contributions"][2]["share"], 0.84);
     assert_eq!(
         task["report"]["counts"],
         json!({"accepted": 4, "failed": 1})
     );
     let missing = &task["report"]["exceptions"][0];
-    assert_eq!(
-        (&missing["item"]["company"], &missing["detail"]),
-        (&json!("TSMC"), &json!("no revenue for 2023"))
-    );
+    assert_eq!(missing["item"]["company"], "TSMC");
+    assert_eq!(missing["detail"], "no revenue for 2023");
     muster
         .run("demo")
         .exits(0)
@@ -46,12 +37,9 @@ fn the_demo_computes_the_papers_figures_and_keeps_nothing() {
 #[test]
 fn the_examples_run_on_the_served_samples() {
     let muster = Muster::new();
-    std::os::unix::fs::symlink(
-        repository().join("examples"),
-        muster.folder.path().join("examples"),
-    )
-    .unwrap();
-    // Registering again, on another port, is what a user who restarts them does.
+    std::os::unix::fs::symlink(repository().join("examples"), muster.path("examples")).unwrap();
+    // Start the samples, kill them, and start them on another port, as a user might. Registering
+    // them the second time must work too.
     muster
         .start("samples --register --json --listen 127.0.0.1:0")
         .first_line();
@@ -62,14 +50,8 @@ fn the_examples_run_on_the_served_samples() {
         "run examples/carbon-intensity/plan.yaml --input examples/carbon-intensity/portfolio.json",
     );
     assert_eq!(portfolio.exits(4).stdout_has("TSMC").json()["waci"], 163.59);
-    let words = muster
-        .start_with(&[
-            "run",
-            "examples/word-count.yaml",
-            "--text",
-            "The cat sat.\nOn the mat.",
-        ])
-        .finish();
+    let text = "The cat sat.\nOn the mat.";
+    let words = muster.run_args(&["run", "examples/word-count.yaml", "--text", text]);
     assert_eq!(words.exits(0).json(), json!({"lines": 2, "words": 6}));
     let faults = muster
         .run("run examples/faults.yaml --json")
@@ -94,7 +76,8 @@ fn a_streamed_artifact_is_assembled_and_a_text_result_is_printed_bare() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan(
         "say",
-        "steps: { s: { agent: text, expect: text, artifact: summary } }\noutput: ${{ steps.s.result }}",
+        "steps: { s: { agent: text, expect: text, artifact: summary } }\n\
+         output: ${{ steps.s.result }}",
     );
     assert_eq!(
         muster.run("run say --text b,a,b").exits(0).stdout,
@@ -116,34 +99,39 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
         )
         .write("fail.json", r#"{"mode": "fail"}"#)
         .write("empty.json", "{}");
-    let session = |who: &Muster, flags: &str| {
-        let file = |name| muster.folder.path().join(name).display().to_string();
-        let words: Vec<_> = ["run", "ask", "--json"]
-            .into_iter()
-            .chain(flags.split_whitespace())
-            .collect();
-        let run = |input| {
-            who.start_with(&[&words[..], &["--input", &file(input)]].concat())
-                .finish()
+    // Runs the same commands from `client` with these flags, one of whose tasks fails. Returns how
+    // many tasks have failed so far.
+    let run_commands = |client: &Muster, flags: &str| {
+        let run = |input_file: &str| {
+            let input = muster.path(input_file).display().to_string();
+            let mut args = vec!["run", "ask", "--json"];
+            args.extend(flags.split_whitespace());
+            args.extend(["--input", &input]);
+            client.run_args(&args)
         };
         let task = run("ok.json").exits(0).json();
         assert_eq!(
             task["result"],
             json!({"s": {"ok": true, "value": 9007199254740993u64}})
         );
-        let id = task["id"].as_str().unwrap();
+        let id = task_id(&task);
         assert_eq!(
-            who.run(&format!("tasks show {id} --json {flags}")).json(),
+            client
+                .run(&format!("tasks show {id} --json {flags}"))
+                .json(),
             task
         );
-        who.run(&format!("tasks watch {id} {flags}"))
+        client
+            .run(&format!("tasks watch {id} {flags}"))
             .exits(0)
             .stdout_has("s (chaos) accepted")
             .stdout_has("task settled");
-        who.run(&format!("tasks cancel {id} {flags}"))
+        client
+            .run(&format!("tasks cancel {id} {flags}"))
             .exits(1)
             .stderr_has("already completed");
-        who.run(&format!("ledger show {id} {flags}"))
+        client
+            .run(&format!("ledger show {id} {flags}"))
             .exits(0)
             .stdout_has("operator asked for plan `ask`");
         assert_eq!(
@@ -152,26 +140,28 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
         );
         run("empty.json").exits(2).stderr_has("input/mode");
         run("absent.json").exits(2).stderr_has("absent.json");
-        who.run(&format!("run asc {flags}"))
+        client
+            .run(&format!("run asc {flags}"))
             .exits(2)
             .stderr_has("did you mean `ask`?");
-        who.run(&format!("tasks list --json --state failed {flags}"))
-            .json()
-            .as_array()
-            .unwrap()
-            .len()
+        let failed = client
+            .run(&format!("tasks list --json --state failed {flags}"))
+            .json();
+        failed.as_array().unwrap().len()
     };
-    assert_eq!(session(&muster, ""), 1);
+    assert_eq!(run_commands(&muster, ""), 1);
     let server = muster.serve("");
-    assert_eq!(session(&muster, ""), 2);
+    assert_eq!(run_commands(&muster, ""), 2);
 
-    let (mut remote, flags) = (Muster::new(), format!("--server {}", server.url));
+    let mut remote = Muster::new();
+    let flags = format!("--server {}", server.url);
     remote
         .run(&format!("tasks list {flags}"))
         .exits(2)
         .stderr_has("MUSTER_TOKEN");
     remote.env.push(("MUSTER_TOKEN", muster.token()));
-    assert_eq!(session(&remote, &flags), 3);
+    assert_eq!(run_commands(&remote, &flags), 3);
+    // A client of a remote server stores nothing locally.
     assert_eq!(std::fs::read_dir(remote.folder.path()).unwrap().count(), 0);
 }
 
@@ -201,7 +191,8 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
         let (muster, samples) = Muster::with_samples();
         muster.add_plan(
             "slow",
-            "steps: { s: { agent: chaos, expect: any, for_each: [1, 2], send: { mode: slow, ms: 600000 } } }",
+            "steps: { s: { agent: chaos, expect: any, for_each: [1, 2], send: { mode: slow, \
+             ms: 600000 } } }",
         );
         let run = muster.start("run slow --json --settle 2m");
         let id = muster.task_once(acknowledged(2))["id"].take();
@@ -217,32 +208,34 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
                 .stdout_has("cancel confirmed");
         }
         let task = run.finish().exits(1).json();
+        assert_eq!(task["state"], "canceled");
         assert_eq!(
-            (&task["state"], column(&task["children"], "cancel")),
-            (&json!("canceled"), json!(["confirmed", "confirmed"]))
+            column(&task["children"], "cancel"),
+            json!(["confirmed", "confirmed"])
         );
         assert_eq!(
             muster.events(&id, "claimed"),
             [Value::Null; 0],
             "the run kept its task throughout"
         );
-        assert_eq!(
-            call(
-                &format!("{samples}/chaos/a2a"),
-                "ListTasks",
-                json!({"status": "TASK_STATE_CANCELED"})
-            )["totalSize"],
-            2
-        );
+        let filter = json!({"status": "TASK_STATE_CANCELED"});
+        let at_the_agent = call(&format!("{samples}/chaos/a2a"), "ListTasks", filter);
+        assert_eq!(at_the_agent["totalSize"], 2);
     }
 }
 
 #[test]
-fn what_is_not_built_is_refused() {
-    let muster = Muster::on(None);
-    muster.run("run --goal x").exits(2);
-    muster
+fn a_goal_without_a_model_is_refused() {
+    Muster::on(None)
+        .run("run --goal x")
+        .exits(2)
+        .stderr_has("required arguments were not provided:\n  --model");
+}
+
+#[test]
+fn ledger_verify_with_no_ledger_is_refused() {
+    Muster::on(None)
         .run("ledger verify")
         .exits(2)
-        .stderr_has("there is no ledger");
+        .stderr_has("there is no ledger in .muster; give the right `--data`");
 }

@@ -6,9 +6,24 @@ use crate::support::harness::*;
 fn a_command_that_reads_refuses_a_directory_that_is_not_there_and_one_that_makes_it_says_so() {
     let mut muster = Muster::on(None);
     muster.write("p.yaml", "name: p\nsteps: { s: { value: 1 } }");
-    let readers = "tasks list, agents list, agents show a, models list, tools list, plans list, plans show p, \
-                   plans graph p, keys list, keys public, approvals list, contexts list, usage, ledger verify, run p";
-    for command in readers.split(", ") {
+    let commands_that_read = [
+        "tasks list",
+        "agents list",
+        "agents show a",
+        "models list",
+        "tools list",
+        "plans list",
+        "plans show p",
+        "plans graph p",
+        "keys list",
+        "keys public",
+        "approvals list",
+        "contexts list",
+        "usage",
+        "ledger verify",
+        "run p",
+    ];
+    for command in commands_that_read {
         muster
             .run(&format!("{command} --data typo"))
             .exits(2)
@@ -21,6 +36,7 @@ fn a_command_that_reads_refuses_a_directory_that_is_not_there_and_one_that_makes
         .run("tasks list")
         .exits(2)
         .stderr_has("there is no data directory typo");
+    // Nothing has been created: the folder holds only the plan.
     assert_eq!(std::fs::read_dir(muster.folder.path()).unwrap().count(), 1);
 
     muster
@@ -44,6 +60,6 @@ fn of_servers_that_start_together_on_one_directory_one_stays_up() {
             .exits(1)
             .stderr_has("a server is running on .muster already");
     }
-    until(|| muster.folder.path().join(".muster/server.json").exists());
+    until(|| muster.path(".muster/server.json").exists());
     assert!(!servers[0].has_ended());
 }

@@ -1,21 +1,26 @@
-//! Files as people save them.
+//! Files as people save them: with byte order marks, other line ends and encodings, and comments.
 
 use crate::support::harness::*;
 use crate::support::mock::{self, Mock};
 use serde_json::json;
 
-const PLAN: &str = "name: p\ndeadline: 90s\nsteps:\n  s:\n    agent: a\n    send: |\n      one\n      two\n    expect: my schemas/one.json\n";
+const PLAN: &str = "name: p\ndeadline: 90s\nsteps:\n  s:\n    agent: a\n    send: |\n      \
+                    one\n      two\n    expect: my schemas/one.json\n";
 
-/// With blank lines, as Notepad saves it, and as PowerShell does.
-fn savings(text: &str) -> [Vec<u8>; 3] {
-    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [format!("\n\n{text}\n \n").into(), windows.into(), wide]
+/// The text as three editors would save it.
+fn saved_variants(text: &str) -> [Vec<u8>; 3] {
+    let with_blank_lines = format!("\n\n{text}\n \n");
+    // UTF-8 with a byte order mark, and CRLF.
+    let notepad = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    // The same in UTF-16.
+    let powershell = notepad.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    [with_blank_lines.into(), notepad.into(), powershell]
 }
 
 #[test]
-fn marks_line_ends_blank_lines_and_spaces_in_paths_change_nothing() {
-    let (muster, agent) = (Muster::new(), Mock::answering());
+fn byte_order_marks_line_ends_blank_lines_and_spaces_in_paths_change_nothing() {
+    let muster = Muster::new();
+    let agent = Mock::answering();
     let files = [
         ("my plans/p.yaml", PLAN.to_owned()),
         ("my plans/my schemas/one.json", "{\n\"const\": 1\n}".into()),
@@ -29,61 +34,45 @@ fn marks_line_ends_blank_lines_and_spaces_in_paths_change_nothing() {
             "# why\npublic_url = 'http://muster.test'\ndrain = '1 min' # and why".into(),
         ),
     ];
-    let outcomes = [0, 1, 2].map(|way| {
-        files
-            .iter()
-            .for_each(|(name, text)| _ = muster.write(name, &savings(text)[way]));
-        let run = |args: &[&str]| muster.start_with(args).finish().exits(0);
+    let digests = [0, 1, 2].map(|variant| {
+        for (name, text) in &files {
+            muster.write(name, &saved_variants(text)[variant]);
+        }
+        let run = |args: &[&str]| muster.run_args(args).exits(0);
         run(&["agents", "add", "a", "my card.json", "--replace"]);
-        let pin = run(&["agents", "show", "a", "--json"]).json()["digest"].take();
-        assert!(pin.is_string());
-        let task = run(&[
+        let pin = run(&["agents", "show", "a", "--json"]).json();
+        assert!(pin["digest"].is_string());
+
+        let args = [
             "run",
             "my plans/p.yaml",
             "--input",
             "my input.json",
             "--json",
-        ])
-        .json();
-        let server = Server::of(muster.start_with(&[
-            "serve",
-            "--json",
-            "--listen",
-            "127.0.0.1:0",
-            "--config",
-            "my settings.toml",
-        ]));
-        assert!(
-            server
-                .get("/.well-known/agent-card.json", &[])
-                .1
-                .contains("http://muster.test/a2a")
-        );
-        assert_eq!(agent.calls("Send")[way].subject(), "one\ntwo\n");
-        (
-            pin,
-            task["result"].clone(),
-            task["report"]["plan"]["digest"].clone(),
-        )
+        ];
+        let task = run(&args).json();
+        assert_eq!(task["result"], json!({"s": 1}));
+
+        let mut args = vec!["serve", "--json", "--listen", "127.0.0.1:0"];
+        args.extend(["--config", "my settings.toml"]);
+        let server = Server::of(muster.start_with(&args));
+        let card = server.get_body("/.well-known/agent-card.json");
+        assert!(card.contains("http://muster.test/a2a"));
+        assert_eq!(agent.calls("Send")[variant].subject(), "one\ntwo\n");
+        json!({"card": pin["digest"], "plan": task["report"]["plan"]["digest"]})
     });
-    assert!(
-        outcomes
-            .iter()
-            .all(|outcome| *outcome == outcomes[0] && outcome.1 == json!({"s": 1})),
-        "{outcomes:?}"
-    );
+    assert_eq!(digests[1], digests[0]);
+    assert_eq!(digests[2], digests[0]);
 }
 
 #[test]
 fn the_sample_counts_a_word_once_however_its_accents_are_stored() {
     let (muster, _) = Muster::with_samples();
     for word in ["r\u{e9}sum\u{e9}s", "re\u{301}sume\u{301}s"] {
-        assert_eq!(
-            muster
-                .run_step(&format!("agent: text, send: {word}, expect: any"))
-                .json()["result"]["s"]["words"],
-            1
-        );
+        let task = muster
+            .run_step(&format!("agent: text, send: {word}, expect: any"))
+            .json();
+        assert_eq!(task["result"]["s"]["words"], 1);
     }
 }
 
@@ -120,6 +109,8 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
             .exits(1)
             .stderr_has("line 2 has a comment");
     }
+
+    // A schema may be YAML, where `#` begins a comment. An input and a card must be JSON.
     muster
         .write("c.json", "{\n# words\n\"const\": 1}")
         .run("plans check p.yaml")
@@ -132,6 +123,8 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
         .run("card check c.json")
         .exits(1)
         .stderr_has("line 2 has a comment");
+
+    // As YAML these would parse, with the comment as part of a key or a value.
     muster
         .write("c.json", "{\n// words\ntype: string }")
         .run("plans check p.yaml")
@@ -149,6 +142,8 @@ fn a_comment_in_json_is_named_and_turns_no_check_off() {
             .exits(1)
             .stderr_has("as a comment");
     }
+
+    // These only look like comments.
     muster
         .write("c.json", "{ enum: [image/*, https://example.com/a] }")
         .write("any.yaml", "name: a\nsteps: { s: { value: a // b } }");
@@ -170,7 +165,7 @@ fn what_cannot_be_read_is_named() {
         .run("plans check p.yaml")
         .exits(2)
         .stderr_has("not UTF-8");
-    for (line, words) in [
+    for (line, expected) in [
         ("drain = 25", "\"25s\""),
         ("drain = '25'", "a number and a unit"),
         ("retention = '6M'", "minutes or months"),
@@ -180,6 +175,6 @@ fn what_cannot_be_read_is_named() {
             .write("c.toml", line)
             .run("serve --listen 127.0.0.1:0 --config c.toml")
             .exits(2)
-            .stderr_has(words);
+            .stderr_has(expected);
     }
 }

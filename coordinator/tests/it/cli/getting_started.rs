@@ -8,8 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
     let (muster, _) = Muster::with_samples();
     let made = muster
-        .start_with(&["init", "my plans", "--json"])
-        .finish()
+        .run_args(&["init", "my plans", "--json"])
         .exits(0)
         .json();
     assert_eq!(made["files"].as_array().unwrap().len(), 5);
@@ -17,36 +16,32 @@ fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
         .run("plans test")
         .exits(0)
         .stdout_has("3 tests: 3 passed");
-    let run = muster
-        .start_with(&[
-            "run",
-            "my plans/plan.yaml",
-            "--input",
-            "my plans/input.json",
-        ])
-        .finish();
+    let run = muster.run_args(&[
+        "run",
+        "my plans/plan.yaml",
+        "--input",
+        "my plans/input.json",
+    ]);
     assert_eq!(run.exits(0).json(), json!({"words": 5}));
 
-    let read = |file: &str| std::fs::read_to_string(muster.folder.path().join(file));
+    let read = |file: &str| std::fs::read_to_string(muster.path(file));
     let plan = read("my plans/plan.yaml").unwrap();
-    let hinted = plan
-        .lines()
-        .next()
-        .unwrap()
-        .split_once("$schema=")
-        .unwrap()
-        .1;
+    // The plan's first line points an editor at a schema file, which must be the current schema.
+    let first_line = plan.lines().next().unwrap();
+    let (_, schema_file) = first_line.split_once("$schema=").unwrap();
     assert_eq!(
-        read(&format!("my plans/{hinted}")).unwrap(),
+        read(&format!("my plans/{schema_file}")).unwrap(),
         muster.run("plans schema").stdout
     );
 
+    // If any of its files exists, `init` writes none.
     muster
         .write("input.json", "mine")
         .run("init")
         .exits(2)
         .stderr_has("input.json: it is there already");
-    assert!(read("plan.yaml").is_err() && read("input.json").unwrap() == "mine");
+    assert!(read("plan.yaml").is_err());
+    assert_eq!(read("input.json").unwrap(), "mine");
 }
 
 #[test]
@@ -60,13 +55,14 @@ fn help_has_examples_and_a_shell_completes_commands_and_flags() {
         "muster.bash",
         muster.run("completions bash").exits(0).stdout,
     );
+    // Call the completion function as bash does when Tab is pressed after `--pl`.
     let complete = "source muster.bash; COMP_WORDS=(muster tasks redrive --pl); COMP_CWORD=3
         _muster muster --pl redrive; echo ${COMPREPLY[@]}";
     assert_eq!(
         tool(muster.folder.path(), "bash", &["-c", complete], &[]).stdout,
         "--plan\n"
     );
-    assert!(!muster.folder.path().join(".muster").exists());
+    assert!(!muster.path(".muster").exists());
 }
 
 #[test]
@@ -74,18 +70,7 @@ fn a_new_ledger_is_for_its_owner_alone_in_a_folder_that_others_can_read() {
     let muster = Muster::on(None);
     let _server = muster.serve("--data .");
     for file in ["ledger.db", "ledger.db-wal", "operator.token"] {
-        assert_eq!(
-            muster
-                .folder
-                .path()
-                .join(file)
-                .metadata()
-                .unwrap()
-                .permissions()
-                .mode()
-                & 0o077,
-            0,
-            "{file}"
-        );
+        let mode = muster.path(file).metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{file} is open to the group or to others");
     }
 }

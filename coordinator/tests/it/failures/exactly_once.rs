@@ -1,14 +1,14 @@
 //! The agents in `examples/exactly-once`, while Muster or they themselves are killed.
 
-use crate::failures::redeploys::{has_ended, once, start};
 use crate::failures::soak::soak;
 use crate::server::traffic::{PLAN, Runs, Traffic};
+use crate::support::gateway::Gateway;
 use crate::support::harness::*;
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-/// It is killed, as by `kill -9`, when this is dropped.
+/// An example agent's process. Dropping this kills it, as `kill -9` does.
 struct Agent {
     url: String,
     process: Child,
@@ -22,18 +22,20 @@ impl Drop for Agent {
 }
 
 impl Agent {
-    /// Its payments are counted in `runs`.
+    /// Starts the agent, with its data in Muster's folder so that a restart finds it again.
+    ///
+    /// The agent prints its URL, and then a line for each payment. Those are counted in `runs`.
     fn start(script: &str, muster: &Muster, runs: &Runs) -> Self {
-        let python = repository().join("conformance/peers/.venv/bin/python");
-        let mut command = Command::new(if script.ends_with(".py") {
-            python
+        let interpreter = if script.ends_with(".py") {
+            repository().join("conformance/peers/.venv/bin/python")
         } else {
             "node".into()
-        });
+        };
+        let mut command = Command::new(interpreter);
         command.arg(repository().join("examples/exactly-once").join(script));
         command
             .args(["--port", "0", "--data"])
-            .arg(muster.folder.path().join("agent"));
+            .arg(muster.path("agent"));
         let mut process = command
             .stdout(Stdio::piped())
             .spawn()
@@ -41,10 +43,8 @@ impl Agent {
         let mut lines = BufReader::new(process.stdout.take().unwrap())
             .lines()
             .map_while(Result::ok);
-        let url = lines.next().unwrap().parse::<Value>().unwrap()["url"]
-            .as_str()
-            .unwrap()
-            .to_owned();
+        let first_line: Value = lines.next().unwrap().parse().unwrap();
+        let url = first_line["url"].as_str().unwrap().to_owned();
         let runs = Runs::clone(runs);
         std::thread::spawn(move || {
             for paid in lines {
@@ -56,36 +56,37 @@ impl Agent {
     }
 }
 
+#[track_caller]
+fn assert_nothing_ran_twice(runs: &Runs) {
+    assert!(runs.lock().unwrap().values().all(|count| *count == 1));
+}
+
 fn survives_kills_of_muster(script: &str) {
-    let (muster, runs) = (Muster::new(), Runs::default());
+    let muster = Muster::new();
+    let runs = Runs::default();
     let agent = Agent::start(script, &muster, &runs);
-    let traffic = Traffic::at_agent(
-        muster,
-        &agent.url,
-        runs,
-        &PLAN.replace(", idempotent: true", ""),
-    );
-    assert_eq!(soak(&traffic).into_keys().collect::<Vec<_>>(), ["accepted"]);
-    assert!(
-        traffic
-            .runs
-            .lock()
-            .unwrap()
-            .values()
-            .all(|count| *count == 1)
-    );
+    // No step is `idempotent`, so only the agent's deduplication allows a resend.
+    let plan = PLAN.replace(", idempotent: true", "");
+    let traffic = Traffic::at_agent(muster, &agent.url, runs, &plan);
+    let outcomes: Vec<_> = soak(&traffic).into_keys().collect();
+    assert_eq!(outcomes, ["accepted"]);
+    assert_nothing_ran_twice(&traffic.runs);
 }
 
 fn survives_its_own_kills(script: &str) {
-    let (muster, runs) = (Muster::new(), Runs::default());
+    let muster = Muster::new();
+    let runs = Runs::default();
     let mut agent = Agent::start(script, &muster, &runs);
-    let mut gateway = crate::support::gateway::Gateway::to(&agent.url);
-    let endpoint = muster
+    // The agent gets a new port at each start, so Muster calls it through a gateway.
+    let mut gateway = Gateway::to(&agent.url);
+    let pin = muster
         .run(&format!("agents add a {} --json", agent.url))
         .exits(0)
-        .json()["endpoint"]
-        .take();
-    let endpoint = endpoint.as_str().unwrap().replace(&agent.url, &gateway.url);
+        .json();
+    let endpoint = pin["endpoint"]
+        .as_str()
+        .unwrap()
+        .replace(&agent.url, &gateway.url);
     muster.add_agent(
         "a",
         &format!("{} --endpoint {endpoint} --replace", agent.url),
@@ -94,32 +95,34 @@ fn survives_its_own_kills(script: &str) {
         "agent: a, expect: text, for_each: '${{ input }}', send: 'pay ${{ item }}', concurrency: 8";
     muster.add_plan("p", &format!("steps: {{ s: {{ {step} }} }}"));
     let server = muster.serve("");
-    let id = start(&server, json!(Vec::from_iter(0..200)));
+    let id = server.start_task(json!(Vec::from_iter(0..200)));
     for paid in [20, 60, 100] {
         until(|| runs.lock().unwrap().len() >= paid);
         gateway.go_down();
         drop(agent);
         agent = Agent::start(script, &muster, &runs);
-        gateway.lead_to(&agent.url);
+        gateway.forward_to(&agent.url);
     }
     assert_eq!(
-        once(&muster, &id, has_ended)["report"]["counts"],
+        muster.wait_for_task(&id, has_ended)["report"]["counts"],
         json!({"accepted": 200})
     );
-    assert!(runs.lock().unwrap().values().all(|count| *count == 1));
+    assert_nothing_ran_twice(&runs);
 }
 
 macro_rules! on_each_sdk {
     ($($sdk:ident: $script:literal,)*) => {$(
         mod $sdk {
             #[test]
-            #[ignore = "needs the official SDKs: run `conformance/peers/install`, and add `-- --include-ignored`"]
+            #[ignore = "needs the official SDKs: run `conformance/peers/install`, \
+                        and add `-- --include-ignored`"]
             fn kills_of_muster_leave_nothing_unknown_and_nothing_runs_twice() {
                 super::survives_kills_of_muster($script);
             }
 
             #[test]
-            #[ignore = "needs the official SDKs: run `conformance/peers/install`, and add `-- --include-ignored`"]
+            #[ignore = "needs the official SDKs: run `conformance/peers/install`, \
+                        and add `-- --include-ignored`"]
             fn kills_of_the_agent_lose_no_work_and_nothing_runs_twice() {
                 super::survives_its_own_kills($script);
             }

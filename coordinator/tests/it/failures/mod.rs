@@ -7,6 +7,6 @@ mod exactly_once;
 mod faults;
 mod outages;
 mod pauses;
-pub(crate) mod redeploys;
+mod redeploys;
 mod resolutions;
-pub(crate) mod soak;
+mod soak;

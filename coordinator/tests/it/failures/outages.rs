@@ -6,103 +6,93 @@ use crate::support::relay::{Cut, Relay};
 use scratch_postgres::{Postgres, SHARED};
 use serde_json::json;
 
+/// Three nodes on one database. The first is the one that the tests harm.
 struct Cluster {
     traffic: Traffic,
     nodes: Vec<Server>,
-    /// The first node's way to the database, and its id there.
+    /// The proxy through which only the first node reaches the database.
     relay: Relay,
-    first: String,
+    /// The first node's id in the `nodes` table.
+    first_id: String,
 }
 
 impl Cluster {
     fn on(postgres: &Postgres) -> Self {
         let url = postgres.database();
-        let (relay, traffic) = (Relay::to(&url), Traffic::new(Muster::on(Some(url))));
-        traffic
-            .muster
-            .write("first/operator.token", traffic.muster.token());
-        let mut nodes = vec![
-            traffic
-                .muster
-                .serve(&format!("--data first --database {}", relay.url)),
-        ];
-        let first = traffic.muster.sql("SELECT id FROM nodes");
-        nodes.extend([(); 2].map(|()| traffic.muster.serve("")));
+        let relay = Relay::to(&url);
+        let traffic = Traffic::new(Muster::on(Some(url)));
+        let muster = &traffic.muster;
+        // The first node has a data directory of its own, with the same operator's token.
+        muster.write("first/operator.token", muster.token());
+        let first = muster.serve(&format!("--data first --database {}", relay.url));
+        let first_id = muster.sql("SELECT id FROM nodes");
+        let nodes = vec![first, muster.serve(""), muster.serve("")];
         Self {
             traffic,
             nodes,
             relay,
-            first,
+            first_id,
         }
     }
 
-    fn load(&self, during: impl FnOnce()) {
-        self.traffic.load(
-            self.nodes.iter().map(|node| node.url.clone()).collect(),
-            |_| {
-                self.traffic.let_run();
-                during();
-                self.traffic.let_run();
-            },
-        );
+    fn sql(&self, statements: &str) -> String {
+        self.traffic.muster.sql(statements)
     }
 
-    /// Halts the first node at a moment when it has tasks, and waits until the others have finished those.
-    /// Gives a query for how many records they have.
-    fn lose_the_first(&self, halt: impl Fn(bool)) -> String {
-        let sql = |text: &str| self.traffic.muster.sql(text);
-        let owned = format!(
-            "SELECT string_agg(key::text, ',') FROM chains WHERE owner = {}",
-            self.first
-        );
+    /// Runs `fault` while callers keep every node busy. Some work runs before it, and some after.
+    fn under_load(&self, fault: impl FnOnce()) {
+        let urls = self.nodes.iter().map(|node| node.url.clone()).collect();
+        self.traffic.load(urls, |_| {
+            self.traffic.let_run();
+            fault();
+            self.traffic.let_run();
+        });
+    }
+
+    /// Halts the first node at a moment when it owns several tasks, and waits until the other nodes
+    /// have finished those. The node is left halted.
+    ///
+    /// `set_halted` starts and ends the fault. Returns a query that counts those tasks' records.
+    fn lose_first_node(&self, set_halted: impl Fn(bool)) -> String {
+        let id = &self.first_id;
+        let owned = format!("SELECT string_agg(key::text, ',') FROM chains WHERE owner = {id}");
         let keys = eventually(|| {
-            halt(true);
-            let keys = Some(sql(&owned)).filter(|keys| keys.contains(','));
-            keys.or_else(|| {
-                halt(false);
-                None
-            })
+            set_halted(true);
+            let keys = self.sql(&owned);
+            let owns_several = keys.contains(',');
+            if !owns_several {
+                set_halted(false);
+                return None;
+            }
+            Some(keys)
         });
-        until(|| {
-            sql(&format!(
-                "SELECT count(owner) FROM chains WHERE key IN ({keys})"
-            )) == "0"
-        });
-        until(|| {
-            sql(&format!(
-                "SELECT count(*) FROM nodes WHERE id = {}",
-                self.first
-            )) == "0"
-        });
-        assert_ne!(
-            sql(&format!(
-                "SELECT count(*) FROM chains WHERE key IN ({keys}) AND epoch > 1"
-            )),
-            "0"
-        );
+        let still_owned = format!("SELECT count(owner) FROM chains WHERE key IN ({keys})");
+        until(|| self.sql(&still_owned) == "0");
+        let leases = format!("SELECT count(*) FROM nodes WHERE id = {id}");
+        until(|| self.sql(&leases) == "0");
+        let taken_over = format!("SELECT count(*) FROM chains WHERE key IN ({keys}) AND epoch > 1");
+        assert_ne!(self.sql(&taken_over), "0");
         format!("SELECT count(*) FROM records WHERE chain IN ({keys})")
     }
 
-    fn freeze_the_first(&self, is_frozen: bool) {
-        self.nodes[0]
-            .process
-            .signal(if is_frozen { "STOP" } else { "CONT" });
+    fn set_first_node_frozen(&self, is_frozen: bool) {
+        let signal = if is_frozen { "STOP" } else { "CONT" };
+        self.nodes[0].process.signal(signal);
     }
 
-    fn await_all_ready(&self) {
+    fn wait_until_all_ready(&self) {
         until(|| {
             self.nodes
                 .iter()
-                .all(|node| node.get("/readyz", &[]).0 == 200)
+                .all(|node| node.get_status("/readyz") == 200)
         });
     }
 
-    fn audit(&self, node: usize) {
-        assert!(
-            self.traffic
-                .audit(&self.nodes[node], &self.traffic.muster.token())["accepted"]
-                > 0
-        );
+    /// Checks through one node that no task was lost, and no work was repeated without consent.
+    fn audit_through(&self, node: usize) {
+        let token = self.traffic.muster.token();
+        let outcomes = self.traffic.audit(&self.nodes[node], &token);
+        assert!(outcomes["accepted"] > 0);
     }
 }
 
@@ -110,66 +100,60 @@ impl Cluster {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_is_killed() {
     let cluster = Cluster::on(&SHARED);
-    cluster.load(|| {
+    cluster.under_load(|| {
         let has_tasks = format!(
             "SELECT count(*) > 1 FROM chains WHERE owner = {}",
-            cluster.first
+            cluster.first_id
         );
-        until(|| cluster.traffic.muster.sql(&has_tasks) == "t");
+        until(|| cluster.sql(&has_tasks) == "t");
         cluster.nodes[0].process.signal("KILL");
-        until(|| cluster.traffic.muster.sql("SELECT count(*) FROM nodes") == "2");
+        until(|| cluster.sql("SELECT count(*) FROM nodes") == "2");
     });
-    cluster.audit(1);
+    cluster.audit_through(1);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_that_was_frozen_past_its_lease_commits_nothing_to_its_old_tasks() {
-    let (cluster, mut before) = (Cluster::on(&SHARED), Default::default());
-    let muster = &cluster.traffic.muster;
-    cluster.load(|| {
-        let records = cluster.lose_the_first(|is_frozen| cluster.freeze_the_first(is_frozen));
-        before = (muster.sql(&records), records);
-        cluster.freeze_the_first(false);
-        cluster.await_all_ready();
+    let cluster = Cluster::on(&SHARED);
+    let mut count_records = String::new();
+    let mut records_before_thaw = String::new();
+    cluster.under_load(|| {
+        count_records = cluster.lose_first_node(|frozen| cluster.set_first_node_frozen(frozen));
+        records_before_thaw = cluster.sql(&count_records);
+        cluster.set_first_node_frozen(false);
+        cluster.wait_until_all_ready();
     });
-    cluster.audit(0);
-    assert_eq!(muster.sql(&before.1), before.0);
-    assert_eq!(
-        muster.sql(&format!(
-            "SELECT count(*) FROM nodes WHERE id <> {}",
-            cluster.first
-        )),
-        "3"
+    cluster.audit_through(0);
+    assert_eq!(cluster.sql(&count_records), records_before_thaw);
+    // The node has rejoined under a new id.
+    let others = format!(
+        "SELECT count(*) FROM nodes WHERE id <> {}",
+        cluster.first_id
     );
+    assert_eq!(cluster.sql(&others), "3");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_that_is_cut_off_is_unready_refuses_work_and_comes_back() {
     let cluster = Cluster::on(&SHARED);
-    let (node, silence) = (&cluster.nodes[0], |is_silent| {
-        cluster.relay.is_silent.send_modify(|now| *now = is_silent)
+    let node = &cluster.nodes[0];
+    let set_silent = |is_silent| {
+        cluster.relay.is_silent.send_replace(is_silent);
+    };
+    cluster.under_load(|| {
+        cluster.lose_first_node(set_silent);
+        assert_eq!(node.get_status("/readyz"), 503);
+        assert_eq!(node.get_status("/healthz"), 200);
+        let request = envelope("SendMessage", message("m", json!({})));
+        let (status, body) = post(&node.a2a_url(), &[], request);
+        assert_eq!(status, 503, "{status} {body}");
+        assert!(body.contains("database"), "{status} {body}");
+        set_silent(false);
+        cluster.wait_until_all_ready();
     });
-    cluster.load(|| {
-        cluster.lose_the_first(silence);
-        assert_eq!(
-            [node.get("/readyz", &[]).0, node.get("/healthz", &[]).0],
-            [503, 200]
-        );
-        let (status, body) = post(
-            &format!("{}/a2a", node.url),
-            &[],
-            envelope("SendMessage", message("m", json!({}))),
-        );
-        assert!(
-            status == 503 && body.contains("database"),
-            "{status} {body}"
-        );
-        silence(false);
-        cluster.await_all_ready();
-    });
-    cluster.audit(0);
+    cluster.audit_through(0);
 }
 
 #[test]
@@ -177,17 +161,18 @@ fn a_node_that_is_cut_off_is_unready_refuses_work_and_comes_back() {
 fn a_restart_and_a_crash_of_the_database_leave_nothing_in_doubt() {
     let postgres = Postgres::start(&std::env::temp_dir(), "fsync = off");
     let cluster = Cluster::on(&postgres);
-    cluster.load(|| {
+    cluster.under_load(|| {
+        // To `pg_ctl`, `fast` is a clean shutdown, and `immediate` is like a crash.
         for mode in ["fast", "immediate"] {
             postgres.control("stop", mode).unwrap();
             until(|| {
                 cluster
                     .nodes
                     .iter()
-                    .all(|node| node.get("/readyz", &[]).0 == 503)
+                    .all(|node| node.get_status("/readyz") == 503)
             });
             postgres.control("start", mode).unwrap();
-            cluster.await_all_ready();
+            cluster.wait_until_all_ready();
             cluster.traffic.let_run();
         }
     });
@@ -198,13 +183,13 @@ fn a_restart_and_a_crash_of_the_database_leave_nothing_in_doubt() {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn connections_that_are_cut_during_commits_leave_nothing_in_doubt() {
     let cluster = Cluster::on(&SHARED);
-    cluster.load(|| {
+    cluster.under_load(|| {
         for cut in [Cut::BeforeItArrives, Cut::WhileItRuns, Cut::BeforeItsAnswer].repeat(6) {
             *cluster.relay.cut.lock().unwrap() = Some(cut);
             until(|| cluster.relay.cut.lock().unwrap().is_none());
         }
     });
-    cluster.await_all_ready();
+    cluster.wait_until_all_ready();
     cluster.traffic.audit_spotless(&cluster.nodes[1]);
 }
 
@@ -214,35 +199,33 @@ fn all_nodes_are_drained_and_restarted_in_turn_and_nothing_is_unknown() {
     let Cluster {
         traffic, mut nodes, ..
     } = Cluster::on(&SHARED);
-    traffic.load(
-        nodes.iter().map(|node| node.url.clone()).collect(),
-        |urls| {
-            for place in 0..3 {
-                traffic.let_run();
-                let old = nodes.remove(0);
-                old.process.signal("TERM");
-                old.process.finish().exits(0);
-                // No lease of its is left to run out.
-                assert_eq!(traffic.muster.sql("SELECT count(*) FROM nodes"), "2");
-                nodes.push(traffic.muster.serve(""));
-                urls.lock().unwrap()[place] = nodes[2].url.clone();
-            }
-        },
-    );
+    let urls = nodes.iter().map(|node| node.url.clone()).collect();
+    traffic.load(urls, |urls| {
+        for index in 0..3 {
+            traffic.let_run();
+            let old = nodes.remove(0);
+            old.process.signal("TERM");
+            old.process.finish().exits(0);
+            // A drained node gives up its lease, so nobody has to wait for that to expire.
+            assert_eq!(traffic.muster.sql("SELECT count(*) FROM nodes"), "2");
+            nodes.push(traffic.muster.serve(""));
+            urls.lock().unwrap()[index] = nodes[2].url.clone();
+        }
+    });
     traffic.audit_spotless(&nodes[0]);
-    assert_ne!(
-        traffic
-            .muster
-            .sql("SELECT count(*) FROM chains WHERE epoch > 1"),
-        "0"
-    );
+    let handed_over = "SELECT count(*) FROM chains WHERE epoch > 1";
+    assert_ne!(traffic.muster.sql(handed_over), "0");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn the_same_message_at_all_nodes_at_once_is_one_task() {
     let cluster = Cluster::on(&SHARED);
-    cluster.load(|| (0..40).for_each(|_| cluster.traffic.call_all_at_once(&cluster.nodes)));
+    cluster.under_load(|| {
+        for _ in 0..40 {
+            cluster.traffic.call_all_at_once(&cluster.nodes);
+        }
+    });
     cluster.traffic.audit_spotless(&cluster.nodes[0]);
 }
 
@@ -250,24 +233,16 @@ fn the_same_message_at_all_nodes_at_once_is_one_task() {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_that_can_renew_its_lease_but_not_commit_hands_its_tasks_over() {
     let cluster = Cluster::on(&SHARED);
-    cluster.load(|| {
-        cluster.lose_the_first(|is_cut| _ = cluster.relay.cuts_commits.send_replace(is_cut));
-        assert_eq!(
-            cluster
-                .traffic
-                .muster
-                .sql("SELECT count(*) FROM nodes WHERE serving"),
-            "2"
-        );
-        cluster.relay.cuts_commits.send_replace(false);
-        until(|| {
-            cluster
-                .traffic
-                .muster
-                .sql("SELECT count(*) FROM nodes WHERE serving")
-                == "3"
-        });
+    let serving = "SELECT count(*) FROM nodes WHERE serving";
+    let set_commits_cut = |is_cut| {
+        cluster.relay.cuts_commits.send_replace(is_cut);
+    };
+    cluster.under_load(|| {
+        cluster.lose_first_node(set_commits_cut);
+        assert_eq!(cluster.sql(serving), "2");
+        set_commits_cut(false);
+        until(|| cluster.sql(serving) == "3");
     });
-    cluster.await_all_ready();
-    cluster.audit(0);
+    cluster.wait_until_all_ready();
+    cluster.audit_through(0);
 }

@@ -1,4 +1,5 @@
-//! People's acts on a task: each applies to what it was meant for, and is recorded with its actor.
+//! What people do to a task. Each action applies only to what it was meant for, and is recorded
+//! with its actor.
 
 use crate::support::harness::*;
 use crate::support::mock::*;
@@ -6,40 +7,31 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-/// Each send to `a` ends in doubt.
-fn in_doubt() -> (Muster, Mock) {
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::polled(|call| match call.is_send() {
-            true => StatusCode::BAD_GATEWAY.into_response(),
-            false => refuse(-32001, "no such task"),
-        }),
-    );
+/// A Muster and its agent `a`, at which every send ends in doubt.
+fn muster_in_doubt() -> (Muster, Mock) {
+    let muster = Muster::new();
+    let agent = Mock::polled(|call| match call.is_send() {
+        true => StatusCode::BAD_GATEWAY.into_response(),
+        false => refuse(error_code::TASK_NOT_FOUND, "no such task"),
+    });
     muster.add_agent("a", &agent.url);
     (muster, agent)
 }
 
 fn resolve(muster: &Muster, task: &Value, flags: &str) -> Output {
-    muster.run(&format!(
-        "tasks resolve {} {flags}",
-        task["id"].as_str().unwrap()
-    ))
+    muster.run(&format!("tasks resolve {} {flags}", task_id(task)))
 }
 
 #[test]
 fn a_resolution_that_is_stale_or_sent_again_does_not_apply_to_a_newer_attempt() {
-    let (muster, agent) = in_doubt();
+    let (muster, agent) = muster_in_doubt();
     let task = muster
         .run_step("agent: a, expect: any, on_unknown: escalate")
         .exits(3)
         .json();
-    assert_eq!(
-        [
-            &task["report"]["unresolved"][0]["attempt"],
-            &task["report"]["questions"][0]["attempt"]
-        ],
-        [1, 1]
-    );
+    assert_eq!(task["report"]["unresolved"][0]["attempt"], 1);
+    assert_eq!(task["report"]["questions"][0]["attempt"], 1);
+    // The work is sent again, and the second attempt falls into doubt too.
     resolve(&muster, &task, "--did-not-happen").exits(3);
     for repeat in ["", "--child 0", "--attempt 1", "--child 0 --attempt 1"] {
         resolve(&muster, &task, &format!("{repeat} --did-not-happen"))
@@ -53,7 +45,7 @@ fn a_resolution_that_is_stale_or_sent_again_does_not_apply_to_a_newer_attempt() 
 #[test]
 fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect() {
     const CHILDREN: usize = 12;
-    let (muster, _agent) = in_doubt();
+    let (muster, _agent) = muster_in_doubt();
     let server = muster.serve("");
     let step = format!(
         "agent: a, expect: any, for_each: {}, require: any",
@@ -64,20 +56,17 @@ fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect
         task["report"]["unresolved"].as_array().unwrap().len(),
         CHILDREN
     );
-    let (url, bearer) = (
-        format!(
-            "{}/api/v1/tasks/{}/resolve",
-            server.url,
-            task["id"].as_str().unwrap()
-        ),
-        format!("Bearer {}", muster.token()),
-    );
+    let url = &format!("{}/api/v1/tasks/{}/resolve", server.url, task_id(&task));
+    let bearer = &format!("Bearer {}", muster.token());
     std::thread::scope(|scope| {
         for child in 0..CHILDREN {
-            let (url, bearer) = (&url, &bearer);
             scope.spawn(move || {
-                let word = json!({"child": child.to_string(), "attempt": 1, "resolution": {"happened": child}});
-                let (status, body) = post(url, &[("authorization", bearer)], word.to_string());
+                let request = json!({
+                    "child": child.to_string(),
+                    "attempt": 1,
+                    "resolution": {"happened": child},
+                });
+                let (status, body) = post(url, &[("authorization", bearer)], request.to_string());
                 assert_eq!(status, 200, "{body}");
             });
         }
@@ -87,19 +76,10 @@ fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect
 
 #[test]
 fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
-    let (muster, _agent) = in_doubt();
-    let asker = Mock::polled(|call| {
-        reply(
-            call,
-            task(
-                "t",
-                if call.method == "CancelTask" {
-                    "CANCELED"
-                } else {
-                    "INPUT_REQUIRED"
-                },
-            ),
-        )
+    let (muster, _agent) = muster_in_doubt();
+    let asker = Mock::polled(|call| match call.method.as_str() {
+        "CancelTask" => reply(call, task("t", "CANCELED")),
+        _ => reply(call, task("t", "INPUT_REQUIRED")),
     });
     let asker_that_ends = Mock::polled(|call| match call.subject() {
         "yes" => reply(call, done("t", json!(1))),
@@ -108,6 +88,8 @@ fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
     muster.add_agent("asker", &asker.url);
     muster.add_agent("once", &asker_that_ends.url);
     let ann = muster.key("ann --role operator");
+    // Runs a step, has Ann run `command` on its task, and checks that `event` names her. Returns
+    // the task's id.
     let act = |step: &str, command: &str, event: &str| {
         let id = muster.run_step(step).json()["id"].take();
         muster.run_as(&ann, &command.replace("ID", id.as_str().unwrap()));

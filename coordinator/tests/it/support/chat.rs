@@ -1,4 +1,5 @@
-//! A chat completions server that replies as a test scripts it, and remembers every request.
+//! A mock model: a chat completions server that replies as a test scripts it, and records every
+//! request.
 
 use crate::support::harness::{Muster, host};
 use axum::http::HeaderMap;
@@ -8,93 +9,99 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 
+/// A handle on a mock model. The model keeps serving after the handle is dropped.
 pub(crate) struct Chat {
+    /// The value for `--base-url`. It ends in `/v1`.
     pub url: String,
-    requests: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+    requests: Arc<Mutex<Vec<RecordedRequest>>>,
 }
 
+struct RecordedRequest {
+    headers: HeaderMap,
+    body: Value,
+}
+
+/// Responds with a completion whose one choice is `message`. It reports 90 tokens in and 10 out.
 pub(crate) fn completion(message: Value, finish_reason: &str) -> Response {
-    let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason});
-    Json(
-        json!({"model": "small-2026-01", "choices": [choice], "usage": {"prompt_tokens": 90, "completion_tokens": 10}}),
-    )
-    .into_response()
+    let body = json!({
+        "model": "small-2026-01",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": 90, "completion_tokens": 10},
+    });
+    Json(body).into_response()
 }
 
-/// Text as it is, and anything else as JSON.
+/// Responds with an ordinary completion. Its text is a string as it is, or any other value as JSON.
 pub(crate) fn said(content: impl Into<Value>) -> Response {
-    let content: Value = content.into();
-    completion(
-        json!({"role": "assistant", "content": content.as_str().map_or_else(|| content.to_string(), Into::into)}),
-        "stop",
-    )
+    let text = match content.into() {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    completion(json!({"role": "assistant", "content": text}), "stop")
 }
 
-/// The JSON with which the user's message begins.
+/// The JSON value with which the request's user message begins. Any text after it is ignored.
 pub(crate) fn data_in(request: &Value) -> Value {
-    let text = request["messages"].as_array().unwrap().last().unwrap()["content"]
-        .as_str()
-        .unwrap();
-    serde_json::Deserializer::from_str(text)
-        .into_iter()
-        .next()
-        .unwrap()
-        .unwrap()
+    let mut values = serde_json::Deserializer::from_str(last_message(request)).into_iter();
+    values.next().unwrap().unwrap()
+}
+
+/// The text of a request's last message, which is the user's.
+fn last_message(request: &Value) -> &str {
+    let messages = request["messages"].as_array().unwrap();
+    messages.last().unwrap()["content"].as_str().unwrap()
 }
 
 impl Chat {
-    /// The script gets the request, and how many came before.
+    /// Starts a model. `script` gets each request's body, and how many requests came before it.
     pub(crate) fn new(script: impl Fn(&Value, usize) -> Response + Send + Sync + 'static) -> Self {
-        let (requests, script) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(script));
-        let log = Arc::clone(&requests);
-        let answer = move |headers: HeaderMap, Json(request): Json<Value>| async move {
-            let mut log = log.lock().unwrap();
-            log.push((headers, request.clone()));
-            script(&request, log.len() - 1)
+        let requests = Arc::<Mutex<Vec<RecordedRequest>>>::default();
+        let handle_request = {
+            let requests = Arc::clone(&requests);
+            let script = Arc::new(script);
+            move |headers: HeaderMap, Json(body): Json<Value>| async move {
+                let mut requests = requests.lock().unwrap();
+                let nth = requests.len();
+                requests.push(RecordedRequest { headers, body });
+                script(&requests[nth].body, nth)
+            }
         };
+        let origin = host(|_| Router::new().route("/v1/chat/completions", post(handle_request)));
         Self {
-            url: host(|_| Router::new().route("/v1/chat/completions", post(answer))) + "/v1",
+            url: format!("{origin}/v1"),
             requests,
         }
     }
 
-    /// It says these in turn, and then the last again.
-    pub(crate) fn saying(lines: impl IntoIterator<Item = impl Into<Value>>) -> Self {
-        let lines: Vec<Value> = lines.into_iter().map(Into::into).collect();
-        Self::new(move |_, nth| said(lines[nth.min(lines.len() - 1)].clone()))
+    /// Starts a model that gives these replies in turn, and then repeats the last.
+    pub(crate) fn saying(replies: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+        let replies: Vec<Value> = replies.into_iter().map(Into::into).collect();
+        Self::new(move |_, nth| said(replies[nth.min(replies.len() - 1)].clone()))
     }
 
+    /// Registers this model under `name`, in place of any that has the name already.
     pub(crate) fn add_to(&self, muster: &Muster, name: &str) {
-        muster
-            .run(&format!(
-                "models add {name} --base-url {} --model small --replace",
-                self.url
-            ))
-            .exits(0);
+        let url = &self.url;
+        let command = format!("models add {name} --base-url {url} --model small --replace");
+        muster.run(&command).exits(0);
     }
 
+    /// The body of each request so far, oldest first.
     pub(crate) fn requests(&self) -> Vec<Value> {
-        self.requests
-            .lock()
-            .unwrap()
+        let requests = self.requests.lock().unwrap();
+        requests
             .iter()
-            .map(|(_, request)| request.clone())
+            .map(|request| request.body.clone())
             .collect()
     }
 
+    /// The headers of the first request.
     pub(crate) fn headers(&self) -> HeaderMap {
-        self.requests.lock().unwrap()[0].0.clone()
+        self.requests.lock().unwrap()[0].headers.clone()
     }
 
-    /// The user's message of one request.
+    /// The user message of one request, counted from 0.
     pub(crate) fn told(&self, nth: usize) -> String {
-        self.requests()[nth]["messages"]
-            .as_array()
-            .unwrap()
-            .last()
-            .unwrap()["content"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        last_message(&self.requests()[nth]).to_owned()
     }
 }

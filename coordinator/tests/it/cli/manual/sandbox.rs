@@ -1,4 +1,8 @@
-//! A shell in a folder of its own, where each address that the manual makes up is a server on loopback.
+//! A shell in a temporary folder, in which the manual's commands can run as they are written.
+//!
+//! Before a command runs, [`Sandbox::provide_for`] creates whatever it takes for granted, such as
+//! an agent or a task. Then [`Sandbox::substitute`] replaces what the manual makes up, such as
+//! `https://stock.example` or `ID`, with the real thing. Every address becomes one on loopback.
 
 use crate::support::chat::{Chat, data_in, said};
 use crate::support::harness::*;
@@ -9,103 +13,117 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use std::path::Path;
 
+/// The database URL that the manual shows.
 const DATABASE: &str = "postgres://muster@db.example/muster";
 const SECRET: &str = "sixteen-characters-or-more";
-/// Variables and functions outlast a command, as they do at a prompt.
-const KEEP: &str = "status=$?; { export -p; declare -f; } > .shell; exit $status";
-const RESUME: &str = "source .shell; set -ao pipefail;";
 
-pub(super) struct Stage {
+/// Each command runs in a new shell. These two scripts go before and after it, so that variables
+/// and functions outlast it, as they do at a prompt.
+const RESTORE_SHELL: &str = "source .shell; set -ao pipefail;";
+const SAVE_SHELL: &str = "status=$?; { export -p; declare -f; } > .shell; exit $status";
+
+pub(super) struct Sandbox {
     pub muster: Muster,
+    /// The mock behind every agent's address that the manual makes up.
     stock: Mock,
     model: Chat,
-    /// What the manual says, and what stands for it here. The first that fits is taken.
-    stand_ins: Vec<(String, String)>,
+    /// They are applied in order, so an earlier one wins over a later one for the same text.
+    substitutions: Vec<Substitution>,
+    /// The running `muster samples` processes.
     samples: Vec<Process>,
+    /// The running `muster serve`, if there is one.
     server: Option<Process>,
+    /// The second Muster that acts as the manual's MCP server, `search`, once it is needed.
     search: Option<(Muster, Server)>,
 }
 
-fn scripted_model(request: &Value, _: usize) -> Response {
-    let steps = json!({"each": {"agent": "metrics", "send": {"company": "Micron", "year": 2023}}});
-    said(
-        match request
-            .to_string()
-            .contains("catalogue")
-            .then(|| data_in(request))
-        {
-            None if request.to_string().contains("passages") => {
-                let passage = &data_in(request)["passages"][0];
-                json!({"answer": "See this.", "citations": [{"id": passage["id"], "quote": passage["text"]}]})
-            }
-            None => json!({"positive": true}),
-            Some(briefing) if briefing["progress"] == json!([]) => {
-                json!({"next": "plan", "plan": {"steps": steps}})
-            }
-            Some(_) => json!({"next": "answer", "text": "It is done."}),
-        },
-    )
+struct Substitution {
+    /// The text that the manual shows.
+    shown: String,
+    actual: String,
 }
 
-impl Stage {
-    pub(super) fn new() -> Self {
-        let (mut muster, stock, model) = (
-            Muster::on(None),
-            Mock::answering(),
-            Chat::new(scripted_model),
-        );
-        let example = "examples/carbon-intensity";
-        for path in [
-            "examples",
-            "LICENSE",
-            &format!("{example}/portfolio.json"),
-            &format!("{example}/schemas"),
-        ] {
-            let link = muster
-                .folder
-                .path()
-                .join(Path::new(path).file_name().unwrap());
-            std::os::unix::fs::symlink(repository().join(path), link).unwrap();
+/// Answers each kind of prompt in the manual: a goal's, the library plan's, and a plain step's.
+fn scripted_model(request: &Value, _: usize) -> Response {
+    let prompt = request.to_string();
+    if prompt.contains("catalogue") {
+        let is_first_round = data_in(request)["progress"] == json!([]);
+        if is_first_round {
+            let step = json!({"agent": "metrics", "send": {"company": "Micron", "year": 2023}});
+            said(json!({"next": "plan", "plan": {"steps": {"each": step}}}))
+        } else {
+            said(json!({"next": "answer", "text": "It is done."}))
         }
-        let programs = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap();
-        muster.env.push((
-            "PATH",
-            format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()),
-        ));
-        muster.env.push(("CURL_HOME", ".".into()));
-        muster.env.extend(
-            ["STOCK_TOKEN", "OPENAI_API_KEY", "API_TOKEN"].map(|name| (name, SECRET.into())),
-        );
-        muster
-            .write(".curlrc", "fail-with-body")
-            .write(".shell", "")
-            .write("secret", SECRET)
-            .write("muster.toml", "");
+    } else if prompt.contains("passages") {
+        let passage = &data_in(request)["passages"][0];
+        let citation = json!({"id": passage["id"], "quote": passage["text"]});
+        said(json!({"answer": "See this.", "citations": [citation]}))
+    } else {
+        said(json!({"positive": true}))
+    }
+}
 
-        let agents = ["stock.example", "stock.staging.example", "login.example"]
-            .map(|host| format!("https://{host}"));
-        let ports = ["127.0.0.1:8000", "127.0.0.1:2024", "localhost:4318"]
-            .map(|place| format!("http://{place}"));
-        let models = ["https://api.openai.com/v1", "http://127.0.0.1:8080/v1"]
-            .map(|url| (url.into(), model.url.clone()));
-        let words = [
-            (
-                "/run/secrets/stock",
-                &*muster.folder.path().join("secret").to_string_lossy(),
-            ),
-            ("/var/lib/muster-new", "new"),
-            ("--listen 0.0.0.0:7420", ""),
-            ("=…", &format!("={SECRET}")),
-        ]
-        .map(|(said, here)| (said.to_owned(), here.to_owned()));
-        let stand_ins = agents
-            .into_iter()
-            .chain(ports)
-            .map(|url| (url, stock.url.clone()))
-            .chain(models)
-            .chain(words);
-        let mut stage = Self {
-            stand_ins: stand_ins.collect(),
+/// A Muster with the files and the environment that the manual's reader is taken to have.
+fn readers_folder() -> Muster {
+    let mut muster = Muster::on(None);
+    for path in [
+        "examples",
+        "LICENSE",
+        "examples/carbon-intensity/portfolio.json",
+        "examples/carbon-intensity/schemas",
+    ] {
+        let link = muster.path(Path::new(path).file_name().unwrap());
+        std::os::unix::fs::symlink(repository().join(path), link).unwrap();
+    }
+    let binary_folder = Path::new(env!("CARGO_BIN_EXE_muster")).parent().unwrap();
+    let inherited_path = std::env::var("PATH").unwrap();
+    let path = format!("{}:{inherited_path}", binary_folder.display());
+    muster.env.push(("PATH", path));
+    // With this `.curlrc`, an HTTP error fails the command.
+    muster.env.push(("CURL_HOME", ".".into()));
+    muster.write(".curlrc", "fail-with-body");
+    for name in ["STOCK_TOKEN", "OPENAI_API_KEY", "API_TOKEN"] {
+        muster.env.push((name, SECRET.into()));
+    }
+    muster
+        .write(".shell", "")
+        .write("secret", SECRET)
+        .write("muster.toml", "");
+    muster
+}
+
+/// The substitutions that every sandbox starts with.
+fn initial_substitutions(muster: &Muster, stock: &Mock, model: &Chat) -> Vec<Substitution> {
+    let secret_file = muster.path("secret").display().to_string();
+    let pairs: [(&str, &str); _] = [
+        ("https://stock.example", &stock.url),
+        ("https://stock.staging.example", &stock.url),
+        ("https://login.example", &stock.url),
+        ("http://127.0.0.1:8000", &stock.url),
+        ("http://127.0.0.1:2024", &stock.url),
+        ("http://localhost:4318", &stock.url),
+        ("https://api.openai.com/v1", &model.url),
+        ("http://127.0.0.1:8080/v1", &model.url),
+        ("/run/secrets/stock", &secret_file),
+        ("/var/lib/muster-new", "new"),
+        ("--listen 0.0.0.0:7420", ""),
+        ("=…", &format!("={SECRET}")),
+    ];
+    let substitutions = pairs.map(|(shown, actual)| Substitution {
+        shown: shown.into(),
+        actual: actual.into(),
+    });
+    substitutions.into()
+}
+
+impl Sandbox {
+    /// A new sandbox, with the sample agents running and registered.
+    pub(super) fn new() -> Self {
+        let muster = readers_folder();
+        let stock = Mock::answering();
+        let model = Chat::new(scripted_model);
+        let mut sandbox = Self {
+            substitutions: initial_substitutions(&muster, &stock, &model),
             muster,
             stock,
             model,
@@ -113,64 +131,77 @@ impl Stage {
             server: None,
             search: None,
         };
-        stage.serve("muster samples --register");
-        stage
+        sandbox.serve("muster samples --register");
+        sandbox
     }
 
-    pub(super) fn localised(&self, text: &str) -> String {
-        self.stand_ins
-            .iter()
-            .fold(text.to_owned(), |text, (said, here)| {
-                text.replace(said, here)
-            })
+    /// Replaces what the manual makes up with what exists in this sandbox.
+    pub(super) fn substitute(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for Substitution { shown, actual } in &self.substitutions {
+            text = text.replace(shown, actual);
+        }
+        text
     }
 
-    fn stand_in(&mut self, said: &str, here: impl Into<String>) {
-        self.stand_ins.insert(0, (said.into(), here.into()));
+    /// Adds a substitution, which wins over all the earlier ones.
+    fn add_substitution(&mut self, shown: &str, actual: impl Into<String>) {
+        let substitution = Substitution {
+            shown: shown.into(),
+            actual: actual.into(),
+        };
+        self.substitutions.insert(0, substitution);
     }
 
-    fn script(&mut self, command: &str) -> String {
+    /// Sets up what the command needs, and returns the command as it must run here.
+    fn prepare(&mut self, command: &str) -> String {
         self.provide_for(command);
-        let command = self.localised(command);
+        let command = self.substitute(command);
+        // No made-up host may be left, except the one that the manual gives as Muster's own.
+        let others = command.replace("https://muster.example", "");
         assert!(
-            !command
-                .replace("https://muster.example", "")
-                .contains(".example"),
+            !others.contains(".example"),
             "nothing stands in for {command}"
         );
         command
     }
 
+    /// Runs a shell command from the manual to its end.
     pub(super) fn run(&mut self, command: &str) -> Output {
-        let script = format!("{RESUME} {}\n{KEEP}", self.script(command));
-        // It ends the shell's children too, which would keep the pipes open.
+        let script = format!("{RESTORE_SHELL} {}\n{SAVE_SHELL}", self.prepare(command));
+        // `timeout` kills the shell's children too, which would otherwise keep the pipes open.
         self.muster
             .start_program("timeout", &["--signal=KILL", "300", "bash", "-c", &script])
             .finish()
     }
 
-    /// Starts it on a free port, which stands for its usual one from then on.
+    /// Starts a server from the manual on a free port, and waits until it is listening. From then
+    /// on, its address replaces the default one that the manual shows.
     pub(super) fn serve(&mut self, command: &str) {
         // A data directory has one server at a time.
         self.server = None;
-        let file = format!("server-{}.out", self.stand_ins.len());
+        // Each server adds a substitution, so their count makes the name unique.
+        let stdout_file = format!("server-{}.out", self.substitutions.len());
         let script = format!(
-            "{RESUME} exec env {} --json --listen 127.0.0.1:0 > {file}",
-            self.script(command)
+            "{RESTORE_SHELL} exec env {} --json --listen 127.0.0.1:0 > {stdout_file}",
+            self.prepare(command)
         );
         let process = self.muster.start_program("bash", &["-c", &script]);
-        let said: Value = eventually(|| {
-            let text = std::fs::read_to_string(self.muster.folder.path().join(&file)).ok()?;
+        let addresses: Value = eventually(|| {
+            let text = std::fs::read_to_string(self.muster.path(&stdout_file)).ok()?;
             text.lines()
                 .filter(|line| line.starts_with('{'))
                 .find_map(|line| line.parse().ok())
         });
-        match (said["url"].as_str(), said["text"].as_str()) {
-            (Some(url), _) => self.stand_in("http://127.0.0.1:7420", url),
-            (None, url) => self.stand_in(
-                "http://127.0.0.1:7421",
-                url.unwrap().trim_end_matches("/text"),
-            ),
+        // A coordinator prints its `url`. The samples print each agent's URL under its name.
+        if let Some(url) = addresses["url"].as_str() {
+            self.add_substitution("http://127.0.0.1:7420", url);
+        } else {
+            let origin = addresses["text"]
+                .as_str()
+                .unwrap()
+                .trim_end_matches("/text");
+            self.add_substitution("http://127.0.0.1:7421", origin);
         }
         if command.contains("muster samples") {
             self.samples.push(process);
@@ -179,102 +210,95 @@ impl Stage {
         }
     }
 
-    fn has(&self, path: &str) -> bool {
-        self.muster.folder.path().join(path).exists()
-    }
-
-    fn must(&self, words: &str) -> Output {
-        self.muster.run(words).exits(0)
+    /// Runs `muster` directly, with no shell and no substitutions, and asserts that it succeeds.
+    fn run_ok(&self, command_line: &str) -> Output {
+        self.muster.run(command_line).exits(0)
     }
 
     /// Sets up whatever a command or a plan names and does not make itself.
     pub(super) fn provide_for(&mut self, text: &str) {
-        let names = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        if names(&["starter", "lengths"]) && !names(&["muster init"]) && !self.has("starter") {
-            self.must("init starter");
-            self.must("plans add starter/plan.yaml");
+        let needs_starter = text.contains("starter") || text.contains("lengths");
+        let has_starter = self.muster.path("starter").exists();
+        if needs_starter && !text.contains("muster init") && !has_starter {
+            self.run_ok("init starter");
+            self.run_ok("plans add starter/plan.yaml");
         }
-        if names(&["maker-checker"]) {
-            self.must("plans add examples/maker-checker.yaml");
+        if text.contains("maker-checker") {
+            self.run_ok("plans add examples/maker-checker.yaml");
         }
-        if names(&["fast"]) && !names(&["models add"]) {
-            ["fast", "local"]
-                .iter()
-                .for_each(|name| self.model.add_to(&self.muster, name));
+        if text.contains("fast") && !text.contains("models add") {
+            self.model.add_to(&self.muster, "fast");
+            self.model.add_to(&self.muster, "local");
         }
-        if names(&["search"]) {
-            self.provide_search(!names(&["tools add"]));
+        if text.contains("search") {
+            let url = self.start_search_server();
+            if !text.contains("tools add") {
+                self.run_ok(&format!("tools add search --url {url}/mcp --replace"));
+            }
         }
-        if names(&["node server.js"]) {
-            self.stand_in(
-                "node server.js",
-                peers::Sdk::JavaScript.tools_command().unwrap().join(" "),
-            );
+        if text.contains("node server.js") {
+            let command = peers::Sdk::JavaScript.tools_command().unwrap();
+            self.add_substitution("node server.js", command.join(" "));
         }
-        if names(&["stock", "apply conf"]) {
+        if text.contains("stock") || text.contains("apply conf") {
             self.provide_stock(text);
         }
-        if names(&["keys revoke reports"]) {
+        if text.contains("keys revoke reports") {
             self.muster.key("reports");
         }
-        if names(&["chain.pem"]) {
+        if text.contains("chain.pem") {
             crate::server::tls::certify("own", [&self.muster; 2]);
-            self.stand_in("chain.pem --tls-key key.pem", "own.pem --tls-key own.key");
+            self.add_substitution("chain.pem --tls-key key.pem", "own.pem --tls-key own.key");
         }
-        if names(&[DATABASE]) {
-            self.stand_in(DATABASE, scratch_postgres::SHARED.database());
+        if text.contains(DATABASE) {
+            self.add_substitution(DATABASE, scratch_postgres::SHARED.database());
         }
-        if names(&["api() {"]) {
+        if text.contains("api() {") {
             self.serve("muster serve");
         }
-        if names(&["all.jsonl"]) {
+        if text.contains("all.jsonl") {
             self.muster
-                .write("all.jsonl", self.must("ledger export").stdout);
+                .write("all.jsonl", self.run_ok("ledger export").stdout);
         }
-        if names(&["restore monday.db"]) {
-            self.must("ledger backup monday.db");
+        if text.contains("restore monday.db") {
+            self.run_ok("ledger backup monday.db");
             self.run(
                 "muster keys public && mkdir safe && cp .muster/{signing.key,operator.token} safe",
             )
             .exits(0);
         }
-        if names(&[" erase "]) && !names(&["--yes"]) {
-            self.stand_in(" erase ", " erase --yes ");
+        if text.contains(" erase ") && !text.contains("--yes") {
+            self.add_substitution(" erase ", " erase --yes ");
         }
-        if names(&["MUSTER_TOKEN=mst_…"]) {
-            self.stand_in(
-                "mst_…",
-                self.muster.key("officer --role compliance-officer"),
-            );
+        if text.contains("MUSTER_TOKEN=mst_…") {
+            let token = self.muster.key("officer --role compliance-officer");
+            self.add_substitution("mst_…", token);
         }
         if text.split(' ').any(|word| word == "ID") {
             let id = self.provide_id(text);
-            self.stand_in(" ID", format!(" {}", id.as_str().unwrap()));
+            self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));
         }
     }
 
-    /// Another coordinator, whose plans are the tools.
-    fn provide_search(&mut self, is_registered: bool) {
+    /// Starts a second Muster, whose plans are the tools `find` and `fetch`. Returns its origin.
+    fn start_search_server(&mut self) -> String {
         let other = Muster::on(None);
-        ["find", "fetch"].iter().for_each(|name| {
-            other.add_plan(name, "input: { type: object }\nsteps: { s: { value: 1 } }")
-        });
-        let server = other.serve("");
-        self.stand_in("https://mcp.example", &server.url);
-        self.muster.env.push(("SEARCH_TOKEN", other.token()));
-        if is_registered {
-            self.must(&format!(
-                "tools add search --url {}/mcp --replace",
-                server.url
-            ));
+        for name in ["find", "fetch"] {
+            other.add_plan(name, "input: { type: object }\nsteps: { s: { value: 1 } }");
         }
+        let server = other.serve("");
+        let url = server.url.clone();
+        self.add_substitution("https://mcp.example", &url);
+        self.muster.env.push(("SEARCH_TOKEN", other.token()));
         self.search = Some((other, server));
+        url
     }
 
+    /// Gives the `stock` agent the card, the files and the registration that `text` assumes.
     fn provide_stock(&mut self, text: &str) {
         let mut card = mock::card(&self.stock.url, &json!({"version": "1.2.0"}));
-        card["supportedInterfaces"][0]["protocolVersion"] =
-            if text.contains("0.3") { "0.3" } else { "1.0" }.into();
+        let protocol = if text.contains("0.3") { "0.3" } else { "1.0" };
+        card["supportedInterfaces"][0]["protocolVersion"] = protocol.into();
         let key = SigningKey::from_pem(&SigningKey::generate().unwrap()).unwrap();
         if text.contains("--trust-key") {
             let mut signed = agent_card::read(&card.to_string()).unwrap().card;
@@ -289,7 +313,7 @@ impl Stage {
             format!("card: {}\nenv: {{ prod: {{}} }}", self.stock.url),
         );
         if text.contains("--locked") {
-            self.must("apply conf --env prod");
+            self.run_ok("apply conf --env prod");
         } else if text.starts_with("muster agents") && !text.contains(" add ") {
             self.muster.add_agent("stock", &self.stock.url);
         }
@@ -301,42 +325,54 @@ impl Stage {
         }
     }
 
-    /// A task in the state that the command is for, or else an approval or a context.
+    /// Makes what `ID` stands for in the command, and returns its id. That is an approval, or a
+    /// task in the state that the command needs. For `contexts`, a task's id serves as well.
     fn provide_id(&mut self, command: &str) -> Value {
-        let step = |keys: &str, exit| self.muster.run_step(keys).exits(exit).json()["id"].take();
-        let is = |verb: &str| command.contains(&format!(" {verb} "));
-        if is("approvals") {
-            let pending = || self.must("approvals list --json").json()[0]["id"].clone();
-            if pending().is_null() {
-                step(
-                    "agent: text, send: a, expect: any, approval: { role: compliance-officer }",
-                    3,
-                );
-            }
-            let (id, name) = (pending(), format!("approver{}", self.stand_ins.len()));
-            let token = self
+        let has_word = |word: &str| command.contains(&format!(" {word} "));
+        if has_word("approvals") {
+            self.provide_approval()
+        } else if ["reply", "cancel", "pause", "resume"]
+            .into_iter()
+            .any(has_word)
+        {
+            // This task stops to ask a question.
+            let output = self
                 .muster
-                .key(&format!("{name} --role compliance-officer"));
-            self.run(&format!(": ${{MUSTER_TOKEN:={token}}}")).exits(0);
-            id
-        } else if ["reply", "cancel", "pause", "resume"].into_iter().any(is) {
-            self.muster
-                .run("run examples/handoff.yaml --text charged --json")
-                .exits(3)
-                .json()["id"]
-                .take()
-        } else if is("resolve") {
-            let agent = Mock::polled(|call| match call.nth {
-                3 => StatusCode::BAD_GATEWAY.into_response(),
-                _ => mock::reply(call, mock::done("t", json!(1))),
-            });
-            self.must(&format!("agents add shaky {} --replace", agent.url));
-            step(
-                "agent: shaky, for_each: [0, 1, 2, 3], concurrency: 1, expect: any, on_unknown: escalate",
-                3,
-            )
+                .run("run examples/handoff.yaml --text charged --json");
+            output.exits(3).json()["id"].take()
+        } else if has_word("resolve") {
+            self.provide_task_in_doubt()
         } else {
-            step("value: 1", 0)
+            self.muster.run_step("value: 1").exits(0).json()["id"].take()
         }
+    }
+
+    /// Returns the id of a pending approval. Unless the shell has a token already, it gets that of
+    /// someone who may decide the approval.
+    fn provide_approval(&mut self) -> Value {
+        let first_pending = || self.run_ok("approvals list --json").json()[0]["id"].clone();
+        if first_pending().is_null() {
+            let step = "agent: text, send: a, expect: any, approval: { role: compliance-officer }";
+            self.muster.run_step(step).exits(3).json();
+        }
+        let id = first_pending();
+        let unique_name = format!("approver{}", self.substitutions.len());
+        let token = self
+            .muster
+            .key(&format!("{unique_name} --role compliance-officer"));
+        self.run(&format!(": ${{MUSTER_TOKEN:={token}}}")).exits(0);
+        id
+    }
+
+    /// Returns the id of a task whose child 3 is in doubt, and waits for an operator.
+    fn provide_task_in_doubt(&self) -> Value {
+        let agent = Mock::polled(|call| match call.nth {
+            3 => StatusCode::BAD_GATEWAY.into_response(),
+            _ => mock::reply(call, mock::done("t", json!(1))),
+        });
+        self.run_ok(&format!("agents add shaky {} --replace", agent.url));
+        let step = "agent: shaky, for_each: [0, 1, 2, 3], concurrency: 1, expect: any, \
+                    on_unknown: escalate";
+        self.muster.run_step(step).exits(3).json()["id"].take()
     }
 }
