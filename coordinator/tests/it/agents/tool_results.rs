@@ -206,3 +206,19 @@ fn the_password_in_a_url_that_a_program_is_given_stays_out_of_the_record() {
         .stdout_has("postgres://app:[redacted]@db.example");
     assert!(!muster.stored().contains("a-canary-password"));
 }
+
+#[test]
+fn a_result_that_has_a_secret_as_a_number_is_invalid_and_not_empty() {
+    let mut muster = over_stdio();
+    muster.env.push(("SECRET_PIN", "4815162342".into()));
+    let result = json!({"content": [], "structuredContent": {"pin": 4_815_162_342_u64}});
+    muster.write("tagged", result.to_string());
+    muster
+        .run("tools add t --replace --env PATH --env SECRET_PIN -- /bin/sh server.sh")
+        .exits(0);
+    muster
+        .run_step("tool: t/tagged, send: {}, expect: any")
+        .exits(1)
+        .stdout_has("holds a secret outside a string");
+    assert!(!muster.stored().contains("4815162342"));
+}
