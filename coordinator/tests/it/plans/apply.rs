@@ -1,11 +1,19 @@
-//! Agents and plans as files.
+//! `muster apply`: agents and plans from a folder of files, and its lock file.
 
 use crate::support::harness::*;
-use crate::support::mock::Mock;
+use crate::support::mock::{self, Mock};
+use axum::Router;
+use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-fn folder(agent: &Mock) -> Muster {
+/// Writes the folder `conf`, with the agent `a` and two plans, but does not apply it.
+///
+/// The files are awkward on purpose. The agent's has a byte order mark and CRLF, `outer` sorts
+/// before the plan that it calls, and a plan test and a schema lie among the plans.
+fn with_conf_folder(agent: &Mock) -> Muster {
     let muster = Muster::new();
     muster
         .write(
@@ -28,25 +36,22 @@ fn folder(agent: &Mock) -> Muster {
     muster
 }
 
-fn records(muster: &Muster) -> usize {
-    muster
-        .run("ledger show registry --json")
-        .json()
-        .as_array()
-        .unwrap()
-        .len()
+/// How many entries the registry's chain has.
+fn registry_length(muster: &Muster) -> usize {
+    let entries = muster.run("ledger show registry --json").json();
+    entries.as_array().unwrap().len()
 }
 
-fn lock(muster: &Muster) -> Option<Value> {
-    std::fs::read_to_string(muster.folder.path().join("conf/muster.lock"))
-        .ok()
-        .map(|text| text.parse().unwrap())
+/// The content of `conf/muster.lock`, or `None` if there is no such file.
+fn lock_file(muster: &Muster) -> Option<Value> {
+    let text = std::fs::read_to_string(muster.folder.path().join("conf/muster.lock")).ok()?;
+    Some(text.parse().unwrap())
 }
 
 #[test]
 fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
     let agent = Mock::answering();
-    let muster = folder(&agent);
+    let muster = with_conf_folder(&agent);
     muster
         .run("apply conf --dry-run")
         .exits(0)
@@ -55,16 +60,16 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
         .run("apply conf --locked")
         .exits(1)
         .stderr_has("not in the lock file");
-    assert_eq!((records(&muster), lock(&muster)), (0, None));
+    assert_eq!(registry_length(&muster), 0);
+    assert_eq!(lock_file(&muster), None);
+
+    let applied = muster.run("apply conf --json").exits(0).json();
     assert_eq!(
-        column(
-            &muster.run("apply conf --json").exits(0).json()["changes"],
-            "name"
-        ),
+        column(&applied["changes"], "name"),
         json!(["a", "outer", "inner"])
     );
     assert_eq!(
-        lock(&muster).unwrap()["environments"]["default"]["a"]["digest"],
+        lock_file(&muster).unwrap()["environments"]["default"]["a"]["digest"],
         muster.run("agents show a --json").json()["digest"]
     );
     muster.run("run outer").exits(0);
@@ -72,15 +77,16 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
         .run("apply conf --locked")
         .exits(0)
         .stdout_has("as the files say");
-    assert_eq!(records(&muster), 3);
+    assert_eq!(registry_length(&muster), 3);
 
+    // One bad file keeps the good new one, `b.yaml`, from being applied too.
     muster
         .write("conf/agents/b.yaml", format!("card: {}", agent.url))
         .write(
             "conf/plans/z.yaml",
             "name: z\nsteps: { s: { agent: c, expect: any } }",
         );
-    let before = lock(&muster);
+    let lock_before = lock_file(&muster);
     muster
         .run("apply conf")
         .exits(1)
@@ -94,8 +100,10 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
         .run("apply conf")
         .exits(2)
         .stderr_has("given twice");
-    assert_eq!((records(&muster), lock(&muster)), (3, before));
+    assert_eq!(registry_length(&muster), 3);
+    assert_eq!(lock_file(&muster), lock_before);
 
+    // `--prune` removes an agent that has no file, so a plan in the folder may not call it.
     muster.add_agent("by-hand", &agent.url);
     muster.write(
         "conf/plans/z.yaml",
@@ -107,21 +115,19 @@ fn a_folder_is_applied_whole_once_and_a_dry_run_changes_nothing() {
         .stderr_has("not registered");
     muster.run("apply conf").exits(0);
     std::fs::remove_file(muster.folder.path().join("conf/plans/z.yaml")).unwrap();
-    assert_eq!(
-        column(
-            &muster.run("apply conf --prune --json").json()["changes"],
-            "name"
-        ),
-        json!(["z", "by-hand"])
-    );
+    let pruned = muster.run("apply conf --prune --json").json();
+    assert_eq!(column(&pruned["changes"], "name"), json!(["z", "by-hand"]));
 }
 
 #[test]
-fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
-    let (agent, second) = (Mock::answering(), Mock::answering());
-    let muster = folder(&agent);
+fn locked_fails_on_any_drift_and_a_new_endpoint_needs_approval_even_without_it() {
+    let agent = Mock::answering();
+    let second = Mock::answering();
+    let muster = with_conf_folder(&agent);
     muster.run("apply conf").exits(0);
-    agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
+    // While the card cannot be fetched, an existing pin stands, but a fresh data directory has
+    // none.
+    agent.answer_for_card(|_| StatusCode::BAD_GATEWAY.into_response());
     muster
         .run("apply conf --locked")
         .exits(0)
@@ -131,6 +137,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
         .exits(1)
         .stderr_has("nothing was applied");
 
+    // A changed card fails `--locked` until it changes back, or a plain `apply` takes it up.
     agent.change_card(json!({"description": "New"}));
     muster
         .run("apply conf --locked")
@@ -142,7 +149,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
         .exits(1)
         .stderr_has("it is locked as");
     muster.run("agents check").exits(1);
-    agent.answer_for_card(|_| axum::http::StatusCode::BAD_GATEWAY.into_response());
+    agent.answer_for_card(|_| StatusCode::BAD_GATEWAY.into_response());
     muster
         .run("apply conf --locked")
         .exits(1)
@@ -166,6 +173,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
         .exits(1)
         .stderr_has("does not offer");
 
+    // A new endpoint gets no call until it is approved. A digest in `--approve` must match.
     agent.change_card(second.as_endpoint());
     for data in [".muster", "another --database="] {
         muster
@@ -191,15 +199,20 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_a_word_even_without() {
 
 #[test]
 fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
-    let (staging, production) = (Mock::answering(), Mock::answering());
-    let mut muster = folder(&staging);
+    let staging = Mock::answering();
+    let production = Mock::answering();
+    let mut muster = with_conf_folder(&staging);
     muster.env.push(("TOKEN", "the-staging-token".into()));
-    let env = format!(
-        "env:\n  staging: {{ card: '{}' }}\n  prod: {{ card: '{}', bearer_env: null, api_key_file: key.txt }}",
+    let environments = format!(
+        "env:\n  staging: {{ card: '{}' }}\n  prod: {{ card: '{}', bearer_env: null, \
+         api_key_file: key.txt }}",
         staging.url, production.url
     );
     muster
-        .write("conf/agents/a.yaml", format!("bearer_env: TOKEN\n{env}"))
+        .write(
+            "conf/agents/a.yaml",
+            format!("bearer_env: TOKEN\n{environments}"),
+        )
         .write("conf/agents/key.txt", "the-production-key");
     muster.run("apply conf").exits(2).stderr_has("give `--env`");
     muster
@@ -215,16 +228,11 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
         "Bearer the-staging-token"
     );
     let headers = production.calls("").remove(0).headers;
-    assert_eq!(
-        (
-            headers["x-api-key"].to_str().unwrap(),
-            headers.get("authorization")
-        ),
-        ("the-production-key", None)
-    );
+    assert_eq!(headers["x-api-key"], "the-production-key");
+    assert_eq!(headers.get("authorization"), None);
     muster.run("apply conf --env staging --locked").exits(0);
 
-    for (keys, mend) in [
+    for (keys, expected_error) in [
         ("require_signatur: true", "did you mean `require_signature`"),
         ("env: { prod: { bearer: secret } }", "`bearer` is not a key"),
         ("rate: fast", "is not a rate"),
@@ -241,7 +249,7 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
             .run("apply conf")
             .exits(2)
             .stderr_has("a.yaml")
-            .stderr_has(mend);
+            .stderr_has(expected_error);
     }
     muster
         .run("apply conf/plans --prune")
@@ -251,28 +259,26 @@ fn env_picks_endpoints_and_credentials_and_wrong_keys_are_named() {
 
 #[test]
 fn a_card_that_turns_up_at_another_path_still_cannot_move_its_endpoint() {
-    let (first, second) = (Mock::answering(), Mock::answering());
-    let (muster, has_moved) = (
-        folder(&first),
-        std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
-    );
-    let (own, cards) = (
-        has_moved.clone(),
-        [&first, &second].map(|mock| crate::support::mock::card(&mock.url, &json!({}))),
-    );
-    let answer = async move |uri: axum::http::Uri| match (
-        own.load(std::sync::atomic::Ordering::Relaxed),
-        uri.path(),
-    ) {
-        (false, _) => cards[0].to_string(),
-        (true, "/") => cards[1].to_string(),
-        _ => String::new(),
+    let first = Mock::answering();
+    let second = Mock::answering();
+    let muster = with_conf_folder(&first);
+    let has_moved = Arc::new(AtomicBool::new(false));
+    let seen_by_server = Arc::clone(&has_moved);
+    let first_card = mock::card(&first.url, &json!({}));
+    let second_card = mock::card(&second.url, &json!({}));
+    // After the move, only `/` has a card, and that card names the second agent's endpoint.
+    let serve_card = async move |uri: Uri| {
+        if !seen_by_server.load(Relaxed) {
+            first_card.to_string()
+        } else if uri.path() == "/" {
+            second_card.to_string()
+        } else {
+            String::new()
+        }
     };
-    muster.write(
-        "conf/agents/a.yaml",
-        format!("card: {}", host(|_| axum::Router::new().fallback(answer))),
-    );
+    let card_origin = host(|_| Router::new().fallback(serve_card));
+    muster.write("conf/agents/a.yaml", format!("card: {card_origin}"));
     muster.run("apply conf").exits(0);
-    has_moved.store(true, std::sync::atomic::Ordering::Relaxed);
+    has_moved.store(true, Relaxed);
     muster.run("apply conf").exits(1).stderr_has("--approve a");
 }

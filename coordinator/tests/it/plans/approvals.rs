@@ -1,5 +1,6 @@
 //! Messages that wait for a person's approval.
 
+use crate::storage::backups::restored_from;
 use crate::support::harness::*;
 use crate::support::mock::{Mock, done, reply, task};
 use axum::http::{HeaderMap, StatusCode};
@@ -7,65 +8,98 @@ use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+/// A plan whose one message must be approved by someone with the role `boss`.
 const GUARDED: &str =
     "steps: { s: { agent: a, send: '${{ input }}', expect: any, approval: { role: boss } } }";
 
-struct Office {
+/// A server with the agent `a`, the plan `p`, a caller and an approver.
+struct ApprovalFixture {
     muster: Muster,
     agent: Mock,
     server: Server,
+    /// The token of the caller, who has no role.
     clerk: String,
+    /// The token of the approver, who has the role `boss`.
     boss: String,
 }
 
-impl Office {
+/// Extra flags for the commands that set up an [`ApprovalFixture`].
+#[derive(Default)]
+struct ExtraFlags<'a> {
+    agents_add: &'a str,
+    serve: &'a str,
+}
+
+/// A task, and the first approval that it waits for.
+struct WaitingTask {
+    task_id: Value,
+    approval_id: String,
+}
+
+impl ApprovalFixture {
+    /// With an agent that completes every task at once.
     fn new(plan: &str) -> Self {
-        Self::with(Mock::answering(), "", plan, "")
+        Self::with_agent(Mock::answering(), plan)
     }
 
-    fn with(agent: Mock, agent_flags: &str, plan: &str, serve_flags: &str) -> Self {
+    fn with_agent(agent: Mock, plan: &str) -> Self {
+        Self::with_flags(agent, plan, ExtraFlags::default())
+    }
+
+    fn with_flags(agent: Mock, plan: &str, flags: ExtraFlags<'_>) -> Self {
         let mut muster = Muster::new();
         muster.env.push(("HOOK_TOKEN", "sesame".into()));
-        muster.add_agent("a", &format!("{} {agent_flags}", agent.url));
+        muster.add_agent("a", &format!("{} {}", agent.url, flags.agents_add));
         muster.add_plan("p", plan);
-        let (clerk, boss) = (muster.key("clerk"), muster.key("boss --role boss"));
+        let clerk = muster.key("clerk");
+        let boss = muster.key("boss --role boss");
+        let server = muster.serve(flags.serve);
         Self {
-            server: muster.serve(serve_flags),
             muster,
             agent,
+            server,
             clerk,
             boss,
         }
     }
 
-    /// A new task that waits, and the id of its first approval.
-    fn ask(&self, data: Value) -> (Value, String) {
-        let params = message(&uuid::Uuid::new_v4().to_string(), data);
-        let task = self.server.call_as(&self.clerk, "SendMessage", params).1["task"].take();
+    /// Sends a message as the clerk, and returns the task once it has ended or waits for a person.
+    fn send_as_clerk(&self, message_id: &str, data: Value) -> Value {
+        let params = message(message_id, data);
+        let (_, mut response) = self.server.call_as(&self.clerk, "SendMessage", params);
+        response["task"].take()
+    }
+
+    /// Starts a task as the clerk, and asserts that it waits for an approval.
+    fn start_waiting_task(&self, data: Value) -> WaitingTask {
+        let task = self.send_as_clerk(&uuid::Uuid::new_v4().to_string(), data);
         assert_eq!(
             task["status"]["state"], "TASK_STATE_AUTH_REQUIRED",
             "{task}"
         );
-        (
-            task["id"].clone(),
-            task["metadata"][REPORT]["approvals"][0]["id"]
-                .as_str()
-                .unwrap()
-                .to_owned(),
-        )
+        let approval = &task["metadata"][REPORT]["approvals"][0];
+        WaitingTask {
+            task_id: task["id"].clone(),
+            approval_id: approval["id"].as_str().unwrap().to_owned(),
+        }
     }
 
-    fn as_boss(&self, words: &str) -> Output {
-        self.muster
-            .run_as(&self.boss, &format!("approvals {words}"))
+    /// Runs `muster approvals ARGS` with the boss's token.
+    fn as_boss(&self, args: &str) -> Output {
+        self.muster.run_as(&self.boss, &format!("approvals {args}"))
     }
 
+    /// The ids of the approvals that the boss can decide now.
     fn pending(&self) -> Value {
         column(&self.as_boss("list --json").exits(0).json(), "id")
     }
 
-    fn settled(&self, id: &Value) -> Value {
-        eventually(|| Some(self.muster.show(id)).filter(|task| task["report"]["settled"] == true))
+    /// Waits until the task has settled, and returns it.
+    fn wait_until_settled(&self, task_id: &Value) -> Value {
+        eventually(|| {
+            let task = self.muster.show(task_id);
+            (task["report"]["settled"] == true).then_some(task)
+        })
     }
 }
 
@@ -73,61 +107,42 @@ impl Office {
 fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
     let muster = Muster::new();
     let origin = host(sample_agents::router);
-    ["compliance", "book"]
-        .into_iter()
-        .for_each(|name| muster.add_agent(name, &format!("{origin}/{name}")));
+    for name in ["compliance", "book"] {
+        muster.add_agent(name, &format!("{origin}/{name}"));
+    }
+    let plan_file = repository().join("examples/pre-trade.yaml");
     muster
-        .start_with(&[
-            "plans",
-            "add",
-            repository()
-                .join("examples/pre-trade.yaml")
-                .to_str()
-                .unwrap(),
-        ])
+        .start_with(&["plans", "add", plan_file.to_str().unwrap()])
         .finish()
         .exits(0);
-    let [submitter, manager, officer] = [
-        "sam --role compliance-officer",
-        "pat --role portfolio-manager",
-        "olga --role compliance-officer",
-    ]
-    .map(|words| muster.key(words));
+    let submitter = muster.key("sam --role compliance-officer");
+    let manager = muster.key("pat --role portfolio-manager");
+    let officer = muster.key("olga --role compliance-officer");
     let server = muster.serve("");
-    let trade = |id: &str, data| {
-        server
-            .call_as(&submitter, "SendMessage", message(id, data))
-            .1
+    let trade = |message_id: &str, data| {
+        let (_, response) = server.call_as(&submitter, "SendMessage", message(message_id, data));
+        response
     };
-    let result = |reply: Value| reply["task"]["artifacts"][0]["parts"][0]["data"].clone();
+    let result_of = |response: &Value| response["task"]["artifacts"][0]["parts"][0]["data"].clone();
 
-    let within = json!({"company": "Infineon", "amount": 5});
-    assert_eq!(
-        result(trade("1", within.clone())),
-        json!({"trade": "T-1", "breaches": []})
-    );
-    assert_eq!(
-        result(trade("2", json!({"company": "Micron", "amount": 10})))["trade"],
-        Value::Null
-    );
-    assert_eq!(
-        trade(
-            "3",
-            json!({"company": "Micron", "amount": 10, "limits": {}})
-        )["code"],
-        -32602
-    );
+    // A trade within the limits is booked, and a breach is not. Neither needs an approval.
+    let within_limits = json!({"company": "Infineon", "amount": 5});
+    let booked = trade("1", within_limits.clone());
+    assert_eq!(result_of(&booked), json!({"trade": "T-1", "breaches": []}));
+    let breach = trade("2", json!({"company": "Micron", "amount": 10}));
+    assert_eq!(result_of(&breach)["trade"], Value::Null);
+    // The caller cannot bring limits of its own.
+    let with_own_limits = json!({"company": "Micron", "amount": 10, "limits": {}});
+    assert_eq!(trade("3", with_own_limits)["code"], -32602);
     muster
         .run("approvals list")
         .exits(0)
         .stderr_has("Nothing waits");
 
-    let held = trade(
-        "4",
-        json!({"company": "Micron", "amount": 10, "override": "The index adds it"}),
-    )["task"]
-        .take();
-    let id = held["metadata"][REPORT]["approvals"][0]["id"]
+    // A breach with a reason to override waits for an officer other than the submitter.
+    let with_override = json!({"company": "Micron", "amount": 10, "override": "The index adds it"});
+    let held = trade("4", with_override)["task"].take();
+    let approval_id = held["metadata"][REPORT]["approvals"][0]["id"]
         .as_str()
         .unwrap();
     for (token, why) in [
@@ -139,19 +154,20 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
             json!([])
         );
         muster
-            .run_as(token, &format!("approvals show {id}"))
+            .run_as(token, &format!("approvals show {approval_id}"))
             .exits(2);
         muster
-            .run_as(token, &format!("approvals approve {id}"))
+            .run_as(token, &format!("approvals approve {approval_id}"))
             .exits(2)
             .stderr_has(why);
     }
+    // The operator may not approve either.
     muster
-        .run(&format!("approvals approve {id}"))
+        .run(&format!("approvals approve {approval_id}"))
         .exits(2)
         .stderr_has("does not hold the role");
     let shown = muster
-        .run_as(&officer, &format!("approvals show {id}"))
+        .run_as(&officer, &format!("approvals show {approval_id}"))
         .exits(0);
     shown
         .stdout_has("\"amount\": 10")
@@ -161,32 +177,28 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
     muster
         .run_as(
             &officer,
-            &format!("approvals approve {id} --reason Minuted"),
+            &format!("approvals approve {approval_id} --reason Minuted"),
         )
         .exits(0);
 
     let task =
         eventually(|| Some(muster.show(&held["id"])).filter(|task| task["state"] == "completed"));
     assert_eq!(task["result"]["trade"], "T-2");
+    // Approving again books nothing more: the next trade is only the third.
     muster
-        .run_as(&officer, &format!("approvals approve {id}"))
+        .run_as(&officer, &format!("approvals approve {approval_id}"))
         .exits(0);
     let next = call(
         &format!("{origin}/book/a2a"),
         "SendMessage",
-        message("5", within),
+        message("5", within_limits),
     );
-    assert_eq!(
-        (
-            &result(next.clone())["trade"],
-            &result(next)["holdings"]["Micron"]
-        ),
-        (&json!("T-3"), &json!(35.0))
-    );
-    let story = muster
+    assert_eq!(result_of(&next)["trade"], "T-3");
+    assert_eq!(result_of(&next)["holdings"]["Micron"], json!(35.0));
+
+    muster
         .run(&format!("ledger show {}", held["id"].as_str().unwrap()))
-        .exits(0);
-    story
+        .exits(0)
         .stdout_has("sam")
         .stdout_has("pin of `book`")
         .stdout_has("olga")
@@ -196,215 +208,236 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
 
 #[test]
 fn an_approval_waits_once_through_a_restart_and_leads_to_the_very_message_that_was_sent() {
-    let mut office = Office::new(GUARDED);
-    let (task, id) = office.ask(json!({"pay": 7}));
-    drop(office.server);
-    office.server = office.muster.serve("");
+    let mut fixture = ApprovalFixture::new(GUARDED);
+    let WaitingTask {
+        task_id,
+        approval_id,
+    } = fixture.start_waiting_task(json!({"pay": 7}));
+    drop(fixture.server);
+    fixture.server = fixture.muster.serve("");
+    assert_eq!(fixture.pending(), json!([approval_id]));
+    assert_eq!(fixture.agent.calls("").len(), 0);
     assert_eq!(
-        (office.pending(), office.agent.calls("").len()),
-        (json!([id]), 0)
+        fixture.muster.events(&task_id, "approval_requested").len(),
+        1
     );
-    assert_eq!(office.muster.events(&task, "approval_requested").len(), 1);
 
-    let shown = office.as_boss(&format!("show {id} --json")).json();
-    office
-        .as_boss(&format!("approve {id} --digest {}", "0".repeat(12)))
+    let shown = fixture
+        .as_boss(&format!("show {approval_id} --json"))
+        .json();
+    fixture
+        .as_boss(&format!(
+            "approve {approval_id} --digest {}",
+            "0".repeat(12)
+        ))
         .exits(1)
         .stderr_has("not for the action");
-    office
+    let digest = shown["digest"].as_str().unwrap();
+    fixture
         .as_boss(&format!(
-            "approve {id} --digest {} --reason Fine",
-            shown["digest"].as_str().unwrap()
+            "approve {approval_id} --digest {digest} --reason Fine"
         ))
         .exits(0);
-    assert_eq!(office.settled(&task)["state"], "completed");
-    let ([sent], after) = (
-        &office.agent.calls("Send")[..],
-        office.as_boss(&format!("show {id} --json")).json(),
-    ) else {
-        panic!()
+    assert_eq!(fixture.wait_until_settled(&task_id)["state"], "completed");
+    let [sent] = &fixture.agent.calls("Send")[..] else {
+        panic!("expected one send")
     };
+    let decided = fixture
+        .as_boss(&format!("show {approval_id} --json"))
+        .json();
     assert_eq!(sent.params["message"]["parts"], shown["message"]);
     assert_eq!(
-        after["sentAs"],
+        decided["sentAs"],
         json!([sent.params["message"]["messageId"]])
     );
+    assert_eq!(decided["decision"]["by"], "boss");
+    assert_eq!(decided["decision"]["reason"], "Fine");
     assert_eq!(
-        [&after["decision"]["by"], &after["decision"]["reason"]],
-        ["boss", "Fine"]
-    );
-    assert_eq!(
-        office.muster.events(&task, "approval_granted")[0]["payload"]["digest"],
+        fixture.muster.events(&task_id, "approval_granted")[0]["payload"]["digest"],
         shown["digest"]
     );
-    office
+    fixture
         .muster
-        .run(&format!("ledger show {}", task.as_str().unwrap()))
-        .stdout_has(&format!("as approved in {id}"));
+        .run(&format!("ledger show {}", task_id.as_str().unwrap()))
+        .stdout_has(&format!("as approved in {approval_id}"));
 }
 
 #[test]
 fn racing_and_late_decisions_have_one_effect() {
-    let office = Office::new(GUARDED);
-    let tokens: Vec<_> = (0..8)
-        .map(|n| format!("Bearer {}", office.muster.key(&format!("b{n} --role boss"))))
+    const RACERS: usize = 8;
+    let fixture = ApprovalFixture::new(GUARDED);
+    let bearers: Vec<_> = (0..RACERS)
+        .map(|n| {
+            format!(
+                "Bearer {}",
+                fixture.muster.key(&format!("b{n} --role boss"))
+            )
+        })
         .collect();
     let mut granted = 0;
     for _ in 0..4 {
-        let (task, id) = office.ask(json!({}));
-        let decide = |n: usize| {
-            let path = format!("/api/v1/approvals/{id}/{}", ["approve", "deny"][n % 2]);
-            office
-                .server
-                .request("POST", &path, &[("authorization", &tokens[n])], "{}".into())
-                .0
+        let WaitingTask {
+            task_id,
+            approval_id,
+        } = fixture.start_waiting_task(json!({}));
+        // Racers with even numbers approve, and the others deny.
+        let decide = |racer: usize| {
+            let decision = ["approve", "deny"][racer % 2];
+            let path = format!("/api/v1/approvals/{approval_id}/{decision}");
+            let headers = [("authorization", bearers[racer].as_str())];
+            let (status, _) = fixture.server.request("POST", &path, &headers, "{}".into());
+            status
         };
         let statuses = std::thread::scope(|scope| {
-            std::array::from_fn::<_, 8, _>(|n| scope.spawn(move || decide(n)))
-                .map(|one| one.join().unwrap())
+            let threads: [_; RACERS] =
+                std::array::from_fn(|racer| scope.spawn(move || decide(racer)));
+            threads.map(|thread| thread.join().unwrap())
         });
         let winner = statuses.iter().position(|status| *status == 200).unwrap();
+        let conflicts = statuses.iter().filter(|status| **status == 409).count();
+        assert_eq!(conflicts, RACERS - 1, "{statuses:?}");
+        let is_approved = winner % 2 == 0;
+        let expected_state = if is_approved { "completed" } else { "failed" };
         assert_eq!(
-            statuses.iter().filter(|status| **status == 409).count(),
-            7,
-            "{statuses:?}"
+            fixture.wait_until_settled(&task_id)["state"],
+            expected_state
         );
-        assert_eq!(
-            office.settled(&task)["state"],
-            ["completed", "failed"][winner % 2]
-        );
-        assert_eq!(
-            [
-                decide(winner),
-                decide((winner + 1) % 8),
-                decide((winner + 2) % 8)
-            ],
-            [200, 409, 409]
-        );
-        let decisions = ["approval_granted", "approval_denied"]
-            .map(|kind| office.muster.events(&task, kind).len());
-        assert_eq!(decisions, [1 - winner % 2, winner % 2]);
-        granted += decisions[0];
+
+        // The winner may repeat its decision. Anyone else is too late, even if they agree.
+        assert_eq!(decide(winner), 200);
+        assert_eq!(decide((winner + 1) % RACERS), 409);
+        assert_eq!(decide((winner + 2) % RACERS), 409);
+        let grants = fixture.muster.events(&task_id, "approval_granted").len();
+        let denials = fixture.muster.events(&task_id, "approval_denied").len();
+        assert_eq!(grants, usize::from(is_approved));
+        assert_eq!(denials, usize::from(!is_approved));
+        granted += grants;
     }
-    assert_eq!(office.agent.calls("Send").len(), granted);
+    assert_eq!(fixture.agent.calls("Send").len(), granted);
 }
 
 #[test]
 fn denial_cancel_and_expiry_are_recorded_apart_and_send_nothing() {
-    let office = Office::new(GUARDED);
-    let (denied, canceled) = (office.ask(json!({})), office.ask(json!({})));
-    office
-        .as_boss(&format!("deny {} --reason Never", denied.1))
+    let fixture = ApprovalFixture::new(GUARDED);
+    let denied = fixture.start_waiting_task(json!({}));
+    let canceled = fixture.start_waiting_task(json!({}));
+    fixture
+        .as_boss(&format!("deny {} --reason Never", denied.approval_id))
         .exits(0);
-    office
-        .server
-        .call_as(&office.clerk, "CancelTask", json!({"id": canceled.0}));
-    office.muster.add_plan(
+    fixture.server.call_as(
+        &fixture.clerk,
+        "CancelTask",
+        json!({"id": canceled.task_id}),
+    );
+    fixture.muster.add_plan(
         "p",
         &GUARDED.replace("role: boss", "role: boss, expires: 1s"),
     );
-    let task = office
-        .server
-        .call_as(&office.clerk, "SendMessage", message("m", json!({})))
-        .1["task"]["id"]
-        .take();
-    let expired = (task.clone(), format!("{}.a0", task.as_str().unwrap()));
+    // This approval may expire before the reply is made, so its id is not read from the reply.
+    let task_id = fixture.send_as_clerk("m", json!({}))["id"].take();
+    let expired = WaitingTask {
+        approval_id: format!("{}.a0", task_id.as_str().unwrap()),
+        task_id,
+    };
 
-    for ((task, id), reason, state) in [
+    for (waiting, reason, state) in [
         (denied, "denied", "denied"),
         (canceled, "canceled", "canceled"),
         (expired, "approval_expired", "expired"),
     ] {
-        assert_eq!(office.settled(&task)["report"]["reason"], reason);
-        assert_eq!(
-            office
-                .muster
-                .events(&task, &format!("approval_{state}"))
-                .len(),
-            1
-        );
-        office
-            .as_boss(&format!("approve {id}"))
+        let task = fixture.wait_until_settled(&waiting.task_id);
+        assert_eq!(task["report"]["reason"], reason);
+        let events = fixture
+            .muster
+            .events(&waiting.task_id, &format!("approval_{state}"));
+        assert_eq!(events.len(), 1);
+        fixture
+            .as_boss(&format!("approve {}", waiting.approval_id))
             .exits(1)
             .stderr_has(&format!("is {state}"));
     }
-    assert_eq!(
-        (office.pending(), office.agent.calls("").len()),
-        (json!([]), 0)
-    );
+    assert_eq!(fixture.pending(), json!([]));
+    assert_eq!(fixture.agent.calls("").len(), 0);
 }
 
 #[test]
 fn an_approval_for_an_old_pin_is_refused_and_asked_for_again() {
-    let office = Office::new(GUARDED);
-    let (task, old) = office.ask(json!({}));
-    office.agent.change_card(json!({"version": "2.0.0"}));
-    office.muster.run("agents check").exits(1);
-    office.muster.run("agents approve a").exits(0);
+    let fixture = ApprovalFixture::new(GUARDED);
+    let WaitingTask {
+        task_id,
+        approval_id,
+    } = fixture.start_waiting_task(json!({}));
+    fixture.agent.change_card(json!({"version": "2.0.0"}));
+    fixture.muster.run("agents check").exits(1);
+    fixture.muster.run("agents approve a").exits(0);
 
-    let new = old.replace(".a0", ".a1");
-    office
-        .as_boss(&format!("approve {old}"))
+    let next_approval_id = approval_id.replace(".a0", ".a1");
+    fixture
+        .as_boss(&format!("approve {approval_id}"))
         .exits(1)
         .stderr_has("pin has changed")
-        .stderr_has(&new);
-    assert_eq!(
-        (office.pending(), office.agent.calls("").len()),
-        (json!([new]), 0)
-    );
-    office.as_boss(&format!("approve {new}")).exits(0);
-    assert_eq!(office.settled(&task)["state"], "completed");
+        .stderr_has(&next_approval_id);
+    assert_eq!(fixture.pending(), json!([next_approval_id]));
+    assert_eq!(fixture.agent.calls("").len(), 0);
+    fixture
+        .as_boss(&format!("approve {next_approval_id}"))
+        .exits(0);
+    assert_eq!(fixture.wait_until_settled(&task_id)["state"], "completed");
 }
 
 #[test]
 fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve() {
     let price = Arc::new(AtomicU32::new(10));
-    let own = Arc::clone(&price);
-    let agent = Mock::streaming(move |call| match (call.subject(), own.load(Relaxed)) {
-        ("buy", 10) => reply(call, task("t", "FAILED")),
-        (_, price) => reply(call, done("t", json!(price))),
-    });
+    let agents_price = Arc::clone(&price);
+    // At the first price the purchase needs no approval, and fails.
+    let agent = Mock::streaming(
+        move |call| match (call.subject(), agents_price.load(Relaxed)) {
+            ("buy", 10) => reply(call, task("t", "FAILED")),
+            (_, price) => reply(call, done("t", json!(price))),
+        },
+    );
     let plan = "steps:
   quote: { agent: a, send: quote, expect: any }
-  buy: { agent: a, send: buy, expect: any, approval: { if: '${{ steps.quote.result > 50 }}', role: boss, show: quote, recheck: quote } }";
-    let office = Office::with(agent, "", plan, "");
-    let first = office
-        .server
-        .call_as(&office.clerk, "SendMessage", message("m", json!({})))
-        .1["task"]["id"]
-        .take();
-    office.settled(&first);
+  buy: { agent: a, send: buy, expect: any, approval: { if: '${{ steps.quote.result > 50 }}', \
+    role: boss, show: quote, recheck: quote } }";
+    let fixture = ApprovalFixture::with_agent(agent, plan);
+    let first_id = fixture.send_as_clerk("m", json!({}))["id"].take();
+    fixture.wait_until_settled(&first_id);
     price.store(99, Relaxed);
-    let chief = office.muster.key("chief --role boss --role operator");
-    let second = office
+    let chief = fixture.muster.key("chief --role boss --role operator");
+    let redriven = fixture
         .muster
         .run_as(
             &chief,
-            &format!("tasks redrive {} --json", first.as_str().unwrap()),
+            &format!("tasks redrive {} --json", first_id.as_str().unwrap()),
         )
         .exits(3)
         .json();
-    let id = second["id"].as_str().unwrap();
-    office
+    let id = redriven["id"].as_str().unwrap();
+    fixture
         .muster
         .run(&format!("ledger show {id}"))
         .stdout_has("by chief");
     assert_eq!(
-        office.as_boss(&format!("show {id}.a0 --json")).json()["evidence"],
+        fixture.as_boss(&format!("show {id}.a0 --json")).json()["evidence"],
         json!({"quote": 99})
     );
-    office
+    fixture
         .muster
         .run_as(&chief, &format!("approvals approve {id}.a0"))
         .exits(2)
         .stderr_has("may not decide");
-    office.as_boss(&format!("approve {id}.a0")).exits(0);
-    assert_eq!(office.settled(&second["id"])["state"], "completed");
-    office.muster.write(
+    fixture.as_boss(&format!("approve {id}.a0")).exits(0);
+    assert_eq!(
+        fixture.wait_until_settled(&redriven["id"])["state"],
+        "completed"
+    );
+    // A misspelt step in `show` is found when the plan is checked.
+    fixture.muster.write(
         "typo.yaml",
         format!("name: t\n{}", plan.replace("show: quote", "show: qoute")),
     );
-    office
+    fixture
         .muster
         .run("plans check typo.yaml")
         .exits(1)
@@ -413,163 +446,178 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
 
 #[test]
 fn a_restored_task_that_was_denied_is_not_redriven_blindly() {
-    let office = Office::new(GUARDED);
-    let (task, id) = office.ask(json!({}));
-    office.muster.run("ledger backup copy.db").exits(0);
-    office.as_boss(&format!("approve {id}")).exits(0);
-    office.settled(&task);
+    let fixture = ApprovalFixture::new(GUARDED);
+    let WaitingTask {
+        task_id,
+        approval_id,
+    } = fixture.start_waiting_task(json!({}));
+    fixture.muster.run("ledger backup copy.db").exits(0);
+    fixture.as_boss(&format!("approve {approval_id}")).exits(0);
+    fixture.wait_until_settled(&task_id);
 
-    let copy = crate::storage::backups::restored_from(&office.muster, "copy.db");
-    let (boss, _server) = (copy.key("boss --replace"), copy.serve(""));
+    // The copy has no record of the approval, or of the message that it let through.
+    let copy = restored_from(&fixture.muster, "copy.db");
+    let boss = copy.key("boss --replace");
+    let _server = copy.serve("");
     until(|| {
-        copy.run_as(&boss, &format!("approvals show {id}"))
+        copy.run_as(&boss, &format!("approvals show {approval_id}"))
             .stdout
             .contains("may have been sent")
     });
-    copy.run_as(&boss, &format!("approvals deny {id}")).exits(0);
-    assert_eq!(
-        copy.task_once(|task| task["report"]["settled"] == true)["report"]["restored"],
-        true
-    );
-    copy.run(&format!("tasks redrive {}", task.as_str().unwrap()))
+    copy.run_as(&boss, &format!("approvals deny {approval_id}"))
+        .exits(0);
+    let denied = copy.task_once(|task| task["report"]["settled"] == true);
+    assert_eq!(denied["report"]["restored"], true);
+    copy.run(&format!("tasks redrive {}", task_id.as_str().unwrap()))
         .exits(3);
     copy.task_once(|task| {
         task["state"] == "input_required" && task["report"]["unresolved"][0]["step"] == "s"
     });
-    assert_eq!(office.agent.calls("Send").len(), 1);
+    assert_eq!(fixture.agent.calls("Send").len(), 1);
 }
 
 #[test]
 fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
     let price = Arc::new(AtomicU32::new(10));
-    let own = Arc::clone(&price);
-    let agent = Mock::streaming(move |call| reply(call, done("t", json!(own.load(Relaxed)))));
+    let agents_price = Arc::clone(&price);
+    let agent =
+        Mock::streaming(move |call| reply(call, done("t", json!(agents_price.load(Relaxed)))));
     let plan = "steps:
   quote: { agent: a, send: quote, expect: any }
   buy: { agent: a, send: buy, expect: any, approval: { role: boss, show: quote, recheck: quote } }";
-    let office = Office::with(agent, "", plan, "");
-    let (task, old) = office.ask(json!({}));
+    let fixture = ApprovalFixture::with_agent(agent, plan);
+    let WaitingTask {
+        task_id,
+        approval_id,
+    } = fixture.start_waiting_task(json!({}));
     price.store(99, Relaxed);
-    office.as_boss(&format!("approve {old}")).exits(0);
+    fixture.as_boss(&format!("approve {approval_id}")).exits(0);
 
-    let new = old.replace(".a0", ".a1");
-    until(|| office.pending() == json!([new]));
-    office
-        .as_boss(&format!("show {old}"))
+    let next_approval_id = approval_id.replace(".a0", ".a1");
+    until(|| fixture.pending() == json!([next_approval_id]));
+    fixture
+        .as_boss(&format!("show {approval_id}"))
         .stdout_has("superseded, because the result of `quote` has changed");
     assert_eq!(
-        office.as_boss(&format!("show {new} --json")).json()["evidence"],
+        fixture
+            .as_boss(&format!("show {next_approval_id} --json"))
+            .json()["evidence"],
         json!({"quote": 99})
     );
-    office.as_boss(&format!("approve {new}")).exits(0);
-    office.settled(&task);
-    let sent = office.agent.calls("Send");
-    assert_eq!(
-        sent.iter().map(|call| call.subject()).collect::<Vec<_>>(),
-        ["quote", "quote", "quote", "buy"]
-    );
+    fixture
+        .as_boss(&format!("approve {next_approval_id}"))
+        .exits(0);
+    fixture.wait_until_settled(&task_id);
+    let sent = fixture.agent.calls("Send");
+    let subjects: Vec<_> = sent.iter().map(|call| call.subject()).collect();
+    // The first quote, and one recheck after each approval.
+    assert_eq!(subjects, ["quote", "quote", "quote", "buy"]);
 }
 
 #[test]
 fn neither_a_message_nor_an_answer_approves() {
     let agent = Mock::streaming(|call| {
-        reply(
-            call,
-            done("t", json!({"approved": true, "approval": "granted"})),
-        )
+        let claim = json!({"approved": true, "approval": "granted"});
+        reply(call, done("t", claim))
     });
     let plan = "steps:
   first: { agent: a, expect: any }
   s: { needs: first, agent: a, expect: any, approval: { role: boss } }";
-    let office = Office::with(agent, "", plan, "");
-    let (task, id) = office.ask(json!({}));
-    for token in [
-        &office.clerk,
-        &office.boss,
-        &office.muster.key("chief --role boss --role operator"),
-    ] {
-        let mut approval = message(&uuid::Uuid::new_v4().to_string(), json!({"approve": id}));
-        approval["message"]["taskId"] = task.clone();
-        assert!(office.server.call_as(token, "SendMessage", approval).1["code"].is_number());
+    let fixture = ApprovalFixture::with_agent(agent, plan);
+    let WaitingTask {
+        task_id,
+        approval_id,
+    } = fixture.start_waiting_task(json!({}));
+    let chief = fixture.muster.key("chief --role boss --role operator");
+    for token in [&fixture.clerk, &fixture.boss, &chief] {
+        let mut params = message(
+            &uuid::Uuid::new_v4().to_string(),
+            json!({"approve": approval_id}),
+        );
+        params["message"]["taskId"] = task_id.clone();
+        let (_, refusal) = fixture.server.call_as(token, "SendMessage", params);
+        assert!(refusal["code"].is_number());
     }
-    office
+    fixture
         .muster
-        .run(&format!("tasks reply {} approve", task.as_str().unwrap()))
+        .run(&format!(
+            "tasks reply {} approve",
+            task_id.as_str().unwrap()
+        ))
         .exits(1)
         .stderr_has("approv");
-    assert_eq!(
-        (office.pending(), office.agent.calls("Send").len()),
-        (json!([id]), 1)
-    );
+    assert_eq!(fixture.pending(), json!([approval_id]));
+    assert_eq!(fixture.agent.calls("Send").len(), 1);
 }
 
 #[test]
 fn an_agents_approval_role_guards_every_call_whatever_the_plan_says() {
-    let agent = Mock::streaming(|call| {
-        reply(
-            call,
-            if call.subject() == "break" {
-                task("t", "FAILED")
-            } else {
-                done("t", json!(1))
-            },
-        )
+    let agent = Mock::streaming(|call| match call.subject() {
+        "break" => reply(call, task("t", "FAILED")),
+        _ => reply(call, done("t", json!(1))),
     });
     let plan = "steps:
   make: { agent: a, send: make, expect: any, compensate: { send: unmake, expect: any } }
-  then: { needs: make, agent: a, send: break, expect: any, approval: { if: '${{ false }}', role: nobody } }";
-    let office = Office::with(agent, "--approval-role boss", plan, "");
-    let (task, _) = office.ask(json!({}));
-    for (sent, text) in ["make", "break", "unmake"].into_iter().enumerate() {
-        let next = eventually(|| office.as_boss("list --json").json().get(0).cloned());
-        assert_eq!(
-            (
-                &next["message"][0]["text"],
-                office.agent.calls("Send").len()
-            ),
-            (&json!(text), sent)
-        );
-        office
+  then: { needs: make, agent: a, send: break, expect: any, \
+    approval: { if: '${{ false }}', role: nobody } }";
+    let flags = ExtraFlags {
+        agents_add: "--approval-role boss",
+        ..Default::default()
+    };
+    let fixture = ApprovalFixture::with_flags(agent, plan, flags);
+    let task_id = fixture.start_waiting_task(json!({})).task_id;
+    for (sent_so_far, text) in ["make", "break", "unmake"].into_iter().enumerate() {
+        let next = eventually(|| fixture.as_boss("list --json").json().get(0).cloned());
+        assert_eq!(next["message"][0]["text"], text);
+        assert_eq!(fixture.agent.calls("Send").len(), sent_so_far);
+        fixture
             .as_boss(&format!("approve {}", next["id"].as_str().unwrap()))
             .exits(0);
     }
     assert_eq!(
-        office.settled(&task)["report"]["compensations"][0]["outcome"],
+        fixture.wait_until_settled(&task_id)["report"]["compensations"][0]["outcome"],
         "accepted"
     );
 }
 
 #[test]
 fn an_approval_that_lets_a_message_go_after_its_role_was_lifted_says_so_and_is_recorded() {
-    let office = Office::with(
-        Mock::answering(),
-        "--approval-role boss",
-        "steps: { s: { agent: a, expect: any } }",
-        "",
-    );
-    let [(approved, first), (denied, second)] = [1, 2].map(|number| office.ask(json!(number)));
-    office
+    let plan = "steps: { s: { agent: a, expect: any } }";
+    let flags = ExtraFlags {
+        agents_add: "--approval-role boss",
+        ..Default::default()
+    };
+    let fixture = ApprovalFixture::with_flags(Mock::answering(), plan, flags);
+    let approved = fixture.start_waiting_task(json!(1));
+    let denied = fixture.start_waiting_task(json!(2));
+    // Registering the agent again without the flag lifts its approval role.
+    fixture
         .muster
-        .add_agent("a", &format!("{} --replace", office.agent.url));
-    office
-        .as_boss(&format!("approve {first}"))
+        .add_agent("a", &format!("{} --replace", fixture.agent.url));
+    fixture
+        .as_boss(&format!("approve {}", approved.approval_id))
         .exits(0)
-        .stdout_has(&format!("approved {first}"));
-    office.as_boss(&format!("deny {second}")).exits(0);
+        .stdout_has(&format!("approved {}", approved.approval_id));
+    fixture
+        .as_boss(&format!("deny {}", denied.approval_id))
+        .exits(0);
     assert_eq!(
-        [&approved, &denied].map(|id| office.settled(id)["state"].take()),
-        ["completed", "failed"]
+        fixture.wait_until_settled(&approved.task_id)["state"],
+        "completed"
     );
     assert_eq!(
-        office.muster.events(&approved, "approval_granted")[0]["event"]["by"],
-        "boss"
+        fixture.wait_until_settled(&denied.task_id)["state"],
+        "failed"
     );
-    assert_eq!(office.agent.calls("Send").len(), 1);
+    let grants = fixture.muster.events(&approved.task_id, "approval_granted");
+    assert_eq!(grants[0]["event"]["by"], "boss");
+    assert_eq!(fixture.agent.calls("Send").len(), 1);
 }
 
 #[test]
 fn with_no_server_run_waits_and_the_approvers_command_carries_the_task_on() {
-    let (muster, agent) = (Muster::new(), Mock::answering());
+    let muster = Muster::new();
+    let agent = Mock::answering();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", GUARDED);
     let boss = muster.key("boss --role boss");
@@ -583,10 +631,11 @@ fn with_no_server_run_waits_and_the_approvers_command_carries_the_task_on() {
 }
 
 #[test]
-fn the_approvers_webhook_is_told_through_an_outage_and_is_not_shown_the_message() {
-    let heard = Arc::new(Mutex::new(Vec::<(HeaderMap, String)>::new()));
-    let log = Arc::clone(&heard);
-    let hook = host(|_| {
+fn the_approvers_webhook_is_notified_through_an_outage_and_is_not_shown_the_message() {
+    let requests = Arc::new(Mutex::new(Vec::<(HeaderMap, String)>::new()));
+    let log = Arc::clone(&requests);
+    // The webhook fails its first two requests.
+    let webhook_url = host(|_| {
         axum::Router::new().fallback(async move |headers: HeaderMap, body: String| {
             let mut log = log.lock().unwrap();
             log.push((headers, body));
@@ -597,25 +646,20 @@ fn the_approvers_webhook_is_told_through_an_outage_and_is_not_shown_the_message(
             }
         })
     });
-    let flags = format!("--approval-webhook {hook} --approval-webhook-token-env HOOK_TOKEN");
-    let office = Office::with(Mock::answering(), "", GUARDED, &flags);
-    let (_, first) = office.ask(json!({"secret": "canary"}));
-    until(|| heard.lock().unwrap().len() == 3);
-    let (_, second) = office.ask(json!({}));
-    until(|| heard.lock().unwrap().len() == 4);
-    for ((headers, body), id) in heard
-        .lock()
-        .unwrap()
-        .iter()
-        .zip([&first, &first, &first, &second])
-    {
-        assert_eq!(
-            (
-                &body.parse::<Value>().unwrap()["id"],
-                &headers["authorization"]
-            ),
-            (&json!(id), &"Bearer sesame".parse().unwrap())
-        );
+    let serve = format!("--approval-webhook {webhook_url} --approval-webhook-token-env HOOK_TOKEN");
+    let flags = ExtraFlags {
+        serve: &serve,
+        ..Default::default()
+    };
+    let fixture = ApprovalFixture::with_flags(Mock::answering(), GUARDED, flags);
+    let first = fixture.start_waiting_task(json!({"secret": "canary"}));
+    until(|| requests.lock().unwrap().len() == 3);
+    let second = fixture.start_waiting_task(json!({}));
+    until(|| requests.lock().unwrap().len() == 4);
+    let expected = [&first, &first, &first, &second];
+    for ((headers, body), waiting) in requests.lock().unwrap().iter().zip(expected) {
+        assert_eq!(body.parse::<Value>().unwrap()["id"], waiting.approval_id);
+        assert_eq!(headers["authorization"], "Bearer sesame");
         assert!(!body.contains("canary"));
     }
 }

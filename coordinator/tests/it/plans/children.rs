@@ -6,9 +6,12 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The one child of a plan that calls `agent`, with the task's result beside its own fields.
-fn child_of(agent: &Mock) -> Value {
+/// Runs a plan of one step that calls `agent`. Returns the step's child, with the step's result
+/// added as `result`.
+fn run_one_child(agent: &Mock) -> Value {
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     let mut task = muster.run_step("agent: a, expect: any").json();
@@ -16,37 +19,39 @@ fn child_of(agent: &Mock) -> Value {
     task["children"][0].take()
 }
 
-fn working() -> Value {
+/// The first event of a stream, which says that the task `t` is working.
+fn working_event() -> Value {
     event(json!({"task": task("t", "WORKING")}))
 }
 
+fn timestamp(text: &Value) -> jiff::Timestamp {
+    text.as_str().unwrap().parse().unwrap()
+}
+
 #[test]
-fn a_child_is_told_its_place_its_deadline_and_its_key() {
-    let card =
+fn a_child_is_sent_its_ancestry_its_deadline_and_its_idempotency_key() {
+    let card_changes =
         json!({"capabilities": {"extensions": [{"uri": REPORT}]}, "defaultInputModes": ["text"]});
-    let agent = Mock::with_card(card.clone(), |call| {
-        reply(
-            call,
-            if call.nth == 0 {
-                task("t", "FAILED")
-            } else {
-                done("u", json!(1))
-            },
-        )
+    let agent = Mock::with_card(card_changes.clone(), |call| match call.nth {
+        0 => reply(call, task("t", "FAILED")),
+        _ => reply(call, done("u", json!(1))),
     });
     let muster = Muster::new();
-    let mut pinned = crate::support::mock::card(&agent.url, &card);
+    let mut pinned = card(&agent.url, &card_changes);
     pinned["supportedInterfaces"][0]["tenant"] = "acme".into();
     muster
         .write("card.json", pinned.to_string())
         .add_agent("a", "card.json");
-    muster
-        .add_plan("p", "deadline: 1m\nsteps: { s: { agent: a, skill: work, expect: any, send: { n: 1 }, retry: 1 } }");
+    muster.add_plan(
+        "p",
+        "deadline: 1m\n\
+         steps: { s: { agent: a, skill: work, expect: any, send: { n: 1 }, retry: 1 } }",
+    );
     let server = muster.serve("");
-    let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     post(
         &format!("{}/a2a", server.url),
-        &[("traceparent", trace)],
+        &[("traceparent", traceparent)],
         envelope("SendMessage", message("m", json!({}))),
     );
     let task = muster.task_once(|_| true);
@@ -54,89 +59,91 @@ fn a_child_is_told_its_place_its_deadline_and_its_key() {
     let [first, second] = &agent.calls("")[..] else {
         panic!("two sends, and nothing else")
     };
-    let metadata = &second.params["message"]["metadata"];
-    let block = json!({"rootTaskId": task["id"], "parentTaskId": task["id"], "childId": task["children"][0]["id"], "attempt": 2, "depth": 1,
-                       "deadline": format!("{:.3}", task["deadline"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()),
-                       "idempotencyKey": first.params["message"]["metadata"][REPORT]["idempotencyKey"].as_str().unwrap()});
-    assert_eq!(*metadata, json!({REPORT: block, "skillId": "work"}));
+    // The retry has the first attempt's idempotency key.
+    let first_key = &first.params["message"]["metadata"][REPORT]["idempotencyKey"];
+    let expected = json!({
+        "rootTaskId": task["id"],
+        "parentTaskId": task["id"],
+        "childId": task["children"][0]["id"],
+        "attempt": 2,
+        "depth": 1,
+        "deadline": format!("{:.3}", timestamp(&task["deadline"])),
+        "idempotencyKey": first_key.as_str().unwrap(),
+    });
     assert_eq!(
-        (
-            &second.params["tenant"],
-            &second.params["configuration"]["returnImmediately"]
-        ),
-        (&json!("acme"), &json!(true))
+        second.params["message"]["metadata"],
+        json!({REPORT: expected, "skillId": "work"})
     );
+    assert_eq!(second.params["tenant"], "acme");
+    assert_eq!(second.params["configuration"]["returnImmediately"], true);
     assert_eq!(
         second.subject(),
         r#"{"n":1}"#,
         "a text-only agent gets JSON as text"
     );
-    assert_eq!(
-        (
-            &second.headers["a2a-version"],
-            &second.headers["a2a-extensions"]
-        ),
-        (&"1.0".parse().unwrap(), &REPORT.parse().unwrap())
-    );
+    assert_eq!(second.headers["a2a-version"], "1.0");
+    assert_eq!(second.headers["a2a-extensions"], REPORT);
+
+    // The version and the trace id, which take 36 characters, are kept. The span id is new.
     let passed_on = second.headers["traceparent"].to_str().unwrap();
-    assert!(
-        passed_on[..36] == trace[..36] && passed_on != trace && passed_on.len() == trace.len(),
-        "{passed_on}"
-    );
+    assert_eq!(passed_on[..36], traceparent[..36]);
+    assert_ne!(passed_on, traceparent);
+    assert_eq!(passed_on.len(), traceparent.len(), "{passed_on}");
 }
 
 #[test]
 fn a_cut_or_silent_stream_is_no_success_and_get_task_is_the_truth() {
     for is_cut in [true, false] {
         let agent = Mock::streaming(move |call| {
-            let partial = json!({"artifactUpdate": {"taskId": "t", "artifact": {"artifactId": "out", "parts": [{"data": "partial"}]}}});
-            let events = stream::iter([working(), event(partial)])
-                .chain(stream::pending().take(usize::from(!is_cut)));
+            let artifact = json!({"artifactId": "out", "parts": [{"data": "partial"}]});
+            let partial = json!({"artifactUpdate": {"taskId": "t", "artifact": artifact}});
+            // A cut stream ends after these events. A silent one stays open for ever.
+            let ending = if is_cut {
+                stream::empty().boxed()
+            } else {
+                stream::pending().boxed()
+            };
+            let events = stream::iter([working_event(), event(partial)]).chain(ending);
             if call.is_send() {
                 sse(events)
             } else {
                 reply(call, done("t", json!("whole")))
             }
         });
-        assert_eq!(child_of(&agent)["result"], "whole");
+        assert_eq!(run_one_child(&agent)["result"], "whole");
     }
 }
 
 #[test]
 fn a_replica_that_does_not_know_the_task_cannot_spoil_its_open_stream() {
-    let asked = std::sync::Arc::new(tokio::sync::Notify::new());
+    let polled_twice = Arc::new(tokio::sync::Notify::new());
     let agent = Mock::streaming(move |call| {
-        let asked = std::sync::Arc::clone(&asked);
+        let polled_twice = Arc::clone(&polled_twice);
         if call.is_send() {
-            let end = async move {
-                asked.notified().await;
+            let last_event = async move {
+                polled_twice.notified().await;
                 event(json!({"task": done("t", json!("whole"))}))
             };
-            return sse(stream::iter([working()]).chain(stream::once(end)));
+            return sse(stream::iter([working_event()]).chain(stream::once(last_event)));
         }
-        // A second look shows that the first was not believed.
+        // A second poll shows that Muster did not believe the first refusal. The stream can end.
         if call.nth == 1 {
-            asked.notify_one();
+            polled_twice.notify_one();
         }
         refuse(-32001, "no such task")
     });
-    assert_eq!(child_of(&agent)["result"], "whole");
+    assert_eq!(run_one_child(&agent)["result"], "whole");
 }
 
 #[test]
 fn an_error_in_a_stream_does_not_end_work_that_goes_on() {
     let agent = Mock::streaming(|call| match call.nth {
-        _ if call.is_send() => sse(stream::iter([working(), error(-32603, "a hiccup")])),
+        _ if call.is_send() => sse(stream::iter([working_event(), error(-32603, "a hiccup")])),
         0 => reply(call, task("t", "WORKING")),
         _ => reply(call, done("t", json!("whole"))),
     });
-    assert_eq!(
-        (
-            child_of(&agent)["result"].take(),
-            agent.calls("Cancel").len()
-        ),
-        (json!("whole"), 0)
-    );
+    assert_eq!(run_one_child(&agent)["result"], "whole");
+    assert_eq!(agent.calls("Cancel").len(), 0);
 }
 
 #[test]
@@ -147,7 +154,7 @@ fn an_early_not_found_is_tried_again_and_a_lasting_one_is_lost() {
             nth if nth < misses => refuse(-32001, "no such task"),
             _ => reply(call, done("t", json!(1))),
         });
-        assert_eq!(child_of(&agent)["outcome"], outcome);
+        assert_eq!(run_one_child(&agent)["outcome"], outcome);
     }
 }
 
@@ -160,9 +167,10 @@ fn a_busy_agent_gets_the_same_message_again() {
             reply(call, done("t", json!(1)))
         }
     });
-    assert_eq!(child_of(&agent)["attempts"], 1);
+    assert_eq!(run_one_child(&agent)["attempts"], 1);
     let sends = agent.calls("Send");
-    assert_eq!((sends.len(), &sends[0].params), (3, &sends[2].params));
+    assert_eq!(sends.len(), 3);
+    assert_eq!(sends[0].params, sends[2].params);
 }
 
 #[test]
@@ -185,7 +193,7 @@ fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
         (
             |call| {
                 if call.is_send() {
-                    sse(stream::iter([working(), error(-32603, "it threw")]))
+                    sse(stream::iter([working_event(), error(-32603, "it threw")]))
                 } else {
                     reply(call, task("t", "FAILED"))
                 }
@@ -194,11 +202,12 @@ fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
             "it threw",
         ),
     ];
-    for (script, outcome, words) in cases {
+    for (script, outcome, detail) in cases {
         let agent = Mock::streaming(script);
-        let child = child_of(&agent);
+        let child = run_one_child(&agent);
+        assert_eq!(child["outcome"], outcome, "{child}");
         assert!(
-            child["outcome"] == outcome && child["detail"].as_str().unwrap().contains(words),
+            child["detail"].as_str().unwrap().contains(detail),
             "{child}"
         );
         assert_eq!(agent.calls("Send").len(), 1);
@@ -212,40 +221,36 @@ fn one_muster_is_the_child_of_another() {
         "inner",
         "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}",
     );
-    let (server, outer) = (inner.serve(""), Muster::new());
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &format!("{}/plans/inner", server.url));
     let task = outer
         .run_step(
-            "agent: team, skill: inner, expect: { type: object, required: [ok] }, deadline: 1m, send: { value: 7 }",
+            "agent: team, skill: inner, expect: { type: object, required: [ok] }, deadline: 1m, \
+             send: { value: 7 }",
         )
         .exits(0)
         .json();
     assert_eq!(task["result"]["s"]["value"], 7);
 
-    let leaf = call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["tasks"][0]["history"]
-        [0]["metadata"][REPORT]
-        .take();
-    assert_eq!(
-        (&leaf["rootTaskId"], &leaf["parentTaskId"], &leaf["depth"]),
-        (&task["id"], &task["children"][0]["remoteTaskId"], &json!(2))
-    );
-    let time = |text: &Value| text.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    assert_eq!(
-        time(&leaf["deadline"])
-            .duration_since(time(&task["children"][0]["startedAt"]))
-            .as_secs(),
-        60
-    );
+    let leaves = call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}));
+    let leaf_metadata = &leaves["tasks"][0]["history"][0]["metadata"][REPORT];
+    let child = &task["children"][0];
+    assert_eq!(leaf_metadata["rootTaskId"], task["id"]);
+    assert_eq!(leaf_metadata["parentTaskId"], child["remoteTaskId"]);
+    assert_eq!(leaf_metadata["depth"], 2);
+    let time_allowed =
+        timestamp(&leaf_metadata["deadline"]).duration_since(timestamp(&child["startedAt"]));
+    assert_eq!(time_allowed.as_secs(), 60);
 }
 
 #[test]
 fn an_agent_that_cannot_be_reached_in_mid_task_does_not_pass_for_a_slow_one() {
-    let is_down = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(true));
-    let (muster, seen) = (Muster::new(), std::sync::Arc::clone(&is_down));
+    let is_down = Arc::new(AtomicBool::new(true));
+    let muster = Muster::new();
+    let seen_by_agent = Arc::clone(&is_down);
     let agent = Mock::polled(move |call| match &*call.method {
-        "GetTask" if seen.load(std::sync::atomic::Ordering::Relaxed) => {
-            refuse(-32603, "the shelf fell")
-        }
+        "GetTask" if seen_by_agent.load(Relaxed) => refuse(-32603, "the shelf fell"),
         "CancelTask" => reply(call, task("t", "CANCELED")),
         _ => reply(call, task("t", "WORKING")),
     });
@@ -254,40 +259,32 @@ fn an_agent_that_cannot_be_reached_in_mid_task_does_not_pass_for_a_slow_one() {
     let server = muster.serve("");
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
-    let is_told = || {
-        muster.show(&id)["children"][0]["detail"]
-            .as_str()
-            .is_some_and(|why| why.contains("the shelf fell"))
+    let child_shows_the_error = || {
+        let task = muster.show(&id);
+        let detail = task["children"][0]["detail"].as_str();
+        detail.is_some_and(|detail| detail.contains("the shelf fell"))
     };
-    for now in [true, false, true] {
-        is_down.store(now, std::sync::atomic::Ordering::Relaxed);
-        until(|| is_told() == now);
+    for is_down_now in [true, false, true] {
+        is_down.store(is_down_now, Relaxed);
+        until(|| child_shows_the_error() == is_down_now);
     }
     server.call("CancelTask", json!({"id": id}));
-    assert!(is_told() && muster.show(&id)["children"][0]["outcome"] == "canceled");
-    assert_eq!(
-        ["contact_lost", "contact_regained"].map(|kind| muster.events(&id, kind).len()),
-        [2, 1]
-    );
+    assert!(child_shows_the_error());
+    assert_eq!(muster.show(&id)["children"][0]["outcome"], "canceled");
+    assert_eq!(muster.events(&id, "contact_lost").len(), 2);
+    assert_eq!(muster.events(&id, "contact_regained").len(), 1);
 }
 
 #[test]
-fn a_child_that_is_stopped_between_attempts_keeps_its_agents_words() {
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::polled(|_| refuse(-32603, "out of ink")),
-    );
+fn a_child_that_is_stopped_between_attempts_keeps_its_agents_error() {
+    let muster = Muster::new();
+    let agent = Mock::polled(|_| refuse(-32603, "out of ink"));
     muster.add_agent("a", &agent.url);
     muster.write(
         "p.yaml",
         "name: p\nlimits: { attempts: 2 }\nsteps: { s: { agent: a, retry: 4, expect: any } }",
     );
     let report = muster.run("run p.yaml --json").exits(1).json()["report"].take();
-    assert!(
-        report["exceptions"][0]["detail"]
-            .as_str()
-            .unwrap()
-            .contains("out of ink"),
-        "{report}"
-    );
+    let detail = report["exceptions"][0]["detail"].as_str().unwrap();
+    assert!(detail.contains("out of ink"), "{report}");
 }

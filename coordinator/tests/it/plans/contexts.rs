@@ -4,12 +4,30 @@ use crate::support::harness::*;
 use crate::support::mock::{Mock, done, reply, task};
 use serde_json::{Value, json};
 
-fn say(server: &Server, token: &str, context: &str, words: &str) -> Value {
-    let message = json!({"messageId": words, "contextId": context, "role": "ROLE_USER", "parts": [{"text": words}]});
-    server
-        .call_as(token, "SendMessage", json!({"message": message}))
-        .1["task"]["id"]
-        .take()
+/// Sends `text` in a context, and returns the task's id. The text is the message's id too.
+fn send_turn(server: &Server, token: &str, context: &str, text: &str) -> Value {
+    let message = json!({
+        "messageId": text,
+        "contextId": context,
+        "role": "ROLE_USER",
+        "parts": [{"text": text}],
+    });
+    let (_, mut response) = server.call_as(token, "SendMessage", json!({"message": message}));
+    response["task"]["id"].take()
+}
+
+/// Every context, read from the operator API in pages of one.
+fn page_through_contexts(muster: &Muster, server: &Server) -> Value {
+    let mut contexts = Vec::new();
+    let mut cursor = String::new();
+    loop {
+        let page = server.read(&muster.token(), &format!("/contexts?limit=1{cursor}"));
+        contexts.extend(page["contexts"].as_array().unwrap().clone());
+        match page["next"].as_str() {
+            Some(next) => cursor = format!("&after={next}"),
+            None => return contexts.into(),
+        }
+    }
 }
 
 #[test]
@@ -17,90 +35,65 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
     let agent = Mock::polled(|call| match call.subject() {
         _ if call.method == "CancelTask" => reply(call, task("ask", "CANCELED")),
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
-        words => reply(call, done("t", json!(words.to_uppercase()))),
+        text => reply(call, done("t", json!(text.to_uppercase()))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    let (server, ann, bob) = (muster.serve(""), muster.key("ann"), muster.key("bob"));
-    let turns = [
-        (&ann, "a/b c", "quince"),
-        (&bob, "a/b c", "medlar"),
-        (&ann, "other", "sorrel"),
-        (&ann, "a/b c", "ask"),
-    ];
-    let ids = turns.map(|(token, context, words)| say(&server, token, context, words));
+    let server = muster.serve("");
+    let ann = muster.key("ann");
+    let bob = muster.key("bob");
+    // Both callers use the id `a/b c`, which needs escaping in a URL.
+    let finished = send_turn(&server, &ann, "a/b c", "quince");
+    send_turn(&server, &bob, "a/b c", "medlar");
+    send_turn(&server, &ann, "other", "sorrel");
+    let waiting = send_turn(&server, &ann, "a/b c", "ask");
 
     let all = muster.run("contexts list --json").exits(0).json();
-    assert_eq!(
-        json!([column(&all, "caller"), column(&all, "tasks")]),
-        json!([["ann", "ann", "bob"], [2, 1, 1]])
-    );
-    assert_eq!(
-        column(
-            &muster.run("contexts list --caller ann --json").json(),
-            "id"
-        ),
-        json!(["a/b c", "other"])
-    );
-    let (mut paged, mut after) = (Vec::new(), Some(String::new()));
-    while let Some(query) = after {
-        let page = server.read(&muster.token(), &format!("/contexts?limit=1{query}"));
-        paged.extend(page["contexts"].as_array().unwrap().clone());
-        after = page["next"].as_str().map(|next| format!("&after={next}"));
-    }
-    assert_eq!(json!(paged), all);
-
-    let run = |verb: &str, more: &[&str]| {
-        muster
-            .start_with(&[&["contexts", verb, "a/b c"], more].concat())
-            .finish()
+    assert_eq!(column(&all, "caller"), json!(["ann", "ann", "bob"]));
+    assert_eq!(column(&all, "tasks"), json!([2, 1, 1]));
+    let anns_contexts = || {
+        let listed = muster.run("contexts list --caller ann --json").json();
+        column(&listed, "id")
     };
-    assert_ne!(run("show", &[]).stderr_has("--caller").code, 0);
-    let shown = run("show", &["--caller", "ann", "--json"]).exits(0).json();
+    assert_eq!(anns_contexts(), json!(["a/b c", "other"]));
+    assert_eq!(page_through_contexts(&muster, &server), all);
+
+    let run_on_context = |subcommand: &str, flags: &[&str]| {
+        let args = [&["contexts", subcommand, "a/b c"], flags].concat();
+        muster.start_with(&args).finish()
+    };
+    let ambiguous = run_on_context("show", &[]).stderr_has("--caller");
+    assert_ne!(ambiguous.code, 0);
+    let shown = run_on_context("show", &["--caller", "ann", "--json"])
+        .exits(0)
+        .json();
     assert_eq!(
         column(&shown["turns"], "asked"),
         json!([[{"text": "ask"}], [{"text": "quince"}]])
     );
-    assert!(
-        !run("show", &["--caller", "ann"])
-            .stdout_has("QUINCE")
-            .stdout
-            .contains("medlar")
-    );
+    let printed = run_on_context("show", &["--caller", "ann"]).stdout_has("QUINCE");
+    assert!(!printed.stdout.contains("medlar"));
 
-    assert_ne!(
-        run("erase", &["--caller", "ann", "--yes"])
-            .stderr_has("has not settled")
-            .code,
-        0
-    );
-    assert_eq!(muster.show(&ids[0])["result"]["s"], "QUINCE");
+    // While one of its tasks is open, not even the context's finished task is erased.
+    let too_early =
+        run_on_context("erase", &["--caller", "ann", "--yes"]).stderr_has("has not settled");
+    assert_ne!(too_early.code, 0);
+    assert_eq!(muster.show(&finished)["result"]["s"], "QUINCE");
+    let waiting = waiting.as_str().unwrap();
     muster
-        .run(&format!(
-            "tasks cancel {} --settle 2m",
-            ids[3].as_str().unwrap()
-        ))
+        .run(&format!("tasks cancel {waiting} --settle 2m"))
         .exits(0);
-    assert_ne!(
-        run("erase", &["--caller", "ann"]).stderr_has("--yes").code,
-        0
-    );
-    run("erase", &["--caller", "ann", "--yes"])
+    let unconfirmed = run_on_context("erase", &["--caller", "ann"]).stderr_has("--yes");
+    assert_ne!(unconfirmed.code, 0);
+    run_on_context("erase", &["--caller", "ann", "--yes"])
         .exits(0)
         .stdout_has("2 tasks");
 
     let stored = muster.stored().to_lowercase();
-    assert_eq!(
-        ["quince", "medlar", "sorrel"].map(|word| stored.contains(word)),
-        [false, true, true]
-    );
-    assert_eq!(
-        column(
-            &muster.run("contexts list --caller ann --json").json(),
-            "id"
-        ),
-        json!(["other"])
-    );
+    assert!(!stored.contains("quince"));
+    assert!(stored.contains("medlar"));
+    assert!(stored.contains("sorrel"));
+    assert_eq!(anns_contexts(), json!(["other"]));
     muster.run("ledger verify").exits(0);
 }

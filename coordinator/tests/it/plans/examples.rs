@@ -3,7 +3,8 @@
 use crate::support::harness::*;
 use serde_json::json;
 
-fn beside_the_examples() -> Muster {
+/// A `Muster` in whose folder `examples` links to the repository's examples.
+fn with_examples() -> Muster {
     let muster = Muster::new();
     std::os::unix::fs::symlink(
         repository().join("examples"),
@@ -15,25 +16,16 @@ fn beside_the_examples() -> Muster {
 
 #[test]
 fn each_pattern_runs_on_the_sample_agents() {
-    let muster = beside_the_examples();
+    let muster = with_examples();
     let mut samples = muster.start("samples --register --json --listen 127.0.0.1:0");
-    let travel = samples.first_line()["travel"].take();
+    let travel_url = samples.first_line()["travel"].take();
     let run = |name: &str, text| {
-        muster
-            .start_with(&[
-                "run",
-                &format!("examples/{name}.yaml"),
-                "--text",
-                text,
-                "--settle",
-                "2m",
-            ])
-            .finish()
+        let plan_file = format!("examples/{name}.yaml");
+        let args = ["run", &plan_file, "--text", text, "--settle", "2m"];
+        muster.start_with(&args).finish()
     };
-    let (padded, review) = (
-        "It is really very fast.",
-        "The room was not bad, and the view was great.",
-    );
+    let padded = "It is really very fast.";
+    let review = "The room was not bad, and the view was great.";
 
     assert_eq!(
         run("sequential", padded).exits(0).json(),
@@ -61,6 +53,7 @@ fn each_pattern_runs_on_the_sample_agents() {
         .exits(3)
         .stderr_has("What is the order's number?");
 
+    // The trip to Venice is undone, so only the bookings for Lisbon remain.
     run("trip", "Venice")
         .exits(1)
         .stderr_has("no cars in Venice")
@@ -68,7 +61,7 @@ fn each_pattern_runs_on_the_sample_agents() {
         .stderr_has("undone: flight by travel");
     run("trip", "Lisbon").exits(0);
     let listed = call(
-        &format!("{}/a2a", travel.as_str().unwrap()),
+        &format!("{}/a2a", travel_url.as_str().unwrap()),
         "SendMessage",
         message("m", json!({"list": {}})),
     );
@@ -80,15 +73,12 @@ fn each_pattern_runs_on_the_sample_agents() {
 
 #[test]
 fn the_examples_pass_their_tests_with_no_agents_and_no_data_directory() {
-    let muster = beside_the_examples();
-    let tried = muster.run("plans test examples --json").exits(0).json();
-    assert!(
-        tried
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|test| test["virtualMs"] == 24 * 3600 * 1000)
-    );
+    let muster = with_examples();
+    let results = muster.run("plans test examples --json").exits(0).json();
+    // One test passes a whole day in virtual time.
+    let day_ms = 24 * 3600 * 1000;
+    let results = results.as_array().unwrap();
+    assert!(results.iter().any(|test| test["virtualMs"] == day_ms));
     muster
         .run("plans test examples/vote.yaml")
         .exits(0)
@@ -104,7 +94,8 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         "name: inner\nsteps: { s: { agent: a, expect: any } }",
     );
     muster.write("p.yaml", "name: p\nsteps: { t: { plan: inner } }");
-    let test = |body: &str| {
+    // Runs one plan test with this body.
+    let run_test = |body: &str| {
         muster
             .write(
                 "p.test.yaml",
@@ -112,13 +103,14 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
             )
             .run("plans test")
     };
-    let answering = |expect: &str| {
-        test(&format!(
+    // Runs a plan test in which `a` answers `[1]` after two seconds.
+    let run_expecting = |expect: &str| {
+        run_test(&format!(
             "agents: {{ a: {{ answer: [1], after: 2s }} }}, expect: {{ {expect} }}"
         ))
     };
-    answering("result: { t: { s: [1] } }, within: 2s, calls: { a: 1 }").exits(0);
-    for (expect, words) in [
+    run_expecting("result: { t: { s: [1] } }, within: 2s, calls: { a: 1 }").exits(0);
+    for (expect, difference) in [
         (
             "result: { t: { s: [2] } }",
             "result.t.s[0]: expected 2, got 1",
@@ -135,26 +127,26 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         ("calls: { a: 2 }", "calls.a: expected 2, got 1"),
         ("within: 1s", "within: expected 1s, but it took 2s"),
     ] {
-        answering(expect)
+        run_expecting(expect)
             .exits(1)
-            .stdout_has(words)
+            .stdout_has(difference)
             .stdout_has("t.s (a) accepted");
     }
-    test("expect: { state: completed }")
+    run_test("expect: { state: completed }")
         .exits(1)
         .stdout_has("no rule fits");
-    test("agents: { b: { answer: 1 } }, expect: { state: completed }")
+    run_test("agents: { b: { answer: 1 } }, expect: { state: completed }")
         .exits(1)
         .stderr_has("p.test.yaml:3")
         .stderr_has("does not call");
-    answering("report: { counts: { failed: 0 } }").exits(0);
-    answering("state: complete")
+    run_expecting("report: { counts: { failed: 0 } }").exits(0);
+    run_expecting("state: complete")
         .exits(1)
         .stderr_has("completed");
-    test("agents: { a: { step: t.z, answer: 1 } }, expect: { state: completed }")
+    run_test("agents: { a: { step: t.z, answer: 1 } }, expect: { state: completed }")
         .exits(1)
         .stderr_has("no step of the plan");
-    test("agents: { a: [{ answer: 1 }, { fail: x }] }, expect: { state: completed }")
+    run_test("agents: { a: [{ answer: 1 }, { fail: x }] }, expect: { state: completed }")
         .exits(1)
         .stdout_has("rule 2");
     muster.write(
@@ -162,11 +154,14 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
         "name: inner\nsteps: { s: { agent: a, expect: any, on_unknown: escalate } }",
     );
     let resolutions = "resolutions: [did_not_happen, { happened: 7 }]";
-    test(&format!(
-        "agents: {{ a: {{ fault: lose_request }} }}, {resolutions}, expect: {{ result: {{ t: {{ s: 7 }} }} }}"
+    run_test(&format!(
+        "agents: {{ a: {{ fault: lose_request }} }}, {resolutions}, \
+         expect: {{ result: {{ t: {{ s: 7 }} }} }}"
     ))
     .exits(0);
-    test("expect: {}").exits(1).stderr_has("expects nothing");
+    run_test("expect: {}")
+        .exits(1)
+        .stderr_has("expects nothing");
     muster
         .run("plans test inner.yaml")
         .exits(2)
@@ -176,7 +171,11 @@ fn a_test_that_fails_says_what_differs_and_what_happened() {
 #[test]
 fn a_graph_is_the_same_from_a_file_and_from_the_store() {
     let muster = Muster::new();
-    muster.add_plan("p", "steps: { one: { value: 1 }, end: { steps: { two: { value: '${{ steps.one.result }}' } } } }");
+    muster.add_plan(
+        "p",
+        "steps: { one: { value: 1 }, \
+         end: { steps: { two: { value: '${{ steps.one.result }}' } } } }",
+    );
     let chart = muster
         .run("plans graph p.yaml")
         .exits(0)

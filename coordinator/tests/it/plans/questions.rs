@@ -3,22 +3,32 @@
 use crate::support::harness::*;
 use crate::support::mock::*;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// Three children, each of which asks its item and answers with the reply.
-const ASKERS: &str = r#"
+const THREE_QUESTIONS: &str = r#"
 steps:
   s: { agent: chaos, for_each: [a, b, c], send: { mode: ask, value: "${{ item }}" }, expect: any }
 output: ${{ steps.s.result.map(one, one.value) }}"#;
 
-fn asking(count: usize) -> impl Fn(&Value) -> bool {
+/// A condition for `task_once`: the task has exactly `count` open questions.
+fn has_questions(count: usize) -> impl Fn(&Value) -> bool {
     move |task| task["report"]["questions"].as_array().unwrap().len() == count
 }
 
-fn words_to(task: &Value, id: &str, text: &str) -> Value {
-    json!({"message": {"messageId": id, "taskId": task["id"], "role": "ROLE_USER", "parts": [{"text": text}]}})
+/// The parameters of a `SendMessage` that replies to `task` with `text`.
+fn reply_params(task: &Value, message_id: &str, text: &str) -> Value {
+    json!({"message": {
+        "messageId": message_id,
+        "taskId": task["id"],
+        "role": "ROLE_USER",
+        "parts": [{"text": text}],
+    }})
 }
 
-fn shown(task: &Value) -> &str {
+/// The question that an A2A task shows its caller.
+fn shown_question(task: &Value) -> &str {
     task["status"]["message"]["parts"][0]["text"]
         .as_str()
         .unwrap()
@@ -27,15 +37,16 @@ fn shown(task: &Value) -> &str {
 #[test]
 fn each_a2a_reply_reaches_the_child_that_asked_across_kills() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", ASKERS);
+    muster.add_plan("p", THREE_QUESTIONS);
     let mut server = muster.serve("");
     let mut task = server.call("SendMessage", message("m", json!({})))["task"].take();
-    muster.task_once(asking(3));
+    muster.task_once(has_questions(3));
     for _ in 0..3 {
         assert_eq!(task["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
         drop(server);
         server = muster.serve("");
-        let reply = words_to(&task, shown(&task), &format!("for {}", shown(&task)));
+        let question = shown_question(&task);
+        let reply = reply_params(&task, question, &format!("for {question}"));
         server.call("SendMessage", reply.clone());
         // A reply that is sent again answers no other question.
         task = server.call("SendMessage", reply)["task"].take();
@@ -47,24 +58,22 @@ fn each_a2a_reply_reaches_the_child_that_asked_across_kills() {
         json!(["for a", "for b", "for c"])
     );
     assert_eq!(
-        server.call("SendMessage", words_to(&task, "late", "more"))["code"],
+        server.call("SendMessage", reply_params(&task, "late", "more"))["code"],
         -32004
     );
 }
 
 #[test]
-fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
+fn run_exits_at_a_question_and_tasks_reply_goes_on() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", ASKERS);
+    muster.add_plan("p", THREE_QUESTIONS);
     muster
         .run("run p")
         .exits(3)
         .stderr_has("s[1] (chaos) needs input: b")
         .stderr_has("--child 1 TEXT");
-    let id = muster.task_once(asking(3))["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let task = muster.task_once(has_questions(3));
+    let id = task["id"].as_str().unwrap();
     muster
         .run(&format!("tasks reply {id} --child 7 x"))
         .exits(2)
@@ -76,13 +85,9 @@ fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
         .write("reply.json", "[1]")
         .run(&format!("tasks reply {id} --child 0 --input reply.json"))
         .exits(3);
-    assert_eq!(
-        muster
-            .run(&format!("tasks reply {id} --text -x"))
-            .exits(0)
-            .json(),
-        json!([[1], "-x", "last"])
-    );
+    // With one question left, no `--child` is needed.
+    let finished = muster.run(&format!("tasks reply {id} --text -x")).exits(0);
+    assert_eq!(finished.json(), json!([[1], "-x", "last"]));
     muster
         .run(&format!("tasks reply {id} more"))
         .exits(1)
@@ -92,12 +97,9 @@ fn run_leaves_at_a_question_and_tasks_reply_goes_on() {
 #[test]
 fn run_asks_at_a_terminal() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan(
-        "p",
-        ASKERS
-            .replace("[a, b, c]", "[a, b], concurrency: 1")
-            .as_str(),
-    );
+    let one_at_a_time = THREE_QUESTIONS.replace("[a, b, c]", "[a, b], concurrency: 1");
+    muster.add_plan("p", &one_at_a_time);
+    // The empty line is not taken as an answer.
     let screen = muster
         .run_at_terminal("run p", "\nfirst\nsecond\n")
         .exits(0)
@@ -108,6 +110,7 @@ fn run_asks_at_a_terminal() {
         "{}",
         screen.stdout
     );
+    // Ctrl-D leaves the question open.
     muster
         .run_at_terminal("run p", "\x04")
         .exits(3)
@@ -121,28 +124,29 @@ fn auth_required_is_relayed_and_a_question_passes_through_two_coordinators() {
         "p",
         "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result.value }}",
     );
-    let (server, outer) = (inner.serve(""), Muster::new());
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &server.url);
     let task = outer
         .run_step("agent: team, expect: text, send: { mode: authorize, value: Sign in. }")
         .exits(3)
         .json();
     let question = &task["report"]["questions"][0];
-    assert_eq!(
-        [&task["state"], &question["awaits"], &question["text"]],
-        ["auth_required", "authorization", "Sign in."]
-    );
-    let done = outer
+    assert_eq!(task["state"], "auth_required");
+    assert_eq!(question["awaits"], "authorization");
+    assert_eq!(question["text"], "Sign in.");
+    let finished = outer
         .run(&format!(
             "tasks reply {} done",
             task["id"].as_str().unwrap()
         ))
         .exits(0);
-    assert_eq!(done.json(), json!({"s": "done"}));
+    assert_eq!(finished.json(), json!({"s": "done"}));
 }
 
 #[test]
 fn a_reply_names_its_task_and_a_retry_never_names_a_finished_one() {
+    // The three sends are the first attempt, which asks; the reply, which fails; and the retry.
     let agent = Mock::polled(|call| match (call.is_send(), call.nth) {
         (true, 1) => reply(call, task("t", "FAILED")),
         (true, 2) => reply(call, done("u", json!(1))),
@@ -162,33 +166,28 @@ fn a_reply_names_its_task_and_a_retry_never_names_a_finished_one() {
         .iter()
         .map(|call| call.params["message"].clone())
         .collect();
-    assert_eq!(
-        (column(&sent, "taskId"), &sent[1]["contextId"]),
-        (json!([null, "t", null]), &json!("c"))
-    );
+    assert_eq!(column(&sent, "taskId"), json!([null, "t", null]));
+    assert_eq!(sent[1]["contextId"], "c");
     assert_ne!(sent[0]["contextId"], sent[2]["contextId"]);
 }
 
 #[test]
 fn on_question_fail_cancels_the_child() {
     let (muster, _) = Muster::with_samples();
-    let task = muster
+    let output = muster
         .run_step("agent: chaos, expect: any, send: ask, on_question: fail")
         .exits(1);
-    let child = task.stdout_has("waits for a person").json()["children"][0].take();
-    assert_eq!(
-        [&child["outcome"], &child["cancel"]],
-        ["failed", "confirmed"]
-    );
+    let child = output.stdout_has("waits for a person").json()["children"][0].take();
+    assert_eq!(child["outcome"], "failed");
+    assert_eq!(child["cancel"], "confirmed");
 }
 
 #[test]
 fn a_session_lasts_for_an_attempt_a_task_or_the_callers_context() {
-    for (session, distinct) in [("attempt", 6), ("task", 3), ("context", 2)] {
-        let (muster, agent) = (
-            Muster::new(),
-            Mock::polled(|call| reply(call, done("t", json!(1)))),
-        );
+    // There are six children, of three tasks, in two of the caller's contexts.
+    for (session, distinct_contexts) in [("attempt", 6), ("task", 3), ("context", 2)] {
+        let muster = Muster::new();
+        let agent = Mock::polled(|call| reply(call, done("t", json!(1))));
         muster.add_agent("a", &agent.url);
         muster.add_plan(
             "p",
@@ -199,42 +198,43 @@ fn a_session_lasts_for_an_attempt_a_task_or_the_callers_context() {
         for context in ["x", "x", "y"] {
             muster.run(&format!("run p --context {context}")).exits(0);
         }
-        let contexts: std::collections::BTreeSet<_> = agent
+        let contexts: BTreeSet<_> = agent
             .calls("Send")
             .iter()
             .map(|call| call.params["message"]["contextId"].to_string())
             .collect();
-        assert_eq!(contexts.len(), distinct, "{session}");
+        assert_eq!(contexts.len(), distinct_contexts, "{session}");
     }
 }
 
 #[test]
 fn a_large_turn_is_marked_as_left_out_and_the_others_stay_in_the_history() {
     let muster = Muster::new();
-    let turns =
+    let summary_of_turns =
         "history.map(turn, [turn.input.words.substring(0, 5), turn.input.n, has(turn.left_out)])";
     muster.add_plan(
         "p",
         &format!(
-            "steps: {{ s: {{ value: '${{{{ {turns} }}}}' }} }}\noutput: ${{{{ steps.s.result }}}}"
+            "steps: {{ s: {{ value: '${{{{ {summary_of_turns} }}}}' }} }}\n\
+             output: ${{{{ steps.s.result }}}}"
         ),
     );
-    let say = |words: String| {
+    let run_turn = |text: String| {
         muster
-            .write("in.json", json!({"words": words, "n": 1}).to_string())
+            .write("in.json", json!({"words": text, "n": 1}).to_string())
             .run("run p --context c --input in.json")
     };
-    for words in [
+    for text in [
         "first".to_owned(),
         "huge!".repeat(60_000),
         "large".repeat(40_000),
         "wordy".repeat(20_000),
     ] {
-        say(words).exits(0);
+        run_turn(text).exits(0);
     }
-    let seen = say("last".into()).exits(0).json();
+    let history = run_turn("last".into()).exits(0).json();
     assert_eq!(
-        seen,
+        history,
         json!([
             ["first", 1, false],
             ["(left", 1, true],
@@ -249,32 +249,27 @@ fn history_has_the_contexts_earlier_turns_and_nobody_elses() {
     let muster = Muster::new();
     muster.add_plan(
         "p",
-        "steps: { s: { value: '${{ history.map(turn, turn.input) }}' } }\noutput: ${{ steps.s.result }}",
+        "steps: { s: { value: '${{ history.map(turn, turn.input) }}' } }\n\
+         output: ${{ steps.s.result }}",
     );
+    // Each turn's result lists the inputs of the turns that it can see.
     let turn = |context, text| {
         muster
             .run(&format!("run p --context {context} --text {text}"))
             .exits(0)
             .json()
     };
+    assert_eq!(turn("x", "one"), json!([]));
+    assert_eq!(turn("y", "two"), json!([]));
+    assert_eq!(turn("x", "three"), json!(["one"]));
+    assert_eq!(turn("x", "four"), json!(["one", "three"]));
+
+    // The operator made those turns. An anonymous caller who names the same context sees none.
+    let mut params = message("m", json!({}));
+    params["message"]["contextId"] = "x".into();
+    let response = muster.serve("").call("SendMessage", params);
     assert_eq!(
-        [
-            turn("x", "one"),
-            turn("y", "two"),
-            turn("x", "three"),
-            turn("x", "four")
-        ],
-        [
-            json!([]),
-            json!([]),
-            json!(["one"]),
-            json!(["one", "three"])
-        ]
-    );
-    let mut strangers = message("m", json!({}));
-    strangers["message"]["contextId"] = "x".into();
-    assert_eq!(
-        muster.serve("").call("SendMessage", strangers)["task"]["artifacts"][0]["parts"][0]["data"],
+        response["task"]["artifacts"][0]["parts"][0]["data"],
         json!([])
     );
 }
@@ -282,45 +277,47 @@ fn history_has_the_contexts_earlier_turns_and_nobody_elses() {
 #[test]
 fn a_reply_to_a_withdrawn_question_answers_no_other() {
     let (inner, samples) = Muster::with_samples();
-    let askers = ASKERS.replace("[a, b, c]", "[a, b, c], require: any");
+    let askers = THREE_QUESTIONS.replace("[a, b, c]", "[a, b, c], require: any");
     inner.add_plan("p", &askers);
-    let (server, outer) = (inner.serve(""), Muster::new());
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &server.url);
-    let id = outer.run_step("agent: team, expect: any").exits(3).json()["id"].take();
-    let task = inner.task_once(asking(3));
+    let outer_id = outer.run_step("agent: team, expect: any").exits(3).json()["id"].take();
+    let task = inner.task_once(has_questions(3));
+    // Cancels the asking child's remote task at its agent, which withdraws the question.
     let withdraw = |position: usize| {
         let asker = &task["report"]["questions"][position]["child"];
-        let child = task["children"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|child| child["id"] == *asker)
-            .unwrap();
+        let children = task["children"].as_array().unwrap();
+        let child = children.iter().find(|child| child["id"] == *asker).unwrap();
         call(
             &format!("{samples}/chaos/a2a"),
             "CancelTask",
             json!({"id": child["remoteTaskId"]}),
         );
-        inner.task_once(asking(2 - position));
+        inner.task_once(has_questions(2 - position));
     };
-    let reply = |words| outer.run(&format!("tasks reply {} {words}", id.as_str().unwrap()));
+    let reply_at_outer = |text| {
+        outer.run(&format!(
+            "tasks reply {} {text}",
+            outer_id.as_str().unwrap()
+        ))
+    };
 
-    // The outer coordinator has not seen this yet, and its reply names the question that it has.
+    // The outer coordinator has not seen this withdrawal, so its reply names the old question.
     withdraw(0);
-    reply("stale").exits(3);
+    reply_at_outer("stale").exits(3);
     withdraw(1);
-    let last = task["report"]["questions"][2]["text"].as_str().unwrap();
-    let refusal = server.call("SendMessage", words_to(&task, "plain", "fresh"));
+    // A reply that names no question is refused once, with the question that is open now.
+    let last_question = task["report"]["questions"][2]["text"].as_str().unwrap();
+    let refusal = server.call("SendMessage", reply_params(&task, "plain", "fresh"));
+    let reason = refusal["message"].as_str().unwrap();
     assert!(
-        refusal["message"]
-            .as_str()
-            .unwrap()
-            .ends_with(&format!("which asks: {last}")),
+        reason.ends_with(&format!("which asks: {last_question}")),
         "{refusal}"
     );
-    let done = server.call("SendMessage", words_to(&task, "plain", "fresh"));
+    let finished = server.call("SendMessage", reply_params(&task, "plain", "fresh"));
     assert_eq!(
-        done["task"]["artifacts"][0]["parts"][0]["data"],
+        finished["task"]["artifacts"][0]["parts"][0]["data"],
         json!(["fresh"])
     );
 }
@@ -328,24 +325,13 @@ fn a_reply_to_a_withdrawn_question_answers_no_other() {
 /// The shapes are those of LangGraph's Agent Server 0.16.
 #[test]
 fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
-    let is_answered = std::sync::atomic::AtomicBool::new(false);
+    let is_answered = AtomicBool::new(false);
     let agent = Mock::streaming(move |call| {
-        let was_answered =
-            is_answered.fetch_or(call.subject() == "top", std::sync::atomic::Ordering::SeqCst);
+        let was_answered = is_answered.fetch_or(call.subject() == "top", SeqCst);
         let (name, part, state) = match call.subject() {
-            "t" => {
-                return reply(
-                    call,
-                    task(
-                        "t",
-                        if was_answered {
-                            "COMPLETED"
-                        } else {
-                            "INPUT_REQUIRED"
-                        },
-                    ),
-                );
-            }
+            // A poll of the task `t`.
+            "t" if was_answered => return reply(call, task("t", "COMPLETED")),
+            "t" => return reply(call, task("t", "INPUT_REQUIRED")),
             "top" => (
                 "Assistant Response",
                 json!({"kind": "text", "text": "the top shelf"}),
@@ -357,10 +343,12 @@ fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
                 "INPUT_REQUIRED",
             ),
         };
+        let artifact = json!({"artifactId": name, "name": name, "parts": [part]});
+        let status = task("t", state)["status"].take();
         let events = [
             json!({"task": task("t", "SUBMITTED")}),
-            json!({"kind": "artifact-update", "taskId": "t", "artifact": {"artifactId": name, "name": name, "parts": [part]}}),
-            json!({"kind": "status-update", "taskId": "t", "status": task("t", state)["status"], "final": true}),
+            json!({"kind": "artifact-update", "taskId": "t", "artifact": artifact}),
+            json!({"kind": "status-update", "taskId": "t", "status": status, "final": true}),
         ];
         sse(futures::stream::iter(events.map(event)))
     });
@@ -371,14 +359,7 @@ fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
         .exits(3)
         .json();
     assert_eq!(asked["report"]["questions"][0]["text"], "Which shelf?");
-    assert_eq!(
-        muster
-            .run(&format!(
-                "tasks reply {} top",
-                asked["id"].as_str().unwrap()
-            ))
-            .exits(0)
-            .json()["s"],
-        "the top shelf"
-    );
+    let id = asked["id"].as_str().unwrap();
+    let finished = muster.run(&format!("tasks reply {id} top")).exits(0);
+    assert_eq!(finished.json()["s"], "the top shelf");
 }

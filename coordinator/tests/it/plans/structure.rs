@@ -4,13 +4,21 @@ use crate::support::harness::*;
 use crate::support::mock::*;
 use serde_json::json;
 
-const SLOW: &str = "steps: { s: { agent: chaos, expect: any, send: { ms: 600000 } } }";
+/// A plan whose one child works for ten minutes, and so until it is canceled.
+const SLOW_PLAN: &str = "steps: { s: { agent: chaos, expect: any, send: { ms: 600000 } } }";
 
 #[test]
 fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("echo", "input: { type: integer }\nsteps: { call: { agent: chaos, expect: any, send: { value: '${{ input }}' } } }\noutput: ${{ steps.call.result.value }}");
-    let group = "steps: { each: { for_each: '${{ input }}', require: any, steps: { inner: { plan: echo } }, output: '${{ [index, steps.inner.result] }}' } }";
+    muster.add_plan(
+        "echo",
+        "input: { type: integer }\n\
+         steps: { call: { agent: chaos, expect: any, send: { value: '${{ input }}' } } }\n\
+         output: ${{ steps.call.result.value }}",
+    );
+    let group = "steps: { each: { for_each: '${{ input }}', require: any, \
+                 steps: { inner: { plan: echo } }, \
+                 output: '${{ [index, steps.inner.result] }}' } }";
     muster.add_plan("p", &format!("limits: {{ children: 2 }}\n{group}"));
     let run = |input: &str| {
         muster
@@ -18,24 +26,21 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
             .run("run p --input in.json --json")
     };
 
+    // The second item fails the input schema of `echo`, and so makes no child.
     let task = run("[7, {}, 9]")
         .exits(4)
         .stdout_has("input schema of plan `echo`")
         .json();
-    assert_eq!(
-        (&task["result"]["each"], &task["children"][1]["path"]),
-        (&json!([[0, 7], [2, 9]]), &json!("each[2].inner.call"))
-    );
+    assert_eq!(task["result"]["each"], json!([[0, 7], [2, 9]]));
+    assert_eq!(task["children"][1]["path"], "each[2].inner.call");
     muster
         .run(&format!("tasks show {}", task["id"].as_str().unwrap()))
         .stdout_has("└─ each[2].inner.call");
-    assert_eq!(
-        run("[7, 8, 9]")
-            .exits(1)
-            .stdout_has("raise `limits.children`")
-            .json()["report"]["reason"],
-        "budget"
-    );
+    let over_limit = run("[7, 8, 9]")
+        .exits(1)
+        .stdout_has("raise `limits.children`")
+        .json();
+    assert_eq!(over_limit["report"]["reason"], "budget");
 
     muster
         .write("loop.yaml", "name: echo\nsteps: { s: { plan: p } }")
@@ -51,12 +56,14 @@ fn a_stored_plan_runs_inside_a_group_and_shares_its_limits() {
 #[test]
 fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator() {
     let (inner, samples) = Muster::with_samples();
-    inner.add_plan("p", SLOW);
-    let (server, outer) = (inner.serve(""), Muster::new());
+    inner.add_plan("p", SLOW_PLAN);
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &server.url);
     outer.add_plan("call", "steps: { s: { agent: team, expect: any } }");
-    let leaves = || call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["tasks"].take();
-    let states = || column(&column(&leaves(), "status"), "state");
+    let leaf_tasks =
+        || call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["tasks"].take();
+    let leaf_states = || column(&column(&leaf_tasks(), "status"), "state");
 
     outer.add_plan("p", "steps: { group: { steps: { s: { plan: call } } } }");
     let running = outer.start("run p --json --settle 2m");
@@ -67,7 +74,7 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
         running.finish().exits(1).json()["children"][0]["cancel"],
         "confirmed"
     );
-    until(|| states() == json!(["TASK_STATE_CANCELED"]));
+    until(|| leaf_states() == json!(["TASK_STATE_CANCELED"]));
 
     outer.add_plan(
         "p",
@@ -77,12 +84,14 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
         .run("run p --settle 2m")
         .exits(1)
         .stderr_has("deadline");
-    until(|| states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
+    until(|| leaf_states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
 }
 
 #[test]
 fn a_loop_of_coordinators_stops_at_the_depth_limit() {
     let muster = Muster::new();
+    // The server is registered as its own agent, and then its plan is replaced by one that calls
+    // it.
     muster.add_plan("p", "steps: { s: { value: 1 } }");
     let server = muster.serve("");
     muster.add_agent("me", &server.url);
@@ -99,48 +108,32 @@ fn a_loop_of_coordinators_stops_at_the_depth_limit() {
 
 #[test]
 fn instruct_tells_an_agent_the_schema_and_then_its_mistake() {
-    let agent = Mock::polled(|call| {
-        reply(
-            call,
-            done(
-                "t",
-                if call.nth == 0 {
-                    json!("three")
-                } else {
-                    json!(3)
-                },
-            ),
-        )
+    let agent = Mock::polled(|call| match call.nth {
+        0 => reply(call, done("t", json!("three"))),
+        _ => reply(call, done("t", json!(3))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster
         .run_step("agent: a, send: count, expect: { type: integer }, instruct: true, retry: 1")
         .exits(0);
-    let told: Vec<_> = agent
-        .calls("Send")
+    let sends = agent.calls("Send");
+    let texts: Vec<_> = sends
         .iter()
-        .map(|call| {
-            call.params["message"]["parts"][0]["text"]
-                .as_str()
-                .unwrap()
-                .to_owned()
-        })
+        .map(|call| call.params["message"]["parts"][0]["text"].as_str().unwrap())
         .collect();
-    assert!(
-        told.iter()
-            .all(|words| words.starts_with("count\n\n") && words.contains(r#"{"type":"integer"}"#)),
-        "{told:?}"
-    );
-    assert_eq!(
-        [0, 1].map(|nth| told[nth].contains("was refused")),
-        [false, true]
-    );
+    for text in &texts {
+        assert!(text.starts_with("count\n\n"), "{texts:?}");
+        assert!(text.contains(r#"{"type":"integer"}"#), "{texts:?}");
+    }
+    assert!(!texts[0].contains("was refused"));
+    assert!(texts[1].contains("was refused"));
 }
 
 #[test]
 fn work_in_doubt_beneath_another_coordinator_is_not_tried_again() {
-    // The second child fails the inner task, which ends before it has found out that the first is in doubt.
+    // The second child fails the inner task, which ends before it has found out that the first is
+    // in doubt.
     let agent = Mock::polled(|call| match (&*call.method, call.subject()) {
         ("CancelTask", _) => reply(call, task("pay", "WORKING")),
         ("GetTask", "pay") if call.nth > 3 => refuse(-32001, "no such task"),
@@ -153,31 +146,24 @@ fn work_in_doubt_beneath_another_coordinator_is_not_tried_again() {
         "p",
         "steps: { s: { agent: a, expect: any, for_each: [pay, ship] } }",
     );
-    let (server, outer) = (inner.serve(""), Muster::new());
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &server.url);
     let report = outer
         .run_step("agent: team, expect: any, retry: 2")
         .exits(1)
         .json()["report"]
         .take();
-    assert_eq!(
-        (&report["reason"], column(&report["unresolved"], "agent")),
-        (&json!("unknown_outcome"), json!(["team"]))
-    );
+    assert_eq!(report["reason"], "unknown_outcome");
+    assert_eq!(column(&report["unresolved"], "agent"), json!(["team"]));
     assert_eq!(agent.calls("Send").len(), 2);
 }
 
 #[test]
 fn a_partial_result_beneath_another_coordinator_is_partial_above_it_too() {
-    let agent = Mock::polled(|call| {
-        reply(
-            call,
-            if call.subject() == "bad" {
-                task("t", "FAILED")
-            } else {
-                done("t", json!(1))
-            },
-        )
+    let agent = Mock::polled(|call| match call.subject() {
+        "bad" => reply(call, task("t", "FAILED")),
+        _ => reply(call, done("t", json!(1))),
     });
     let inner = Muster::new();
     inner.add_agent("a", &agent.url);
@@ -185,17 +171,17 @@ fn a_partial_result_beneath_another_coordinator_is_partial_above_it_too() {
         "p",
         "steps: { s: { agent: a, expect: any, for_each: [good, bad], require: any } }",
     );
-    let (server, outer) = (inner.serve(""), Muster::new());
+    let server = inner.serve("");
+    let outer = Muster::new();
     outer.add_agent("team", &server.url);
     let task = outer
         .run_step("agent: team, expect: any")
         .exits(4)
         .stdout_has("its own result is partial")
         .json();
-    assert_eq!(
-        (&task["result"], &task["report"]["exceptions"][0]["agent"]),
-        (&json!({"s": {"s": [1]}}), &json!("team"))
-    );
+    assert_eq!(task["result"], json!({"s": {"s": [1]}}));
+    assert_eq!(task["report"]["exceptions"][0]["agent"], "team");
+    // A redrive keeps the partial result, and sends nothing more.
     outer
         .run(&format!("tasks redrive {}", task["id"].as_str().unwrap()))
         .exits(4);

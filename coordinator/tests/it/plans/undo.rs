@@ -2,11 +2,14 @@
 
 use crate::support::harness::*;
 use crate::support::mock::*;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-fn subjects(agent: &Mock) -> Vec<String> {
+/// The text of each message that the agent was sent, in order.
+fn sent_texts(agent: &Mock) -> Vec<String> {
     agent
         .calls("Send")
         .iter()
@@ -14,10 +17,11 @@ fn subjects(agent: &Mock) -> Vec<String> {
         .collect()
 }
 
-fn key(call: &Call) -> &Value {
+fn idempotency_key(call: &Call) -> &Value {
     &call.params["message"]["metadata"][REPORT]["idempotencyKey"]
 }
 
+/// Redrives the task, and waits for the new one to settle.
 fn redrive(muster: &Muster, task: &Value) -> Output {
     muster.run(&format!(
         "tasks redrive {} --json --settle 2m",
@@ -25,12 +29,15 @@ fn redrive(muster: &Muster, task: &Value) -> Output {
     ))
 }
 
-/// An agent that fails the message `flaky` the first time, and otherwise answers with what it was sent.
-fn set_up(plan: &str) -> (Muster, Mock) {
+/// Stores `plan` as `p`, and registers an agent `a` that acts on the text that it is sent:
+/// - `flaky` fails the first time;
+/// - `lost` gets a 502, which leaves the work in doubt;
+/// - any other text is answered with a list of that text.
+fn with_scripted_agent(plan: &str) -> (Muster, Mock) {
     let has_failed = AtomicBool::new(false);
     let agent = Mock::polled(move |call| match call.subject() {
         "flaky" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
-        "lost" => axum::response::IntoResponse::into_response(axum::http::StatusCode::BAD_GATEWAY),
+        "lost" => StatusCode::BAD_GATEWAY.into_response(),
         subject => reply(call, done(subject, json!([subject]))),
     });
     let muster = Muster::new();
@@ -42,11 +49,12 @@ fn set_up(plan: &str) -> (Muster, Mock) {
 #[test]
 fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
     let is_done = Arc::new(AtomicBool::new(false));
-    let seen = Arc::clone(&is_done);
+    let seen_by_agent = Arc::clone(&is_done);
     let agent = Mock::polled(move |call| match &*call.method {
         "CancelTask" => refuse(-32002, "too late"),
+        // The second send is the undo.
         _ if call.is_send() && call.nth > 0 => reply(call, done("undo", json!(true))),
-        _ if seen.load(SeqCst) => reply(call, done("t", json!({"booking": 7}))),
+        _ if seen_by_agent.load(SeqCst) => reply(call, done("t", json!({"booking": 7}))),
         _ => reply(call, task("t", "WORKING")),
     });
     let muster = Muster::new();
@@ -67,25 +75,27 @@ fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
     let _server = muster.serve("");
     let report = muster.task_once(|task| task["report"]["settled"] == true)["report"].take();
     assert_eq!(
-        (
-            column(&report["compensations"], "outcome"),
-            &report["unresolved"]
-        ),
-        (json!(["accepted"]), &json!([]))
+        column(&report["compensations"], "outcome"),
+        json!(["accepted"])
     );
+    assert_eq!(report["unresolved"], json!([]));
     let [work, undo] = &agent.calls("Send")[..] else {
-        panic!("{:?}", subjects(&agent))
+        panic!("{:?}", sent_texts(&agent))
     };
-    assert_eq!(
-        undo.params["message"]["parts"][0]["data"],
-        json!({"idempotency_key": key(work), "remote_task_id": "t", "sent": "book", "result": null})
-    );
-    assert_ne!(key(work), key(undo));
+    // An undo with no `send` describes the work that it is to take back.
+    let expected = json!({
+        "idempotency_key": idempotency_key(work),
+        "remote_task_id": "t",
+        "sent": "book",
+        "result": null,
+    });
+    assert_eq!(undo.params["message"]["parts"][0]["data"], expected);
+    assert_ne!(idempotency_key(work), idempotency_key(undo));
 }
 
 #[test]
 fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
-    let (muster, agent) = set_up(
+    let (muster, agent) = with_scripted_agent(
         "steps:
   one: { agent: a, expect: any, send: kept }
   two: { agent: a, expect: any, send: undone, needs: one, compensate: { send: undo, expect: any } }
@@ -97,29 +107,28 @@ fn a_redrive_keeps_what_stands_and_does_again_what_was_undone() {
         second["result"],
         json!({"one": ["kept"], "two": ["undone"], "three": ["flaky"]})
     );
+    assert_eq!(second["redriveOf"], first["id"]);
     assert_eq!(
-        (&second["redriveOf"], column(&second["children"], "reused")),
-        (&first["id"], json!([true, false, false]))
+        column(&second["children"], "reused"),
+        json!([true, false, false])
     );
+    let repeated = redrive(&muster, &first).exits(0).stderr_has("made before");
+    assert_eq!(repeated.json()["id"], second["id"]);
     assert_eq!(
-        redrive(&muster, &first)
-            .exits(0)
-            .stderr_has("made before")
-            .json()["id"],
-        second["id"]
-    );
-    assert_eq!(
-        subjects(&agent),
+        sent_texts(&agent),
         ["kept", "undone", "flaky", "undo", "undone", "flaky"]
     );
     let sent = agent.calls("Send");
-    assert!(key(&sent[1]) != key(&sent[4]) && key(&sent[2]) == key(&sent[5]));
+    // Work that was undone is new work, with a new key. Work that failed keeps its key.
+    assert_ne!(idempotency_key(&sent[1]), idempotency_key(&sent[4]));
+    assert_eq!(idempotency_key(&sent[2]), idempotency_key(&sent[5]));
     muster.run("ledger verify").exits(0);
 }
 
 #[test]
 fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
-    let (muster, agent) = set_up("steps: { s: { agent: a, expect: { type: array }, send: lost } }");
+    let (muster, agent) =
+        with_scripted_agent("steps: { s: { agent: a, expect: { type: array }, send: lost } }");
     let first = muster.run("run p --json --settle 2m").exits(1).json();
     redrive(&muster, &first)
         .exits(1)
@@ -131,37 +140,43 @@ fn a_redrive_waits_for_an_operators_word_on_unknown_work() {
         ))
     };
     resolve("7").exits(2).stderr_has("schema");
+    // The resolution is recorded, but the task has failed all the same.
     resolve("[7]").exits(1);
     assert_eq!(
         redrive(&muster, &first).exits(0).json()["result"],
         json!({"s": [7]})
     );
-    assert_eq!(subjects(&agent), ["lost"]);
+    assert_eq!(sent_texts(&agent), ["lost"]);
 }
 
 #[test]
 fn a_redrive_follows_items_that_have_shifted_and_names_work_that_it_leaves_behind() {
-    let (muster, agent) =
-        set_up("steps: { s: { agent: a, expect: any, for_each: [x, y, z, flaky], require: any } }");
+    let (muster, agent) = with_scripted_agent(
+        "steps: { s: { agent: a, expect: any, for_each: [x, y, z, flaky], require: any } }",
+    );
     let first = muster.run("run p --json").exits(4).json();
     muster.write(
         "new.yaml",
         "name: p\nsteps: { s: { agent: a, expect: any, for_each: [flaky, z, y, y] } }",
     );
-    let with_plan = |plan| {
+    let redrive_with_plan = |plan| {
         muster.run(&format!(
             "tasks redrive {} --plan {plan}",
             first["id"].as_str().unwrap()
         ))
     };
-    with_plan("new.yaml")
+    redrive_with_plan("new.yaml")
         .exits(0)
         .stderr_has("left behind: the earlier task's s[0] at a");
-    let mut again = subjects(&agent).split_off(4);
-    again.sort();
-    assert_eq!(again, ["flaky", "y"]);
-    with_plan("new.yaml").exits(0).stderr_has("made before");
-    with_plan("p").exits(1).stderr_has("with another plan");
+    let mut sent_by_redrive = sent_texts(&agent).split_off(4);
+    sent_by_redrive.sort();
+    assert_eq!(sent_by_redrive, ["flaky", "y"]);
+    redrive_with_plan("new.yaml")
+        .exits(0)
+        .stderr_has("made before");
+    redrive_with_plan("p")
+        .exits(1)
+        .stderr_has("with another plan");
 }
 
 #[test]
@@ -169,7 +184,7 @@ fn a_redrive_keeps_a_substitutes_result_and_an_answer_that_passes_now() {
     let plan = "steps:
   one: { agent: [a, b], expect: any, send: flaky }
   two: { agent: a, expect: { type: object }, send: listed, needs: one }";
-    let (muster, agent) = set_up("steps: { s: { value: 1 } }");
+    let (muster, agent) = with_scripted_agent("steps: { s: { value: 1 } }");
     muster.add_agent("b", &agent.url);
     muster.add_plan("p", plan);
     let first = muster.run("run p --json").exits(1).json();
@@ -178,7 +193,7 @@ fn a_redrive_keeps_a_substitutes_result_and_an_answer_that_passes_now() {
         redrive(&muster, &first).exits(0).json()["result"],
         json!({"one": ["flaky"], "two": ["listed"]})
     );
-    assert_eq!(subjects(&agent), ["flaky", "flaky", "listed"]);
+    assert_eq!(sent_texts(&agent), ["flaky", "flaky", "listed"]);
 }
 
 #[test]
@@ -199,16 +214,18 @@ fn a_redrive_keeps_work_that_completed_late() {
 
 #[test]
 fn one_remote_task_that_answers_several_attempts_is_undone_once() {
-    let (muster, agent) = set_up(
-        "steps: { s: { agent: a, expect: { type: object }, send: book, retry: 2, compensate: { send: undo, expect: any } } }",
+    let (muster, agent) = with_scripted_agent(
+        "steps: { s: { agent: a, expect: { type: object }, send: book, retry: 2, \
+         compensate: { send: undo, expect: any } } }",
     );
     muster.run("run p --settle 2m").exits(1);
-    assert_eq!(subjects(&agent), ["book", "book", "book", "undo"]);
+    assert_eq!(sent_texts(&agent), ["book", "book", "book", "undo"]);
 }
 
 #[test]
 fn in_a_redrive_the_result_of_a_message_that_all_items_share_stays_with_its_item() {
     let has_failed = AtomicBool::new(false);
+    // Each answer is the number of its call, so a reused result shows which call it came from.
     let agent = Mock::polled(move |call| match call.subject() {
         "check ann" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
         _ => reply(call, done("t", json!([call.nth]))),
@@ -243,8 +260,17 @@ fn in_a_redrive_the_result_of_a_message_that_all_items_share_stays_with_its_item
     assert_eq!(agent.calls("Send").len(), 5);
 }
 
-/// Runs a booking whose first attempt is invalid and whose second is accepted. Gives the report, and what the undo sent.
-fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
+/// What came of [`book_twice`].
+struct Booking {
+    report: Value,
+    /// The data that each undo sent.
+    undos: Vec<Value>,
+}
+
+/// Runs a step `hotel` whose first attempt is invalid and whose second is accepted.
+///
+/// `undo_keys` go into its `compensate`, and end with a comma. `later_steps` follow it in the plan.
+fn book_twice(undo_keys: &str, later_steps: &str) -> Booking {
     let agent = Mock::polled(|call| match call.subject() {
         "book" if call.nth == 0 => reply(call, done("first", json!("garbled"))),
         "book" => reply(call, done("second", json!({"reference": "B-7"}))),
@@ -253,7 +279,8 @@ fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     let step = format!(
-        "agent: a, send: book, expect: {{ type: object }}, retry: 1, compensate: {{ {undo_keys} expect: any }}"
+        "agent: a, send: book, expect: {{ type: object }}, retry: 1, \
+         compensate: {{ {undo_keys} expect: any }}"
     );
     muster.add_plan(
         "p",
@@ -265,7 +292,10 @@ fn book_twice(undo_keys: &str, later_steps: &str) -> (Value, Vec<Value>) {
         .into_iter()
         .skip(2)
         .map(|call| call.params["message"]["parts"][0]["data"].clone());
-    (task["report"].take(), undos.collect())
+    Booking {
+        report: task["report"].take(),
+        undos: undos.collect(),
+    }
 }
 
 #[test]
@@ -273,7 +303,8 @@ fn an_undo_that_could_take_back_the_attempt_that_stands_is_withheld() {
     for (send, cause) in [
         ("", "idempotency key"),
         (
-            "send: { cancel: '${{ child.idempotency_key }}', task: '${{ child.remote_task_id }}' },",
+            "send: { cancel: '${{ child.idempotency_key }}', \
+             task: '${{ child.remote_task_id }}' },",
             "idempotency key",
         ),
         ("send: { cancel: '${{ child.sent }}' },", "read the same"),
@@ -282,68 +313,70 @@ fn an_undo_that_could_take_back_the_attempt_that_stands_is_withheld() {
             "read the same",
         ),
     ] {
-        let (report, undos) = book_twice(send, "");
+        let Booking { report, undos } = book_twice(send, "");
+        assert!(undos.is_empty(), "{send}: {undos:?}");
         assert_eq!(
-            (undos, column(&report["unresolved"], "outcome")),
-            (Vec::new(), json!(["canceled"])),
+            column(&report["unresolved"], "outcome"),
+            json!(["canceled"]),
             "{send}"
         );
         let detail = report["unresolved"][0]["detail"].as_str().unwrap();
         assert!(
-            detail.starts_with("the undo of attempt 1 was withheld") && detail.contains(cause),
+            detail.starts_with("the undo of attempt 1 was withheld"),
             "{detail}"
         );
+        assert!(detail.contains(cause), "{detail}");
     }
 }
 
 #[test]
 fn an_undo_goes_ahead_if_it_names_its_own_attempt_or_nothing_stands() {
-    let (report, undos) = book_twice("send: { cancel: '${{ child.remote_task_id }}' },", "");
-    assert_eq!(
-        (undos, &report["unresolved"]),
-        (vec![json!({"cancel": "first"})], &json!([]))
-    );
-    let (report, undos) = book_twice("", "then: { value: '${{ 1 / 0 }}', needs: hotel }");
-    assert_eq!((undos.len(), &report["unresolved"]), (2, &json!([])));
+    let by_remote_id = book_twice("send: { cancel: '${{ child.remote_task_id }}' },", "");
+    assert_eq!(by_remote_id.undos, [json!({"cancel": "first"})]);
+    assert_eq!(by_remote_id.report["unresolved"], json!([]));
+
+    // A later step fails the task, so both attempts are undone.
+    let failed = book_twice("", "then: { value: '${{ 1 / 0 }}', needs: hotel }");
+    assert_eq!(failed.undos.len(), 2);
+    assert_eq!(failed.report["unresolved"], json!([]));
 }
 
 #[test]
-fn the_undo_of_a_substitutes_forerunner_is_withheld_only_if_it_could_reach_the_work_that_stands() {
-    for (second, sends) in [("a", 2), ("b", 3)] {
+fn the_undo_of_a_substituted_child_is_withheld_only_if_it_could_reach_the_work_that_stands() {
+    // The first answer is invalid. Its undo, a third send, goes only if the substitute is another
+    // agent.
+    for (substitute, sends) in [("a", 2), ("b", 3)] {
         let agent = Mock::polled(|call| reply(call, done(&call.nth.to_string(), json!(call.nth))));
         let muster = Muster::new();
-        ["a", "b"]
-            .iter()
-            .for_each(|name| muster.add_agent(name, &agent.url));
+        muster.add_agent("a", &agent.url);
+        muster.add_agent("b", &agent.url);
         let undo = "compensate: { send: cancel the order, expect: any }";
         let task = muster
             .run_step(&format!(
-                "agent: [a, {second}], expect: {{ const: 1 }}, {undo}"
+                "agent: [a, {substitute}], expect: {{ const: 1 }}, {undo}"
             ))
             .json();
-        assert_eq!(
-            (&task["result"]["s"], agent.calls("Send").len()),
-            (&json!(1), sends),
-            "{task}"
-        );
+        assert_eq!(task["result"]["s"], 1, "{task}");
+        assert_eq!(agent.calls("Send").len(), sends, "{task}");
     }
 }
 
 #[test]
 fn a_redrive_does_not_undo_by_its_key_the_work_that_the_first_task_has_used() {
-    let step = |expect| {
+    let plan_expecting = |expect| {
         format!(
-            "steps: {{ s: {{ agent: a, send: book, expect: {expect}, compensate: {{ expect: text }} }} }}"
+            "steps: {{ s: {{ agent: a, send: book, expect: {expect}, \
+             compensate: {{ expect: text }} }} }}"
         )
     };
-    let (muster, agent) = set_up(&step("any"));
+    let (muster, agent) = with_scripted_agent(&plan_expecting("any"));
     let first = muster.run("run p --json --settle 2m").exits(0).json();
-    muster.add_plan("p", &step("{ type: object }"));
+    muster.add_plan("p", &plan_expecting("{ type: object }"));
     let second = redrive(&muster, &first)
         .exits(1)
         .stdout_has("was withheld")
         .json();
-    assert_eq!(subjects(&agent), ["book", "book"]);
+    assert_eq!(sent_texts(&agent), ["book", "book"]);
 
     let resolve = |flag| {
         muster.run(&format!(

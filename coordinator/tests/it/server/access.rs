@@ -8,216 +8,261 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
+/// The kinds of caller, by the token that they present.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Who {
-    Nobody,
-    Wrong,
-    Expired,
-    Revoked,
-    Another,
-    Owner,
+enum CallerKind {
+    NoToken,
+    WrongToken,
+    ExpiredKey,
+    RevokedKey,
+    /// Has a valid key, but did not start the task.
+    OtherCaller,
+    /// Started the task.
+    TaskOwner,
+    /// Has the data directory's operator token.
     Operator,
+    /// Has a key with the role `operator`.
     OperatorByRole,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Open {
-    ToAll,
-    /// To all, with the status of a request that asks for nothing.
-    AsAPage(u16),
-    /// To no caller's token: each attempt has its own.
-    ToItsChild,
-    /// With the status that an operator gets for a request that changes nothing.
-    ToOperators(u16),
-    /// With the status that anyone with a token gets, who has nothing to approve.
-    ToTokens(u16),
-    /// See `a2a`.
-    ByA2a,
+impl CallerKind {
+    fn is_authenticated(self) -> bool {
+        !matches!(
+            self,
+            Self::NoToken | Self::WrongToken | Self::ExpiredKey | Self::RevokedKey
+        )
+    }
+
+    fn is_operator(self) -> bool {
+        matches!(self, Self::Operator | Self::OperatorByRole)
+    }
 }
 
-const ROUTES: &[(&str, &str, Open)] = {
-    use Open::*;
+struct TestCaller {
+    kind: CallerKind,
+    token: Option<String>,
+}
+
+/// Who may use a route.
+///
+/// The test's requests are empty, and mostly name things that do not exist. So a caller who is let
+/// in often gets an error too, and a variant's number is the status that such a caller gets.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    /// Anyone, with the status 200.
+    Public,
+    PublicWith(u16),
+    /// Only the token of one attempt, which none of the test's callers has.
+    AttemptToken,
+    Operators(u16),
+    /// Anyone with a valid token. None of the test's callers has anything to approve.
+    AnyToken(u16),
+    /// It depends on the A2A method: see [`AccessFixture::check_a2a_methods`].
+    ByA2aMethod,
+}
+
+impl Access {
+    fn expected_status(self, caller: CallerKind) -> u16 {
+        match self {
+            Self::Public => 200,
+            Self::PublicWith(status) => status,
+            Self::Operators(status) if caller.is_operator() => status,
+            Self::Operators(_) if caller.is_authenticated() => 403,
+            Self::AnyToken(status) if caller.is_authenticated() => status,
+            _ => 401,
+        }
+    }
+}
+
+/// Every route's method, path and access. The test fails if the server lists any other routes.
+const ROUTES: &[(&str, &str, Access)] = {
+    use Access::*;
     &[
-        ("GET", "/healthz", ToAll),
-        ("GET", "/readyz", ToAll),
-        ("GET", "/.well-known/agent-card.json", ToAll),
-        ("GET", "/.well-known/jwks.json", ToAll),
-        ("GET", "/plans/{name}/.well-known/agent-card.json", ToAll),
-        ("POST", "/push/{task}/{child}/{attempt}", ToItsChild),
-        ("A2A", "/a2a", ByA2a),
-        ("A2A", "/plans/{name}/a2a", ByA2a),
-        ("POST", "/lf.a2a.v1.A2AService/{method}", ByA2a),
-        ("GET", "/console", ToAll),
-        ("GET", "/console/", ToAll),
-        ("GET", "/console/{file}", AsAPage(404)),
-        ("POST", "/console/session", AsAPage(400)),
-        ("DELETE", "/console/session", ToAll),
-        ("GET", "/metrics", ToOperators(200)),
-        ("GET", "/api/v1/routes", ToOperators(200)),
-        ("GET", "/api/v1/openapi.json", ToOperators(200)),
-        ("GET", "/api/v1/me", ToTokens(200)),
-        ("GET", "/api/v1/overview", ToOperators(200)),
-        ("GET", "/api/v1/agent-health", ToOperators(200)),
-        ("POST", "/api/v1/card-checks", ToOperators(400)),
-        ("POST", "/api/v1/conformance-checks", ToOperators(400)),
-        ("POST", "/api/v1/plan-graphs", ToOperators(400)),
-        ("POST", "/api/v1/plan-tests", ToOperators(400)),
-        ("GET", "/api/v1/plan-schema", ToOperators(200)),
-        ("GET", "/api/v1/tasks/{id}/outline", ToOperators(200)),
-        ("GET", "/api/v1/tasks/{id}/children", ToOperators(200)),
+        ("GET", "/healthz", Public),
+        ("GET", "/readyz", Public),
+        ("GET", "/.well-known/agent-card.json", Public),
+        ("GET", "/.well-known/jwks.json", Public),
+        ("GET", "/plans/{name}/.well-known/agent-card.json", Public),
+        ("POST", "/push/{task}/{child}/{attempt}", AttemptToken),
+        ("A2A", "/a2a", ByA2aMethod),
+        ("A2A", "/plans/{name}/a2a", ByA2aMethod),
+        ("POST", "/lf.a2a.v1.A2AService/{method}", ByA2aMethod),
+        ("GET", "/console", Public),
+        ("GET", "/console/", Public),
+        ("GET", "/console/{file}", PublicWith(404)),
+        ("POST", "/console/session", PublicWith(400)),
+        ("DELETE", "/console/session", Public),
+        ("GET", "/metrics", Operators(200)),
+        ("GET", "/api/v1/routes", Operators(200)),
+        ("GET", "/api/v1/openapi.json", Operators(200)),
+        ("GET", "/api/v1/me", AnyToken(200)),
+        ("GET", "/api/v1/overview", Operators(200)),
+        ("GET", "/api/v1/agent-health", Operators(200)),
+        ("POST", "/api/v1/card-checks", Operators(400)),
+        ("POST", "/api/v1/conformance-checks", Operators(400)),
+        ("POST", "/api/v1/plan-graphs", Operators(400)),
+        ("POST", "/api/v1/plan-tests", Operators(400)),
+        ("GET", "/api/v1/plan-schema", Operators(200)),
+        ("GET", "/api/v1/tasks/{id}/outline", Operators(200)),
+        ("GET", "/api/v1/tasks/{id}/children", Operators(200)),
         (
             "GET",
             "/api/v1/tasks/{id}/children/{number}",
-            ToOperators(200),
+            Operators(200),
         ),
-        ("GET", "/api/v1/contexts", ToOperators(200)),
-        ("GET", "/api/v1/contexts/turns", ToOperators(400)),
-        ("POST", "/api/v1/contexts/erase", ToOperators(400)),
-        ("GET", "/api/v1/usage", ToOperators(200)),
-        ("GET", "/api/v1/ledger/backup", ToOperators(200)),
-        ("GET", "/api/v1/agents", ToOperators(200)),
-        ("POST", "/api/v1/agents", ToOperators(400)),
-        ("GET", "/api/v1/agents/{name}", ToOperators(404)),
-        ("DELETE", "/api/v1/agents/{name}", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/enable", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/disable", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/pause", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/resume", ToOperators(404)),
-        ("GET", "/api/v1/agents/{name}/dependents", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/diff", ToOperators(404)),
-        ("POST", "/api/v1/agents/{name}/approve", ToOperators(404)),
-        ("POST", "/api/v1/agent-checks", ToOperators(200)),
-        ("POST", "/mcp", ToTokens(406)),
-        ("GET", "/api/v1/models", ToOperators(200)),
-        ("POST", "/api/v1/models", ToOperators(400)),
-        ("DELETE", "/api/v1/models/{name}", ToOperators(404)),
-        ("GET", "/api/v1/tools", ToOperators(200)),
-        ("POST", "/api/v1/tools", ToOperators(400)),
-        ("DELETE", "/api/v1/tools/{name}", ToOperators(404)),
-        ("GET", "/api/v1/plans", ToOperators(200)),
-        ("POST", "/api/v1/plans", ToOperators(400)),
-        ("POST", "/api/v1/plan-checks", ToOperators(400)),
-        ("GET", "/api/v1/plans/{name}", ToOperators(404)),
-        ("DELETE", "/api/v1/plans/{name}", ToOperators(404)),
-        ("GET", "/api/v1/plans/{name}/graph", ToOperators(404)),
-        ("POST", "/api/v1/apply", ToOperators(200)),
-        ("GET", "/api/v1/keys", ToOperators(200)),
-        ("POST", "/api/v1/keys", ToOperators(400)),
-        ("POST", "/api/v1/keys/{name}/revoke", ToOperators(404)),
-        ("GET", "/api/v1/public-keys", ToOperators(200)),
-        ("GET", "/api/v1/tasks", ToOperators(200)),
-        ("POST", "/api/v1/tasks", ToOperators(400)),
-        ("GET", "/api/v1/tasks/{id}", ToOperators(200)),
-        ("POST", "/api/v1/tasks/{id}/pause", ToOperators(409)),
-        ("POST", "/api/v1/tasks/{id}/resume", ToOperators(409)),
-        ("POST", "/api/v1/tasks/{id}/cancel", ToOperators(200)),
-        ("POST", "/api/v1/tasks/{id}/resolve", ToOperators(400)),
-        ("POST", "/api/v1/tasks/{id}/reply", ToOperators(400)),
-        ("POST", "/api/v1/tasks/{id}/redrive", ToOperators(200)),
-        ("GET", "/api/v1/tasks/{id}/watch", ToOperators(200)),
-        ("GET", "/api/v1/ledger/tasks/{id}", ToOperators(200)),
-        ("GET", "/api/v1/ledger/registry", ToOperators(200)),
-        ("GET", "/api/v1/ledger/export", ToOperators(200)),
-        ("GET", "/api/v1/ledger/export/{id}", ToOperators(200)),
-        ("GET", "/api/v1/ledger/verify", ToOperators(200)),
-        ("GET", "/api/v1/ledger/seal", ToOperators(200)),
-        ("POST", "/api/v1/ledger/seal-checks", ToOperators(400)),
-        ("GET", "/api/v1/approvals", ToTokens(200)),
-        ("GET", "/api/v1/approvals/{id}", ToTokens(404)),
-        ("POST", "/api/v1/approvals/{id}/approve", ToTokens(404)),
-        ("POST", "/api/v1/approvals/{id}/deny", ToTokens(404)),
-        ("POST", "/api/v1/ledger/tasks/{id}/erase", ToOperators(200)),
+        ("GET", "/api/v1/contexts", Operators(200)),
+        ("GET", "/api/v1/contexts/turns", Operators(400)),
+        ("POST", "/api/v1/contexts/erase", Operators(400)),
+        ("GET", "/api/v1/usage", Operators(200)),
+        ("GET", "/api/v1/ledger/backup", Operators(200)),
+        ("GET", "/api/v1/agents", Operators(200)),
+        ("POST", "/api/v1/agents", Operators(400)),
+        ("GET", "/api/v1/agents/{name}", Operators(404)),
+        ("DELETE", "/api/v1/agents/{name}", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/enable", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/disable", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/pause", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/resume", Operators(404)),
+        ("GET", "/api/v1/agents/{name}/dependents", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/diff", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/approve", Operators(404)),
+        ("POST", "/api/v1/agent-checks", Operators(200)),
+        ("POST", "/mcp", AnyToken(406)),
+        ("GET", "/api/v1/models", Operators(200)),
+        ("POST", "/api/v1/models", Operators(400)),
+        ("DELETE", "/api/v1/models/{name}", Operators(404)),
+        ("GET", "/api/v1/tools", Operators(200)),
+        ("POST", "/api/v1/tools", Operators(400)),
+        ("DELETE", "/api/v1/tools/{name}", Operators(404)),
+        ("GET", "/api/v1/plans", Operators(200)),
+        ("POST", "/api/v1/plans", Operators(400)),
+        ("POST", "/api/v1/plan-checks", Operators(400)),
+        ("GET", "/api/v1/plans/{name}", Operators(404)),
+        ("DELETE", "/api/v1/plans/{name}", Operators(404)),
+        ("GET", "/api/v1/plans/{name}/graph", Operators(404)),
+        ("POST", "/api/v1/apply", Operators(200)),
+        ("GET", "/api/v1/keys", Operators(200)),
+        ("POST", "/api/v1/keys", Operators(400)),
+        ("POST", "/api/v1/keys/{name}/revoke", Operators(404)),
+        ("GET", "/api/v1/public-keys", Operators(200)),
+        ("GET", "/api/v1/tasks", Operators(200)),
+        ("POST", "/api/v1/tasks", Operators(400)),
+        ("GET", "/api/v1/tasks/{id}", Operators(200)),
+        ("POST", "/api/v1/tasks/{id}/pause", Operators(409)),
+        ("POST", "/api/v1/tasks/{id}/resume", Operators(409)),
+        ("POST", "/api/v1/tasks/{id}/cancel", Operators(200)),
+        ("POST", "/api/v1/tasks/{id}/resolve", Operators(400)),
+        ("POST", "/api/v1/tasks/{id}/reply", Operators(400)),
+        ("POST", "/api/v1/tasks/{id}/redrive", Operators(200)),
+        ("GET", "/api/v1/tasks/{id}/watch", Operators(200)),
+        ("GET", "/api/v1/ledger/tasks/{id}", Operators(200)),
+        ("GET", "/api/v1/ledger/registry", Operators(200)),
+        ("GET", "/api/v1/ledger/export", Operators(200)),
+        ("GET", "/api/v1/ledger/export/{id}", Operators(200)),
+        ("GET", "/api/v1/ledger/verify", Operators(200)),
+        ("GET", "/api/v1/ledger/seal", Operators(200)),
+        ("POST", "/api/v1/ledger/seal-checks", Operators(400)),
+        ("GET", "/api/v1/approvals", AnyToken(200)),
+        ("GET", "/api/v1/approvals/{id}", AnyToken(404)),
+        ("POST", "/api/v1/approvals/{id}/approve", AnyToken(404)),
+        ("POST", "/api/v1/approvals/{id}/deny", AnyToken(404)),
+        ("POST", "/api/v1/ledger/tasks/{id}/erase", Operators(200)),
     ]
 };
 
-struct Rig {
+/// A server whose plan `p` waits at a question, and callers of every kind.
+struct AccessFixture {
     muster: Muster,
     server: Server,
-    callers: Vec<(Who, Option<String>)>,
-    owner: String,
-    hook: String,
+    callers: Vec<TestCaller>,
+    owner_token: String,
+    /// A webhook that accepts everything.
+    webhook_url: String,
 }
 
-impl Rig {
+impl AccessFixture {
     fn new() -> Self {
         let muster = Muster::new();
-        let asking = Mock::polled(|call| {
-            reply(
-                call,
-                task(
-                    "t",
-                    if call.method == "CancelTask" {
-                        "CANCELED"
-                    } else {
-                        "INPUT_REQUIRED"
-                    },
-                ),
-            )
+        let asking = Mock::polled(|call| match call.method.as_str() {
+            "CancelTask" => reply(call, task("t", "CANCELED")),
+            _ => reply(call, task("t", "INPUT_REQUIRED")),
         });
         muster.add_agent("a", &asking.url);
         muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
         let server = muster
             .serve("--allow-protocol 0.3 --allow-webhook 127.0.0.1 --public-url http://localhost");
+        let expired = muster.key("expired --role operator --expires 5s");
+        let revoked = muster.key("revoked --role operator");
+        let other = muster.key("another --role other");
+        let owner_token = muster.key("owner");
+        let caller = |kind, token| TestCaller { kind, token };
         let callers = vec![
-            (Who::Nobody, None),
-            (Who::Wrong, Some(format!("mst_{}", "0".repeat(64)))),
-            (Who::Wrong, Some("no.such.token".into())),
-            (
-                Who::Expired,
-                Some(muster.key("expired --role operator --expires 5s")),
+            caller(CallerKind::NoToken, None),
+            caller(
+                CallerKind::WrongToken,
+                Some(format!("mst_{}", "0".repeat(64))),
             ),
-            (Who::Revoked, Some(muster.key("revoked --role operator"))),
-            (Who::Another, Some(muster.key("another --role other"))),
-            (Who::Owner, Some(muster.key("owner"))),
-            (Who::Operator, Some(muster.token())),
-            (Who::OperatorByRole, Some(muster.key("ops --role operator"))),
+            caller(CallerKind::WrongToken, Some("no.such.token".into())),
+            caller(CallerKind::ExpiredKey, Some(expired)),
+            caller(CallerKind::RevokedKey, Some(revoked)),
+            caller(CallerKind::OtherCaller, Some(other)),
+            caller(CallerKind::TaskOwner, Some(owner_token.clone())),
+            caller(CallerKind::Operator, Some(muster.token())),
+            caller(
+                CallerKind::OperatorByRole,
+                Some(muster.key("ops --role operator")),
+            ),
         ];
         muster.run("keys revoke revoked").exits(0);
         until(|| muster.run("keys list --json").json()[1]["state"] == "expired");
-        let hook = host(|_| axum::Router::new().fallback(async || ()));
+        let webhook_url = host(|_| axum::Router::new().fallback(async || ()));
         Self {
-            owner: callers[6].1.clone().unwrap(),
             muster,
             server,
             callers,
-            hook,
+            owner_token,
+            webhook_url,
         }
     }
 
-    /// A task of the owner's that waits for a reply, with a webhook.
-    fn task(&self) -> Value {
+    /// Starts a task as its owner. The task waits for a reply, and has a webhook with the id
+    /// `hook`.
+    fn start_task(&self) -> Value {
         let mut params = message(&uuid::Uuid::new_v4().to_string(), json!({}));
         params["configuration"] =
-            json!({"taskPushNotificationConfig": {"id": "hook", "url": self.hook}});
-        self.server.call_as(&self.owner, "SendMessage", params).1["task"].take()
+            json!({"taskPushNotificationConfig": {"id": "hook", "url": self.webhook_url}});
+        let (_, mut response) = self
+            .server
+            .call_as(&self.owner_token, "SendMessage", params);
+        response["task"].take()
     }
 
-    /// The status, and the body or the first event.
-    fn ask(
+    /// Calls an A2A method on `task`. Returns the HTTP status, and the body or the first event.
+    fn call_method(
         &self,
         client: &Client,
-        token: &Option<String>,
+        caller: &TestCaller,
         method: Method,
         task: &Value,
     ) -> (u16, String) {
-        let (id, mut reply) = (
-            &task["id"],
-            without_waiting(message(&uuid::Uuid::new_v4().to_string(), json!({}))),
-        );
+        let id = &task["id"];
+        let mut reply = without_waiting(message(&uuid::Uuid::new_v4().to_string(), json!({})));
         reply["message"]["taskId"] = id.clone();
         let params = match method {
             Method::SendMessage | Method::SendStreamingMessage => reply,
             Method::GetTask | Method::CancelTask | Method::SubscribeToTask => json!({"id": id}),
             Method::ListTasks => json!({"contextId": task["contextId"]}),
             Method::GetExtendedAgentCard => json!({}),
-            Method::CreateTaskPushNotificationConfig => json!({"taskId": id, "url": self.hook}),
+            Method::CreateTaskPushNotificationConfig => {
+                json!({"taskId": id, "url": self.webhook_url})
+            }
             Method::ListTaskPushNotificationConfigs => json!({"taskId": id}),
             _ => json!({"taskId": id, "id": "hook"}),
         };
-        let client = token
-            .iter()
-            .filter_map(|token| Bearer::new(token))
-            .fold(client.clone(), Client::with_bearer);
+        let mut client = client.clone();
+        if let Some(bearer) = caller.token.as_deref().and_then(Bearer::new) {
+            client = client.with_bearer(bearer);
+        }
         RUNTIME.block_on(async {
             let reply = client.exchange(method, &params).await.unwrap();
             let body = match reply.body {
@@ -228,137 +273,127 @@ impl Rig {
         })
     }
 
-    fn a2a(&self, path: &str, dialect: Dialect, tenant: Option<&str>) {
+    /// Calls every A2A method at `path` as every caller.
+    fn check_a2a_methods(&self, path: &str, dialect: Dialect, tenant: Option<&str>) {
         let endpoint = format!("{}{path}", self.server.url).parse().unwrap();
         let client = Client::speaking(dialect, &Http::default(), endpoint)
             .unwrap()
             .with_tenant(tenant.map(Into::into));
-        let nothing = uuid::Uuid::new_v4().to_string();
-        for method in Method::all()
-            .filter(|method| dialect != Dialect::JsonRpcV03 || method.name_in_v03().is_some())
-        {
-            let mut task = self.task();
-            for (who, token) in &self.callers {
-                let (status, said) = self.ask(&client, token, method, &task);
-                let (id, case) = (
-                    task["id"].as_str().unwrap(),
-                    format!("{who:?}, {method}, {dialect:?} at {path}: {said}"),
-                );
-                match who {
-                    Who::Nobody | Who::Wrong | Who::Expired | Who::Revoked => {
-                        assert_eq!(status, 401, "{case}")
+        let absent_id = uuid::Uuid::new_v4().to_string();
+        let absent_task = json!({"id": absent_id, "contextId": absent_id});
+        let is_in_dialect =
+            |method: &Method| dialect != Dialect::JsonRpcV03 || method.name_in_v03().is_some();
+        for method in Method::all().filter(is_in_dialect) {
+            let mut task = self.start_task();
+            for caller in &self.callers {
+                let (status, body) = self.call_method(&client, caller, method, &task);
+                let id = task["id"].as_str().unwrap();
+                let case = format!("{:?}, {method}, {dialect:?} at {path}: {body}", caller.kind);
+                if !caller.kind.is_authenticated() {
+                    assert_eq!(status, 401, "{case}");
+                } else if caller.kind == CallerKind::OtherCaller
+                    && method != Method::GetExtendedAgentCard
+                {
+                    // Another caller's task must look exactly like one that does not exist.
+                    let if_absent = self.call_method(&client, caller, method, &absent_task);
+                    assert_eq!((status, body.replace(id, &absent_id)), if_absent, "{case}");
+                    assert!(
+                        body.contains("there is no task") || method == Method::ListTasks,
+                        "{case}"
+                    );
+                } else {
+                    assert_eq!(status, 200, "{case}");
+                    assert!(!body.contains("\"error\""), "{case}");
+                    let should_name_task =
+                        method.name().contains("Task") && !method.name().starts_with("Delete");
+                    if should_name_task {
+                        assert!(body.contains(id), "{case}");
                     }
-                    Who::Another if method != Method::GetExtendedAgentCard => {
-                        let absent = self.ask(
-                            &client,
-                            token,
-                            method,
-                            &json!({"id": nothing, "contextId": nothing}),
-                        );
-                        assert_eq!((status, said.replace(id, &nothing)), absent, "{case}");
-                        assert!(
-                            said.contains("there is no task") || method == Method::ListTasks,
-                            "{case}"
-                        );
-                    }
-                    _ => {
-                        let names_it = said.contains(id)
-                            || !method.name().contains("Task")
-                            || method.name().starts_with("Delete");
-                        assert!(
-                            status == 200 && names_it && !said.contains("\"error\""),
-                            "{case}"
-                        );
-                        task = self.task();
-                    }
+                    // The call may have changed the task, so the next caller gets a new one.
+                    task = self.start_task();
                 }
             }
         }
     }
+
+    /// Asserts that [`ROUTES`] has exactly the routes that the server lists.
+    fn check_table_is_complete(&self) {
+        let listed = self.server.read(&self.muster.token(), "/routes");
+        let mut served = BTreeSet::new();
+        for route in listed.as_array().unwrap() {
+            let method = route["method"].as_str().unwrap();
+            let path = route["path"].as_str().unwrap();
+            served.insert((method, path));
+        }
+        let in_table = ROUTES.iter().map(|(method, path, _)| (*method, *path));
+        assert_eq!(served, in_table.collect());
+    }
+
+    /// Sends an empty request to a route as every caller.
+    fn check_route(&self, method: &str, path: &str, access: Access) {
+        let request_body = if method == "POST" { "{}" } else { "" };
+        for TestCaller { kind, token } in &self.callers {
+            let bearer = token.as_ref().map(|token| format!("Bearer {token}"));
+            let header = bearer.as_deref().map(|bearer| ("authorization", bearer));
+            let (status, body) =
+                self.server
+                    .request(method, path, header.as_slice(), request_body.into());
+            let expected = access.expected_status(*kind);
+            assert_eq!(status, expected, "{kind:?}, {method} {path}: {body}");
+        }
+    }
+}
+
+/// Fills in the parameters of a route's path.
+///
+/// A public route names the plan `p`. Any other names nothing that exists, so that the requests
+/// remove and disable nothing.
+fn fill_path(template: &str, access: Access, task_id: &str) -> String {
+    let name = if access == Access::Public {
+        "p"
+    } else {
+        "absent"
+    };
+    template
+        .replace("{name}", name)
+        .replace("{child}/{attempt}", "0/1")
+        .replace("{task}", "{id}")
+        .replace("{number}", "0")
+        .replace("approvals/{id}", "approvals/{id}.a0")
+        .replace("{id}", task_id)
 }
 
 #[test]
 fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() {
-    let rig = Rig::new();
-    let listed: Value = rig
-        .server
-        .get(
-            "/api/v1/routes",
-            &[("authorization", &format!("Bearer {}", rig.muster.token()))],
-        )
-        .1
-        .parse()
-        .unwrap();
-    let listed = listed.as_array().unwrap().iter().map(|route| {
-        (
-            route["method"].as_str().unwrap(),
-            route["path"].as_str().unwrap(),
-        )
-    });
-    assert_eq!(
-        listed.collect::<BTreeSet<_>>(),
-        ROUTES
-            .iter()
-            .map(|(method, path, _)| (*method, *path))
-            .collect()
-    );
+    let fixture = AccessFixture::new();
+    fixture.check_table_is_complete();
 
-    let id = rig.task()["id"].take();
-    rig.muster
-        .run(&format!(
-            "tasks cancel {} --settle 2m",
-            id.as_str().unwrap()
-        ))
+    let task = fixture.start_task();
+    let task_id = task["id"].as_str().unwrap();
+    fixture
+        .muster
+        .run(&format!("tasks cancel {task_id} --settle 2m"))
         .exits(0);
-    for (method, path, open) in ROUTES.iter().filter(|route| route.2 != Open::ByA2a) {
-        let name = if *open == Open::ToAll { "p" } else { "absent" };
-        let path = path
-            .replace("{name}", name)
-            .replace("{child}/{attempt}", "0/1")
-            .replace("{task}", "{id}");
-        let path = path
-            .replace("{number}", "0")
-            .replace("approvals/{id}", "approvals/{id}.a0")
-            .replace("{id}", id.as_str().unwrap());
-        for (who, token) in &rig.callers {
-            let expected = match (open, who) {
-                (Open::ToAll, _) => 200,
-                (Open::AsAPage(status), _) => *status,
-
-                (Open::ToOperators(status), Who::Operator | Who::OperatorByRole) => *status,
-                (Open::ToOperators(_), Who::Another | Who::Owner) => 403,
-                (
-                    Open::ToTokens(status),
-                    Who::Another | Who::Owner | Who::Operator | Who::OperatorByRole,
-                ) => *status,
-                _ => 401,
-            };
-            let bearer = token.as_ref().map(|token| format!("Bearer {token}"));
-            let headers: Vec<_> = bearer
-                .iter()
-                .map(|bearer| ("authorization", bearer.as_str()))
-                .collect();
-            let (status, said) = rig.server.request(
-                method,
-                &path,
-                &headers,
-                if *method == "POST" { "{}" } else { "" }.into(),
-            );
-            assert_eq!(status, expected, "{who:?}, {method} {path}: {said}");
+    for &(method, template, access) in ROUTES {
+        if access != Access::ByA2aMethod {
+            fixture.check_route(method, &fill_path(template, access, task_id), access);
         }
     }
+
     for path in ["/a2a", "/plans/p/a2a"] {
-        [Dialect::JsonRpc, Dialect::HttpJson, Dialect::JsonRpcV03]
-            .into_iter()
-            .for_each(|dialect| rig.a2a(path, dialect, None));
+        for dialect in [Dialect::JsonRpc, Dialect::HttpJson, Dialect::JsonRpcV03] {
+            fixture.check_a2a_methods(path, dialect, None);
+        }
     }
-    [None, Some("p")]
-        .into_iter()
-        .for_each(|tenant| rig.a2a("", Dialect::Grpc, tenant));
+    // gRPC has fixed paths, so there the tenant names the plan.
+    for tenant in [None, Some("p")] {
+        fixture.check_a2a_methods("", Dialect::Grpc, tenant);
+    }
 }
 
+/// The table is checked against the server's own list, so every route must be on that list.
 #[test]
-fn no_route_is_added_behind_the_back_of_the_list() {
+fn no_route_is_added_outside_the_file_that_lists_them() {
     let folders =
         ["coordinator/src", "coordinator/server/src"].map(|folder| repository().join(folder));
     for file in folders
@@ -367,17 +402,16 @@ fn no_route_is_added_behind_the_back_of_the_list() {
         .map(Result::unwrap)
     {
         let text = std::fs::read_to_string(file.path()).unwrap_or_default();
-        let adds_one = [
+        let routing_calls = [
             ".route(",
             "_service(",
             "Router::new",
             "router.merge(",
             "router.nest(",
-        ]
-        .iter()
-        .any(|words| text.contains(words));
+        ];
+        let adds_routes = routing_calls.iter().any(|call| text.contains(call));
         assert_eq!(
-            adds_one,
+            adds_routes,
             file.path().ends_with("front/routes.rs"),
             "{file:?}"
         );

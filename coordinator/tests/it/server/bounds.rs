@@ -1,30 +1,32 @@
 //! Large requests, greedy callers and long reads. `bench/run growth` has the figures.
 
-use crate::server::pushes::Receiver;
-use crate::server::streams::{Stream, gated};
+use crate::server::pushes::WebhookReceiver;
+use crate::server::streams::{EventStream, StreamRequest, add_five_held_children};
 use crate::support::harness::*;
-use a2a_types::{Dialect, Method};
+use a2a_types::Dialect;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering::SeqCst;
 
-const LOADED: &str = "muster_memory_reserved_bytes";
+/// The gauge of the memory that is reserved for large tasks.
+const RESERVED_BYTES: &str = "muster_memory_reserved_bytes";
 
-/// Its 40 kB take a few MB once they are parsed.
-fn large(id: &str) -> Value {
+/// The parameters of a `SendMessage` whose 40 kB take a few MB once they are parsed.
+fn large_message(id: &str) -> Value {
     let mut params = without_waiting(message(id, json!(vec![7; 20_000])));
     params["configuration"]["historyLength"] = json!(0);
     params
 }
 
-fn until_unloaded(muster: &Muster, server: &Server) {
-    until(|| server.metric(&muster.token(), LOADED) == 0.0);
+/// Waits until no large task is in memory.
+fn wait_until_unloaded(muster: &Muster, server: &Server) {
+    until(|| server.metric(&muster.token(), RESERVED_BYTES) == 0.0);
 }
 
 #[test]
 fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_deadlines() {
     let muster = Muster::new();
-    let (agent, released) = gated(&muster);
-    let plan = |deadline| {
+    let (agent, released) = add_five_held_children(&muster);
+    let add_plan_with_deadline = |deadline| {
         let step = "{ agent: a, expect: any, for_each: ['0', '1'] }";
         muster.add_plan(
             "p",
@@ -33,24 +35,27 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
             ),
         );
     };
-    plan("1h");
+    add_plan_with_deadline("1h");
     let server = muster.serve("--max-memory 64MB");
-    let start = |id| server.call("SendMessage", large(id))["task"]["id"].take();
-    let [answered, canceled] = ["answered", "canceled"].map(start);
+    let start = |id| server.call("SendMessage", large_message(id))["task"]["id"].take();
+    let answered = start("answered");
+    let canceled = start("canceled");
     until(|| agent.calls("Send").len() == 4);
-    until_unloaded(&muster, &server);
+    wait_until_unloaded(&muster, &server);
     assert_eq!(
         server.call("CancelTask", json!({"id": canceled}))["status"]["state"],
         "TASK_STATE_CANCELED"
     );
-    plan("3s");
+    add_plan_with_deadline("3s");
     let late = start("late");
-    let ended = |count| until(|| server.metric(&muster.token(), "muster_tasks_total") == count);
-    ended(2.0);
+    let wait_until_ended =
+        |count| until(|| server.metric(&muster.token(), "muster_tasks_total") == count);
+    wait_until_ended(2.0);
     assert_eq!(muster.show(&late)["report"]["reason"], "deadline");
     released.store(2, SeqCst);
-    ended(3.0);
+    wait_until_ended(3.0);
     assert_eq!(muster.show(&answered)["result"], 20_000);
+    // Unloading a task does not give up its ownership.
     assert_eq!(muster.events(&answered, "claimed"), [] as [Value; 0]);
 }
 
@@ -58,22 +63,31 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
 fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     const TASKS: usize = 40;
     let muster = Muster::new();
-    let (agent, released) = gated(&muster);
+    let (agent, released) = add_five_held_children(&muster);
     muster.add_plan(
         "p",
         "steps: { s: { agent: a, expect: any, send: '0' } }\noutput: ${{ size(input) }}",
     );
-    let (server, mut most) = (muster.serve("--max-memory 64MB"), 0.0);
-    let mut watch = |server: &Server| most = server.metric(&muster.token(), LOADED).max(most);
+    let server = muster.serve("--max-memory 64MB");
+    let mut peak_bytes = 0.0;
+    let mut sample_memory = |server: &Server| {
+        peak_bytes = server
+            .metric(&muster.token(), RESERVED_BYTES)
+            .max(peak_bytes);
+    };
     std::thread::scope(|scope| {
         for number in 0..TASKS {
             let server = &server;
+            // A request may be refused for lack of memory, so each caller tries until it is taken.
             scope.spawn(move || {
-                until(|| server.call("SendMessage", large(&number.to_string()))["task"].is_object())
+                until(|| {
+                    server.call("SendMessage", large_message(&number.to_string()))["task"]
+                        .is_object()
+                })
             });
         }
         until(|| {
-            watch(&server);
+            sample_memory(&server);
             agent.calls("Send").len() == TASKS
         });
     });
@@ -81,21 +95,16 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     let server = muster.serve("--max-memory 64MB");
     released.store(1, SeqCst);
     until(|| {
-        watch(&server);
+        sample_memory(&server);
         server.read(&muster.token(), "/tasks?state=completed")["total"] == TASKS
     });
     // All of them at once would take 115 MB.
-    assert!(most > 0.0 && most < 48e6, "{most}");
+    assert!(peak_bytes > 0.0 && peak_bytes < 48e6, "{peak_bytes}");
 
     let refusal = server.call("SendMessage", message("too large", json!(vec![7; 900_000])));
-    assert!(
-        refusal["code"] == -32602
-            && refusal["message"]
-                .as_str()
-                .unwrap()
-                .contains("--max-memory"),
-        "{refusal}"
-    );
+    assert_eq!(refusal["code"], -32602, "{refusal}");
+    let reason = refusal["message"].as_str().unwrap();
+    assert!(reason.contains("--max-memory"), "{refusal}");
     muster
         .run("serve --max-memory 512")
         .exits(2)
@@ -105,54 +114,56 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
 #[test]
 fn subscribers_of_a_large_task_share_it_and_each_gets_every_update() {
     let muster = Muster::new();
-    let ((agent, released), server) = (gated(&muster), muster.serve(""));
-    let task = json!({"id": server.call("SendMessage", large("m"))["task"]["id"]});
+    let (agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("");
+    let task = json!({"id": server.call("SendMessage", large_message("m"))["task"]["id"]});
     until(|| agent.calls("Send").len() == 5);
-    let subscribe = |after: &str| {
-        Stream::open(
-            &server,
-            Dialect::JsonRpc,
-            (Method::SubscribeToTask, &task),
-            after,
-        )
+    let subscribe = |last_event_id: &str| {
+        let request = StreamRequest::subscribe(&task);
+        EventStream::open(&server, Dialect::JsonRpc, request, last_event_id)
     };
     let mut streams: Vec<_> = (0..4).map(|_| subscribe("").unwrap()).collect();
-    let starts: Vec<_> = streams
+    let first_ids: Vec<_> = streams
         .iter_mut()
-        .map(|stream| stream.take(1).remove(0).0)
+        .map(|stream| stream.take(1).remove(0).id)
         .collect();
-    until_unloaded(&muster, &server);
+    wait_until_unloaded(&muster, &server);
     released.store(2, SeqCst);
-    let first: Vec<_> = streams.iter_mut().map(|stream| stream.take(2)).collect();
-    until_unloaded(&muster, &server);
+    let early_events: Vec<_> = streams.iter_mut().map(|stream| stream.take(2)).collect();
+    wait_until_unloaded(&muster, &server);
     released.store(5, SeqCst);
-    for ((mut stream, mut told), start) in streams.into_iter().zip(first).zip(starts) {
-        told.extend(stream.take(usize::MAX));
+    for (index, mut stream) in streams.into_iter().enumerate() {
+        let mut events = early_events[index].clone();
+        events.extend(stream.take_rest());
+        let last = &events.last().unwrap().data;
         assert_eq!(
-            told.last().unwrap().1["statusUpdate"]["status"]["state"],
+            last["statusUpdate"]["status"]["state"],
             "TASK_STATE_COMPLETED"
         );
-        assert_eq!(told, subscribe(&start).unwrap().take(usize::MAX));
+        let replay = subscribe(&first_ids[index]).unwrap().take_rest();
+        assert_eq!(events, replay);
     }
 }
 
 #[test]
-fn lists_and_cards_that_are_kept_show_each_change() {
+fn cached_lists_and_cards_show_each_change() {
     let muster = Muster::new();
-    let ((_agent, released), server) = (gated(&muster), muster.serve(""));
-    let id = server.call("SendMessage", large("m"))["task"]["id"].take();
+    let (_agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("");
+    let id = server.call("SendMessage", large_message("m"))["task"]["id"].take();
     let listed = |params: Value| server.call("ListTasks", params)["tasks"][0].take();
     assert_eq!(listed(json!({}))["status"]["state"], "TASK_STATE_WORKING");
     released.store(5, SeqCst);
     muster.task_once(|task| task["report"]["settled"] == true);
     let whole = server.call("GetTask", json!({"id": id, "historyLength": 0}));
+    // The second round reads what the first has cached.
     for _ in 0..2 {
         assert_eq!(listed(json!({}))["metadata"], whole["metadata"]);
         assert_eq!(listed(json!({"includeArtifacts": true})), whole);
     }
 
     let card = || server.get(agent_card::WELL_KNOWN_PATH, &[]).1;
-    // Each signing gives other bytes.
+    // Each signing gives different bytes, so equal cards show that the card is cached.
     assert_eq!(card(), card());
     muster.add_plan("another", "steps: { s: { value: 1 } }");
     assert_eq!(
@@ -162,40 +173,48 @@ fn lists_and_cards_that_are_kept_show_each_change() {
 }
 
 #[test]
-fn one_key_cannot_take_every_place() {
+fn one_key_cannot_use_all_of_max_tasks() {
     let muster = Muster::new();
-    let (_agent, tokens) = (
-        gated(&muster),
-        ["greedy", "other"].map(|name| muster.key(name)),
-    );
+    let (_agent, _released) = add_five_held_children(&muster);
+    let greedy = muster.key("greedy");
+    let other = muster.key("other");
     let server = muster.serve("--max-tasks 10");
-    let taken = tokens.map(|token| {
-        let send = |number: &usize| {
-            server.call_as(
-                &token,
-                "SendMessage",
-                without_waiting(message(&number.to_string(), json!({}))),
-            )
-        };
-        (0..10).filter(|number| send(number).0 == 200).count()
-    });
-    assert_eq!(taken, [8, 1]);
+    // Sends ten messages, and returns how many were accepted.
+    let send_ten = |token: &str| {
+        let mut accepted = 0;
+        for number in 0..10 {
+            let params = without_waiting(message(&number.to_string(), json!({})));
+            let (status, _) = server.call_as(token, "SendMessage", params);
+            if status == 200 {
+                accepted += 1;
+            }
+        }
+        accepted
+    };
+    assert_eq!(send_ten(&greedy), 8);
+    assert_eq!(send_ten(&other), 1);
 }
 
 #[test]
 fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
-    const SILENT: usize = 600;
-    let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
-    let (greedy, other) = (muster.key("greedy"), muster.key("other"));
+    const SILENT_WEBHOOKS: usize = 600;
+    /// How many of one caller's webhooks the server tries at once.
+    const TRIES_PER_ROUND: usize = 128;
+    let muster = Muster::new();
+    let (receiver, url) = WebhookReceiver::start();
+    let greedy = muster.key("greedy");
+    let other = muster.key("other");
     muster.add_plan("p", "steps: { s: { value: 1 } }");
-    let silent = host(|_| axum::Router::new().fallback(std::future::pending::<()>));
+    let silent_url = host(|_| axum::Router::new().fallback(std::future::pending::<()>));
     let server = muster.serve("--allow-webhook 127.0.0.1");
     let send = |token: &str, id: usize, url: &str| {
         let mut params = message(&id.to_string(), json!({}));
         params["configuration"] = json!({"taskPushNotificationConfig": {"url": url}});
         assert_eq!(server.call_as(token, "SendMessage", params).0, 200);
     };
-    (0..SILENT).for_each(|id| send(&greedy, id, &silent));
+    for id in 0..SILENT_WEBHOOKS {
+        send(&greedy, id, &silent_url);
+    }
     let untried = || {
         muster
             .sql("SELECT count(*) FROM webhooks WHERE failures = 0")
@@ -204,10 +223,10 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
     };
     let before = untried();
     send(&other, 0, &url);
-    until(|| receiver.has_the_end());
-    // In the order of their arrival, it would have come with the last of them. A round of tries is 128.
+    until(|| receiver.has_seen_completion());
+    // If deliveries went in order of arrival, this one would have waited for all the silent ones.
     assert!(
-        untried() + 2 * 128 > before,
+        untried() + 2 * TRIES_PER_ROUND > before,
         "{} of {before} are left",
         untried()
     );
@@ -217,10 +236,8 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
 fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_commits() {
     let muster = Muster::on(None);
     muster.add_plan("p", "steps: { s: { value: 1 } }");
-    let (server, ledger) = (
-        muster.serve(""),
-        muster.folder.path().join(".muster/ledger.db"),
-    );
+    let server = muster.serve("");
+    let ledger = muster.folder.path().join(".muster/ledger.db");
     let send = |text: &str| {
         server.call(
             "SendMessage",
@@ -228,22 +245,24 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
         )
     };
     let id = send("a canary")["task"]["id"].take();
+    // An open read keeps SQLite from truncating its write-ahead log, which then grows.
     let reader = rusqlite::Connection::open(&ledger).unwrap();
     reader
         .execute_batch("BEGIN; SELECT count(*) FROM chains")
         .unwrap();
-    let log = || {
+    let wal_size = || {
         std::fs::metadata(ledger.with_extension("db-wal"))
             .unwrap()
             .len()
     };
-    while log() <= 64 << 20 {
+    while wal_size() <= 64 << 20 {
         send(&"x".repeat(8 << 20));
     }
 
     let mut erasing = muster.start(&format!("ledger erase {} --yes", id.as_str().unwrap()));
     until(|| server.call("GetTask", json!({"id": id}))["code"] == -32001);
-    // It waits for the log for 10 s. A wait with the write lock in hand would let no commit through.
+    // The erasure waits 10 s for the log to be truncated. If it held the write lock meanwhile, no
+    // commit would get through.
     let mut commits = 0;
     while !erasing.has_ended() {
         assert_eq!(
@@ -255,6 +274,6 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
     assert!(commits > 2, "{commits}");
     erasing.finish().exits(1).stderr_has("still holds copies");
     drop(reader);
-    until(|| log() == 0);
+    until(|| wal_size() == 0);
     assert!(!muster.stored().contains("a canary"));
 }

@@ -1,4 +1,5 @@
-//! What a caller's key allows after a restore, a replacement or a redrive, and what follows a wrong token.
+//! What a caller's key allows after a restore, a replacement or a redrive, and what follows a wrong
+//! token.
 
 use crate::agents::drift::gated;
 use crate::support::chat::{Chat, data_in};
@@ -9,116 +10,119 @@ use std::sync::atomic::Ordering::Relaxed;
 
 #[test]
 fn restored_keys_cannot_authenticate_unless_they_are_kept_and_their_tasks_go_on() {
-    let (muster, (slow, is_open), next) = (Muster::new(), gated(), Mock::answering());
+    let muster = Muster::new();
+    let (slow, may_finish) = gated();
+    let next = Mock::answering();
     muster.add_agent("slow", &slow.url);
     muster.add_agent("next", &next.url);
-    let plan = "steps: { a: { agent: slow, expect: any }, b: { needs: a, agent: next, expect: any, idempotent: true } }";
+    let plan = "steps: { a: { agent: slow, expect: any }, \
+                b: { needs: a, agent: next, expect: any, idempotent: true } }";
     muster.add_plan("p", plan);
-    let (ann, server) = (muster.key("ann"), muster.serve(""));
-    let id = server
-        .call_as(
-            &ann,
-            "SendMessage",
-            without_waiting(message("m", json!({}))),
-        )
-        .1["task"]["id"]
-        .take();
+    let ann = muster.key("ann");
+    let server = muster.serve("");
+    let params = without_waiting(message("m", json!({})));
+    let (_, mut response) = server.call_as(&ann, "SendMessage", params);
+    let id = response["task"]["id"].take();
     muster.task_once(acknowledged(1));
     muster.run("ledger backup copy.db").exits(0);
+    // The backup does not know of this revocation, which is why a restore suspends keys.
     muster.run("keys revoke ann").exits(0);
-    is_open.store(true, Relaxed);
+    may_finish.store(true, Relaxed);
 
-    let (backup, get) = (muster.folder.path().join("copy.db"), json!({"id": id}));
+    let backup = muster.folder.path().join("copy.db");
+    let get_params = json!({"id": id});
     let copy = Muster::new();
     copy.run(&format!("ledger restore {}", backup.display()))
         .exits(0)
         .stderr_has("1 key cannot authenticate");
     let server = copy.serve("");
-    let (status, refusal) = server.call_as(&ann, "GetTask", get.clone());
-    assert!(
-        status == 401
-            && refusal["message"]
-                .as_str()
-                .unwrap()
-                .contains("restored backup"),
-        "{refusal}"
-    );
+    let (status, refusal) = server.call_as(&ann, "GetTask", get_params.clone());
+    assert_eq!(status, 401, "{refusal}");
+    let reason = refusal["message"].as_str().unwrap();
+    assert!(reason.contains("restored backup"), "{refusal}");
     assert_eq!(copy.run("keys list --json").json()[0]["state"], "suspended");
     copy.task_once(|task| task["state"] == "completed");
-    assert_eq!(
-        server
-            .call_as(&copy.key("ann --replace"), "GetTask", get.clone())
-            .0,
-        200
-    );
+    let new_token = copy.key("ann --replace");
+    let (status, _) = server.call_as(&new_token, "GetTask", get_params.clone());
+    assert_eq!(status, 200);
 
-    let trusting = Muster::new();
-    trusting
+    let copy_with_keys = Muster::new();
+    copy_with_keys
         .run(&format!("ledger restore {} --keep-keys", backup.display()))
         .exits(0);
-    assert_eq!(trusting.serve("").call_as(&ann, "GetTask", get).0, 200);
+    let (status, _) = copy_with_keys
+        .serve("")
+        .call_as(&ann, "GetTask", get_params);
+    assert_eq!(status, 200);
 }
 
 #[test]
 fn a_replacement_keeps_the_limits_that_it_does_not_name() {
     let muster = Muster::new();
     muster.key("ann --role boss --plan p --rate 5/s --may-call a --max-concurrent 2");
-    let terms = || {
+    let assert_key_has = |expected: Value| {
         let key = muster.run("keys list --json").json()[0].take();
-        json!([
-            key["roles"],
-            key["plans"],
-            key["rate"],
-            key["mayCall"],
-            key["maxConcurrent"]
-        ])
+        for (field, value) in expected.as_object().unwrap() {
+            assert_eq!(key[field], *value, "{field}");
+        }
     };
     muster
         .run("keys create ann --replace --plan q")
         .exits(0)
         .stderr_has("keeps the old key's `--may-call`, `--rate`");
-    assert_eq!(terms(), json!([[], ["q"], "5/s", ["a"], 2]));
+    assert_key_has(json!({
+        "roles": [], "plans": ["q"], "rate": "5/s", "mayCall": ["a"], "maxConcurrent": 2,
+    }));
     muster.key("ann --replace --lift-limits");
-    assert_eq!(terms(), json!([[], [], null, [], null]));
+    assert_key_has(json!({
+        "roles": [], "plans": [], "rate": null, "mayCall": [], "maxConcurrent": null,
+    }));
 }
 
+/// Redrives a task as the operator.
 fn redrive(muster: &Muster, id: &Value) -> Output {
     muster.run(&format!("tasks redrive {} --json", id.as_str().unwrap()))
 }
 
 #[test]
 fn a_redrive_goes_by_its_callers_present_grant() {
-    let (muster, agent) = (Muster::new(), Mock::answering());
+    let muster = Muster::new();
+    let agent = Mock::answering();
     let model = Chat::saying([json!({"next": "answer", "text": "Nothing to do."})]);
     model.add_to(&muster, "m");
-    ["a", "vault"]
-        .iter()
-        .for_each(|name| muster.add_agent(name, &agent.url));
+    muster.add_agent("a", &agent.url);
+    muster.add_agent("vault", &agent.url);
     muster.add_plan("p", "steps: { s: { value: '${{ input.none }}' } }");
-    let (ann, server) = (muster.key("ann --own-plans --may-call a"), muster.serve(""));
-    let stored = server
-        .call_as(&ann, "SendMessage", message("1", json!({})))
-        .1["task"]["id"]
-        .take();
+    let ann = muster.key("ann --own-plans --may-call a");
+    let server = muster.serve("");
+    let start_as_ann = |params| {
+        let (_, mut response) = server.call_as(&ann, "SendMessage", params);
+        response["task"]["id"].take()
+    };
+
+    // The task fails. Its redrive has a goal, whose model is offered only what Ann may call.
+    let stored_plan_task = start_as_ann(message("1", json!({})));
     muster.add_plan(
         "p",
         "steps: { s: { goal: { model: m, text: Work, among: [a, vault] } } }",
     );
-    redrive(&muster, &stored).exits(0);
+    redrive(&muster, &stored_plan_task).exits(0);
     assert_eq!(
         column(&data_in(&model.requests()[0])["catalogue"], "agent"),
         json!(["a"])
     );
 
-    let mut own = message("2", json!({}));
-    own["message"]["metadata"] = json!({REPORT: {"plan": {"name": "mine", "steps": {"s": {"agent": "a", "expect": "any"}}}}});
-    let own = server.call_as(&ann, "SendMessage", own).1["task"]["id"].take();
+    // A task of her own plan can be redriven only while she may call that plan's agent.
+    let own_plan = json!({"name": "mine", "steps": {"s": {"agent": "a", "expect": "any"}}});
+    let mut params = message("2", json!({}));
+    params["message"]["metadata"] = json!({REPORT: {"plan": own_plan}});
+    let own_plan_task = start_as_ann(params);
     muster.key("ann --replace --own-plans --may-call vault");
-    redrive(&muster, &own)
+    redrive(&muster, &own_plan_task)
         .exits(2)
         .stderr_has("not in the catalogue");
     muster.key("ann --replace --own-plans --may-call a");
-    redrive(&muster, &own).exits(0);
+    redrive(&muster, &own_plan_task).exits(0);
 }
 
 #[test]
@@ -126,12 +130,7 @@ fn a_redrive_whose_plan_has_come_to_read_history_gets_the_turns_before_its_task(
     let muster = Muster::new();
     muster.add_plan("p", "steps: { s: { value: '${{ input.word }}' } }");
     let server = muster.serve("");
-    let ids = [
-        json!({"word": "before"}),
-        json!({}),
-        json!({"word": "after"}),
-    ]
-    .map(|input| {
+    let run_turn = |input: Value| {
         let mut params = message(&uuid::Uuid::new_v4().to_string(), input);
         params["message"]["contextId"] = json!("talk");
         let id = server.call("SendMessage", params)["task"]["id"].take();
@@ -139,13 +138,16 @@ fn a_redrive_whose_plan_has_come_to_read_history_gets_the_turns_before_its_task(
         let ended = jiff::Timestamp::now().as_millisecond();
         until(|| jiff::Timestamp::now().as_millisecond() > ended);
         id
-    });
+    };
+    run_turn(json!({"word": "before"}));
+    let failed = run_turn(json!({}));
+    run_turn(json!({"word": "after"}));
     muster.add_plan(
         "p",
         "steps: { s: { value: '${{ history.map(turn, turn.input) }}' } }",
     );
     assert_eq!(
-        redrive(&muster, &ids[1]).exits(0).json()["result"],
+        redrive(&muster, &failed).exits(0).json()["result"],
         json!({"s": [{"word": "before"}]})
     );
 }
@@ -153,9 +155,11 @@ fn a_redrive_whose_plan_has_come_to_read_history_gets_the_turns_before_its_task(
 #[test]
 fn a_wrong_token_is_counted_and_logged_without_the_token() {
     let muster = Muster::new();
-    let (ann, server, wrong) = (muster.key("ann"), muster.serve(""), "mst_canary");
-    let bearer = format!("Bearer {wrong}");
-    assert_eq!(server.call_as(wrong, "ListTasks", json!({})).0, 401);
+    let ann = muster.key("ann");
+    let server = muster.serve("");
+    let wrong_token = "mst_canary";
+    let bearer = format!("Bearer {wrong_token}");
+    assert_eq!(server.call_as(wrong_token, "ListTasks", json!({})).0, 401);
     assert_eq!(
         server.get("/api/v1/tasks", &[("authorization", &bearer)]).0,
         401
@@ -172,5 +176,5 @@ fn a_wrong_token_is_counted_and_logged_without_the_token() {
         .stderr_has("failed to authenticate")
         .stderr_has("peer=127.0.0.1:")
         .stderr;
-    assert!(!log.contains(wrong), "{log}");
+    assert!(!log.contains(wrong_token), "{log}");
 }

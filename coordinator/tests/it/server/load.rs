@@ -1,4 +1,4 @@
-//! More work than there are files, seats or places for.
+//! More work than the server's memory, its file descriptors or `--max-tasks` allow at once.
 
 use crate::support::harness::*;
 use crate::support::mock::*;
@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// More than stay in memory while they wait.
-const ASKERS: usize = 270;
+/// More tasks than may stay in memory while they wait for a person, so that some are parked.
+const WAITING_TASKS: usize = 270;
 
-fn parked(muster: &Muster) -> Vec<Value> {
+/// The ids of the parked tasks (owner 0), with those that are to wake soonest first.
+fn parked_tasks(muster: &Muster) -> Vec<Value> {
     muster
         .sql("SELECT id FROM chains WHERE owner = 0 ORDER BY wake, key")
         .lines()
@@ -17,71 +18,74 @@ fn parked(muster: &Muster) -> Vec<Value> {
         .collect()
 }
 
-fn total(server: &Server, state: &str) -> Value {
-    server.call(
-        "ListTasks",
-        json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1}),
-    )["totalSize"]
-        .take()
+/// How many tasks are in an A2A state, such as `WORKING`.
+fn count_in_state(server: &Server, state: &str) -> Value {
+    let filter = json!({"status": format!("TASK_STATE_{state}"), "pageSize": 1});
+    server.call("ListTasks", filter)["totalSize"].take()
 }
 
 #[test]
 fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_child() {
-    let has_gone_on = Arc::new(AtomicBool::new(false));
-    let seen = Arc::clone(&has_gone_on);
+    let has_completed = Arc::new(AtomicBool::new(false));
+    let seen_by_agent = Arc::clone(&has_completed);
+    // Every task asks a question. The remote task `restless` later completes without an answer.
     let agent = Mock::polled(move |call| match (&*call.method, call.subject()) {
         ("CancelTask", id) => reply(call, task(id, "CANCELED")),
         (_, "yes") => reply(call, done("t", json!("replied"))),
-        ("GetTask", "restless") if seen.load(SeqCst) => {
+        ("GetTask", "restless") if seen_by_agent.load(SeqCst) => {
             reply(call, done("restless", json!("by itself")))
         }
-        (_, subject) => reply(
-            call,
-            task(
-                if subject == "restless" { subject } else { "t" },
-                "INPUT_REQUIRED",
-            ),
-        ),
+        (_, "restless") => reply(call, task("restless", "INPUT_REQUIRED")),
+        _ => reply(call, task("t", "INPUT_REQUIRED")),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
-    let add_plan = |deadline, words| {
+    let add_plan = |deadline, text| {
         muster.add_plan(
             "p",
             &format!(
-                "deadline: {deadline}\nsteps: {{ s: {{ agent: a, expect: any, send: {words} }} }}"
+                "deadline: {deadline}\nsteps: {{ s: {{ agent: a, expect: any, send: {text} }} }}"
             ),
         );
     };
     add_plan("24h", "ask");
     let server = muster.serve("");
     let ask = |id: &str| server.call("SendMessage", message(id, json!({})))["task"]["id"].take();
-    (0..ASKERS).for_each(|number| drop(ask(&number.to_string())));
+    for number in 0..WAITING_TASKS {
+        ask(&number.to_string());
+    }
     add_plan("1h", "restless");
     let restless = ask("restless");
     add_plan("5s", "ask");
-    let hasty = ask("hasty");
-    until(|| parked(&muster).contains(&restless));
+    let short_deadline = ask("hasty");
+    until(|| parked_tasks(&muster).contains(&restless));
     drop(server);
 
-    let (server, ids) = (muster.serve(""), parked(&muster));
+    let server = muster.serve("");
+    let ids = parked_tasks(&muster);
     let [.., replied, canceled] = &ids[..] else {
         panic!("{ids:?}")
     };
-    let words = json!({"message": {"messageId": "r", "taskId": replied, "role": "ROLE_USER", "parts": [{"text": "yes"}]}});
+    let answer = json!({"message": {
+        "messageId": "r",
+        "taskId": replied,
+        "role": "ROLE_USER",
+        "parts": [{"text": "yes"}],
+    }});
     assert_eq!(
-        server.call("SendMessage", words)["task"]["artifacts"][0]["parts"][0]["data"],
+        server.call("SendMessage", answer)["task"]["artifacts"][0]["parts"][0]["data"],
         json!({"s": "replied"})
     );
     assert_eq!(
         server.call("CancelTask", json!({"id": canceled}))["status"]["state"],
         "TASK_STATE_CANCELED"
     );
-    has_gone_on.store(true, SeqCst);
+    has_completed.store(true, SeqCst);
     until(|| muster.show(&restless)["result"] == json!({"s": "by itself"}));
-    until(|| muster.show(&hasty)["report"]["reason"] == "deadline");
+    until(|| muster.show(&short_deadline)["report"]["reason"] == "deadline");
+    // One cancel is the caller's, and the other follows from the deadline.
     until(|| agent.calls("CancelTask").len() == 2);
-    assert_eq!(total(&server, "INPUT_REQUIRED"), ASKERS - 2);
+    assert_eq!(count_in_state(&server, "INPUT_REQUIRED"), WAITING_TASKS - 2);
     muster.run("ledger verify").exits(0);
 }
 
@@ -89,9 +93,9 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
 fn many_more_children_than_files_all_finish() {
     let (muster, samples) = Muster::with_samples();
     let names: Vec<_> = (0..12).map(|number| format!("a{number}")).collect();
-    names
-        .iter()
-        .for_each(|name| muster.add_agent(name, &format!("{samples}/chaos")));
+    for name in &names {
+        muster.add_agent(name, &format!("{samples}/chaos"));
+    }
     let step = "for_each: '${{ input }}', combine: collect, expect: any, send: { ms: 500 }";
     muster.add_plan(
         "p",
@@ -101,7 +105,8 @@ fn many_more_children_than_files_all_finish() {
         ),
     );
     muster.write("in.json", json!(vec![0; 40]).to_string());
-    let run = [
+    // 12 agents and 40 items make 480 children, in a process that may open 100 files.
+    let shell_args = [
         "-c",
         "ulimit -n 100; exec \"$@\"",
         "sh",
@@ -112,7 +117,11 @@ fn many_more_children_than_files_all_finish() {
         "in.json",
         "--json",
     ];
-    let task = muster.start_program("sh", &run).finish().exits(0).json();
+    let task = muster
+        .start_program("sh", &shell_args)
+        .finish()
+        .exits(0)
+        .json();
     assert_eq!(task["report"]["counts"], json!({"accepted": 480}));
 }
 
@@ -131,16 +140,16 @@ fn a_task_past_the_limit_is_refused_with_retry_after_and_is_taken_later() {
             envelope("SendMessage", without_waiting(message(id, json!({})))),
         )
     };
-    let [first, _, (status, refusal)] = ["1", "2", "3"].map(send);
-    assert!(
-        status == 503 && refusal.contains("--max-tasks"),
-        "{refusal}"
-    );
-    assert_eq!((send("1").0, total(&server, "WORKING")), (200, json!(2)));
+    let (_, first_body) = send("1");
+    send("2");
+    let (status, refusal) = send("3");
+    assert_eq!(status, 503, "{refusal}");
+    assert!(refusal.contains("--max-tasks"), "{refusal}");
+    // A repeated message makes no task, and so is not refused.
+    assert_eq!(send("1").0, 200);
+    assert_eq!(count_in_state(&server, "WORKING"), 2);
 
-    server.call(
-        "CancelTask",
-        json!({"id": first.1.parse::<Value>().unwrap()["result"]["task"]["id"]}),
-    );
+    let first: Value = first_body.parse().unwrap();
+    server.call("CancelTask", json!({"id": first["result"]["task"]["id"]}));
     until(|| send("3").0 == 200);
 }

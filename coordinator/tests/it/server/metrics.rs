@@ -4,9 +4,13 @@ use crate::support::harness::*;
 use crate::support::mock::Mock;
 use serde_json::{Value, json};
 
-/// Has one task meet each kind of trouble, and leaves another at a question.
-fn troubled(flags: &str) -> (Muster, Server, Value) {
-    let ((muster, _), fickle) = (Muster::with_samples(), Mock::answering());
+/// Starts a server, and gives it something to count. One task's children are accepted, invalid,
+/// failed and timed out; a second task waits at a question; and an agent drifts.
+///
+/// Returns the first task's id too.
+fn server_with_trouble(serve_flags: &str) -> (Muster, Server, Value) {
+    let (muster, _) = Muster::with_samples();
+    let fickle = Mock::answering();
     muster.add_agent("fickle", &fickle.url);
     muster.add_plan(
         "p",
@@ -18,8 +22,14 @@ fn troubled(flags: &str) -> (Muster, Server, Value) {
     timeout: 5s
     require: any",
     );
-    let server = muster.serve(flags);
-    let modes = json!([{}, {}, {"mode": "invalid"}, {"mode": "fail", "value": "hush"}, {"mode": "refuse_cancel", "ms": 600_000}]);
+    let server = muster.serve(serve_flags);
+    let modes = json!([
+        {},
+        {},
+        {"mode": "invalid"},
+        {"mode": "fail", "value": "hush"},
+        {"mode": "refuse_cancel", "ms": 600_000},
+    ]);
     let id = server.call("SendMessage", message("one", json!({"all": modes})))["task"]["id"].take();
     until(|| muster.show(&id)["children"][4]["cancel"] == "refused");
     server.call(
@@ -31,18 +41,20 @@ fn troubled(flags: &str) -> (Muster, Server, Value) {
     (muster, server, id)
 }
 
-fn scrape(server: &Server, token: &str) -> (u16, String) {
-    server.get("/metrics", &[("authorization", &format!("Bearer {token}"))])
+/// The text of `/metrics`.
+fn scrape(server: &Server, token: &str) -> String {
+    let (_, text) = server.get("/metrics", &[("authorization", &format!("Bearer {token}"))]);
+    text
 }
 
 #[test]
 fn metrics_count_what_happened_under_bounded_labels() {
-    let (muster, server, id) = troubled("");
+    let (muster, server, id) = server_with_trouble("");
     muster
         .run_step("agent: chaos, send: {}, expect: any")
         .exits(0);
-    let watcher = muster.key("prometheus --role metrics");
-    let (_, text) = scrape(&server, &watcher);
+    let metrics_token = muster.key("prometheus --role metrics");
+    let text = scrape(&server, &metrics_token);
     for line in [
         r#"tasks_started_total{plan="p"} 2"#,
         r#"tasks_total{plan="p",outcome="partial"} 1"#,
@@ -66,37 +78,30 @@ fn metrics_count_what_happened_under_bounded_labels() {
             "no {line} in\n{text}"
         );
     }
-    assert!(
-        !text.contains(id.as_str().unwrap()) && !text.contains("commit_duration_seconds_count 0")
-    );
-    assert_eq!(
-        server
-            .get(
-                "/api/v1/tasks",
-                &[("authorization", &format!("Bearer {watcher}"))]
-            )
-            .0,
-        403
-    );
+    assert!(!text.contains(id.as_str().unwrap()));
+    assert!(!text.contains("commit_duration_seconds_count 0"));
 
+    // The role `metrics` does not open the operator API.
+    let bearer = format!("Bearer {metrics_token}");
+    let (status, _) = server.get("/api/v1/tasks", &[("authorization", &bearer)]);
+    assert_eq!(status, 403);
+
+    // Every metric that an alert rule reads exists.
     let rules = std::fs::read_to_string(repository().join("deploy/alerts.yaml")).unwrap();
-    for name in rules
-        .split(|c: char| !c.is_ascii_lowercase() && c != '_')
-        .filter(|word| word.starts_with("muster_"))
-    {
-        assert!(
-            text.lines()
-                .any(|line| line.split([' ', '{']).next() == Some(name)),
-            "an alert reads {name}"
-        );
+    let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    for name in words.filter(|word| word.starts_with("muster_")) {
+        let is_exported = text
+            .lines()
+            .any(|line| line.split([' ', '{']).next() == Some(name));
+        assert!(is_exported, "an alert reads {name}");
     }
 }
 
 #[test]
 #[ignore = "needs promtool on the PATH; then add `-- --include-ignored`"]
 fn promtool_accepts_the_metrics_and_the_rules() {
-    let (muster, server, _) = troubled("");
-    muster.write("metrics", scrape(&server, &muster.token()).1);
+    let (muster, server, _) = server_with_trouble("");
+    muster.write("metrics", scrape(&server, &muster.token()));
     tool(
         muster.folder.path(),
         "sh",
@@ -117,11 +122,9 @@ fn promtool_accepts_the_metrics_and_the_rules() {
 
 #[test]
 fn the_log_can_be_json_with_ids_and_without_what_agents_said() {
-    let (_muster, server, id) = troubled("--log-format json");
-    let log = {
-        server.process.signal("KILL");
-        server.process.finish().stderr
-    };
+    let (_muster, server, id) = server_with_trouble("--log-format json");
+    server.process.signal("KILL");
+    let log = server.process.finish().stderr;
     let lines: Vec<Value> = log
         .lines()
         .map(|line| line.parse().unwrap_or_else(|_| panic!("{log}")))
@@ -131,12 +134,9 @@ fn the_log_can_be_json_with_ids_and_without_what_agents_said() {
         .find(|line| line["outcome"] == "failed")
         .unwrap();
     let child = format!("{}.3", id.as_str().unwrap());
-    assert_eq!(
-        [&failed["task"], &failed["child"], &failed["agent"]],
-        [&id, &json!(child), &json!("chaos")]
-    );
-    assert!(
-        failed["timestamp"].is_string() && !log.contains("hush"),
-        "{log}"
-    );
+    assert_eq!(failed["task"], id);
+    assert_eq!(failed["child"], child);
+    assert_eq!(failed["agent"], "chaos");
+    assert!(failed["timestamp"].is_string(), "{log}");
+    assert!(!log.contains("hush"), "{log}");
 }

@@ -1,12 +1,12 @@
 //! The operator API, and its OpenAPI document.
 
 use crate::support::harness::*;
-
-use serde_json::{Value, json};
+use crate::support::mock::Mock;
+use serde_json::json;
 use std::collections::BTreeSet;
 
-/// These start a process or work on files, and so have no route.
-const LOCAL: [&str; 7] = [
+/// These commands start a process or work on files, and so have no route.
+const LOCAL_COMMANDS: [&str; 7] = [
     "init",
     "completions",
     "serve",
@@ -16,31 +16,73 @@ const LOCAL: [&str; 7] = [
     "ledger move",
 ];
 
-const COMMANDS: &str = "run POST /tasks; apply POST /apply; usage GET /usage; conformance POST /conformance-checks;
-    card check POST /card-checks;
-    models add POST /models; models list GET /models; models remove DELETE /models/{name};
-    tools add POST /tools; tools list GET /tools; tools remove DELETE /tools/{name};
-    agents add POST /agents; agents list GET /agents; agents show GET /agents/{name}; agents remove DELETE /agents/{name};
-    agents enable POST /agents/{name}/enable; agents disable POST /agents/{name}/disable; agents check POST /agent-checks;
-    agents pause POST /agents/{name}/pause; agents resume POST /agents/{name}/resume;
-    tasks pause POST /tasks/{id}/pause; tasks resume POST /tasks/{id}/resume;
-    agents diff POST /agents/{name}/diff; agents approve POST /agents/{name}/approve;
-    plans add POST /plans; plans list GET /plans; plans show GET /plans/{name}; plans remove DELETE /plans/{name};
-    plans check POST /plan-checks; plans graph POST /plan-graphs; plans test POST /plan-tests; plans schema GET /plan-schema;
-    tasks list GET /tasks; tasks show GET /tasks/{id}; tasks watch GET /tasks/{id}/watch; tasks cancel POST /tasks/{id}/cancel;
-    tasks reply POST /tasks/{id}/reply; tasks resolve POST /tasks/{id}/resolve; tasks redrive POST /tasks/{id}/redrive;
-    approvals list GET /approvals; approvals show GET /approvals/{id}; approvals approve POST /approvals/{id}/approve;
-    approvals deny POST /approvals/{id}/deny;
-    contexts list GET /contexts; contexts show GET /contexts/turns; contexts erase POST /contexts/erase;
-    keys create POST /keys; keys list GET /keys; keys revoke POST /keys/{name}/revoke; keys public GET /public-keys;
-    ledger show GET /ledger/tasks/{id}; ledger verify GET /ledger/verify; ledger export GET /ledger/export;
-    ledger seal GET /ledger/seal; ledger erase POST /ledger/tasks/{id}/erase; ledger backup GET /ledger/backup";
+/// Every other command, with the method and the path of its route under `/api/v1`.
+const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
+    ("run", "POST", "/tasks"),
+    ("apply", "POST", "/apply"),
+    ("usage", "GET", "/usage"),
+    ("conformance", "POST", "/conformance-checks"),
+    ("card check", "POST", "/card-checks"),
+    ("models add", "POST", "/models"),
+    ("models list", "GET", "/models"),
+    ("models remove", "DELETE", "/models/{name}"),
+    ("tools add", "POST", "/tools"),
+    ("tools list", "GET", "/tools"),
+    ("tools remove", "DELETE", "/tools/{name}"),
+    ("agents add", "POST", "/agents"),
+    ("agents list", "GET", "/agents"),
+    ("agents show", "GET", "/agents/{name}"),
+    ("agents remove", "DELETE", "/agents/{name}"),
+    ("agents enable", "POST", "/agents/{name}/enable"),
+    ("agents disable", "POST", "/agents/{name}/disable"),
+    ("agents check", "POST", "/agent-checks"),
+    ("agents pause", "POST", "/agents/{name}/pause"),
+    ("agents resume", "POST", "/agents/{name}/resume"),
+    ("tasks pause", "POST", "/tasks/{id}/pause"),
+    ("tasks resume", "POST", "/tasks/{id}/resume"),
+    ("agents diff", "POST", "/agents/{name}/diff"),
+    ("agents approve", "POST", "/agents/{name}/approve"),
+    ("plans add", "POST", "/plans"),
+    ("plans list", "GET", "/plans"),
+    ("plans show", "GET", "/plans/{name}"),
+    ("plans remove", "DELETE", "/plans/{name}"),
+    ("plans check", "POST", "/plan-checks"),
+    ("plans graph", "POST", "/plan-graphs"),
+    ("plans test", "POST", "/plan-tests"),
+    ("plans schema", "GET", "/plan-schema"),
+    ("tasks list", "GET", "/tasks"),
+    ("tasks show", "GET", "/tasks/{id}"),
+    ("tasks watch", "GET", "/tasks/{id}/watch"),
+    ("tasks cancel", "POST", "/tasks/{id}/cancel"),
+    ("tasks reply", "POST", "/tasks/{id}/reply"),
+    ("tasks resolve", "POST", "/tasks/{id}/resolve"),
+    ("tasks redrive", "POST", "/tasks/{id}/redrive"),
+    ("approvals list", "GET", "/approvals"),
+    ("approvals show", "GET", "/approvals/{id}"),
+    ("approvals approve", "POST", "/approvals/{id}/approve"),
+    ("approvals deny", "POST", "/approvals/{id}/deny"),
+    ("contexts list", "GET", "/contexts"),
+    ("contexts show", "GET", "/contexts/turns"),
+    ("contexts erase", "POST", "/contexts/erase"),
+    ("keys create", "POST", "/keys"),
+    ("keys list", "GET", "/keys"),
+    ("keys revoke", "POST", "/keys/{name}/revoke"),
+    ("keys public", "GET", "/public-keys"),
+    ("ledger show", "GET", "/ledger/tasks/{id}"),
+    ("ledger verify", "GET", "/ledger/verify"),
+    ("ledger export", "GET", "/ledger/export"),
+    ("ledger seal", "GET", "/ledger/seal"),
+    ("ledger erase", "POST", "/ledger/tasks/{id}/erase"),
+    ("ledger backup", "GET", "/ledger/backup"),
+];
 
-fn commands(muster: &Muster, above: &str) -> Vec<String> {
-    let help = muster.run(&format!("{above} --help")).exits(0).stdout;
+/// The commands that `muster PARENT --help` leads to, such as `agents add`. Groups are left out.
+fn leaf_commands(muster: &Muster, parent: &str) -> Vec<String> {
+    let help = muster.run(&format!("{parent} --help")).exits(0).stdout;
     let Some((_, listed)) = help.split_once("Commands:\n") else {
-        return vec![above.trim().to_owned()];
+        return vec![parent.trim().to_owned()];
     };
+    // A line that is indented further continues a description.
     let lines = listed
         .lines()
         .take_while(|line| !line.is_empty())
@@ -49,7 +91,7 @@ fn commands(muster: &Muster, above: &str) -> Vec<String> {
         .filter_map(|line| line.split_whitespace().next())
         .filter(|name| *name != "help");
     names
-        .flat_map(|name| commands(muster, &format!("{above} {name}")))
+        .flat_map(|name| leaf_commands(muster, &format!("{parent} {name}")))
         .collect()
 }
 
@@ -58,116 +100,90 @@ fn every_command_has_a_route_and_every_route_is_in_the_document() {
     let muster = Muster::new();
     let server = muster.serve("");
     let document = server.read(&muster.token(), "/openapi.json");
-    let mut covered = BTreeSet::from(LOCAL);
-    for entry in COMMANDS.split(';') {
-        let [path, method, command] = entry.trim().rsplitn(3, ' ').collect::<Vec<_>>()[..] else {
-            panic!("{entry}")
-        };
-        assert!(
-            document["paths"][format!("/api/v1{path}")][method.to_lowercase()].is_object(),
-            "{entry}"
-        );
+    let mut covered = BTreeSet::from(LOCAL_COMMANDS);
+    for &(command, method, path) in COMMAND_ROUTES {
+        let operation = &document["paths"][format!("/api/v1{path}")][method.to_lowercase()];
+        assert!(operation.is_object(), "{command}: {method} {path}");
         covered.insert(command);
     }
-    assert_eq!(
-        commands(&muster, "")
-            .iter()
-            .map(String::as_str)
-            .collect::<BTreeSet<_>>(),
-        covered
-    );
+    let commands = leaf_commands(&muster, "");
+    let commands: BTreeSet<_> = commands.iter().map(String::as_str).collect();
+    assert_eq!(commands, covered);
+
     for route in server.read(&muster.token(), "/routes").as_array().unwrap() {
-        let (path, method) = (
-            route["path"].as_str().unwrap(),
-            route["method"].as_str().unwrap().to_lowercase(),
-        );
-        assert_eq!(
-            document["paths"][path][method]["responses"]["200"].is_object(),
-            path.starts_with("/api/"),
-            "{route}"
-        );
+        let path = route["path"].as_str().unwrap();
+        let method = route["method"].as_str().unwrap().to_lowercase();
+        let is_documented = document["paths"][path][method]["responses"]["200"].is_object();
+        assert_eq!(is_documented, path.starts_with("/api/"), "{route}");
     }
 }
 
 #[test]
 fn the_overview_leads_to_the_child_and_to_the_field_at_fault() {
     let (muster, _) = Muster::with_samples();
-    let keys = "agent: chaos, for_each: [{}, { mode: invalid }, { mode: ask, value: Which? }], require: any";
+    let keys = "agent: chaos, for_each: [{}, { mode: invalid }, { mode: ask, value: Which? }], \
+                require: any";
+    let schema = "{ type: object, properties: { ok: { type: boolean } } }";
     muster.add_plan(
         "p",
-        &format!("steps: {{ s: {{ {keys}, expect: {{ type: object, properties: {{ ok: {{ type: boolean }} }} }} }} }}"),
+        &format!("steps: {{ s: {{ {keys}, expect: {schema} }} }}"),
     );
     let server = muster.serve("");
-    let (read, id) = (
-        |path: &str| server.read(&muster.token(), path),
-        muster.run("run p --json").json()["id"].take(),
-    );
-    let at = format!("/tasks/{}", id.as_str().unwrap());
+    let read = |path: &str| server.read(&muster.token(), path);
+    let id = muster.run("run p --json").json()["id"].take();
+    let task_path = format!("/tasks/{}", id.as_str().unwrap());
     until(|| {
-        read(&format!("{at}/outline"))["steps"]["s"]["children"]
+        read(&format!("{task_path}/outline"))["steps"]["s"]["children"]
             == json!({"accepted": 1, "asking": 1, "invalid": 1})
     });
 
     let bearer = format!("Bearer {}", muster.token());
-    assert_eq!(
-        server
-            .request(
-                "POST",
-                "/api/v1/agent-checks",
-                &[("authorization", &bearer)],
-                " []".into()
-            )
-            .0,
-        400
-    );
+    // A body that is not an object is refused.
+    let headers = [("authorization", bearer.as_str())];
+    let (status, _) = server.request("POST", "/api/v1/agent-checks", &headers, " []".into());
+    assert_eq!(status, 400);
+
     let questions = read("/overview")["needs"]["question"].take();
-    let case = &questions["tasks"][0];
-    assert_eq!(
-        json!([
-            questions["total"],
-            case["task"]["id"],
-            case["child"]["label"],
-            case["child"]["why"]
-        ]),
-        json!([1, id, "s[2]", "Which?"])
-    );
-    let numbers = |query: &str| {
-        column(
-            &read(&format!("{at}/children?{query}"))["children"],
-            "number",
-        )
+    assert_eq!(questions["total"], 1);
+    let asking = &questions["tasks"][0];
+    assert_eq!(asking["task"]["id"], id);
+    assert_eq!(asking["child"]["label"], "s[2]");
+    assert_eq!(asking["child"]["why"], "Which?");
+
+    let child_numbers = |query: &str| {
+        let page = read(&format!("{task_path}/children?{query}"));
+        column(&page["children"], "number")
     };
-    let found = [
-        "",
-        "offset=1&limit=1",
-        "state=accepted",
-        "find=INVALID",
-        "step=other",
-    ]
-    .map(numbers);
-    assert_eq!(json!(found), json!([[2, 1, 0], [1], [0], [1], []]));
-    let exchange = read(&format!("{at}/children/1"))["exchanges"][0].take();
-    assert_eq!(
-        (&exchange["sent"][0]["data"], &exchange["flaw"]["pointer"]),
-        (&json!({"mode": "invalid"}), &json!("/ok"))
-    );
+    assert_eq!(child_numbers(""), json!([2, 1, 0]));
+    assert_eq!(child_numbers("offset=1&limit=1"), json!([1]));
+    assert_eq!(child_numbers("state=accepted"), json!([0]));
+    assert_eq!(child_numbers("find=INVALID"), json!([1]));
+    assert_eq!(child_numbers("step=other"), json!([]));
+
+    let exchange = read(&format!("{task_path}/children/1"))["exchanges"][0].take();
+    assert_eq!(exchange["sent"][0]["data"], json!({"mode": "invalid"}));
+    assert_eq!(exchange["flaw"]["pointer"], "/ok");
 }
 
 #[test]
 #[ignore = "needs schemathesis: run coordinator/tests/tools/install, then add `-- --include-ignored`"]
 fn schemathesis_finds_nothing() {
     let (mut muster, samples) = Muster::with_samples();
-    // The hooks point every generated address at a sample agent. Any that they missed would end at that server too.
+    // The hooks point every generated address at a sample agent. The proxy leads any address that
+    // they miss to the sample agents too.
     muster.env.push(("ALL_PROXY", samples.clone()));
     muster.env.push(("NO_PROXY", "127.0.0.1".into()));
     muster.add_plan(
         "chaos",
-        "steps: { s: { agent: chaos, expect: { type: object, required: [absent] }, approval: { role: boss } } }",
+        "steps: { s: { agent: chaos, expect: { type: object, required: [absent] }, \
+         approval: { role: boss } } }",
     );
     let plan = "{ name: other, steps: { s: { agent: chaos, expect: any } } }";
     let server = muster.serve("");
-    let held = |id: &str| server.call("SendMessage", message(id, json!({})))["task"]["id"].take();
-    let (ended, open) = (held("ended"), held("open"));
+    let start_task =
+        |id: &str| server.call("SendMessage", message(id, json!({})))["task"]["id"].take();
+    let ended = start_task("ended");
+    let open = start_task("open");
     muster.run_as(
         &muster.key("boss --role boss"),
         &format!("approvals approve {}.a0", ended.as_str().unwrap()),
@@ -175,15 +191,20 @@ fn schemathesis_finds_nothing() {
     until(|| muster.show(&ended)["report"]["settled"] == true);
 
     let tools = repository().join("coordinator/tests/tools");
-    let path = |name: &str| tools.join(name).to_str().unwrap().to_owned();
-    let known: Value = json!({"agent": format!("{samples}/text"), "plan": plan, "name": "chaos", "task": ended, "approval": format!("{}.a0", open.as_str().unwrap())});
-    let (config, document) = (
-        path("schemathesis.toml"),
-        format!("{}/api/v1/openapi.json", server.url),
-    );
+    let tool_path = |name: &str| tools.join(name).to_str().unwrap().to_owned();
+    // The hooks put these into requests, so that some requests name things that exist.
+    let known = json!({
+        "agent": format!("{samples}/text"),
+        "plan": plan,
+        "name": "chaos",
+        "task": ended,
+        "approval": format!("{}.a0", open.as_str().unwrap()),
+    });
+    let config = tool_path("schemathesis.toml");
+    let document_url = format!("{}/api/v1/openapi.json", server.url);
     let bearer = format!("Authorization: Bearer {}", muster.token());
     let env = [
-        ("SCHEMATHESIS_HOOKS", path("hooks.py")),
+        ("SCHEMATHESIS_HOOKS", tool_path("hooks.py")),
         ("KNOWN", known.to_string()),
     ];
     let env = env.each_ref().map(|(name, value)| (*name, value.as_str()));
@@ -191,20 +212,20 @@ fn schemathesis_finds_nothing() {
         "--config-file",
         &config,
         "run",
-        &document,
+        &document_url,
         "--header",
         &bearer,
     ];
-    let said = tool(
+    let report = tool(
         muster.folder.path(),
-        &path(".venv/bin/schemathesis"),
+        &tool_path(".venv/bin/schemathesis"),
         &args,
         &env,
     )
     .exits(0)
     .stdout;
     assert!(
-        !said.contains("- GET /api/v1/tasks/{id}/outline"),
+        !report.contains("- GET /api/v1/tasks/{id}/outline"),
         "no request named a real task"
     );
     muster.run("ledger verify").exits(0);
@@ -212,17 +233,15 @@ fn schemathesis_finds_nothing() {
 
 #[test]
 fn a_binding_is_spelt_as_on_the_command_line_or_as_on_a_card() {
-    let (muster, agent) = (Muster::new(), crate::support::mock::Mock::answering());
-    let (server, bearer) = (muster.serve(""), format!("Bearer {}", muster.token()));
-    for (binding, status) in [("jsonrpc", 200), ("JSONRPC", 200), ("grpc", 422)] {
+    let muster = Muster::new();
+    let agent = Mock::answering();
+    let server = muster.serve("");
+    let bearer = format!("Bearer {}", muster.token());
+    for (binding, expected_status) in [("jsonrpc", 200), ("JSONRPC", 200), ("grpc", 422)] {
         let body =
             json!({"name": "a", "card": {"url": agent.url}, "binding": binding, "replace": true});
-        let reply = server.request(
-            "POST",
-            "/api/v1/agents",
-            &[("authorization", &bearer)],
-            body.to_string(),
-        );
-        assert_eq!(reply.0, status, "{reply:?}");
+        let headers = [("authorization", bearer.as_str())];
+        let (status, reply) = server.request("POST", "/api/v1/agents", &headers, body.to_string());
+        assert_eq!(status, expected_status, "{reply}");
     }
 }

@@ -1,6 +1,6 @@
 //! Push notifications: to callers' webhooks, and from children.
 
-use crate::server::streams::gated;
+use crate::server::streams::add_five_held_children;
 use crate::support::harness::*;
 use crate::support::mock::*;
 use axum::http::{HeaderMap, StatusCode};
@@ -10,73 +10,102 @@ use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-const PUSHES: &str = r#"{"capabilities": {"pushNotifications": true}}"#;
-
-/// A webhook at `/`. At `/moved` it redirects there.
-#[derive(Default)]
-pub(crate) struct Receiver {
-    is_down: AtomicBool,
-    refused: AtomicUsize,
-    taken: Mutex<Vec<(HeaderMap, Value)>>,
+/// A notification that a [`WebhookReceiver`] accepted.
+#[derive(Clone)]
+struct Notification {
+    headers: HeaderMap,
+    event: Value,
 }
 
-impl Receiver {
+/// A caller's webhook. It listens at `/`, and `/moved` redirects there.
+#[derive(Default)]
+pub(crate) struct WebhookReceiver {
+    /// While this is set, `/` answers 500.
+    is_down: AtomicBool,
+    /// How many requests got a 500 or a redirect.
+    refused: AtomicUsize,
+    accepted: Mutex<Vec<Notification>>,
+}
+
+impl WebhookReceiver {
+    /// Starts a receiver, and returns it with its URL.
     pub(crate) fn start() -> (Arc<Self>, String) {
         let receiver = Arc::<Self>::default();
-        let (own, mover) = (Arc::clone(&receiver), Arc::clone(&receiver));
-        let take = async move |headers: HeaderMap, body: String| {
-            if own.is_down.load(SeqCst) {
-                own.refused.fetch_add(1, SeqCst);
+        let at_root = Arc::clone(&receiver);
+        let receive = async move |headers: HeaderMap, body: String| {
+            if at_root.is_down.load(SeqCst) {
+                at_root.refused.fetch_add(1, SeqCst);
                 return StatusCode::INTERNAL_SERVER_ERROR;
             }
-            own.taken
+            let event = body.parse().unwrap();
+            at_root
+                .accepted
                 .lock()
                 .unwrap()
-                .push((headers, body.parse().unwrap()));
+                .push(Notification { headers, event });
             StatusCode::OK
         };
+        let at_moved = Arc::clone(&receiver);
         let redirect = async move || {
-            mover.refused.fetch_add(1, SeqCst);
+            at_moved.refused.fetch_add(1, SeqCst);
             Redirect::temporary("/")
         };
-        (
-            receiver,
-            host(|_| {
-                axum::Router::new()
-                    .route("/", on_post(take))
-                    .route("/moved", on_post(redirect))
-            }),
-        )
+        let router = axum::Router::new()
+            .route("/", on_post(receive))
+            .route("/moved", on_post(redirect));
+        (receiver, host(|_| router))
     }
 
-    /// Delivery is at least once, so an event that comes twice running counts once.
+    /// Every notification that it has accepted, repeats included.
+    fn notifications(&self) -> Vec<Notification> {
+        self.accepted.lock().unwrap().clone()
+    }
+
+    /// The events that it has accepted. Delivery is at least once, so an event that comes twice in
+    /// a row counts once.
     fn events(&self) -> Vec<Value> {
-        let mut taken = self.taken.lock().unwrap().clone();
-        taken.dedup_by_key(|(headers, _)| headers["muster-event-id"].clone());
-        taken.into_iter().map(|(_, event)| event).collect()
+        let mut notifications = self.notifications();
+        notifications.dedup_by_key(|notification| notification.headers["muster-event-id"].clone());
+        notifications
+            .into_iter()
+            .map(|notification| notification.event)
+            .collect()
     }
 
-    pub(crate) fn has_the_end(&self) -> bool {
+    /// Whether the latest event says that the task has completed.
+    pub(crate) fn has_seen_completion(&self) -> bool {
         self.events()
             .last()
             .is_some_and(|last| last["statusUpdate"]["status"]["state"] == "TASK_STATE_COMPLETED")
     }
 }
 
-pub(crate) fn send_with(server: &Server, webhook: Value) -> Value {
+/// Sends the message `m` with a webhook, and returns the response without waiting for the task.
+pub(crate) fn send_with_webhook(server: &Server, webhook: Value) -> Value {
     let mut params = without_waiting(message("m", json!({})));
     params["configuration"]["taskPushNotificationConfig"] = webhook;
     server.call("SendMessage", params)
 }
 
+/// The change to a mock's card by which it offers push notifications.
+fn offers_pushes() -> Value {
+    json!({"capabilities": {"pushNotifications": true}})
+}
+
 #[test]
 fn a_webhook_gets_every_update_in_order_through_an_outage_and_a_crash() {
-    let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
-    let ((_agent, released), server) =
-        (gated(&muster), muster.serve("--allow-webhook 127.0.0.0/8"));
-    let webhook = json!({"url": url, "token": "canary-token", "authentication": {"scheme": "Basic", "credentials": "canary-key"}});
-    let id = send_with(&server, webhook.clone())["task"]["id"].take();
-    assert_eq!(send_with(&server, webhook)["task"]["id"], id);
+    let muster = Muster::new();
+    let (receiver, url) = WebhookReceiver::start();
+    let (_agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("--allow-webhook 127.0.0.0/8");
+    let webhook = json!({
+        "url": url,
+        "token": "canary-token",
+        "authentication": {"scheme": "Basic", "credentials": "canary-key"},
+    });
+    let id = send_with_webhook(&server, webhook.clone())["task"]["id"].take();
+    // Sending the message again adds neither a task nor a webhook.
+    assert_eq!(send_with_webhook(&server, webhook)["task"]["id"], id);
     released.store(1, SeqCst);
     until(|| receiver.events().len() == 2);
     receiver.is_down.store(true, SeqCst);
@@ -86,48 +115,46 @@ fn a_webhook_gets_every_update_in_order_through_an_outage_and_a_crash() {
 
     receiver.is_down.store(false, SeqCst);
     let server = muster.serve("--allow-webhook 127.0.0.0/8");
-    until(|| receiver.has_the_end());
-    let (events, first) = (
-        receiver.events(),
-        receiver.taken.lock().unwrap()[0].0.clone(),
+    until(|| receiver.has_seen_completion());
+    let events = receiver.events();
+    let first_headers = receiver.notifications().remove(0).headers;
+
+    // After its first event, the webhook got just what a stream that resumes from there gets.
+    let path = format!("/a2a/tasks/{}:subscribe", id.as_str().unwrap());
+    let first_id = first_headers["muster-event-id"].to_str().unwrap();
+    let (_, replay) = server.get(
+        &path,
+        &[("a2a-version", "1.0"), ("last-event-id", first_id)],
     );
-    let url = format!("/a2a/tasks/{}:subscribe", id.as_str().unwrap());
-    let replay = server
-        .get(
-            &url,
-            &[
-                ("a2a-version", "1.0"),
-                ("last-event-id", first["muster-event-id"].to_str().unwrap()),
-            ],
-        )
-        .1;
     let streamed: Vec<Value> = replay
         .lines()
         .filter_map(|line| line.strip_prefix("data: ")?.parse().ok())
         .collect();
-    assert_eq!(
-        (&events[0]["task"]["id"], &events[1..], streamed.len()),
-        (&id, &streamed[..], 7)
-    );
-    assert_eq!(
-        ["authorization", "x-a2a-notification-token", "content-type"].map(|name| &first[name]),
-        ["Basic canary-key", "canary-token", "application/a2a+json"]
-    );
+    assert_eq!(events[0]["task"]["id"], id);
+    assert_eq!(events[1..], streamed);
+    assert_eq!(streamed.len(), 7);
+    assert_eq!(first_headers["authorization"], "Basic canary-key");
+    assert_eq!(first_headers["x-a2a-notification-token"], "canary-token");
+    assert_eq!(first_headers["content-type"], "application/a2a+json");
 
+    // The webhook's secrets are never shown, and are deleted once nothing is left to send.
     let listed = server.call("ListTaskPushNotificationConfigs", json!({"taskId": id}));
     assert_eq!(
         column(&listed["configs"], "authentication"),
         json!([{"scheme": "Basic"}])
     );
-    assert!(!format!("{listed}{}", muster.run("ledger export").stdout).contains("canary"));
+    assert!(!listed.to_string().contains("canary"));
+    assert!(!muster.run("ledger export").stdout.contains("canary"));
     until(|| muster.sql("SELECT count(secret) FROM webhooks") == "0");
 }
 
 #[test]
 fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
-    let (muster, (kept, kept_url), (deleted, deleted_url)) =
-        (Muster::new(), Receiver::start(), Receiver::start());
-    let ((_agent, released), server) = (gated(&muster), muster.serve("--allow-webhook 127.0.0.1"));
+    let muster = Muster::new();
+    let (kept, kept_url) = WebhookReceiver::start();
+    let (deleted, deleted_url) = WebhookReceiver::start();
+    let (_agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("--allow-webhook 127.0.0.1");
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     let create = |name: &str, url: &str| {
@@ -140,9 +167,12 @@ fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
         create("a", &kept_url),
         json!({"id": "a", "taskId": id, "url": kept_url})
     );
-    (1..10).for_each(|number| drop(create(&format!("b{number}"), &deleted_url)));
+    for number in 1..10 {
+        create(&format!("b{number}"), &deleted_url);
+    }
+    let eleventh = create("c", &kept_url);
     assert!(
-        create("c", &kept_url)["message"]
+        eleventh["message"]
             .as_str()
             .unwrap()
             .contains("limit of 10")
@@ -153,17 +183,15 @@ fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
             json!({"taskId": id, "pageSize": 8, "pageToken": token}),
         )
     };
-    let second = page(&page(&Value::Null)["nextPageToken"]);
-    assert_eq!(
-        (column(&second["configs"], "id"), &second["nextPageToken"]),
-        (json!(["b8", "b9"]), &json!(""))
-    );
+    let first_page = page(&Value::Null);
+    let second_page = page(&first_page["nextPageToken"]);
+    assert_eq!(column(&second_page["configs"], "id"), json!(["b8", "b9"]));
+    assert_eq!(second_page["nextPageToken"], "");
 
-    until(|| deleted.taken.lock().unwrap().len() == 9);
-    for name in (1..10)
-        .chain([1])
-        .map(|number| json!({"taskId": id, "id": format!("b{number}")}))
-    {
+    until(|| deleted.notifications().len() == 9);
+    // `b1` is deleted twice, which is not an error.
+    for number in (1..10).chain([1]) {
+        let name = json!({"taskId": id, "id": format!("b{number}")});
         assert_eq!(
             server.call("DeleteTaskPushNotificationConfig", name.clone()),
             json!({})
@@ -174,50 +202,52 @@ fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
         );
     }
     released.store(5, SeqCst);
-    until(|| kept.has_the_end());
-    assert_eq!(deleted.taken.lock().unwrap().len(), 9);
+    until(|| kept.has_seen_completion());
+    assert_eq!(deleted.notifications().len(), 9);
 }
 
 #[test]
 fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_never() {
-    let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
-    let (_agent, by_name) = (gated(&muster), url.replace("127.0.0.1", "localhost"));
+    let muster = Muster::new();
+    let (receiver, url) = WebhookReceiver::start();
+    let _agent = add_five_held_children(&muster);
+    let localhost_url = url.replace("127.0.0.1", "localhost");
     let server = muster.serve("");
     for url in [
         &url,
-        &by_name,
+        &localhost_url,
         &url.replace("127.0.0.1", "2130706433"),
         &url.replace("127.0.0.1", "[::ffff:127.0.0.1]"),
     ] {
-        assert!(
-            send_with(&server, json!({"url": url}))["message"]
-                .as_str()
-                .unwrap()
-                .contains("has not allowed"),
-            "{url}"
-        );
+        let refusal = send_with_webhook(&server, json!({"url": url}));
+        let reason = refusal["message"].as_str().unwrap();
+        assert!(reason.contains("has not allowed"), "{url}");
     }
     assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 0);
     drop(server);
 
+    // The server tries `/moved` again and again, and never follows its redirect.
     receiver.is_down.store(true, SeqCst);
     let server = muster.serve("--allow-webhook localhost");
-    let id = send_with(&server, json!({"url": format!("{by_name}/moved")}))["task"]["id"].take();
+    let id =
+        send_with_webhook(&server, json!({"url": format!("{localhost_url}/moved")}))["task"]["id"]
+            .take();
     receiver.is_down.store(false, SeqCst);
     until(|| receiver.refused.load(SeqCst) >= 2);
     server.call(
         "CreateTaskPushNotificationConfig",
-        json!({"taskId": id, "url": by_name, "id": "direct"}),
+        json!({"taskId": id, "url": localhost_url, "id": "direct"}),
     );
     until(|| receiver.events().len() == 1);
     drop(server);
 
-    // The name was let in, and what it leads to is now refused when it is dialled.
+    // The webhook was accepted earlier. Without the flag, its address is refused at delivery.
     let server = muster.serve("");
     server.call("CancelTask", json!({"id": id}));
     until(|| {
         muster.sql("SELECT count(*) FROM webhooks WHERE id = 'direct' AND failures > 0") == "1"
     });
+    // The receiver has only the opening event, and never heard of the cancel.
     assert!(
         receiver
             .events()
@@ -231,8 +261,9 @@ fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_
         .stderr_has("its name leads to a private");
 }
 
-/// A server whose public URL is not its own, so that the test can stand in between.
-fn serving_children(muster: &Muster, agent: &Mock) -> Server {
+/// Serves a plan of two children, who are told to push to a public URL that is not the server's.
+/// So no push arrives unless the test makes it.
+fn serve_with_public_url(muster: &Muster, agent: &Mock) -> Server {
     muster.add_agent("a", &agent.url);
     muster.add_plan(
         "p",
@@ -244,89 +275,71 @@ fn serving_children(muster: &Muster, agent: &Mock) -> Server {
 #[test]
 fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     let is_done = Arc::new(AtomicBool::new(false));
-    let seen = Arc::clone(&is_done);
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::with_card(PUSHES.parse().unwrap(), move |call| {
-            reply(
-                call,
-                if seen.load(SeqCst) {
-                    done(call.subject(), json!("true"))
-                } else {
-                    task(call.subject(), "WORKING")
-                },
-            )
-        }),
-    );
-    let server = serving_children(&muster, &agent);
+    let seen_by_agent = Arc::clone(&is_done);
+    let muster = Muster::new();
+    let agent = Mock::with_card(offers_pushes(), move |call| {
+        if seen_by_agent.load(SeqCst) {
+            reply(call, done(call.subject(), json!("true")))
+        } else {
+            reply(call, task(call.subject(), "WORKING"))
+        }
+    });
+    let server = serve_with_public_url(&muster, &agent);
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     muster.task_once(acknowledged(2));
-    let (sends, webhook) = (agent.calls("Send"), |call: &Call| {
-        call.params["configuration"]["taskPushNotificationConfig"].clone()
-    });
-    let [own, other] = [&sends[0], &sends[1]].map(webhook);
-    let push = |server: &Server, name, token: String| {
-        let url = own["url"]
-            .as_str()
-            .unwrap()
-            .replace("https://muster.example", &server.url);
-        post(
-            &url,
-            &[(name, &token)],
-            json!({"task": done(sends[0].subject(), json!("forged"))}).to_string(),
-        )
-        .0
+    let sends = agent.calls("Send");
+    let remote_id = sends[0].subject();
+    let own_webhook = &sends[0].params["configuration"]["taskPushNotificationConfig"];
+    let other_webhook = &sends[1].params["configuration"]["taskPushNotificationConfig"];
+    let own_token = own_webhook["token"].as_str().unwrap();
+    let other_token = other_webhook["token"].as_str().unwrap();
+    // Pushes a result that the agent never gave to the first child's URL, and returns the status.
+    let push = |server: &Server, header: &str, value: &str| {
+        let public_url = own_webhook["url"].as_str().unwrap();
+        let url = public_url.replace("https://muster.example", &server.url);
+        let forged = json!({"task": done(remote_id, json!("forged"))});
+        let (status, _) = post(&url, &[(header, value)], forged.to_string());
+        status
     };
-    let token = |webhook: &Value| webhook["token"].as_str().unwrap().to_owned();
-    assert_eq!(
-        push(&server, "x-a2a-notification-token", token(&other)),
-        401
-    );
+    assert_eq!(push(&server, "x-a2a-notification-token", other_token), 401);
     drop(server);
 
-    // Polls alone would take several minutes for so many reads.
+    // Push after each read, until there have been 100. Polls alone would take several minutes.
     let server = muster.serve("--public-url https://muster.example/");
-    let (reads, began) = (
-        || {
-            agent
-                .calls("GetTask")
-                .iter()
-                .filter(|call| call.subject() == sends[0].subject())
-                .count()
-        },
-        AtomicUsize::new(0),
-    );
+    let reads = || {
+        let calls = agent.calls("GetTask");
+        calls
+            .iter()
+            .filter(|call| call.subject() == remote_id)
+            .count()
+    };
+    let bearer = format!("Bearer {own_token}");
+    let mut reads_at_last_push = 0;
     until(|| {
-        if reads() > began.load(SeqCst) {
-            began.store(reads(), SeqCst);
-            assert_eq!(
-                push(&server, "authorization", format!("Bearer {}", token(&own))),
-                204
-            );
+        if reads() > reads_at_last_push {
+            reads_at_last_push = reads();
+            assert_eq!(push(&server, "authorization", &bearer), 204);
         }
         reads() > 100
     });
     is_done.store(true, SeqCst);
-    assert_eq!(push(&server, "x-a2a-notification-token", token(&own)), 204);
+    assert_eq!(push(&server, "x-a2a-notification-token", own_token), 204);
     until(|| muster.show(&id)["result"] == json!({"s": ["true", "true"]}));
 }
 
 #[test]
 fn a_child_that_refuses_the_webhook_is_sent_the_message_without_one() {
-    let (muster, agent) = (
-        Muster::new(),
-        Mock::with_card(
-            PUSHES.parse().unwrap(),
-            |call| match call.params["configuration"].get("taskPushNotificationConfig") {
-                Some(_) => refuse(-32602, "Invalid push notification URL"),
-                None => reply(call, done("t", json!(1))),
-            },
-        ),
-    );
-    let task =
-        serving_children(&muster, &agent).call("SendMessage", message("m", json!({})))["task"]
-            .take();
+    let muster = Muster::new();
+    let agent = Mock::with_card(offers_pushes(), |call| {
+        match call.params["configuration"].get("taskPushNotificationConfig") {
+            Some(_) => refuse(-32602, "Invalid push notification URL"),
+            None => reply(call, done("t", json!(1))),
+        }
+    });
+    let task = serve_with_public_url(&muster, &agent).call("SendMessage", message("m", json!({})))
+        ["task"]
+        .take();
     assert_eq!(
         column(&muster.show(&task["id"])["children"], "attempts"),
         json!([1, 1])
@@ -339,7 +352,7 @@ fn a_child_that_refuses_the_webhook_is_sent_the_message_without_one() {
 
 #[test]
 fn a_refusal_that_only_quotes_the_request_turns_nothing_off_and_leaks_no_token() {
-    let agent = Mock::with_card(PUSHES.parse().unwrap(), |call| match call.subject() {
+    let agent = Mock::with_card(offers_pushes(), |call| match call.subject() {
         "wrong" => refuse(-32602, &format!("cannot read {}", call.params)),
         _ => reply(call, done("t", json!(1))),
     });
@@ -348,52 +361,43 @@ fn a_refusal_that_only_quotes_the_request_turns_nothing_off_and_leaks_no_token()
     let _server = muster.serve("--public-url https://muster.example");
     muster.run("run --agent a --text wrong").exits(1);
     muster.run("run --agent a --text right").exits(0);
-    let (sends, token) = (
-        agent.calls("Send"),
-        "/configuration/taskPushNotificationConfig/token",
-    );
+    let sends = agent.calls("Send");
+    let token_pointer = "/configuration/taskPushNotificationConfig/token";
+    // The refusal quoted the webhook and the context id, but the next message still has both.
     let last = &sends.last().unwrap().params;
-    assert!(
-        last.pointer(token).is_some() && last["message"]["contextId"].is_string(),
-        "{last}"
-    );
+    assert!(last.pointer(token_pointer).is_some(), "{last}");
+    assert!(last["message"]["contextId"].is_string(), "{last}");
     let export = muster.run("ledger export").stdout;
-    assert!(
-        export.contains("[redacted]")
-            && !export.contains(sends[0].params.pointer(token).unwrap().as_str().unwrap())
-    );
+    let quoted_token = sends[0].params.pointer(token_pointer).unwrap();
+    assert!(export.contains("[redacted]"));
+    assert!(!export.contains(quoted_token.as_str().unwrap()));
 }
 
 #[test]
 fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_whole_tasks() {
-    let (muster, (receiver, url)) = (Muster::new(), Receiver::start());
-    let ((_agent, released), server) = (
-        gated(&muster),
-        muster.serve("--allow-webhook 127.0.0.1 --allow-protocol 0.3"),
-    );
+    let muster = Muster::new();
+    let (receiver, url) = WebhookReceiver::start();
+    let (_agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("--allow-webhook 127.0.0.1 --allow-protocol 0.3");
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
-    let old = |method, params| {
-        post(
-            &format!("{}/a2a", server.url),
-            &[("a2a-version", "0.3")],
-            envelope(method, params),
-        )
-        .1
+    let call_in_v03 = |method, params| {
+        let url = format!("{}/a2a", server.url);
+        let (_, body) = post(&url, &[("a2a-version", "0.3")], envelope(method, params));
+        body
     };
     receiver.is_down.store(true, SeqCst);
-    old(
+    call_in_v03(
         "tasks/pushNotificationConfig/set",
         json!({"taskId": id, "pushNotificationConfig": {"url": url}}),
     );
-    assert!(old("tasks/pushNotificationConfig/get", json!({"id": id})).contains(&url));
+    assert!(call_in_v03("tasks/pushNotificationConfig/get", json!({"id": id})).contains(&url));
 
-    // This stands in for a day of tries.
-    until(|| {
-        muster
-            .sql("UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL RETURNING key")
-            .is_empty()
-    });
+    // This stands in for a day of failed tries. It is repeated until the server gives up on the
+    // first event, which sets `last`.
+    let skip_to_last_try =
+        "UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL RETURNING key";
+    until(|| muster.sql(skip_to_last_try).is_empty());
     receiver.is_down.store(false, SeqCst);
     released.store(5, SeqCst);
     until(|| {
@@ -403,7 +407,7 @@ fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_w
             .is_some_and(|task| task["kind"] == "task" && task["status"]["state"] == "completed")
     });
     assert_eq!(
-        receiver.taken.lock().unwrap()[0].0["content-type"],
+        receiver.notifications()[0].headers["content-type"],
         "application/json"
     );
 }

@@ -1,16 +1,19 @@
 //! The coordinator as an agent, and its safe defaults.
 
 use crate::support::harness::*;
+use futures::StreamExt;
 use serde_json::{Value, json};
 use std::os::unix::fs::PermissionsExt;
 
+/// A plan that returns its input, and calls no agent.
 const ECHO: &str = "steps: { s: { value: '${{ input }}' } }";
 
 #[test]
 fn thirty_callers_racing_with_one_message_id_get_one_task() {
     let (muster, samples) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }");
-    let (server, start) = (muster.serve(""), std::sync::Barrier::new(30));
+    let server = muster.serve("");
+    let start = std::sync::Barrier::new(30);
     let tasks: Vec<Value> = std::thread::scope(|scope| {
         let race = || {
             start.wait();
@@ -22,66 +25,58 @@ fn thirty_callers_racing_with_one_message_id_get_one_task() {
             .map(|caller| caller.join().unwrap())
             .collect()
     });
-    assert!(
-        tasks
-            .iter()
-            .all(|task| *task == tasks[0] && task["status"]["state"] == "TASK_STATE_COMPLETED"),
-        "{tasks:?}"
-    );
+    for task in &tasks {
+        assert_eq!(*task, tasks[0]);
+        assert_eq!(task["status"]["state"], "TASK_STATE_COMPLETED");
+    }
+    let at_agent = call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}));
+    assert_eq!(at_agent["totalSize"], 1);
+
+    // The order of keys and the spelling of a number do not make the content different.
+    let respelt = message("one", json!({"value": 1.0, "ms": 50}));
     assert_eq!(
-        call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}))["totalSize"],
-        1
-    );
-    assert_eq!(
-        server.call(
-            "SendMessage",
-            message("one", json!({"value": 1.0, "ms": 50}))
-        )["task"]["id"],
+        server.call("SendMessage", respelt)["task"]["id"],
         tasks[0]["id"]
     );
     let refusal = server.call("SendMessage", message("one", json!({"value": 2})));
-    assert!(
-        refusal["code"] == -32602
-            && refusal["message"]
-                .as_str()
-                .unwrap()
-                .contains("other content"),
-        "{refusal}"
-    );
+    assert_eq!(refusal["code"], -32602, "{refusal}");
+    let reason = refusal["message"].as_str().unwrap();
+    assert!(reason.contains("other content"), "{refusal}");
     assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 1);
 }
 
 #[test]
 fn what_is_added_while_it_serves_is_usable_at_once() {
-    let (muster, samples) = (Muster::new(), host(sample_agents::router));
+    let muster = Muster::new();
+    let samples = host(sample_agents::router);
     let server = muster.serve("");
     assert_eq!(
         server.call("SendMessage", message("early", json!({})))["code"],
         -32602
     );
     muster.add_agent("chaos", &format!("{samples}/chaos"));
-    muster.add_plan("first", "description: Asks.\ninput: { properties: { value: { type: integer } } }\nsteps: { s: { agent: chaos, expect: any } }");
+    muster.add_plan(
+        "first",
+        "description: Asks.\ninput: { properties: { value: { type: integer } } }\n\
+         steps: { s: { agent: chaos, expect: any } }",
+    );
     assert_eq!(
         server.call("SendMessage", message("a", json!({})))["task"]["status"]["state"],
         "TASK_STATE_COMPLETED"
     );
     let refusal = server.call("SendMessage", message("b", json!({"value": "x"})));
+    assert_eq!(refusal["code"], -32602);
     assert_eq!(
-        (
-            &refusal["code"],
-            &refusal["data"][0]["fieldViolations"][0]["field"]
-        ),
-        (&json!(-32602), &json!("input/value"))
+        refusal["data"][0]["fieldViolations"][0]["field"],
+        "input/value"
     );
 
+    // With two plans, a message must name one.
     muster.add_plan("second", ECHO);
     let mut request = message("c", json!(7));
-    assert!(
-        server.call("SendMessage", request.clone())["message"]
-            .as_str()
-            .unwrap()
-            .contains("`first`, `second`")
-    );
+    let refusal = server.call("SendMessage", request.clone());
+    let reason = refusal["message"].as_str().unwrap();
+    assert!(reason.contains("`first`, `second`"));
     request["message"]["metadata"] = json!({"skillId": "second"});
     assert_eq!(
         server.call("SendMessage", request)["task"]["artifacts"][0]["parts"],
@@ -89,41 +84,30 @@ fn what_is_added_while_it_serves_is_usable_at_once() {
     );
     assert_eq!(server.call("ListTasks", json!({}))["totalSize"], 2);
 
-    let card = |path: &str| {
-        agent_card::read(
-            &server
-                .get(&format!("{path}/.well-known/agent-card.json"), &[])
-                .1,
-        )
-        .unwrap()
-        .card
+    let card_at = |path: &str| {
+        let (_, text) = server.get(&format!("{path}/.well-known/agent-card.json"), &[]);
+        agent_card::read(&text).unwrap().card
     };
-    assert_eq!(
-        card("")
-            .skills
-            .iter()
-            .map(|skill| &skill.id)
-            .collect::<Vec<_>>(),
-        ["first", "second"]
-    );
-    let own = card("/plans/first");
-    assert_eq!(
-        (
-            own.description.as_str(),
-            &own.extension(REPORT).unwrap().params["dedupes"]
-        ),
-        ("Asks.", &json!(true))
-    );
-    assert_eq!(
-        call(&own.supported_interfaces[0].url, "ListTasks", json!({}))["totalSize"],
-        1
-    );
+    let server_card = card_at("");
+    let skills: Vec<_> = server_card.skills.iter().map(|skill| &skill.id).collect();
+    assert_eq!(skills, ["first", "second"]);
+
+    // Each plan is an agent of its own too, which lists only that plan's tasks.
+    let plan_card = card_at("/plans/first");
+    assert_eq!(plan_card.description, "Asks.");
+    assert_eq!(plan_card.extension(REPORT).unwrap().params["dedupes"], true);
+    let plan_url = &plan_card.supported_interfaces[0].url;
+    assert_eq!(call(plan_url, "ListTasks", json!({}))["totalSize"], 1);
 }
 
 #[test]
-fn a_stream_tells_of_each_child_and_then_gives_the_result_and_the_report() {
+fn a_stream_reports_each_child_and_then_gives_the_result_and_the_report() {
     let (muster, _) = Muster::with_samples();
-    muster.add_plan("p", "steps: { s: { agent: chaos, expect: any, for_each: [ok, fail], concurrency: 1, require: any } }\ntext: one of two");
+    muster.add_plan(
+        "p",
+        "steps: { s: { agent: chaos, expect: any, for_each: [ok, fail], concurrency: 1, \
+         require: any } }\ntext: one of two",
+    );
     let server = muster.serve("");
     let (_, body) = post(
         &format!("{}/a2a", server.url),
@@ -138,69 +122,47 @@ fn a_stream_tells_of_each_child_and_then_gives_the_result_and_the_report() {
     let [opening, first, second, result, last] = &events[..] else {
         panic!("{body}")
     };
-    let words = |event: &Value| {
-        event["statusUpdate"]["status"]["message"]["parts"][0]["text"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+    let status_text = |event: &Value| {
+        let message = &event["statusUpdate"]["status"]["message"];
+        message["parts"][0]["text"].as_str().unwrap().to_owned()
     };
     assert_eq!(opening["task"]["status"]["state"], "TASK_STATE_WORKING");
+    assert_eq!(status_text(first), "s[0] (chaos) accepted");
     assert_eq!(
-        [words(first), words(second)],
-        [
-            "s[0] (chaos) accepted",
-            "s[1] (chaos) failed: failed on request"
-        ]
+        status_text(second),
+        "s[1] (chaos) failed: failed on request"
     );
     let artifact = &result["artifactUpdate"]["artifact"];
-    assert_eq!(
-        (&artifact["name"], &artifact["parts"][1]),
-        (&json!("result"), &json!({"text": "one of two"}))
-    );
+    assert_eq!(artifact["name"], "result");
+    assert_eq!(artifact["parts"][1], json!({"text": "one of two"}));
     assert!(
-        words(last).contains("Missing: s[1] \"fail\" failed"),
+        status_text(last).contains("Missing: s[1] \"fail\" failed"),
         "{last}"
     );
 
     let task = server.call("GetTask", json!({"id": opening["task"]["id"]}));
-    assert_eq!(
-        (&task["metadata"], &task["status"]),
-        (
-            &last["statusUpdate"]["metadata"],
-            &last["statusUpdate"]["status"]
-        )
-    );
-    assert_eq!(
-        (
-            &task["metadata"][REPORT]["complete"],
-            &task["history"][0]["messageId"]
-        ),
-        (&json!(false), &json!("m"))
-    );
+    assert_eq!(task["metadata"], last["statusUpdate"]["metadata"]);
+    assert_eq!(task["status"], last["statusUpdate"]["status"]);
+    assert_eq!(task["metadata"][REPORT]["complete"], false);
+    assert_eq!(task["history"][0]["messageId"], "m");
 }
 
 #[test]
 fn subscribers_see_a_cancel_and_an_ended_task_takes_nothing_more() {
-    use futures::StreamExt;
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }");
     let server = muster.serve("");
-    let id = server.call(
-        "SendMessage",
-        without_waiting(message("m", json!({"ms": 600_000}))),
-    )["task"]["id"]
-        .take();
-    let client = a2a_client::Client::new(
-        &a2a_client::Http::default(),
-        format!("{}/a2a", server.url).parse().unwrap(),
-    )
-    .unwrap();
+    let slow = without_waiting(message("m", json!({"ms": 600_000})));
+    let id = server.call("SendMessage", slow)["task"]["id"].take();
+    let endpoint = format!("{}/a2a", server.url).parse().unwrap();
+    let client = a2a_client::Client::new(&a2a_client::Http::default(), endpoint).unwrap();
     let request = a2a_types::SubscribeToTaskRequest {
         id: id.as_str().unwrap().into(),
     };
     let subscription = RUNTIME
         .block_on(client.subscribe_to_task(&request))
         .unwrap();
+    // A second cancel is not an error.
     for _ in 0..2 {
         assert_eq!(
             server.call("CancelTask", json!({"id": id}))["status"]["state"],
@@ -221,6 +183,8 @@ fn subscribers_see_a_cancel_and_an_ended_task_takes_nothing_more() {
         ]
     );
 
+    // A2A's codes: -32004 is an unsupported operation, -32002 a task that cannot be canceled, and
+    // -32001 a task that is not found.
     let mut follow_up = message("n", json!({}));
     follow_up["message"]["taskId"] = id.clone();
     assert_eq!(server.call("SendMessage", follow_up)["code"], -32004);
@@ -228,9 +192,9 @@ fn subscribers_see_a_cancel_and_an_ended_task_takes_nothing_more() {
         server.call("SubscribeToTask", json!({"id": id}))["code"],
         -32004
     );
-    let done = server.call("SendMessage", message("o", json!({})))["task"]["id"].take();
+    let completed = server.call("SendMessage", message("o", json!({})))["task"]["id"].take();
     assert_eq!(
-        server.call("CancelTask", json!({"id": done}))["code"],
+        server.call("CancelTask", json!({"id": completed}))["code"],
         -32002
     );
     assert_eq!(
@@ -242,43 +206,36 @@ fn subscribers_see_a_cancel_and_an_ended_task_takes_nothing_more() {
 #[test]
 fn tasks_are_listed_by_filter_and_page_and_only_to_their_caller() {
     let muster = Muster::new();
+    // The first caller's task fails, since its input is 0.
     muster.add_plan("p", "steps: { s: { value: '${{ 1 / input }}' } }");
     let server = muster.serve("");
-    let operators = muster.run("run p --json").json()["id"].take();
-    let send = |(n, context): (usize, &str)| {
+    let operators_task = muster.run("run p --json").json()["id"].take();
+    let mut tasks = Vec::new();
+    // The third task names no context, and so gets one of its own.
+    for (n, context) in ["ours", "ours", "", "ours", "ours"].into_iter().enumerate() {
         let mut request = message(&format!("m{n}"), json!(n));
         request["message"]["contextId"] = context.into();
-        server.call("SendMessage", request)["task"].take()
+        tasks.push(server.call("SendMessage", request)["task"].take());
+    }
+    let ids_of = |indexes: &[usize]| -> Value {
+        indexes
+            .iter()
+            .map(|index| tasks[*index]["id"].clone())
+            .collect()
     };
-    let tasks: Vec<_> = ["ours", "ours", "", "ours", "ours"]
-        .into_iter()
-        .enumerate()
-        .map(send)
-        .collect();
-    let ids = |which: &[usize]| json!(which.iter().map(|at| &tasks[*at]["id"]).collect::<Vec<_>>());
     let list = |filter| server.call("ListTasks", filter);
 
-    let first = list(json!({"contextId": "ours", "pageSize": 3}));
-    let second =
-        list(json!({"contextId": "ours", "pageSize": 3, "pageToken": first["nextPageToken"]}));
-    assert_eq!(
-        (
-            column(&first["tasks"], "id"),
-            column(&second["tasks"], "id")
-        ),
-        (ids(&[4, 3, 1]), ids(&[0]))
-    );
-    assert_eq!(
-        (
-            &first["totalSize"],
-            &second["nextPageToken"],
-            first["tasks"][0].get("artifacts")
-        ),
-        (&json!(4), &json!(""), None)
-    );
+    let first_page = list(json!({"contextId": "ours", "pageSize": 3}));
+    let second_page =
+        list(json!({"contextId": "ours", "pageSize": 3, "pageToken": first_page["nextPageToken"]}));
+    assert_eq!(column(&first_page["tasks"], "id"), ids_of(&[4, 3, 1]));
+    assert_eq!(column(&second_page["tasks"], "id"), ids_of(&[0]));
+    assert_eq!(first_page["totalSize"], 4);
+    assert_eq!(second_page["nextPageToken"], "");
+    assert_eq!(first_page["tasks"][0].get("artifacts"), None);
     assert_eq!(
         column(&list(json!({"status": "TASK_STATE_FAILED"}))["tasks"], "id"),
-        ids(&[0])
+        ids_of(&[0])
     );
     let own_context = list(json!({"contextId": tasks[2]["contextId"], "includeArtifacts": true}));
     assert_eq!(
@@ -295,19 +252,13 @@ fn tasks_are_listed_by_filter_and_page_and_only_to_their_caller() {
     );
     assert_eq!(list(json!({"pageToken": "nonsense"}))["code"], -32602);
 
+    // The caller cannot see the operator's task, but the operator sees all six.
     assert_eq!(
-        server.call("GetTask", json!({"id": operators}))["code"],
+        server.call("GetTask", json!({"id": operators_task}))["code"],
         -32001
     );
-    assert_eq!(
-        muster
-            .run("tasks list --json")
-            .json()
-            .as_array()
-            .unwrap()
-            .len(),
-        6
-    );
+    let all = muster.run("tasks list --json").json();
+    assert_eq!(all.as_array().unwrap().len(), 6);
 }
 
 #[test]
@@ -322,17 +273,14 @@ fn it_is_safe_by_default() {
         .run("serve --listen 127.0.0.1:0 --database=")
         .exits(1)
         .stderr_has("running on .muster already");
-    let token = muster.folder.path().join(".muster/operator.token");
-    assert_eq!(
-        std::fs::metadata(token).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    let token_file = muster.folder.path().join(".muster/operator.token");
+    let mode = std::fs::metadata(token_file).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
 
-    let (card, bearer) = (
-        "/.well-known/agent-card.json",
-        format!("Bearer {}", muster.token()),
-    );
-    for (path, header, status) in [
+    let card = "/.well-known/agent-card.json";
+    let bearer = format!("Bearer {}", muster.token());
+    // A foreign `Host` or `Origin` is refused everywhere but at the health checks.
+    for (path, (header, value), expected_status) in [
         (card, ("host", "localhost:1"), 200),
         (card, ("origin", server.url.as_str()), 200),
         (card, ("host", "rebound.example"), 403),
@@ -345,12 +293,8 @@ fn it_is_safe_by_default() {
         ("/api/v1/tasks", ("authorization", "Bearer wrong"), 401),
         ("/api/v1/tasks", ("authorization", bearer.as_str()), 200),
     ] {
-        assert_eq!(
-            server.get(path, &[header]).0,
-            status,
-            "{path} with {}",
-            header.0
-        );
+        let (status, _) = server.get(path, &[(header, value)]);
+        assert_eq!(status, expected_status, "{path} with {header}");
     }
 }
 
@@ -364,18 +308,21 @@ fn the_configuration_file_is_read_and_flags_win() {
         .exits(2)
         .stderr_has("line 1")
         .stderr_has("unknown field `lisen`");
-    let config = "\u{feff}listen = 'nowhere'\r\npublic-url = 'https://muster.example/v1/'\r\nno_dedupe = true\r\nallow_host = ['inside']";
+    // The file has a byte order mark and CRLF. Its `listen` is invalid, but `--listen` overrides
+    // it.
+    let config = "\u{feff}listen = 'nowhere'\r\npublic-url = 'https://muster.example/v1/'\r\n\
+                  no_dedupe = true\r\nallow_host = ['inside']";
     let server = muster
         .write("muster.toml", config)
         .serve("--config muster.toml");
     for host in ["muster.example", "inside:7420"] {
         let (_, card) = server.get("/.well-known/agent-card.json", &[("host", host)]);
-        assert!(
-            card.contains("https://muster.example/v1/a2a") && !card.contains("dedupes"),
-            "{card}"
-        );
+        assert!(card.contains("https://muster.example/v1/a2a"), "{card}");
+        assert!(!card.contains("dedupes"), "{card}");
     }
-    let [first, second] = [1, 2]
-        .map(|n| server.call("SendMessage", message("reused", json!(n)))["task"]["id"].take());
-    assert!(first.is_string() && second.is_string() && first != second);
+    // With `no_dedupe`, one message id makes two tasks.
+    let first = server.call("SendMessage", message("reused", json!(1)))["task"]["id"].take();
+    let second = server.call("SendMessage", message("reused", json!(2)))["task"]["id"].take();
+    assert!(first.is_string() && second.is_string());
+    assert_ne!(first, second);
 }

@@ -1,4 +1,4 @@
-//! Streams that resume.
+//! Event streams, and resuming them with `Last-Event-ID`.
 
 use crate::support::harness::*;
 use crate::support::mock::*;
@@ -9,15 +9,20 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// Five children, of which so many may end.
-pub(crate) fn gated(muster: &Muster) -> (Mock, Arc<AtomicUsize>) {
+/// Registers an agent `a`, and stores a plan `p` of five children, numbered from 0.
+///
+/// A child works until the returned counter is above its number. So storing 2 lets the first two
+/// finish, and storing 5 lets the task complete.
+pub(crate) fn add_five_held_children(muster: &Muster) -> (Mock, Arc<AtomicUsize>) {
     let released = Arc::new(AtomicUsize::new(0));
-    let gate = Arc::clone(&released);
-    let agent = Mock::polled(move |call| match call.subject() {
-        id if !call.is_send() && id.parse::<usize>().unwrap() < gate.load(SeqCst) => {
+    let seen_by_agent = Arc::clone(&released);
+    let agent = Mock::polled(move |call| {
+        let id = call.subject();
+        if !call.is_send() && id.parse::<usize>().unwrap() < seen_by_agent.load(SeqCst) {
             reply(call, done(id, json!(id)))
+        } else {
+            reply(call, task(id, "WORKING"))
         }
-        id => reply(call, task(id, "WORKING")),
     });
     muster.add_agent("a", &format!("{} --dedupes", agent.url));
     muster.add_plan(
@@ -27,108 +32,153 @@ pub(crate) fn gated(muster: &Muster) -> (Mock, Arc<AtomicUsize>) {
     (agent, released)
 }
 
-/// Each event's id and JSON.
-pub(crate) struct Stream(BoxStream<'static, (String, Value)>);
+/// An A2A call that is answered with a stream.
+#[derive(Clone, Copy)]
+pub(crate) struct StreamRequest<'a> {
+    method: Method,
+    params: &'a Value,
+}
 
-impl Stream {
-    /// An error is the reply's message.
+impl<'a> StreamRequest<'a> {
+    fn send(params: &'a Value) -> Self {
+        Self {
+            method: Method::SendStreamingMessage,
+            params,
+        }
+    }
+
+    pub(crate) fn subscribe(params: &'a Value) -> Self {
+        Self {
+            method: Method::SubscribeToTask,
+            params,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StreamEvent {
+    /// What a client sends as `Last-Event-ID` to resume after this event.
+    pub id: String,
+    /// The event, without any JSON-RPC envelope.
+    pub data: Value,
+}
+
+impl StreamEvent {
+    fn from_frame(frame: a2a_client::Frame) -> Self {
+        let json: Value = serde_json::from_slice(&frame.data).unwrap();
+        Self {
+            id: frame.id.unwrap(),
+            data: json.get("result").unwrap_or(&json).clone(),
+        }
+    }
+}
+
+/// An open stream of a task's events, which a test reads by blocking.
+pub(crate) struct EventStream(BoxStream<'static, StreamEvent>);
+
+impl EventStream {
+    /// Opens a stream after `last_event_id`, or a new one if that is empty.
+    ///
+    /// If the server refuses, the error is the body of its response.
     pub(crate) fn open(
         server: &Server,
         dialect: Dialect,
-        (method, params): (Method, &Value),
-        after: &str,
+        request: StreamRequest<'_>,
+        last_event_id: &str,
     ) -> Result<Self, String> {
-        let client = Client::speaking(
-            dialect,
-            &Http::default(),
-            format!("{}/a2a", server.url).parse().unwrap(),
-        )
-        .unwrap();
-        let client = client.with_header(
-            HeaderName::from_static("last-event-id"),
-            after.parse().unwrap(),
-        );
-        let read = |frame: a2a_client::Frame| {
-            let json: Value = serde_json::from_slice(&frame.data).unwrap();
-            (
-                frame.id.unwrap(),
-                json.get("result").unwrap_or(&json).clone(),
-            )
-        };
-        match RUNTIME
-            .block_on(client.exchange(method, params))
+        let endpoint = format!("{}/a2a", server.url).parse().unwrap();
+        let header = HeaderName::from_static("last-event-id");
+        let client = Client::speaking(dialect, &Http::default(), endpoint)
             .unwrap()
-            .body
-        {
-            Body::Stream(frames) => Ok(Self(frames.map(move |frame| read(frame.unwrap())).boxed())),
+            .with_header(header, last_event_id.parse().unwrap());
+        let response = RUNTIME.block_on(client.exchange(request.method, request.params));
+        match response.unwrap().body {
+            Body::Stream(frames) => {
+                let events = frames.map(|frame| StreamEvent::from_frame(frame.unwrap()));
+                Ok(Self(events.boxed()))
+            }
             Body::Whole(bytes) => Err(String::from_utf8(bytes).unwrap()),
         }
     }
 
-    pub(crate) fn take(&mut self, count: usize) -> Vec<(String, Value)> {
+    /// Waits for the next `count` events. Returns fewer if the stream ends first.
+    pub(crate) fn take(&mut self, count: usize) -> Vec<StreamEvent> {
         RUNTIME.block_on(self.0.by_ref().take(count).collect())
+    }
+
+    /// Reads events until the stream ends.
+    pub(crate) fn take_rest(&mut self) -> Vec<StreamEvent> {
+        self.take(usize::MAX)
     }
 }
 
 #[test]
 fn a_stream_resumes_from_any_event_with_no_gap_and_no_repeat_across_a_restart() {
-    let (muster, params) = (Muster::new(), message("m", json!({})));
-    let ((_agent, released), server) = (gated(&muster), muster.serve(""));
-    let send = (Method::SendStreamingMessage, &params);
-    let mut first = Stream::open(&server, Dialect::JsonRpc, send, "").unwrap();
-    let mut all = first.take(1);
-    let name = json!({"id": all[0].1["task"]["id"]});
-    let subscribe = (Method::SubscribeToTask, &name);
+    let muster = Muster::new();
+    let params = message("m", json!({}));
+    let (_agent, released) = add_five_held_children(&muster);
+    let server = muster.serve("");
+    let send = StreamRequest::send(&params);
+    let mut first = EventStream::open(&server, Dialect::JsonRpc, send, "").unwrap();
+    let mut events = first.take(1);
+    let task = json!({"id": events[0].data["task"]["id"]});
+    let subscribe = StreamRequest::subscribe(&task);
     let mut others = [Dialect::JsonRpc, Dialect::HttpJson]
-        .map(|dialect| Stream::open(&server, dialect, subscribe, "").unwrap());
+        .map(|dialect| EventStream::open(&server, dialect, subscribe, "").unwrap());
     released.store(2, SeqCst);
-    all.extend(first.take(2));
-    others
-        .iter_mut()
-        .for_each(|other| assert_eq!(other.take(3)[1..], all[1..]));
+    events.extend(first.take(2));
+    // Each stream opens with its own snapshot of the task. The updates after that are the same.
+    for other in &mut others {
+        assert_eq!(other.take(3)[1..], events[1..]);
+    }
 
     // The third child ends while nobody listens.
     released.store(3, SeqCst);
-    until(|| muster.show(&name["id"])["report"]["counts"]["accepted"] == 3);
-    drop((first, others, server));
+    until(|| muster.show(&task["id"])["report"]["counts"]["accepted"] == 3);
+    drop(first);
+    drop(others);
+    drop(server);
     let server = muster.serve("");
-    let mut resumed = Stream::open(&server, Dialect::HttpJson, subscribe, &all[2].0).unwrap();
+    let mut resumed =
+        EventStream::open(&server, Dialect::HttpJson, subscribe, &events[2].id).unwrap();
     released.store(5, SeqCst);
-    all.extend(resumed.take(usize::MAX));
-    let kinds: Vec<_> = all
+    events.extend(resumed.take_rest());
+    let kinds: Vec<_> = events
         .iter()
-        .map(|(_, event)| event.as_object().unwrap().keys().next().unwrap().as_str())
+        .map(|event| {
+            event
+                .data
+                .as_object()
+                .unwrap()
+                .keys()
+                .next()
+                .unwrap()
+                .as_str()
+        })
         .collect();
-    assert_eq!(
-        kinds,
-        [
-            &["task"],
-            &["statusUpdate"; 5][..],
-            &["artifactUpdate", "statusUpdate"]
-        ]
-        .concat()
-    );
-    assert!(all.is_sorted_by(|one, next| one.0.parse::<u64>().unwrap() < next.0.parse().unwrap()));
+    let mut expected_kinds = vec!["task"];
+    expected_kinds.extend(["statusUpdate"; 5]);
+    expected_kinds.extend(["artifactUpdate", "statusUpdate"]);
+    assert_eq!(kinds, expected_kinds);
+    let ids = events.iter().map(|event| event.id.parse::<u64>().unwrap());
+    assert!(ids.is_sorted_by(|id, next| id < next));
 
-    for (at, (id, _)) in all.iter().enumerate() {
-        for call in [send, subscribe] {
-            match Stream::open(&server, Dialect::JsonRpc, call, id) {
-                Ok(mut rest) => assert_eq!(rest.take(usize::MAX), all[at + 1..]),
-                Err(refusal) => assert!(
-                    at + 1 == all.len() && refusal.contains("has ended"),
-                    "{refusal}"
-                ),
+    // Either method resumes from any event. Only after the last may it be refused.
+    for (index, event) in events.iter().enumerate() {
+        let later_events = &events[index + 1..];
+        for request in [send, subscribe] {
+            match EventStream::open(&server, Dialect::JsonRpc, request, &event.id) {
+                Ok(mut stream) => assert_eq!(stream.take_rest(), later_events),
+                Err(refusal) => {
+                    assert!(later_events.is_empty(), "{refusal}");
+                    assert!(refusal.contains("has ended"), "{refusal}");
+                }
             }
         }
     }
-    for wrong in ["soon", "0", "-1", "99999"] {
-        assert!(
-            Stream::open(&server, Dialect::HttpJson, subscribe, wrong)
-                .err()
-                .unwrap()
-                .contains("Last-Event-ID"),
-            "{wrong}"
-        );
+    for wrong_id in ["soon", "0", "-1", "99999"] {
+        let refusal = EventStream::open(&server, Dialect::HttpJson, subscribe, wrong_id).err();
+        assert!(refusal.unwrap().contains("Last-Event-ID"), "{wrong_id}");
     }
 }
 
@@ -136,31 +186,22 @@ fn a_stream_resumes_from_any_event_with_no_gap_and_no_repeat_across_a_restart() 
 fn a_question_is_in_the_replay_although_it_has_been_answered() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }");
-    let (server, params) = (muster.serve(""), message("m", json!({"mode": "ask"})));
-    let asked = Stream::open(
-        &server,
-        Dialect::JsonRpc,
-        (Method::SendStreamingMessage, &params),
-        "",
-    )
-    .unwrap()
-    .take(usize::MAX);
-    let name = json!({"id": asked[0].1["task"]["id"]});
+    let server = muster.serve("");
+    let params = message("m", json!({"mode": "ask"}));
+    let read_stream = |request, last_event_id: &str| {
+        let stream = EventStream::open(&server, Dialect::JsonRpc, request, last_event_id);
+        stream.unwrap().take_rest()
+    };
+    let asked = read_stream(StreamRequest::send(&params), "");
+    let task = json!({"id": asked[0].data["task"]["id"]});
     muster
-        .run(&format!("tasks reply {} yes", name["id"].as_str().unwrap()))
+        .run(&format!("tasks reply {} yes", task["id"].as_str().unwrap()))
         .exits(0);
 
-    let replay = Stream::open(
-        &server,
-        Dialect::JsonRpc,
-        (Method::SubscribeToTask, &name),
-        &asked[0].0,
-    )
-    .unwrap()
-    .take(usize::MAX);
+    let replay = read_stream(StreamRequest::subscribe(&task), &asked[0].id);
     let states: Vec<_> = replay
         .iter()
-        .filter_map(|(_, event)| event["statusUpdate"]["status"]["state"].as_str())
+        .filter_map(|event| event.data["statusUpdate"]["status"]["state"].as_str())
         .collect();
     assert_eq!(
         states,
@@ -174,31 +215,20 @@ fn a_question_is_in_the_replay_although_it_has_been_answered() {
 fn a_reply_that_is_refused_has_not_been_passed_on_and_a_stream_that_a_question_ended_has_no_rest() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", "steps: { s: { agent: chaos, expect: any } }");
-    let (server, params) = (
-        muster.serve("--allow-webhook 127.0.0.1"),
-        message("m", json!({"mode": "ask"})),
-    );
-    let open = |params: &Value, after: &str| {
-        Stream::open(
-            &server,
-            Dialect::JsonRpc,
-            (Method::SendStreamingMessage, params),
-            after,
-        )
+    let server = muster.serve("--allow-webhook 127.0.0.1");
+    let params = message("m", json!({"mode": "ask"}));
+    let open = |params: &Value, last_event_id: &str| {
+        let request = StreamRequest::send(params);
+        EventStream::open(&server, Dialect::JsonRpc, request, last_event_id)
     };
-    let asked = open(&params, "").unwrap().take(usize::MAX);
-    assert!(
-        open(&params, &asked[1].0)
-            .err()
-            .unwrap()
-            .contains("waits for a person")
-    );
+    let asked = open(&params, "").unwrap().take_rest();
+    let refusal = open(&params, &asked[1].id).err().unwrap();
+    assert!(refusal.contains("waits for a person"));
 
-    let (id, mut reply, receiver) = (
-        &asked[0].1["task"]["id"],
-        message("r", json!("first")),
-        host(|_| axum::Router::new()),
-    );
+    // The reply `first` is refused twice: for its event id, and then for one webhook too many.
+    let id = &asked[0].data["task"]["id"];
+    let mut reply = message("r", json!("first"));
+    let receiver = host(|_| axum::Router::new());
     reply["message"]["taskId"] = id.clone();
     assert!(open(&reply, "999").err().unwrap().contains("Last-Event-ID"));
     for number in 0..10 {
@@ -209,11 +239,8 @@ fn a_reply_that_is_refused_has_not_been_passed_on_and_a_stream_that_a_question_e
     }
     reply["configuration"] = json!({"taskPushNotificationConfig": {"url": receiver}});
     assert!(open(&reply, "").err().unwrap().contains("limit of 10"));
-    assert_eq!(
-        muster
-            .run(&format!("tasks reply {} second", id.as_str().unwrap()))
-            .exits(0)
-            .json()["s"]["value"],
-        "second"
-    );
+    // So the question is still open for the reply `second`.
+    let id = id.as_str().unwrap();
+    let finished = muster.run(&format!("tasks reply {id} second")).exits(0);
+    assert_eq!(finished.json()["s"]["value"], "second");
 }

@@ -1,4 +1,10 @@
-//! Callers who keep servers busy, an agent that counts its runs, and an audit of the promises afterwards.
+//! Load for the tests of crashes and outages, and a check of the guarantees afterwards. This module
+//! has no tests of its own.
+//!
+//! A test makes a [`Traffic`], which registers an agent that counts its runs. It breaks things
+//! inside [`Traffic::load`], while several callers send requests. It ends with [`Traffic::audit`],
+//! which checks that no acknowledged task was lost, that no request made two tasks, and that only
+//! idempotent work ran twice.
 
 use crate::support::harness::*;
 use a2a_server::{Host, Job};
@@ -9,35 +15,44 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+/// Five children, of which only the two of `read` are idempotent. Each is sent a text that no other
+/// child of any task gets: its step, the number of the request, and any item.
 pub(crate) const PLAN: &str = r#"
 steps:
   read: { agent: counter, for_each: [1, 2], send: "read ${{ input }} ${{ item }}", expect: text, idempotent: true }
   pay: { agent: counter, for_each: [1, 2], send: "pay ${{ input }} ${{ item }}", expect: text, retry: 2, needs: read, on_failure: continue, require: any }
   ship: { agent: counter, send: "ship ${{ input }}", expect: text, retry: 2, needs: pay }"#;
+/// The least number of threads that send requests. It is rounded up to give each server as many.
 const CALLERS: usize = 4;
 
 /// How often the agent has begun each piece of work, by the text that it was sent.
 pub(crate) type Runs = Arc<Mutex<BTreeMap<String, usize>>>;
 
+/// Numbered requests for [`PLAN`], and what became of each.
 pub(crate) struct Traffic {
     pub muster: Muster,
     pub runs: Runs,
-    next: AtomicUsize,
-    /// The task of each request that got an answer, and the requests that got none.
+    /// The number of the next new request, which is both its message id and its input.
+    next_request: AtomicUsize,
+    /// The task id that each answered request got, by the request's number.
     acknowledged: Mutex<BTreeMap<usize, Value>>,
+    /// The requests that got no task id, and must be sent again.
     unanswered: Mutex<Vec<usize>>,
 }
 
+/// The parameters of `SendMessage` for the request with this number.
+fn numbered_request(number: usize) -> Value {
+    without_waiting(message(&number.to_string(), json!(number)))
+}
+
 impl Traffic {
+    /// With an agent in this process, which answers within 100 ms and does not dedupe.
     pub(crate) fn new(muster: Muster) -> Self {
         let runs = Runs::default();
         let counts = Arc::clone(&runs);
         let work = move |job: Job| {
-            *counts
-                .lock()
-                .unwrap()
-                .entry(job.message().text())
-                .or_default() += 1;
+            let text = job.message().text();
+            *counts.lock().unwrap().entry(text).or_default() += 1;
             async move {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..100))).await;
                 Ok(vec![Part::text(job.message().text())])
@@ -51,71 +66,53 @@ impl Traffic {
                 &format!("{origin}/a2a"),
             )
         };
-        Self::at_agent(
-            muster,
-            &host(|origin| a2a_server::router(&card(origin), Host::new(work))),
-            runs,
-            PLAN,
-        )
+        let url = host(|origin| a2a_server::router(&card(origin), Host::new(work)));
+        Self::at_agent(muster, &url, runs, PLAN)
     }
 
-    /// For an agent that answers with the text that it is sent, and whose runs are counted in `runs`.
+    /// With the agent at `url`, which must answer with the text that it is sent. The caller counts
+    /// its runs in `runs`.
     pub(crate) fn at_agent(muster: Muster, url: &str, runs: Runs, plan: &str) -> Self {
         muster.add_agent("counter", url);
         muster.add_plan("p", plan);
         Self {
             muster,
             runs,
-            next: 0.into(),
+            next_request: 0.into(),
             acknowledged: Mutex::default(),
             unanswered: Mutex::default(),
         }
     }
 
-    /// Sends one request, which is one that got no answer if there is any. Gives the refusal, if it is refused.
-    pub(crate) fn call(&self, server: &str) -> Option<String> {
-        let number = self
-            .unanswered
-            .lock()
-            .unwrap()
-            .pop()
-            .unwrap_or_else(|| self.next.fetch_add(1, SeqCst));
-        let request = envelope(
-            "SendMessage",
-            without_waiting(message(&number.to_string(), json!(number))),
-        );
-        let reply = try_post(&format!("{server}/a2a"), &[], request)
-            .map_or_else(|error| error.to_string(), |(_, body)| body);
-        match reply
-            .parse()
-            .map(|mut reply: Value| reply["result"]["task"]["id"].take())
-        {
-            Ok(id) if id.is_string() => self
-                .acknowledged
-                .lock()
-                .unwrap()
-                .insert(number, id)
-                .map(|_| unreachable!()),
-            _ => {
-                self.unanswered.lock().unwrap().push(number);
-                Some(reply)
-            }
+    /// Sends one request to the server at this URL: an unanswered one if there is any, or else a
+    /// new one. Returns `None` if it got a task, and otherwise the refusal or the connection's
+    /// error.
+    pub(crate) fn call(&self, server_url: &str) -> Option<String> {
+        let unanswered = self.unanswered.lock().unwrap().pop();
+        let number = unanswered.unwrap_or_else(|| self.next_request.fetch_add(1, SeqCst));
+        let request = envelope("SendMessage", numbered_request(number));
+        let reply = match try_post(&format!("{server_url}/a2a"), &[], request) {
+            Ok((_, body)) => body,
+            Err(error) => error.to_string(),
+        };
+        let parsed: Value = reply.parse().unwrap_or_default();
+        let id = &parsed["result"]["task"]["id"];
+        if !id.is_string() {
+            self.unanswered.lock().unwrap().push(number);
+            return Some(reply);
         }
+        let earlier = self.acknowledged.lock().unwrap().insert(number, id.clone());
+        assert_eq!(earlier, None, "request {number} was acknowledged twice");
+        None
     }
 
-    /// Sends one new request to every node at the same moment.
+    /// Sends one new request to every node at the same moment. All must answer with the same task.
     pub(crate) fn call_all_at_once(&self, nodes: &[Server]) {
-        let (number, start) = (
-            self.next.fetch_add(1, SeqCst),
-            std::sync::Barrier::new(nodes.len()),
-        );
+        let number = self.next_request.fetch_add(1, SeqCst);
+        let start = std::sync::Barrier::new(nodes.len());
         let send = |node: &Server| {
             start.wait();
-            node.call(
-                "SendMessage",
-                without_waiting(message(&number.to_string(), json!(number))),
-            )["task"]["id"]
-                .take()
+            node.call("SendMessage", numbered_request(number))["task"]["id"].take()
         };
         let ids: Vec<_> = std::thread::scope(|scope| {
             let calls: Vec<_> = nodes
@@ -134,88 +131,70 @@ impl Traffic {
             .insert(number, ids[0].clone());
     }
 
-    /// Keeps these servers busy until `during` returns, with requests still under way then. It may change the list.
+    /// Keeps the servers at these URLs busy until `during` returns. Requests may still be under way
+    /// at that moment. `during` gets the list of URLs, and may change it.
     pub(crate) fn load(&self, urls: Vec<String>, during: impl FnOnce(&Mutex<Vec<String>>)) {
-        /// The callers stop even if `during` fails.
-        struct Ending<'a>(&'a Mutex<Vec<String>>);
-        impl Drop for Ending<'_> {
+        /// Empties the list when it is dropped, which stops the callers even if `during` panics.
+        struct StopCallers<'a>(&'a Mutex<Vec<String>>);
+        impl Drop for StopCallers<'_> {
             fn drop(&mut self) {
                 self.0.lock().unwrap().clear();
             }
         }
-        let (servers, urls) = (urls.len(), &Mutex::new(urls));
+        let server_count = urls.len();
+        let urls = &Mutex::new(urls);
         std::thread::scope(|scope| {
-            for caller in 0..CALLERS.next_multiple_of(servers) {
+            for caller in 0..CALLERS.next_multiple_of(server_count) {
+                // This releases the lock before it returns, so no call is made with the lock held.
+                let current_url = move || urls.lock().unwrap().get(caller % server_count).cloned();
                 scope.spawn(move || {
-                    for url in
-                        std::iter::from_fn(|| urls.lock().unwrap().get(caller % servers).cloned())
-                    {
+                    while let Some(url) = current_url() {
                         self.call(&url);
                         // This sets the rate of the load.
                         std::thread::sleep(Duration::from_millis(fastrand::u64(..100)));
                     }
                 });
             }
-            let _ending = Ending(urls);
+            let _stop_callers = StopCallers(urls);
             during(urls);
         });
     }
 
-    /// Waits until the agent has begun some more work.
+    /// Waits until the agent has begun 150 more pieces of work, which is about 30 tasks.
     pub(crate) fn let_run(&self) {
         let before = self.runs.lock().unwrap().len();
         until(|| self.runs.lock().unwrap().len() >= before + 150);
     }
 
-    /// The audit, for when nothing may have been in doubt.
+    /// A stricter [`Self::audit`], for a test in which nothing may have been in doubt: every child
+    /// is accepted, and even idempotent work ran only once.
     pub(crate) fn audit_spotless(&self, server: &Server) {
-        assert_eq!(
-            self.audit(server, &self.muster.token())
-                .into_keys()
-                .collect::<Vec<_>>(),
-            ["accepted"]
-        );
+        let outcomes = self.audit(server, &self.muster.token());
+        assert_eq!(outcomes.into_keys().collect::<Vec<_>>(), ["accepted"]);
         assert!(self.runs.lock().unwrap().values().all(|count| *count == 1));
     }
 
-    /// Lets every task settle, checks the promises, and counts the children by outcome.
+    /// Sends the unanswered requests again, waits for every task to settle, and checks the
+    /// guarantees. Returns how many children had each outcome.
     pub(crate) fn audit(&self, server: &Server, token: &str) -> BTreeMap<String, u64> {
         while !self.unanswered.lock().unwrap().is_empty() {
             assert_eq!(self.call(&server.url), None);
         }
         let bearer = format!("Bearer {token}");
         let get = |path: &str| {
-            server
-                .get(&format!("/api/v1{path}"), &[("authorization", &bearer)])
-                .1
-                .parse::<Value>()
-                .unwrap()
+            let (_, body) = server.get(&format!("/api/v1{path}"), &[("authorization", &bearer)]);
+            body.parse::<Value>().unwrap()
         };
-        let (acknowledged, mut outcomes) = (self.acknowledged.lock().unwrap(), BTreeMap::new());
+        let acknowledged = self.acknowledged.lock().unwrap();
+        let mut outcomes = BTreeMap::new();
         for (number, id) in acknowledged.iter() {
             let task = eventually(|| {
                 let task = get(&format!("/tasks/{}", id.as_str().unwrap()));
                 assert_eq!(task["id"], *id, "request {number} is lost: {task}");
-                Some(task).filter(|task| task["report"]["settled"] == true)
+                (task["report"]["settled"] == true).then_some(task)
             });
             for child in task["children"].as_array().unwrap() {
-                *outcomes
-                    .entry(child["outcome"].as_str().unwrap().to_owned())
-                    .or_default() += 1;
-                let item = child
-                    .get("item")
-                    .map(|item| format!(" {item}"))
-                    .unwrap_or_default();
-                let work = format!("{} {number}{item}", child["step"].as_str().unwrap());
-                // An agent in another process may tell of its run after it has answered.
-                until(|| {
-                    child["outcome"] != "accepted" || self.runs.lock().unwrap().contains_key(&work)
-                });
-                if child["outcome"] == "unknown" && self.runs.lock().unwrap().contains_key(&work) {
-                    *outcomes
-                        .entry("unknown, and had run".to_owned())
-                        .or_default() += 1;
-                }
+                self.audit_child(*number, child, &mut outcomes);
             }
         }
         assert_eq!(
@@ -224,11 +203,10 @@ impl Traffic {
             "a request that was sent again made a second task"
         );
         let runs = self.runs.lock().unwrap();
-        assert_eq!(
-            runs.iter()
-                .find(|(work, count)| **count > 1 && !work.starts_with("read")),
-            None
-        );
+        let repeated_without_consent = runs
+            .iter()
+            .find(|(work, count)| **count > 1 && !work.starts_with("read"));
+        assert_eq!(repeated_without_consent, None);
         assert_eq!(get("/ledger/verify")["faults"], json!([]));
         let repeats = runs.values().filter(|count| **count > 1).count();
         println!(
@@ -236,5 +214,27 @@ impl Traffic {
             acknowledged.len()
         );
         outcomes
+    }
+
+    /// Adds a settled child to `outcomes`, and checks that it really ran if it was accepted.
+    fn audit_child(&self, request: usize, child: &Value, outcomes: &mut BTreeMap<String, u64>) {
+        let outcome = child["outcome"].as_str().unwrap();
+        *outcomes.entry(outcome.to_owned()).or_default() += 1;
+
+        // The text that the child was sent.
+        let step = child["step"].as_str().unwrap();
+        let work = match child.get("item") {
+            Some(item) => format!("{step} {request} {item}"),
+            None => format!("{step} {request}"),
+        };
+        let has_run = || self.runs.lock().unwrap().contains_key(&work);
+        if outcome == "accepted" {
+            // An agent in another process may report its run after it has answered.
+            until(has_run);
+        } else if outcome == "unknown" && has_run() {
+            *outcomes
+                .entry("unknown, and had run".to_owned())
+                .or_default() += 1;
+        }
     }
 }

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+/// At `a`, an integer is a valid answer, and only a positive one is accepted.
 const PLAN: &str = "steps:
   each:
     agent: a
@@ -17,6 +18,7 @@ const PLAN: &str = "steps:
 
 #[test]
 fn valid_accepted_and_unresolved_work_are_counted_apart() {
+    // The agent answers with the number that it is sent. A 502 leaves the work of `cut` in doubt.
     let agent = Mock::polled(|call| {
         let mut task = done("t", call.subject().parse().unwrap_or(json!("no number")));
         task["metadata"] = json!({"usage": {"input_tokens": 10, "output_tokens": 1}});
@@ -30,20 +32,24 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
     muster.add_agent("a", &agent.url);
     muster.add_agent("b", &Mock::answering().url);
     muster.add_plan("p", PLAN);
-    let (server, ann, bob) = (muster.serve(""), muster.key("ann"), muster.key("bob"));
-    let send = |token: &str, id: &str, all: Value| {
-        let mut params = message(id, json!({"all": all}));
+    let server = muster.serve("");
+    let ann = muster.key("ann");
+    let bob = muster.key("bob");
+    let run_to_settled = |token: &str, id: &str, items: Value| {
+        let mut params = message(id, json!({"all": items}));
         params["message"]["contextId"] = "shared".into();
         let id = server.call_as(token, "SendMessage", params).1["task"]["id"].take();
         until(|| muster.show(&id)["report"]["settled"] == true);
         id
     };
-    send(&ann, "1", json!(["1", "0", "word"]));
-    send(&ann, "2", json!(["2"]));
+    run_to_settled(&ann, "1", json!(["1", "0", "word"]));
+    run_to_settled(&ann, "2", json!(["2"]));
+    // A moment that is strictly after Ann's tasks, and before Bob's.
     let between = jiff::Timestamp::now() + std::time::Duration::from_millis(1);
     until(|| jiff::Timestamp::now() > between);
-    let doubtful = send(&bob, "3", json!(["3", "cut"]));
+    let doubtful = run_to_settled(&bob, "3", json!(["3", "cut"]));
 
+    // Each row of the report, as a list of the values of these keys.
     let usage = |flags: &str| -> Value {
         let rows = muster.run(&format!("usage --json {flags}")).exits(0).json()["rows"].take();
         let keys = [
@@ -74,29 +80,22 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
         usage("--by plan"),
         json!([["p", 3, 2, 9, 7, 6, 1, tokens(5)]])
     );
-    let (anns, bobs) = (
-        json!(["ann", 2, 1, 4, 3, 2, 0, tokens(4)]),
-        json!(["bob", 1, 1, 2, 1, 1, 1, tokens(1)]),
-    );
-    assert_eq!(usage("--by caller --agent a"), json!([anns, bobs]));
+    let anns_row = json!(["ann", 2, 1, 4, 3, 2, 0, tokens(4)]);
+    let bobs_row = json!(["bob", 1, 1, 2, 1, 1, 1, tokens(1)]);
+    assert_eq!(usage("--by caller --agent a"), json!([anns_row, bobs_row]));
     assert_eq!(
         usage(&format!("--by caller --agent a --until {between}")),
-        json!([anns])
+        json!([anns_row])
     );
     assert_eq!(
         usage(&format!("--by caller --agent a --since {between}")),
-        json!([bobs])
+        json!([bobs_row])
     );
     assert_eq!(usage("--plan absent"), json!([]));
     muster.run("usage").exits(0).stdout_has("UNRESOLVED");
 
-    assert_eq!(
-        column(
-            &muster.run("tasks list --needs unknown --json").json(),
-            "id"
-        ),
-        json!([doubtful])
-    );
+    let tasks_in_doubt = || muster.run("tasks list --needs unknown --json").json();
+    assert_eq!(column(&tasks_in_doubt(), "id"), json!([doubtful]));
     muster
         .run("contexts erase shared --caller bob")
         .stderr_has("the unresolved work of 1 task");
@@ -104,11 +103,7 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
         "tasks resolve {} --did-not-happen",
         doubtful.as_str().unwrap()
     ));
-    assert_eq!(
-        (
-            &usage("--caller bob")[0][6],
-            muster.run("tasks list --needs unknown --json").json()
-        ),
-        (&json!(0), json!([]))
-    );
+    let unresolved_column = 6;
+    assert_eq!(usage("--caller bob")[0][unresolved_column], 0);
+    assert_eq!(tasks_in_doubt(), json!([]));
 }

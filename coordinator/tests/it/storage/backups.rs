@@ -3,18 +3,16 @@
 use crate::agents::drift::gated;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// Restores the backup `file`, which is in the folder of `muster`, into a new `Muster`.
 pub(crate) fn restored_from(muster: &Muster, file: &str) -> Muster {
     let copy = Muster::new();
-    copy.start_with(&[
-        "ledger",
-        "restore",
-        muster.folder.path().join(file).to_str().unwrap(),
-    ])
-    .finish()
-    .exits(0);
+    let backup = muster.folder.path().join(file);
+    copy.start_with(&["ledger", "restore", backup.to_str().unwrap()])
+        .finish()
+        .exits(0);
     copy
 }
 
@@ -26,26 +24,28 @@ fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
         "p",
         "steps: { s: { agent: a, for_each: [1, 2, 3], expect: any } }",
     );
-    let (server, is_done) = (muster.serve(""), AtomicBool::new(false));
+    let server = muster.serve("");
+    let is_done = AtomicBool::new(false);
     let send = || {
-        server.call(
-            "SendMessage",
-            message(&uuid::Uuid::new_v4().to_string(), json!({})),
-        )["task"]["id"]
-            .take()
+        let params = message(&uuid::Uuid::new_v4().to_string(), json!({}));
+        server.call("SendMessage", params)["task"]["id"].take()
     };
-    let before = std::thread::scope(|scope| {
+    let answered_before_backup = std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                (0..2000)
-                    .take_while(|_| !is_done.load(Relaxed))
-                    .for_each(|_| drop(send()))
+                // The bound ends the thread even if the test fails before it sets `is_done`.
+                for _ in 0..2000 {
+                    if is_done.load(Relaxed) {
+                        break;
+                    }
+                    send();
+                }
             });
         }
-        let before = [(); 10].map(|()| send());
+        let answered_before_backup = [(); 10].map(|()| send());
         muster.run("ledger backup copy.db").exits(0);
         is_done.store(true, Relaxed);
-        before
+        answered_before_backup
     });
     muster
         .run("ledger backup copy.db")
@@ -69,18 +69,20 @@ fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
 
     let copy = restored_from(&muster, "copy.db");
     copy.run("ledger verify").exits(0);
-    before
-        .iter()
-        .for_each(|id| assert_eq!(copy.show(id), muster.show(id)));
+    for id in &answered_before_backup {
+        assert_eq!(copy.show(id), muster.show(id));
+    }
 }
 
 #[test]
 fn work_that_the_original_may_have_sent_since_comes_back_in_doubt_and_is_not_sent() {
-    let (muster, (first, is_open), [pay, look]) =
-        (Muster::new(), gated(), [(); 2].map(|()| Mock::answering()));
-    [("first", &first), ("pay", &pay), ("look", &look)]
-        .iter()
-        .for_each(|(name, agent)| muster.add_agent(name, &agent.url));
+    let muster = Muster::new();
+    let (first, may_finish) = gated();
+    let pay = Mock::answering();
+    let look = Mock::answering();
+    muster.add_agent("first", &first.url);
+    muster.add_agent("pay", &pay.url);
+    muster.add_agent("look", &look.url);
     let plan = "steps:
   first: { agent: first, expect: any }
   pay: { needs: first, agent: pay, expect: any }
@@ -93,55 +95,59 @@ fn work_that_the_original_may_have_sent_since_comes_back_in_doubt_and_is_not_sen
         .run("ledger backup copy.db")
         .exits(0)
         .stdout_has("1 of them unsettled");
-    is_open.store(true, Relaxed);
+    may_finish.store(true, Relaxed);
     muster.task_once(|task| task["state"] == "completed");
 
     // The operator learns from the agent that it was paid, or else that it was not.
-    for (word, payments) in [("--happened 1", 1), ("--did-not-happen", 2)] {
+    for (resolution, payments) in [("--happened 1", 1), ("--did-not-happen", 2)] {
         let copy = restored_from(&muster, "copy.db");
         let _server = copy.serve("");
         let task = copy.task_once(|task| {
             task["state"] == "input_required" && task["report"]["counts"]["accepted"] == 2
         });
         let doubt = &task["report"]["unresolved"][0];
+        assert_eq!(doubt["step"], "pay", "{task}");
         assert!(
-            doubt["step"] == "pay" && task["status"].as_str().unwrap().contains("restored"),
+            task["status"].as_str().unwrap().contains("restored"),
             "{task}"
         );
-        assert_eq!(
-            [&first, &pay].map(|agent| agent.calls("Send").len()),
-            [1, 1]
-        );
-        copy.run(&format!("tasks resolve {} {word}", id.as_str().unwrap()))
-            .exits(0);
+        assert_eq!(first.calls("Send").len(), 1);
+        assert_eq!(pay.calls("Send").len(), 1);
+        copy.run(&format!(
+            "tasks resolve {} {resolution}",
+            id.as_str().unwrap()
+        ))
+        .exits(0);
         assert_eq!(pay.calls("Send").len(), payments);
         copy.run("ledger verify").exits(0);
     }
+    // The idempotent step was sent by the original, and by each of the two copies.
     assert_eq!(look.calls("Send").len(), 3);
 }
 
 #[test]
 fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_sent() {
-    let (muster, pay) = (Muster::new(), Mock::answering());
+    let muster = Muster::new();
+    let pay = Mock::answering();
     muster.add_agent("pay", &pay.url);
-    let redrive = |muster: &Muster, id: &serde_json::Value| {
+    let redrive = |muster: &Muster, id: &Value| {
         muster.write(
-            "mended.yaml",
+            "fixed.yaml",
             "name: step\nsteps: { s: { agent: pay, expect: any } }",
         );
         muster.run(&format!(
-            "tasks redrive {} --plan mended.yaml",
+            "tasks redrive {} --plan fixed.yaml",
             id.as_str().unwrap()
         ))
     };
-    let failed = |muster: &Muster| {
+    let run_failing_task = |muster: &Muster| {
         muster
             .run_step("value: '${{ input.none }}'")
             .exits(1)
             .json()["id"]
             .take()
     };
-    let id = failed(&muster);
+    let id = run_failing_task(&muster);
     muster.run("ledger backup copy.db").exits(0);
     redrive(&muster, &id).exits(0);
 
@@ -153,5 +159,6 @@ fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_s
         .exits(3)
         .stderr_has("restored from a backup");
     assert_eq!(pay.calls("Send").len(), 1);
-    redrive(&copy, &failed(&copy)).exits(0);
+    // A task that began after the restore is not in the original, so it is redriven as usual.
+    redrive(&copy, &run_failing_task(&copy)).exits(0);
 }

@@ -1,22 +1,24 @@
 //! Nodes that share nothing but a database act as one coordinator.
 
-use crate::server::streams::{Stream, gated};
+use crate::agents::drift::gated;
+use crate::server::streams::{EventStream, StreamRequest, add_five_held_children};
 use crate::support::harness::*;
 use crate::support::mock::*;
 use a2a_server::{Host, Job};
-use a2a_types::{Dialect, Method, Part};
+use a2a_types::{Dialect, Part};
 use scratch_postgres::{Postgres, SHARED};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+/// A `Muster` on a new database, whichever store the other tests use.
 fn on_postgres() -> Muster {
     Muster::on(Some(SHARED.database()))
 }
 
-/// They start together, each with a data directory of its own.
-fn three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
+/// Starts three nodes at once, each with a data directory of its own, and waits until all serve.
+fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
     let nodes = [0, 1, 2].map(|node| {
         muster.start(&format!(
             "serve --json --listen 127.0.0.1:0 --data node{node} {flags}"
@@ -27,57 +29,62 @@ fn three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
     nodes
 }
 
-fn begin(node: &Server, id: &str) -> Value {
-    node.call("SendMessage", without_waiting(message(id, json!({}))))["task"]["id"].take()
+/// Starts a task at `node`, which then owns it, and returns its id without waiting for it.
+fn start_task(node: &Server, message_id: &str) -> Value {
+    let params = without_waiting(message(message_id, json!({})));
+    node.call("SendMessage", params)["task"]["id"].take()
 }
 
-fn await_state(node: &Server, id: &Value, state: &str) {
-    until(|| {
-        node.call("GetTask", json!({"id": id}))["status"]["state"] == format!("TASK_STATE_{state}")
-    });
+/// Waits until `node` shows the task in an A2A state, such as `COMPLETED`.
+fn wait_for_state(node: &Server, id: &Value, state: &str) {
+    let state = format!("TASK_STATE_{state}");
+    until(|| node.call("GetTask", json!({"id": id}))["status"]["state"] == state);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_task_is_followed_resumed_listed_and_canceled_at_nodes_that_do_not_own_it() {
     let muster = on_postgres();
-    let ([owner, second, third], (agent, released)) = (three_nodes(&muster, ""), gated(&muster));
-    let name = json!({"id": begin(&owner, "m\0")});
-    let subscribe = |node, after| {
-        Stream::open(
-            node,
-            Dialect::JsonRpc,
-            (Method::SubscribeToTask, &name),
-            after,
-        )
-        .unwrap()
+    let [owner, second, third] = start_three_nodes(&muster, "");
+    let (agent, released) = add_five_held_children(&muster);
+    // The message id has a NUL, which PostgreSQL's `text` cannot hold.
+    let task = json!({"id": start_task(&owner, "m\0")});
+    let subscribe = |node: &Server, last_event_id: &str| {
+        let request = StreamRequest::subscribe(&task);
+        EventStream::open(node, Dialect::JsonRpc, request, last_event_id).unwrap()
     };
-    let (mut own, mut other) = (subscribe(&owner, ""), subscribe(&second, ""));
+    let mut at_owner = subscribe(&owner, "");
+    let mut at_second = subscribe(&second, "");
     released.store(3, SeqCst);
-    let all = own.take(4);
-    assert_eq!(other.take(4)[1..], all[1..]);
-    assert_eq!(subscribe(&third, &all[1].0).take(2), all[2..]);
+    let events = at_owner.take(4);
+    assert_eq!(at_second.take(4)[1..], events[1..]);
+    assert_eq!(subscribe(&third, &events[1].id).take(2), events[2..]);
 
-    assert_eq!(begin(&third, "m\0"), name["id"]);
+    assert_eq!(start_task(&third, "m\0"), task["id"]);
     assert_eq!(
         column(&second.call("ListTasks", json!({}))["tasks"], "id"),
-        json!([name["id"]])
+        json!([task["id"]])
     );
     assert_eq!(
-        third.call("CancelTask", name.clone())["status"]["state"],
+        third.call("CancelTask", task.clone())["status"]["state"],
         "TASK_STATE_CANCELED"
     );
     until(|| agent.calls("Cancel").len() >= 2);
-    assert!(muster.events(&name["id"], "claimed").is_empty());
-    let keys = [&owner, &second, &third].map(|node| node.get("/.well-known/jwks.json", &[]));
-    assert!(keys.iter().all(|one| *one == keys[0] && one.0 == 200));
+    assert!(muster.events(&task["id"], "claimed").is_empty());
+    // Every node publishes the same signing key.
+    let responses = [&owner, &second, &third].map(|node| node.get("/.well-known/jwks.json", &[]));
+    let (_, owners_keys) = &responses[0];
+    for (status, keys) in &responses {
+        assert_eq!(*status, 200);
+        assert_eq!(keys, owners_keys);
+    }
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_reply_an_approval_and_a_change_of_keys_are_taken_at_any_node() {
     let muster = on_postgres();
-    let [first, second, third] = three_nodes(&muster, "");
+    let [first, second, third] = start_three_nodes(&muster, "");
     let agent = Mock::polled(|call| match call.subject() {
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
         "yes" => reply(call, done("ask", json!("answered"))),
@@ -88,33 +95,27 @@ fn a_reply_an_approval_and_a_change_of_keys_are_taken_at_any_node() {
   s: { agent: a, send: ask, expect: any }
   t: { needs: s, agent: a, send: pay, expect: any, approval: { role: boss } }";
     muster.add_plan("p", plan);
-    let (clerk, boss) = (muster.key("clerk"), muster.key("boss --role boss"));
-    let asked = first
-        .call_as(&clerk, "SendMessage", message("m", json!({})))
-        .1["task"]
-        .take();
-    let answer = json!({"message": {"messageId": "r", "role": "ROLE_USER", "taskId": asked["id"], "parts": [{"text": "yes"}]}});
-    assert_eq!(
-        second
-            .call_as(&clerk, "SendMessage", without_waiting(answer))
-            .0,
-        200
-    );
+    let clerk = muster.key("clerk");
+    let boss = muster.key("boss --role boss");
+    let (_, response) = first.call_as(&clerk, "SendMessage", message("m", json!({})));
+    let asked = &response["task"];
+    let answer = json!({"message": {
+        "messageId": "r",
+        "role": "ROLE_USER",
+        "taskId": asked["id"],
+        "parts": [{"text": "yes"}],
+    }});
+    let (status, _) = second.call_as(&clerk, "SendMessage", without_waiting(answer));
+    assert_eq!(status, 200);
 
-    let (path, bearer) = (
-        format!(
-            "/api/v1/approvals/{}.a0/approve",
-            asked["id"].as_str().unwrap()
-        ),
-        format!("Bearer {boss}"),
+    let path = format!(
+        "/api/v1/approvals/{}.a0/approve",
+        asked["id"].as_str().unwrap()
     );
+    let bearer = format!("Bearer {boss}");
     until(|| !muster.events(&asked["id"], "approval_requested").is_empty());
-    assert_eq!(
-        third
-            .request("POST", &path, &[("authorization", &bearer)], "{}".into())
-            .0,
-        200
-    );
+    let (status, _) = third.request("POST", &path, &[("authorization", &bearer)], "{}".into());
+    assert_eq!(status, 200);
     assert_eq!(
         muster.task_once(|task| task["state"] == "completed")["result"],
         json!({"s": "answered", "t": "pay"})
@@ -130,16 +131,16 @@ fn a_reply_an_approval_and_a_change_of_keys_are_taken_at_any_node() {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_childs_push_to_another_node_prompts_its_owner() {
-    let (muster, card) = (
-        on_postgres(),
-        json!({"capabilities": {"pushNotifications": true}}),
-    );
+    let muster = on_postgres();
+    let card = json!({"capabilities": {"pushNotifications": true}});
     let agent = Mock::with_card(card, |call| reply(call, task("t", "WORKING")));
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    let [owner, other, _] = three_nodes(&muster, "--public-url https://muster.example/");
-    begin(&owner, "m");
-    let webhook = eventually(|| agent.calls("Send").pop()).params["configuration"]["taskPushNotificationConfig"].take();
+    let [owner, other, _] = start_three_nodes(&muster, "--public-url https://muster.example/");
+    start_task(&owner, "m");
+    let send = eventually(|| agent.calls("Send").pop());
+    let webhook = &send.params["configuration"]["taskPushNotificationConfig"];
+    let token = webhook["token"].as_str().unwrap();
     let url = webhook["url"]
         .as_str()
         .unwrap()
@@ -147,33 +148,32 @@ fn a_childs_push_to_another_node_prompts_its_owner() {
     // Once an agent has pushed, polls alone would take many minutes for so many reads.
     for _ in 0..80 {
         let reads = agent.calls("GetTask").len();
-        assert_eq!(
-            post(
-                &url,
-                &[(
-                    "x-a2a-notification-token",
-                    webhook["token"].as_str().unwrap()
-                )],
-                "{}".into()
-            )
-            .0,
-            204
-        );
+        let (status, _) = post(&url, &[("x-a2a-notification-token", token)], "{}".into());
+        assert_eq!(status, 204);
         until(|| agent.calls("GetTask").len() > reads);
     }
+}
+
+/// How many jobs an agent is running, and the most that it has run at once.
+#[derive(Debug, Default)]
+struct Concurrency {
+    running: AtomicUsize,
+    peak: AtomicUsize,
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
-    let (muster, counts) = (on_postgres(), Arc::<[AtomicUsize; 2]>::default());
-    let own = Arc::clone(&counts);
+    let muster = on_postgres();
+    let concurrency = Arc::<Concurrency>::default();
+    let seen_by_agent = Arc::clone(&concurrency);
     let work = move |_: Job| {
-        let counts = Arc::clone(&own);
+        let concurrency = Arc::clone(&seen_by_agent);
         async move {
-            counts[1].fetch_max(counts[0].fetch_add(1, SeqCst) + 1, SeqCst);
+            let running = concurrency.running.fetch_add(1, SeqCst) + 1;
+            concurrency.peak.fetch_max(running, SeqCst);
             tokio::time::sleep(Duration::from_millis(100)).await;
-            counts[0].fetch_sub(1, SeqCst);
+            concurrency.running.fetch_sub(1, SeqCst);
             Ok(vec![Part::text("done")])
         }
     };
@@ -186,12 +186,16 @@ fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
         )
     };
     let url = host(|origin| a2a_server::router(&card(origin), Host::new(work)));
-    let nodes = three_nodes(&muster, "");
+    let nodes = start_three_nodes(&muster, "");
+    // Registers the agent with these limits, and times a task of eight children at each node.
     let run = |name: &str, flags: &str| {
         muster.add_agent(name, &format!("{url} {flags}"));
         muster.add_plan(
             name,
-            &format!("steps: {{ s: {{ agent: {name}, expect: any, for_each: [1, 2, 3, 4, 5, 6, 7, 8] }} }}"),
+            &format!(
+                "steps: {{ s: {{ agent: {name}, expect: any, \
+                      for_each: [1, 2, 3, 4, 5, 6, 7, 8] }} }}"
+            ),
         );
         let send = |node: usize| {
             let mut params = without_waiting(message(&format!("{name}{node}"), json!({})));
@@ -199,16 +203,16 @@ fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
             nodes[node].call("SendMessage", params)["task"]["id"].take()
         };
         let began = Instant::now();
-        [0, 1, 2]
-            .map(send)
-            .iter()
-            .for_each(|id| await_state(&nodes[0], id, "COMPLETED"));
+        let ids = [0, 1, 2].map(send);
+        for id in &ids {
+            wait_for_state(&nodes[0], id, "COMPLETED");
+        }
         began.elapsed()
     };
     run("narrow", "--max-concurrent 2");
-    assert!(counts[1].load(SeqCst) <= 2, "{counts:?}");
+    assert!(concurrency.peak.load(SeqCst) <= 2, "{concurrency:?}");
     run("both", "--max-concurrent 1 --rate 4/s");
-    // A slow machine can only make this longer.
+    // 24 sends at 8 a second have 23 gaps of 125 ms. A slow machine can only make this longer.
     assert!(run("slow", "--rate 8/s") >= Duration::from_millis(23 * 125));
 }
 
@@ -216,27 +220,32 @@ fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_dead_nodes_tasks_are_shared_out_among_the_living() {
     let muster = on_postgres();
-    let ([dying, living, _other], (agent, released)) = (three_nodes(&muster, ""), gated(&muster));
+    let [dying, living, _other] = start_three_nodes(&muster, "");
+    let (agent, released) = add_five_held_children(&muster);
     let ids: Vec<_> = (0..40)
-        .map(|number| begin(&dying, &number.to_string()))
+        .map(|number| start_task(&dying, &number.to_string()))
         .collect();
     until(|| agent.calls("Send").len() == 200);
     drop(dying);
-    until(|| {
-        muster.sql("SELECT count(*), count(DISTINCT owner) FROM chains WHERE epoch = 2") == "40|2"
-    });
+    // All 40 tasks get a second owner, and both remaining nodes take some.
+    let claimed = "SELECT count(*), count(DISTINCT owner) FROM chains WHERE epoch = 2";
+    until(|| muster.sql(claimed) == "40|2");
     released.store(5, SeqCst);
-    ids.iter()
-        .for_each(|id| await_state(&living, id, "COMPLETED"));
+    for id in &ids {
+        wait_for_state(&living, id, "COMPLETED");
+    }
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_draining_node_hands_a_task_over_while_another_still_holds_it_up() {
-    let (muster, hanging) = (on_postgres(), Mock::streaming(|_| hang()));
-    let (leaving, (_agent, released)) = (muster.serve("--drain 1h"), gated(&muster));
-    let id = begin(&leaving, "m");
+    let muster = on_postgres();
+    let hanging = Mock::streaming(|_| hang());
+    let leaving = muster.serve("--drain 1h");
+    let (_agent, released) = add_five_held_children(&muster);
+    let id = start_task(&leaving, "m");
     muster.task_once(acknowledged(5));
+    // A second task has a send that is never answered, which keeps the node draining.
     muster.add_agent("hanging", &hanging.url);
     muster.write(
         "h.yaml",
@@ -249,45 +258,38 @@ fn a_draining_node_hands_a_task_over_while_another_still_holds_it_up() {
     leaving.process.signal("TERM");
     until(|| leaving.get("/readyz", &[]).0 == 503);
     released.store(5, SeqCst);
-    await_state(&staying, &id, "COMPLETED");
-    assert_eq!(
-        (
-            leaving.get("/healthz", &[]).0,
-            muster.events(&id, "claimed").len()
-        ),
-        (200, 1)
-    );
+    wait_for_state(&staying, &id, "COMPLETED");
+    assert_eq!(leaving.get("/healthz", &[]).0, 200);
+    assert_eq!(muster.events(&id, "claimed").len(), 1);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn without_the_database_nothing_is_sent_and_what_was_heard_is_kept() {
     let postgres = Postgres::start(&std::env::temp_dir(), "fsync = off");
-    let (muster, (agent, is_open)) = (
-        Muster::on(Some(postgres.database())),
-        crate::agents::drift::gated(),
-    );
+    let muster = Muster::on(Some(postgres.database()));
+    let (agent, may_finish) = gated();
     muster.add_agent("a", &agent.url);
     muster.add_plan(
         "p",
         "steps: { s: { agent: a, expect: any }, t: { needs: s, agent: a, expect: any } }",
     );
-    let logged = [
+    // The second node logs to a file, which the test can read while the node runs.
+    let serve_with_log_file = [
         "-c",
         "exec \"$0\" serve --json --listen 127.0.0.1:0 2>log",
         env!("CARGO_BIN_EXE_muster"),
     ];
-    let (node, stopping) = (
-        muster.serve(""),
-        Server::of(muster.start_program("sh", &logged)),
-    );
-    let id = begin(&node, "m");
+    let node = muster.serve("");
+    let stopping = Server::of(muster.start_program("sh", &serve_with_log_file));
+    let id = start_task(&node, "m");
     muster.task_once(acknowledged(1));
 
     postgres.control("stop", "immediate").unwrap();
     until(|| node.get("/readyz", &[]).0 == 503);
+    // The node learns that the first step has finished, but cannot record it.
     let polls = agent.calls("GetTask").len();
-    is_open.store(true, SeqCst);
+    may_finish.store(true, SeqCst);
     until(|| agent.calls("GetTask").len() > polls);
     let calls = [
         ("SendMessage", message("new", json!({}))),
@@ -295,11 +297,8 @@ fn without_the_database_nothing_is_sent_and_what_was_heard_is_kept() {
         ("CancelTask", json!({"id": id})),
     ];
     for (method, params) in calls {
-        assert_eq!(
-            post(&format!("{}/a2a", node.url), &[], envelope(method, params)).0,
-            503,
-            "{method}"
-        );
+        let (status, _) = post(&format!("{}/a2a", node.url), &[], envelope(method, params));
+        assert_eq!(status, 503, "{method}");
     }
     let log = || std::fs::read_to_string(muster.folder.path().join("log")).unwrap();
     until(|| log().contains("nothing is taken or sent for now"));
@@ -308,12 +307,7 @@ fn without_the_database_nothing_is_sent_and_what_was_heard_is_kept() {
     assert_eq!(agent.calls("Send").len(), 1);
 
     postgres.control("start", "fast").unwrap();
-    await_state(&node, &id, "COMPLETED");
-    assert_eq!(
-        (
-            agent.calls("Send").len(),
-            muster.events(&id, "claimed").len()
-        ),
-        (2, 0)
-    );
+    wait_for_state(&node, &id, "COMPLETED");
+    assert_eq!(agent.calls("Send").len(), 2);
+    assert_eq!(muster.events(&id, "claimed").len(), 0);
 }

@@ -6,16 +6,18 @@ use crate::support::mock::Mock;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Changes the times of the first task's records, so that their hashes no longer match.
 const DAMAGE: &str = "UPDATE records SET at = at + 1 WHERE chain = 1";
-const MEND: &str = "UPDATE records SET at = at - 1 WHERE chain = 1";
+const REPAIR: &str = "UPDATE records SET at = at - 1 WHERE chain = 1";
 
-/// A task of this step, whose server has been killed.
-fn damaged(agent: &Mock, keys: &str) -> (Muster, Value) {
+/// Starts a task of one step with these extra keys, kills its server while the task is open, and
+/// damages its records. Returns the task's id too.
+fn with_damaged_task(agent: &Mock, step_keys: &str) -> (Muster, Value) {
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster.add_plan(
         "p",
-        &format!("steps: {{ s: {{ agent: a, expect: any, {keys} }} }}"),
+        &format!("steps: {{ s: {{ agent: a, expect: any, {step_keys} }} }}"),
     );
     let server = muster.serve("");
     let id =
@@ -26,22 +28,19 @@ fn damaged(agent: &Mock, keys: &str) -> (Muster, Value) {
     (muster, id)
 }
 
-fn set_aside(muster: &Muster) -> Value {
-    column(
-        &muster
-            .run("tasks list --needs damaged --json")
-            .exits(0)
-            .json(),
-        "id",
-    )
+/// The ids of the tasks that are set aside as damaged.
+fn set_aside_tasks(muster: &Muster) -> Value {
+    let listed = muster.run("tasks list --needs damaged --json").exits(0);
+    column(&listed.json(), "id")
 }
 
 #[test]
-fn it_is_set_aside_and_reported_and_goes_on_once_it_is_mended() {
-    let (agent, is_open) = gated();
-    let (muster, id) = damaged(&agent, "");
+fn a_damaged_task_is_set_aside_and_reported_and_goes_on_once_it_is_repaired() {
+    let (agent, may_finish) = gated();
+    let (muster, id) = with_damaged_task(&agent, "");
     let server = muster.serve("");
-    until(|| set_aside(&muster) == json!([id]));
+    until(|| set_aside_tasks(&muster) == json!([id]));
+    // A task that is set aside has a negative owner, so no search for tasks to claim finds it.
     assert_eq!(
         muster.sql("SELECT count(*) FROM chains WHERE owner >= 0"),
         "0",
@@ -57,16 +56,16 @@ fn it_is_set_aside_and_reported_and_goes_on_once_it_is_mended() {
         .stderr_has("`muster ledger erase");
     drop(server);
 
-    muster.sql(MEND);
-    is_open.store(true, Relaxed);
+    muster.sql(REPAIR);
+    may_finish.store(true, Relaxed);
     let _server = muster.serve("");
     muster.task_once(|task| task["state"] == "completed");
-    assert_eq!(set_aside(&muster), json!([]));
+    assert_eq!(set_aside_tasks(&muster), json!([]));
 }
 
 #[test]
-fn it_can_be_erased_with_the_approval_that_it_waited_for() {
-    let (muster, id) = damaged(&Mock::answering(), "approval: { role: boss }");
+fn a_damaged_task_can_be_erased_with_the_approval_that_it_waited_for() {
+    let (muster, id) = with_damaged_task(&Mock::answering(), "approval: { role: boss }");
     muster
         .run(&format!("ledger erase {} --yes", id.as_str().unwrap()))
         .exits(0)

@@ -1,8 +1,13 @@
 //! Getting to PostgreSQL: addresses, TLS, the cluster's key, and moving a ledger there.
 
-use crate::server::streams::gated;
+use crate::agents::drift::gated;
+use crate::server::pushes::{WebhookReceiver, send_with_webhook};
+use crate::server::streams::add_five_held_children;
+use crate::server::tls::certify;
+use crate::storage::recorded::recorded_database;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::relay::Relay;
 use scratch_postgres::{Postgres, SHARED, sql};
 use serde_json::json;
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,7 +15,7 @@ use std::sync::atomic::Ordering::SeqCst;
 #[test]
 fn a_wrong_url_is_refused_without_its_password() {
     let muster = Muster::on(None);
-    for (url, code, words) in [
+    for (url, code, expected_error) in [
         (
             "mysql://u:canary@127.0.0.1/d",
             2,
@@ -32,30 +37,30 @@ fn a_wrong_url_is_refused_without_its_password() {
             "cannot open postgres:///absent:5432/d",
         ),
     ] {
-        assert!(
-            !muster
-                .run(&format!("tasks list --database {url}"))
-                .exits(code)
-                .stderr_has(words)
-                .stderr
-                .contains("canary")
-        );
+        let refused = muster
+            .run(&format!("tasks list --database {url}"))
+            .exits(code)
+            .stderr_has(expected_error);
+        assert!(!refused.stderr.contains("canary"));
     }
     muster.run("ledger move").exits(2);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
-fn tls_is_verified_and_each_refusal_names_its_mend() {
+fn tls_is_verified_and_each_refusal_names_its_fix() {
     let postgres = Postgres::start(&std::env::temp_dir(), "fsync = off");
-    let (muster, url) = (Muster::on(None), postgres.database());
+    let muster = Muster::on(None);
+    let url = postgres.database();
     let list = |url: &str, query: &str| muster.run(&format!("tasks list --database {url}?{query}"));
-    ["db", "other"]
-        .iter()
-        .for_each(|name| crate::server::tls::certify(name, [&muster; 2]));
+    for name in ["db", "other"] {
+        certify(name, [&muster; 2]);
+    }
+    // So far the server has no TLS.
     list(&url, "sslrootcert=db-ca.pem")
         .exits(1)
         .stderr_has("sslmode=disable");
+    // No database has this name.
     list(&format!("{url}0"), "").exits(1).stderr_has("createdb");
     let other = postgres.database();
     sql(
@@ -71,13 +76,10 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
         "CREATE USER u PASSWORD 'a@b'; CREATE SCHEMA muster AUTHORIZATION u",
     )
     .unwrap();
+    // From here on the server requires TLS, a password and a client certificate.
     for file in ["db.pem", "db.key", "db-ca.pem"] {
-        postgres.write(
-            file,
-            std::fs::read_to_string(muster.folder.path().join(file))
-                .unwrap()
-                .trim_start_matches('\u{feff}'),
-        );
+        let pem = std::fs::read_to_string(muster.folder.path().join(file)).unwrap();
+        postgres.write(file, pem.trim_start_matches('\u{feff}'));
     }
     postgres.write(
         "pg_hba.conf",
@@ -87,10 +89,8 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
         "ssl = on\nssl_cert_file = 'db.pem'\nssl_key_file = 'db.key'\nssl_ca_file = 'db-ca.pem'",
     );
     postgres.control("restart", "fast").unwrap();
-    let (url, tls) = (
-        url.replace("//postgres@", "//u:a%40b@"),
-        "sslrootcert=db-ca.pem&sslcert=db.pem&sslkey=db.key",
-    );
+    let url = url.replace("//postgres@", "//u:a%40b@");
+    let tls = "sslrootcert=db-ca.pem&sslcert=db.pem&sslkey=db.key";
     list(&url, tls).exits(0);
     list(&url, "").exits(1).stderr_has("no encryption");
     list(&url, "sslmode=require&sslrootcert=other-ca.pem")
@@ -107,12 +107,12 @@ fn tls_is_verified_and_each_refusal_names_its_mend() {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_goes_on_to_the_next_host_when_the_first_falls_silent() {
-    let (muster, url) = (Muster::on(None), SHARED.database());
-    let relay = crate::support::relay::Relay::to(&url);
-    let both = url.replace(
-        '@',
-        &format!("@{},", relay.url.split(['@', '/']).nth(3).unwrap()),
-    );
+    let muster = Muster::on(None);
+    let url = SHARED.database();
+    let relay = Relay::to(&url);
+    // A URL with two hosts: first the relay, and then the database itself.
+    let relay_address = relay.url.split(['@', '/']).nth(3).unwrap();
+    let both = url.replace('@', &format!("@{relay_address},"));
     let node = muster.serve(&format!("--database {both}"));
     muster.run_step("value: 1").exits(0);
     relay.is_silent.send_replace(true);
@@ -127,12 +127,11 @@ fn a_node_goes_on_to_the_next_host_when_the_first_falls_silent() {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_node_whose_lease_outlives_its_silent_connections_does_not_wait_on_them() {
-    let (muster, relay) = (
-        Muster::on(None),
-        crate::support::relay::Relay::to(&SHARED.database()),
-    );
+    let muster = Muster::on(None);
+    let relay = Relay::to(&SHARED.database());
     let node = muster.serve(&format!("--database {}", relay.url));
     muster.run_step("value: 1").exits(0);
+    // The open connections go silent for good, but new ones work.
     relay.abandoned.send_replace(());
     until(|| muster.run_step("value: 2").code == 0);
     until(|| node.get("/readyz", &[]).0 == 200);
@@ -145,13 +144,13 @@ fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
     muster
         .env
         .push(("MUSTER_CLUSTER_KEY", "one two three four five".into()));
-    for words in [
+    for command in [
         "ledger backup copy.db",
         "ledger restore --in-place",
         "ledger verify",
     ] {
         muster
-            .run(words)
+            .run(command)
             .exits(2)
             .stderr_has("there is no ledger in postgres://");
     }
@@ -161,16 +160,16 @@ fn a_cluster_key_keeps_the_signing_key_from_those_who_read_the_database() {
         .run("ledger verify --seal kept.seal --data elsewhere")
         .exits(0);
     assert!(!muster.stored().contains("PRIVATE KEY"));
-    for (key, code, words) in [
+    for (key, code, expected_error) in [
         ("five four three two one", 1, "is not the one"),
         ("", 2, "openssl rand"),
         ("short", 2, "16 characters"),
     ] {
-        muster.env[0].1 = key.into();
+        muster.env[0] = ("MUSTER_CLUSTER_KEY", key.into());
         muster
             .run("serve --listen 127.0.0.1:0")
             .exits(code)
-            .stderr_has(words);
+            .stderr_has(expected_error);
     }
 }
 
@@ -192,6 +191,7 @@ fn no_signing_key_is_stored_without_a_cluster_key_and_one_that_is_in_the_clear_i
         .run("keys public")
         .exits(1)
         .stderr_has("a cluster needs MUSTER_CLUSTER_KEY");
+    // This brings back the cluster key that the harness sets.
     muster.env.clear();
     let published = muster
         .run("keys public")
@@ -208,54 +208,57 @@ fn no_signing_key_is_stored_without_a_cluster_key_and_one_that_is_in_the_clear_i
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn no_content_is_in_the_statistics_of_a_new_or_a_migrated_database() {
-    let sampled = "SELECT count(*) FROM pg_stats WHERE schemaname = 'muster' \
-                   AND attname IN ('payload', 'salt', 'body', 'context', 'content', 'dedupe', 'secret', 'shown', 'signing_key')";
-    let old = Muster::on(Some(crate::storage::recorded::recorded_database()));
-    old.sql("UPDATE nodes SET expires = now(); ANALYZE");
-    assert_ne!(old.sql(sampled), "0");
-    for muster in [old, Muster::on(Some(SHARED.database()))] {
+    // PostgreSQL's statistics hold sample values of each column, which would outlast an erasure.
+    let sampled_content = "SELECT count(*) FROM pg_stats WHERE schemaname = 'muster' \
+                   AND attname IN ('payload', 'salt', 'body', 'context', 'content', 'dedupe', \
+                   'secret', 'shown', 'signing_key')";
+    let migrated = Muster::on(Some(recorded_database()));
+    migrated.sql("UPDATE nodes SET expires = now(); ANALYZE");
+    assert_ne!(migrated.sql(sampled_content), "0");
+    for muster in [migrated, Muster::on(Some(SHARED.database()))] {
         muster.run_step("value: a canary").exits(0);
-        assert_eq!(muster.sql(sampled), "0");
+        assert_eq!(muster.sql(sampled_content), "0");
         muster.sql("ANALYZE");
-        assert_eq!(muster.sql(sampled), "0");
-        assert_eq!(
-            muster.sql(
-                "SELECT count(*) FROM pg_stats WHERE tablename = 'chains' AND attname = 'state'"
-            ),
-            "1"
-        );
+        assert_eq!(muster.sql(sampled_content), "0");
+        // A column that holds no content still has statistics.
+        let sampled_state =
+            "SELECT count(*) FROM pg_stats WHERE tablename = 'chains' AND attname = 'state'";
+        assert_eq!(muster.sql(sampled_state), "1");
     }
 }
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
-fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
-    let (mut muster, url, (receiver, webhook)) = (
-        Muster::on(None),
-        SHARED.database(),
-        crate::server::pushes::Receiver::start(),
-    );
-    let ((agent, released), old) = (gated(&muster), muster.serve("--allow-webhook 127.0.0.0/8"));
-    let id = crate::server::pushes::send_with(&old, json!({"url": webhook}))["task"]["id"].take();
+fn a_ledger_moves_to_postgres_with_its_open_tasks_its_webhooks_and_its_key() {
+    let mut muster = Muster::on(None);
+    let url = SHARED.database();
+    let (receiver, webhook_url) = WebhookReceiver::start();
+    let (agent, released) = add_five_held_children(&muster);
+    let sqlite_server = muster.serve("--allow-webhook 127.0.0.0/8");
+    let id = send_with_webhook(&sqlite_server, json!({"url": webhook_url}))["task"]["id"].take();
     muster.task_once(acknowledged(5));
-    let (keys, moving) = (
-        old.get("/.well-known/jwks.json", &[]),
-        format!("ledger move --database {url}"),
-    );
-    muster.run(&moving).exits(1).stderr_has("stop it first");
-    drop(old);
+    let keys = sqlite_server.get("/.well-known/jwks.json", &[]);
+    let move_command = format!("ledger move --database {url}");
+    muster
+        .run(&move_command)
+        .exits(1)
+        .stderr_has("stop it first");
+    drop(sqlite_server);
 
-    let taken = Muster::on(Some(SHARED.database()));
-    taken.run_step("value: 1").exits(0);
+    let occupied = Muster::on(Some(SHARED.database()));
+    occupied.run_step("value: 1").exits(0);
     muster
         .run(&format!(
             "ledger move --database {}",
-            taken.database.unwrap()
+            occupied.database.unwrap()
         ))
         .exits(1)
         .stderr_has("has a ledger already");
     let export = muster.run("ledger export").exits(0).stdout;
-    muster.run(&moving).exits(0).stdout_has("copied 1 task");
+    muster
+        .run(&move_command)
+        .exits(0)
+        .stdout_has("copied 1 task");
     muster
         .run("serve --listen 127.0.0.1:0")
         .exits(1)
@@ -265,18 +268,13 @@ fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
     assert_eq!(muster.run("ledger export").exits(0).stdout, export);
     let node = muster.serve("--allow-webhook 127.0.0.0/8 --data node");
     released.store(5, SeqCst);
-    until(|| receiver.has_the_end());
+    until(|| receiver.has_seen_completion());
     assert_eq!(
         node.call("SendMessage", message("m", json!({})))["task"]["id"],
         id
     );
-    assert_eq!(
-        (
-            node.get("/.well-known/jwks.json", &[]),
-            agent.calls("Send").len()
-        ),
-        (keys, 5)
-    );
+    assert_eq!(node.get("/.well-known/jwks.json", &[]), keys);
+    assert_eq!(agent.calls("Send").len(), 5);
     muster.run_step("value: 1").exits(0);
     assert_eq!(node.call("ListTasks", json!({}))["totalSize"], 1);
     muster.run("ledger verify").exits(0).stdout_has("2 tasks");
@@ -285,17 +283,15 @@ fn a_ledger_moves_up_with_its_open_tasks_its_webhooks_and_its_key() {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_database_that_went_back_in_time_sends_nothing_blindly_once_it_is_told() {
-    let (muster, (first, is_open), pay) = (
-        Muster::on(Some(SHARED.database())),
-        crate::agents::drift::gated(),
-        Mock::answering(),
-    );
-    [("first", &first), ("pay", &pay)]
-        .iter()
-        .for_each(|(name, agent)| muster.add_agent(name, &agent.url));
+    let muster = Muster::on(Some(SHARED.database()));
+    let (first, may_finish) = gated();
+    let pay = Mock::answering();
+    muster.add_agent("first", &first.url);
+    muster.add_agent("pay", &pay.url);
     muster.add_plan(
         "p",
-        "steps: { first: { agent: first, expect: any }, pay: { needs: first, agent: pay, expect: any } }",
+        "steps: { first: { agent: first, expect: any }, \
+         pay: { needs: first, agent: pay, expect: any } }",
     );
     let node = muster.serve("");
     node.call("SendMessage", without_waiting(message("m", json!({}))));
@@ -304,13 +300,11 @@ fn a_database_that_went_back_in_time_sends_nothing_blindly_once_it_is_told() {
         .run("ledger restore --in-place")
         .exits(0)
         .stdout_has("1 open task");
-    // The node has been given up, and refuses requests until it has joined again.
+    // The restore ends the node's lease. The node refuses requests until it has joined again.
     until(|| muster.sql("SELECT count(*) FROM nodes WHERE serving") == "1");
     until(|| muster.events(&id, "restored").len() == 1);
-    is_open.store(true, SeqCst);
-    assert_eq!(
-        muster.task_once(|task| task["state"] == "input_required")["report"]["unresolved"][0]["step"],
-        "pay"
-    );
+    may_finish.store(true, SeqCst);
+    let task = muster.task_once(|task| task["state"] == "input_required");
+    assert_eq!(task["report"]["unresolved"][0]["step"], "pay");
     assert!(pay.calls("Send").is_empty());
 }

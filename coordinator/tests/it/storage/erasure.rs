@@ -5,20 +5,15 @@ use crate::support::harness::*;
 use crate::support::mock::{Mock, done, reply};
 use serde_json::{Value, json};
 
-/// The plan `outer`, which takes its input through a stored plan to an agent that gives it back.
-fn echoing() -> Muster {
+/// Stores the plan `outer`, which passes its input's `word` through a stored plan to an agent.
+/// The agent puts the word into its answer and its task's id, so an erasure has many copies to
+/// find.
+fn with_echo_plans() -> Muster {
     let echo = Mock::streaming(|call| {
         let parts = &call.params["message"]["parts"];
-        reply(
-            call,
-            done(
-                &format!(
-                    "t-{:.20}",
-                    parts[0]["data"]["word"].as_str().unwrap_or_default()
-                ),
-                json!({"echo": parts.to_string()}),
-            ),
-        )
+        let word = parts[0]["data"]["word"].as_str().unwrap_or_default();
+        let remote_id = format!("t-{word:.20}");
+        reply(call, done(&remote_id, json!({"echo": parts.to_string()})))
     });
     let muster = Muster::new();
     muster.add_agent("a", &echo.url);
@@ -33,8 +28,9 @@ fn echoing() -> Muster {
     muster
 }
 
-fn send(server: &Server, id: &str, word: &str) -> Value {
-    let mut params = message(id, json!({"word": word}));
+/// Runs `outer` with `word` in both the message's data and its metadata. Returns the response.
+fn send_word(server: &Server, message_id: &str, word: &str) -> Value {
+    let mut params = message(message_id, json!({"word": word}));
     params["message"]["metadata"] = json!({"note": word});
     call(
         &format!("{}/plans/outer/a2a", server.url),
@@ -45,26 +41,25 @@ fn send(server: &Server, id: &str, word: &str) -> Value {
 
 #[test]
 fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_verify() {
-    let muster = echoing();
+    let muster = with_echo_plans();
     let server = muster.serve("");
-    // Records of all sizes, with others' on the same pages before and after them.
-    let tasks: Vec<_> = (0..40)
-        .map(|n| {
-            let word = ["canary", "linnet"][n % 2].repeat(1 + n * n * n % 7001);
-            send(&server, &format!("{}-{n}", &word[..6]), &word)["task"]["id"]
-                .as_str()
-                .unwrap()
-                .to_owned()
-        })
-        .collect();
+    // The tasks with `canary` are erased, and those with `linnet` are kept. They alternate and vary
+    // in size, so that erased and kept records share database pages.
+    let mut tasks = Vec::new();
+    for n in 0..40 {
+        let word = ["canary", "linnet"][n % 2];
+        let long_word = word.repeat(1 + n * n * n % 7001);
+        let response = send_word(&server, &format!("{word}-{n}"), &long_word);
+        tasks.push(response["task"]["id"].as_str().unwrap().to_owned());
+    }
     muster.run("ledger seal before.seal").exits(0);
     assert!(muster.stored().contains("canary"));
-    tasks
-        .iter()
-        .step_by(2)
-        .for_each(|id| drop(muster.run(&format!("ledger erase {id} --yes")).exits(0)));
+    for id in tasks.iter().step_by(2) {
+        muster.run(&format!("ledger erase {id} --yes")).exits(0);
+    }
     let stored = muster.stored();
-    assert!(!stored.contains("canary") && stored.contains("linnet"));
+    assert!(!stored.contains("canary"));
+    assert!(stored.contains("linnet"));
 
     muster
         .run("ledger verify --seal before.seal")
@@ -87,18 +82,16 @@ fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_veri
         server.call("GetTask", json!({"id": tasks[0]}))["code"],
         -32001
     );
-    assert!(
-        send(&server, "canary-0", "canary")["message"]
-            .as_str()
-            .unwrap()
-            .contains("erased")
-    );
+    // The erased task's message does not start a new task if it is sent again.
+    let refusal = send_word(&server, "canary-0", "canary");
+    assert!(refusal["message"].as_str().unwrap().contains("erased"));
     assert_eq!(muster.show(&json!(tasks[1]))["state"], "completed");
 }
 
 #[test]
 fn erase_asks_first_and_takes_only_a_settled_task() {
-    let (muster, (agent, _)) = (echoing(), gated());
+    let muster = with_echo_plans();
+    let (agent, _) = gated();
     let task = muster
         .write("in.json", r#"{"word": "canary"}"#)
         .run("run outer --input in.json --json")
@@ -112,6 +105,7 @@ fn erase_asks_first_and_takes_only_a_settled_task() {
     assert!(muster.stored().contains("canary"));
     muster.run_at_terminal(&erase, "y\n").exits(0);
     assert!(!muster.stored().contains("canary"));
+    // Erasing it again succeeds, and records nothing more.
     muster.run(&format!("{erase} --yes")).exits(0);
     assert_eq!(muster.events(&task["id"], "erased").len(), 1);
 
@@ -126,7 +120,8 @@ fn erase_asks_first_and_takes_only_a_settled_task() {
 
 #[test]
 fn a_retention_period_erases_what_has_settled_and_nothing_else() {
-    let (muster, (agent, _)) = (echoing(), gated());
+    let muster = with_echo_plans();
+    let (agent, _) = gated();
     muster.add_agent("slow", &agent.url);
     muster.add_plan("long", "steps: { s: { agent: slow, expect: any } }");
     let server = muster
@@ -137,10 +132,10 @@ fn a_retention_period_erases_what_has_settled_and_nothing_else() {
         "SendMessage",
         without_waiting(message("1", json!("linnet"))),
     );
-    let old = send(&server, "2", "canary")["task"]["id"].take();
-    until(|| !muster.events(&old, "erased").is_empty() && !muster.stored().contains("canary"));
+    let settled = send_word(&server, "2", "canary")["task"]["id"].take();
+    until(|| !muster.events(&settled, "erased").is_empty() && !muster.stored().contains("canary"));
     muster
-        .run(&format!("ledger show {}", old.as_str().unwrap()))
+        .run(&format!("ledger show {}", settled.as_str().unwrap()))
         .stdout_has("retention period");
     assert_eq!(muster.show(&open["task"]["id"])["state"], "working");
     muster.run("ledger verify").exits(0);

@@ -1,6 +1,8 @@
-//! Ledgers that the release of format 1 wrote, one in each store. Every build must open them, and finish their tasks.
+//! Ledgers that the release of format 1 wrote, one in each store. Every build must open them, and
+//! finish their tasks.
 //!
-//! They are frozen. For a new format, `MUSTER_RECORD=DIR cargo test recorded` writes another, and needs `faketime`.
+//! They are in `tests/recorded`, and never change. For a new format,
+//! `MUSTER_RECORD=DIR cargo test recorded` writes another, and needs `faketime`.
 
 use crate::support::chat::{Chat, data_in, said};
 use crate::support::harness::*;
@@ -8,8 +10,11 @@ use crate::support::mock::{self, Mock, done, reply, task};
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};
 
-/// No machine has this name, so the recording holds no port. It is reached through a proxy.
+/// Where the recorded agent, model and tools are. No machine has this name, so the recording holds
+/// no port. Muster reaches it through a proxy that the test starts.
 const ORIGIN: &str = "http://agents.test";
+
+/// Two steps and an undo, whose texts come from the input. The text `guarded` needs an approval.
 const PLAN: &str = "steps:
   first:
     agent: a
@@ -23,38 +28,52 @@ const PLAN: &str = "steps:
     expect: any
     approval: { if: \"${{ input.second == 'guarded' }}\", role: boss, show: first }";
 
-pub(crate) fn recorded(file: &str) -> PathBuf {
+/// The path of a file in `tests/recorded`.
+pub(crate) fn recorded_file(file: &str) -> PathBuf {
     repository().join("coordinator/tests/recorded").join(file)
 }
 
-/// Its tasks are named after what they were sent. Those sent `slow` end only `later`.
-fn beside_the_agent(later: bool) -> (Muster, Mock) {
-    let agent = Mock::polled(move |call| match call.subject() {
+/// Whether the test writes a ledger, or finishes the tasks of one.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Recording,
+    Replaying,
+}
+
+/// An agent whose tasks are named after the text that they were sent. The task `slow` is still
+/// working when the ledger is recorded, and has finished when it is replayed.
+fn scripted_agent(phase: Phase) -> Mock {
+    Mock::polled(move |call| match call.subject() {
         "fail" => reply(call, task("fail", "FAILED")),
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
-        "slow" if !later => reply(call, task("slow", "WORKING")),
+        "slow" if phase == Phase::Recording => reply(call, task("slow", "WORKING")),
         _ if call.params["message"]["taskId"] == "ask" => {
             reply(call, done("ask", json!("answered")))
         }
         other => reply(call, done(other, json!(other))),
-    });
-    let model = Chat::new(|request, _| {
-        let steps = json!({"s": {"agent": "a", "send": "slow"}});
-        said(
-            match request
-                .to_string()
-                .contains("catalogue")
-                .then(|| data_in(request))
-            {
-                None => json!("Hello."),
-                Some(told) if told["progress"] == json!([]) => {
-                    json!({"next": "plan", "plan": {"steps": steps}})
-                }
-                Some(_) => json!({"next": "answer", "text": "It is done."}),
-            },
-        )
-    });
-    let ways = [
+    })
+}
+
+/// A model that greets a plain step. For a goal, it proposes one `slow` step, and then answers.
+fn scripted_model() -> Chat {
+    Chat::new(|request, _| {
+        let is_goal = request.to_string().contains("catalogue");
+        if !is_goal {
+            said(json!("Hello."))
+        } else if data_in(request)["progress"] == json!([]) {
+            let steps = json!({"s": {"agent": "a", "send": "slow"}});
+            said(json!({"next": "plan", "plan": {"steps": steps}}))
+        } else {
+            said(json!({"next": "answer", "text": "It is done."}))
+        }
+    })
+}
+
+/// A new `Muster` whose proxy leads [`ORIGIN`] to the agent, a model and an MCP server.
+fn with_proxied_agent(phase: Phase) -> (Muster, Mock) {
+    let agent = scripted_agent(phase);
+    let model = scripted_model();
+    let targets = [
         ("/rpc", format!("{}/rpc", agent.url)),
         (
             "/v1/chat/completions",
@@ -62,51 +81,87 @@ fn beside_the_agent(later: bool) -> (Muster, Mock) {
         ),
         ("/mcp", crate::agents::mcp::awkward(Default::default())),
     ];
-    let pass_on = |router: axum::Router, (path, url): (&str, String)| {
-        let pass = async move |headers, body: String| {
-            axum::http::Response::from(
-                HTTP.post(url)
-                    .headers(headers)
-                    .body(body)
-                    .send()
-                    .await
-                    .unwrap(),
-            )
+    let mut proxy = axum::Router::new();
+    for (path, url) in targets {
+        let forward = async move |headers, body: String| {
+            let response = HTTP.post(url).headers(headers).body(body).send().await;
+            axum::http::Response::from(response.unwrap())
         };
-        router.route(path, axum::routing::post(pass))
-    };
+        proxy = proxy.route(path, axum::routing::post(forward));
+    }
     let mut muster = Muster::new();
-    muster.env.push((
-        "HTTP_PROXY",
-        host(|_| ways.into_iter().fold(axum::Router::new(), pass_on)),
-    ));
+    muster.env.push(("HTTP_PROXY", host(|_| proxy)));
     (muster, agent)
 }
 
+/// Writes a new recording into `folder`: the ledger, the keys' tokens, and what this build prints.
 fn record(folder: &Path) {
     std::fs::create_dir(folder).unwrap();
-    let (mut muster, _) = beside_the_agent(false);
-    // It is written far in the future, so that its deadlines never pass.
-    let clock = muster
-        .start_program(
-            "faketime",
-            &["-m", "-f", "+0", "/usr/bin/printenv", "LD_PRELOAD"],
-        )
-        .finish();
-    let clock = [
-        ("LD_PRELOAD", clock.stdout.trim()),
+    let (mut muster, _) = with_proxied_agent(Phase::Recording);
+    move_clock_far_ahead(&mut muster);
+    register_agents_and_plans(&muster);
+    let server = muster.serve("--allow-webhook 127.0.0.1");
+    let caller = muster.key("caller");
+    let mut ids = start_tasks(&muster, &server, &caller);
+
+    let undone = ids["undone"].as_str().unwrap();
+    let redrive = muster
+        .run(&format!("tasks redrive {undone} --json"))
+        .exits(1)
+        .json();
+    ids.insert("redriven".into(), redrive["id"].clone());
+    // The agent must have acknowledged the slow undo before the server is killed.
+    until(|| {
+        let events = muster.events(&ids["compensating"], "acknowledged");
+        events
+            .iter()
+            .any(|event| event["payload"].to_string().contains("slow"))
+    });
+    let url = host(|_| axum::Router::new().fallback(async || ""));
+    let webhook = json!({"taskId": ids["finished"], "id": "told", "url": url});
+    let (_, created) = server.call_as(&caller, "CreateTaskPushNotificationConfig", webhook);
+    assert_eq!(created["id"], "told");
+    let tokens = json!({
+        "caller": caller,
+        "boss": muster.key("boss --role boss"),
+        "revoked": muster.key("revoked"),
+    });
+    std::fs::write(folder.join("tokens.json"), format!("{tokens:#}\n")).unwrap();
+
+    // The registry gets each kind of removal too.
+    muster.add_plan("removed", "steps: { s: { value: 1 } }");
+    muster.add_agent("removed", "card.json");
+    for command in [
+        "keys revoke revoked",
+        "plans remove removed",
+        "agents disable removed",
+        "agents remove removed",
+    ] {
+        muster.run(command).exits(0);
+    }
+    drop(server);
+    let erased = ids["erased"].as_str().unwrap();
+    muster.run(&format!("ledger erase {erased} --yes")).exits(0);
+    save_recording(&muster, ids, folder);
+}
+
+/// Makes every command run 150 years from now, so that the recorded deadlines never pass.
+fn move_clock_far_ahead(muster: &mut Muster) {
+    let print_library = ["-m", "-f", "+0", "/usr/bin/printenv", "LD_PRELOAD"];
+    let library = muster.start_program("faketime", &print_library).finish();
+    for (name, value) in [
+        ("LD_PRELOAD", library.stdout.trim()),
         ("FAKETIME", "+150y"),
         ("DONT_FAKE_MONOTONIC", "1"),
-    ];
-    muster
-        .env
-        .extend(clock.map(|(name, value)| (name, value.to_owned())));
-    muster
-        .write(
-            "card.json",
-            mock::card(ORIGIN, &json!({"capabilities": {}})).to_string(),
-        )
-        .add_agent("a", "card.json");
+    ] {
+        muster.env.push((name, value.to_owned()));
+    }
+}
+
+fn register_agents_and_plans(muster: &Muster) {
+    let card = mock::card(ORIGIN, &json!({"capabilities": {}}));
+    muster.write("card.json", card.to_string());
+    muster.add_agent("a", "card.json");
     muster.add_plan("p", PLAN);
     muster
         .run(&format!(
@@ -124,135 +179,99 @@ fn record(folder: &Path) {
         "pursuing",
         "steps: { g: { goal: { model: m, text: Work., among: [a] } } }",
     );
-    let server = muster.serve("--allow-webhook 127.0.0.1");
-    let caller = muster.key("caller");
-    let start_of = |plan: &str, name: &str, input, (pointer, value): (&str, Value)| {
+}
+
+/// Brings one task into each state that a recording holds. Returns their ids by name, in order.
+fn start_tasks(muster: &Muster, server: &Server, token: &str) -> Map<String, Value> {
+    let mut ids = Map::new();
+    // Starts a task, and waits until `tasks show` has the `expected` value at the JSON `pointer`.
+    let mut start = |name: &str, plan: &str, input: Value, pointer: &str, expected: Value| {
         let mut request = without_waiting(message(name, input));
         request["message"]["metadata"] = json!({"skillId": plan});
-        let id = server.call_as(&caller, "SendMessage", request).1["task"]["id"].take();
-        until(|| muster.show(&id).pointer(pointer) == Some(&value));
-        (name.to_owned(), id)
+        let (_, mut response) = server.call_as(token, "SendMessage", request);
+        let id = response["task"]["id"].take();
+        until(|| muster.show(&id).pointer(pointer) == Some(&expected));
+        ids.insert(name.to_owned(), id);
     };
-    let start = |name: &str, [first, second, undo]: [&str; 3], sign| {
-        start_of(
-            "p",
-            name,
-            json!({"first": first, "second": second, "undo": undo}),
-            sign,
-        )
+    // Makes an input for `PLAN`.
+    let texts = |first: &str, second: &str, undo: &str| -> Value {
+        json!({"first": first, "second": second, "undo": undo})
     };
-    let settled = || ("/report/settled", json!(true));
-    let ids = [
-        start("finished", ["one", "two", ""], settled()),
-        start("undone", ["one", "fail", "back"], settled()),
-        start("erased", ["one", "two", ""], settled()),
-        start(
-            "running",
-            ["slow", "two", ""],
-            ("/children/0/remoteTaskId", json!("slow")),
-        ),
-        start(
-            "asking",
-            ["ask", "two", ""],
-            ("/state", json!("input_required")),
-        ),
-        start(
-            "parked",
-            ["one", "guarded", ""],
-            ("/state", json!("auth_required")),
-        ),
-        start(
-            "compensating",
-            ["one", "fail", "slow"],
-            ("/report/compensations/0/agent", json!("a")),
-        ),
-        start_of(
-            "provided",
-            "provided",
-            json!({}),
-            ("/report/counts/accepted", json!(2)),
-        ),
-        start_of(
-            "pursuing",
-            "pursuing",
-            json!({}),
-            ("/children/1/remoteTaskId", json!("slow")),
-        ),
-    ];
-    let redrive = muster
-        .run(&format!(
-            "tasks redrive {} --json",
-            ids[1].1.as_str().unwrap()
-        ))
-        .exits(1)
-        .json();
-    until(|| {
-        muster
-            .events(&ids[6].1, "acknowledged")
-            .iter()
-            .any(|event| event["payload"].to_string().contains("slow"))
-    });
-    let url = host(|_| axum::Router::new().fallback(async || ""));
-    let webhook = json!({"taskId": ids[0].1, "id": "told", "url": url});
-    assert_eq!(
-        server
-            .call_as(&caller, "CreateTaskPushNotificationConfig", webhook)
-            .1["id"],
-        "told"
-    );
-    let tokens = json!({"caller": caller, "boss": muster.key("boss --role boss"), "revoked": muster.key("revoked")});
-    std::fs::write(folder.join("tokens.json"), format!("{tokens:#}\n")).unwrap();
-    muster.add_plan("removed", "steps: { s: { value: 1 } }");
-    muster.add_agent("removed", "card.json");
-    for words in [
-        "keys revoke revoked",
-        "plans remove removed",
-        "agents disable removed",
-        "agents remove removed",
+    for (name, input) in [
+        ("finished", texts("one", "two", "")),
+        ("undone", texts("one", "fail", "back")),
+        ("erased", texts("one", "two", "")),
     ] {
-        muster.run(words).exits(0);
+        start(name, "p", input, "/report/settled", json!(true));
     }
-    drop(server);
-    muster
-        .run(&format!(
-            "ledger erase {} --yes",
-            ids[2].1.as_str().unwrap()
-        ))
-        .exits(0);
-    let shown = |(name, id): (String, Value)| {
-        let task = if name == "erased" {
+    start(
+        "running",
+        "p",
+        texts("slow", "two", ""),
+        "/children/0/remoteTaskId",
+        json!("slow"),
+    );
+    start(
+        "asking",
+        "p",
+        texts("ask", "two", ""),
+        "/state",
+        json!("input_required"),
+    );
+    start(
+        "parked",
+        "p",
+        texts("one", "guarded", ""),
+        "/state",
+        json!("auth_required"),
+    );
+    start(
+        "compensating",
+        "p",
+        texts("one", "fail", "slow"),
+        "/report/compensations/0/agent",
+        json!("a"),
+    );
+    start(
+        "provided",
+        "provided",
+        json!({}),
+        "/report/counts/accepted",
+        json!(2),
+    );
+    start(
+        "pursuing",
+        "pursuing",
+        json!({}),
+        "/children/1/remoteTaskId",
+        json!("slow"),
+    );
+    ids
+}
+
+/// Writes the ledger into `folder`, with its export, its seal and each task as it is shown now.
+fn save_recording(muster: &Muster, ids: Map<String, Value>, folder: &Path) {
+    let mut tasks = json!({});
+    for (name, id) in ids {
+        tasks[&name] = if name == "erased" {
             json!({"id": id})
         } else {
             muster.show(&id)
         };
-        (name, task)
-    };
-    let tasks: Map<_, _> = ids
-        .into_iter()
-        .chain([("redriven".into(), redrive["id"].clone())])
-        .map(shown)
-        .collect();
-    let printed = [
+    }
+    for (file, command) in [
         ("export.jsonl", "ledger export"),
         ("seal.jsonl", "ledger seal"),
         ("public-key.json", "keys public"),
-    ];
-    printed.iter().for_each(|(file, words)| {
-        std::fs::write(folder.join(file), muster.run(words).exits(0).stdout).unwrap()
-    });
-    std::fs::write(
-        folder.join("tasks.json"),
-        format!("{:#}\n", Value::from(tasks)),
-    )
-    .unwrap();
+    ] {
+        std::fs::write(folder.join(file), muster.run(command).exits(0).stdout).unwrap();
+    }
+    std::fs::write(folder.join("tasks.json"), format!("{tasks:#}\n")).unwrap();
     match &muster.database {
-        None => drop(
-            std::fs::copy(
-                muster.folder.path().join(".muster/ledger.db"),
-                folder.join("ledger.db"),
-            )
-            .unwrap(),
-        ),
+        None => {
+            let ledger = muster.folder.path().join(".muster/ledger.db");
+            std::fs::copy(ledger, folder.join("ledger.db")).unwrap();
+        }
         Some(url) => {
             muster.sql("UPDATE settings SET signing_key = NULL");
             std::fs::write(folder.join("ledger.sql"), scratch_postgres::dump(url)).unwrap();
@@ -260,7 +279,7 @@ fn record(folder: &Path) {
     }
 }
 
-/// Whether `now` says all that `then` did. It may say more.
+/// Whether `now` has everything that `then` had. Its objects may have more keys.
 fn covers(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (_, Value::Object(then)) => then
@@ -278,25 +297,22 @@ fn the_recorded_ledger_opens_verifies_shows_the_same_and_finishes_its_tasks() {
     if let Some(folder) = std::env::var_os("MUSTER_RECORD") {
         return record(folder.as_ref());
     }
-    let (muster, agent) = beside_the_agent(true);
+    let (muster, agent) = with_proxied_agent(Phase::Replaying);
     muster.write(
         ".muster/ledger.db",
-        std::fs::read(recorded("ledger.db")).unwrap(),
+        std::fs::read(recorded_file("ledger.db")).unwrap(),
     );
     if muster.database.is_some() {
         muster.run("ledger move").exits(0);
     }
-    check_and_finish(&muster, &agent, &recorded(""));
+    check_and_finish(&muster, &agent, &recorded_file(""));
 }
 
 /// A new database with the recorded ledger in it. Its one node has died.
 pub(crate) fn recorded_database() -> String {
     let url = scratch_postgres::SHARED.database();
-    scratch_postgres::sql(
-        &url,
-        &std::fs::read_to_string(recorded("postgres/ledger.sql")).unwrap(),
-    )
-    .unwrap();
+    let dump = std::fs::read_to_string(recorded_file("postgres/ledger.sql")).unwrap();
+    scratch_postgres::sql(&url, &dump).unwrap();
     scratch_postgres::sql(&url, "UPDATE muster.nodes SET expires = now()").unwrap();
     url
 }
@@ -304,12 +320,14 @@ pub(crate) fn recorded_database() -> String {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn the_recorded_database_opens_verifies_shows_the_same_and_finishes_its_tasks() {
-    let (mut muster, agent) = beside_the_agent(true);
+    let (mut muster, agent) = with_proxied_agent(Phase::Replaying);
     muster.database = Some(recorded_database());
-    check_and_finish(&muster, &agent, &recorded("postgres"));
+    check_and_finish(&muster, &agent, &recorded_file("postgres"));
 }
 
-/// `folder` has what the build that wrote the ledger printed of it.
+/// Checks the recorded ledger that `muster` has, and then finishes its open tasks.
+///
+/// `folder` holds what the build that wrote the ledger printed about it.
 fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
     let read = |file| std::fs::read(folder.join(file)).unwrap();
     for file in ["export.jsonl", "seal.jsonl", "public-key.json"] {
@@ -317,20 +335,18 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
     }
     let tasks: Value = serde_json::from_slice(&read("tasks.json")).unwrap();
     let id = |name: &str| tasks[name]["id"].as_str().unwrap();
-    let verify = |what: &str| {
+    let verify = |export_file: &str| {
         let found = muster.run(&format!(
-            "ledger verify {what} --seal seal.jsonl --trust-key public-key.json"
+            "ledger verify {export_file} --seal seal.jsonl --trust-key public-key.json"
         ));
         found.exits(0).stdout_has("10 tasks, of which 1 erased")
     };
     verify("");
     verify("export.jsonl");
-    for (name, then) in tasks
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|(name, _)| *name != "erased")
-    {
+    for (name, then) in tasks.as_object().unwrap() {
+        if name == "erased" {
+            continue;
+        }
         let now = muster.show(&then["id"]);
         assert!(covers(&now, then), "{name}: {now:#}");
     }
@@ -339,6 +355,7 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         .exits(0)
         .stdout_has("erased by operator");
 
+    // The recorded keys, message ids and webhook still hold.
     let server = muster.serve("");
     let tokens: Value = serde_json::from_slice(&read("tokens.json")).unwrap();
     let token = |name: &str| tokens[name].as_str().unwrap();
@@ -347,24 +364,18 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         json!({"first": "one", "second": "two", "undo": ""}),
     );
     again["message"]["metadata"] = json!({"skillId": "p"});
-    assert_eq!(
-        server.call_as(token("caller"), "SendMessage", again).1["task"]["id"],
-        id("finished")
-    );
-    let webhooks = |name| {
-        server.call_as(
-            token(name),
-            "ListTaskPushNotificationConfigs",
-            json!({"taskId": id("finished")}),
-        )
+    let (_, repeated) = server.call_as(token("caller"), "SendMessage", again);
+    assert_eq!(repeated["task"]["id"], id("finished"));
+    let list_webhooks_as = |key_name| {
+        let params = json!({"taskId": id("finished")});
+        server.call_as(token(key_name), "ListTaskPushNotificationConfigs", params)
     };
-    assert_eq!(
-        (
-            webhooks("caller").1["configs"][0]["id"].take(),
-            webhooks("revoked").0
-        ),
-        (json!("told"), 401)
-    );
+    let (_, webhooks) = list_webhooks_as("caller");
+    assert_eq!(webhooks["configs"][0]["id"], "told");
+    let (status, _) = list_webhooks_as("revoked");
+    assert_eq!(status, 401);
+
+    // Every open task finishes, and nothing that was sent before is sent again.
     muster
         .run(&format!("tasks reply {} yes", id("asking")))
         .exits(0);
@@ -374,26 +385,30 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
             &format!("approvals approve {}.a0", id("parked")),
         )
         .exits(0);
-    let end = |name: &str| {
+    let once_settled = |name: &str| {
         eventually(|| {
-            Some(muster.show(&tasks[name]["id"])).filter(|task| task["report"]["settled"] == true)
+            let task = muster.show(&tasks[name]["id"]);
+            (task["report"]["settled"] == true).then_some(task)
         })
     };
     assert_eq!(
-        end("running")["result"],
+        once_settled("running")["result"],
         json!({"first": "slow", "second": "two"})
     );
     assert_eq!(
-        end("asking")["result"],
+        once_settled("asking")["result"],
         json!({"first": "answered", "second": "two"})
     );
     assert_eq!(
-        end("parked")["result"],
+        once_settled("parked")["result"],
         json!({"first": "one", "second": "guarded"})
     );
-    assert_eq!(end("pursuing")["result"]["g"]["answer"], "It is done.");
     assert_eq!(
-        end("compensating")["report"]["compensations"][0]["outcome"],
+        once_settled("pursuing")["result"]["g"]["answer"],
+        "It is done."
+    );
+    assert_eq!(
+        once_settled("compensating")["report"]["compensations"][0]["outcome"],
         "accepted"
     );
     let mut sent: Vec<_> = agent

@@ -1,19 +1,24 @@
 //! Migrating a ledger of format 1. `recorded.rs` shows that its content comes through whole.
 
-use crate::storage::recorded::{recorded, recorded_database};
+use crate::storage::recorded::{recorded_database, recorded_file};
 use crate::support::harness::*;
+
+/// A `Muster` on SQLite whose data directory has the recorded ledger, not yet migrated.
+fn with_format_1_ledger() -> Muster {
+    let muster = Muster::on(None);
+    let ledger = std::fs::read(recorded_file("ledger.db")).unwrap();
+    muster.write(".muster/ledger.db", ledger);
+    muster
+}
 
 #[test]
 fn a_data_directory_is_not_migrated_while_an_older_process_has_it_open() {
-    let muster = Muster::on(None);
-    muster.write(
-        ".muster/ledger.db",
-        std::fs::read(recorded("ledger.db")).unwrap(),
-    );
+    let muster = with_format_1_ledger();
+    // A running process holds the lock on its file in `owners`.
     muster.write(".muster/owners/older.lock", "");
-    let older =
+    let older_process_lock =
         std::fs::File::open(muster.folder.path().join(".muster/owners/older.lock")).unwrap();
-    older.lock().unwrap();
+    older_process_lock.lock().unwrap();
     muster
         .run("tasks list")
         .exits(1)
@@ -21,21 +26,17 @@ fn a_data_directory_is_not_migrated_while_an_older_process_has_it_open() {
         .stderr_has("stop that first");
     assert_eq!(muster.sql("PRAGMA user_version"), "1");
 
-    drop(older);
+    drop(older_process_lock);
     muster.run("ledger verify").exits(0);
     assert_eq!(muster.sql("PRAGMA user_version"), "2");
 }
 
 #[test]
 fn a_kill_at_any_moment_of_a_migration_leaves_a_ledger_that_opens_whole() {
-    for wait in (0..60).step_by(4) {
-        let muster = Muster::on(None);
-        muster.write(
-            ".muster/ledger.db",
-            std::fs::read(recorded("ledger.db")).unwrap(),
-        );
+    for kill_after_ms in (0..60).step_by(4) {
+        let muster = with_format_1_ledger();
         let migrating = muster.start("tasks list");
-        std::thread::sleep(std::time::Duration::from_millis(wait));
+        std::thread::sleep(std::time::Duration::from_millis(kill_after_ms));
         drop(migrating);
         muster
             .run("ledger verify")
@@ -44,7 +45,8 @@ fn a_kill_at_any_moment_of_a_migration_leaves_a_ledger_that_opens_whole() {
     }
 }
 
-const FORMAT: &str = "SELECT format FROM settings";
+/// Reads the format of a ledger in PostgreSQL.
+const SELECT_FORMAT: &str = "SELECT format FROM settings";
 
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
@@ -56,15 +58,15 @@ fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
         .exits(1)
         .stderr_has("holds 1 lease")
         .stderr_has("stop every older node");
-    assert_eq!(muster.sql(FORMAT), "1");
+    assert_eq!(muster.sql(SELECT_FORMAT), "1");
 
     muster.sql("UPDATE nodes SET expires = now()");
     muster.run("ledger verify").exits(0);
-    assert_eq!(muster.sql(FORMAT), "2");
-    let as_format_1_joins =
+    assert_eq!(muster.sql(SELECT_FORMAT), "2");
+    let join_as_older_node =
         "INSERT INTO muster.nodes VALUES (7, now() + interval '5 s') ON CONFLICT DO NOTHING";
     let refusal =
-        scratch_postgres::sql(muster.database.as_ref().unwrap(), as_format_1_joins).unwrap_err();
+        scratch_postgres::sql(muster.database.as_ref().unwrap(), join_as_older_node).unwrap_err();
     assert!(refusal.contains("upgrade it"), "{refusal}");
 }
 
@@ -72,26 +74,31 @@ fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_migration_that_is_killed_halfway_leaves_the_database_as_it_was() {
     let muster = Muster::on(Some(recorded_database()));
-    // The last statement of a migration sets the format. This holds it there while the table `gate` has a row.
+    // The last statement of a migration sets the format. This trigger blocks that statement while
+    // the table `gate` has a row.
     muster.sql(
         "CREATE TABLE gate AS SELECT 1 AS shut;
          CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-             WHILE EXISTS (SELECT FROM muster.gate) LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN NEW; END $$;
+             WHILE EXISTS (SELECT FROM muster.gate) LOOP PERFORM pg_sleep(0.02); END LOOP;
+             RETURN NEW; END $$;
          CREATE TRIGGER wait BEFORE UPDATE ON settings FOR EACH ROW EXECUTE FUNCTION wait()",
     );
-    let migrations = "SELECT count(*) FROM pg_stat_activity \
+    let running_migrations = "SELECT count(*) FROM pg_stat_activity \
                       WHERE datname = current_database() AND query LIKE 'UPDATE muster.settings%'";
     let migrating = muster.start("tasks list");
-    until(|| muster.sql(migrations) == "1");
+    until(|| muster.sql(running_migrations) == "1");
     drop(migrating);
     muster.sql("DELETE FROM gate");
-    until(|| muster.sql(migrations) == "0");
+    until(|| muster.sql(running_migrations) == "0");
 
-    let added = "SELECT count(*) FROM pg_proc WHERE proname = 'refuse_other_format'";
-    assert_eq!([FORMAT, added].map(|query| muster.sql(query)), ["1", "0"]);
+    // Format 2 adds this function.
+    let new_functions = "SELECT count(*) FROM pg_proc WHERE proname = 'refuse_other_format'";
+    assert_eq!(muster.sql(SELECT_FORMAT), "1");
+    assert_eq!(muster.sql(new_functions), "0");
     muster
         .run("ledger verify")
         .exits(0)
         .stdout_has("10 tasks, of which 1 erased");
-    assert_eq!([FORMAT, added].map(|query| muster.sql(query)), ["2", "1"]);
+    assert_eq!(muster.sql(SELECT_FORMAT), "2");
+    assert_eq!(muster.sql(new_functions), "1");
 }
