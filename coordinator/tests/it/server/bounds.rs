@@ -1,6 +1,6 @@
 //! Large requests, greedy callers and long reads. `bench/run growth` has the figures.
 
-use crate::server::pushes::WebhookReceiver;
+use crate::server::push_notifications::WebhookReceiver;
 use crate::server::streams::{EventStream, StreamRequest, add_five_held_children};
 use crate::support::harness::*;
 use a2a_types::Dialect;

@@ -9,7 +9,7 @@ mod load;
 mod metrics;
 mod oidc;
 mod operator_api;
-pub(crate) mod pushes;
+pub(crate) mod push_notifications;
 mod serving;
 pub(crate) mod streams;
 pub(crate) mod tls;

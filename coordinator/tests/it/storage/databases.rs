@@ -1,7 +1,7 @@
 //! Getting to PostgreSQL: addresses, TLS, the cluster's key, and moving a ledger there.
 
 use crate::agents::drift::gated;
-use crate::server::pushes::{WebhookReceiver, send_with_webhook};
+use crate::server::push_notifications::{WebhookReceiver, send_with_webhook};
 use crate::server::streams::add_five_held_children;
 use crate::server::tls::certify;
 use crate::storage::recorded::recorded_database;

@@ -1,10 +1,10 @@
-//! The ledger on disk: evidence, backups, erasure, upgrades and clusters.
+//! The ledger on disk: seals, backups, erasure, upgrades and clusters.
 
 pub(crate) mod backups;
 mod cluster;
 mod damage;
 mod databases;
 mod erasure;
-mod evidence;
+mod exports_and_seals;
 pub(crate) mod recorded;
 mod upgrades;
