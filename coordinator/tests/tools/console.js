@@ -1,4 +1,4 @@
-// The console in Chromium. tests/it/console.rs sets the server up, and runs this.
+// The console in Chromium. tests/it/server/console.rs sets the server up, and runs this.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";

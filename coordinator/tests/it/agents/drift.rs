@@ -1,7 +1,7 @@
 //! Cards that change after they were pinned.
 
 use crate::support::harness::*;
-pub(crate) use crate::support::mock::gated;
+use crate::support::mock::gated;
 use crate::support::mock::{self, Mock, done, reply, task};
 use axum::Json;
 use axum::http::StatusCode;

@@ -3,7 +3,7 @@
 mod answers;
 mod bindings;
 mod credentials;
-pub(crate) mod drift;
+mod drift;
 mod frameworks;
 mod goals;
 mod librarian;

@@ -1,8 +1,8 @@
 //! Callers' keys: what they allow, their quotas, and their revocation.
 
-use crate::agents::drift::gated;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::mock::gated;
 use a2a_client::{Bearer, CallError, Client, Http};
 use a2a_types::Dialect;
 use serde_json::{Value, json};

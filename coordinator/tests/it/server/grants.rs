@@ -1,10 +1,10 @@
 //! What a caller's key allows after a restore, a replacement or a redrive, and what follows a wrong
 //! token.
 
-use crate::agents::drift::gated;
 use crate::support::chat::{Chat, data_in};
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::mock::gated;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -1,8 +1,8 @@
 //! Copying a ledger, and going on from the copy.
 
-use crate::agents::drift::gated;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::mock::gated;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

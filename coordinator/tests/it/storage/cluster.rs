@@ -1,8 +1,8 @@
 //! Nodes that share nothing but a database act as one coordinator.
 
-use crate::agents::drift::gated;
 use crate::server::streams::{EventStream, StreamRequest, add_five_held_children};
 use crate::support::harness::*;
+use crate::support::mock::gated;
 use crate::support::mock::*;
 use a2a_server::{Host, Job};
 use a2a_types::{Dialect, Part};

@@ -1,8 +1,8 @@
 //! An open task whose records have been damaged.
 
-use crate::agents::drift::gated;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::mock::gated;
 use serde_json::{Value, json};
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -1,12 +1,12 @@
 //! Getting to PostgreSQL: addresses, TLS, the cluster's key, and moving a ledger there.
 
-use crate::agents::drift::gated;
 use crate::server::push_notifications::{WebhookReceiver, send_with_webhook};
 use crate::server::streams::add_five_held_children;
 use crate::server::tls::certify;
 use crate::storage::recorded::recorded_database;
 use crate::support::harness::*;
 use crate::support::mock::Mock;
+use crate::support::mock::gated;
 use crate::support::relay::Relay;
 use scratch_postgres::{Postgres, SHARED, sql};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! Erasing tasks, on request and after a retention period.
 
-use crate::agents::drift::gated;
 use crate::support::harness::*;
+use crate::support::mock::gated;
 use crate::support::mock::{Mock, done, reply};
 use serde_json::{Value, json};
 
