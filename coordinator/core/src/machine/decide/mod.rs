@@ -1,25 +1,11 @@
 //! Every decision about a task is made beneath this module.
 
-mod abandoned;
-mod approvals;
 mod attempts;
 mod compose;
-mod doubt;
-mod fallbacks;
-mod frames;
-mod goals;
-mod holds;
-mod launch;
-mod outages;
-mod panels;
-mod questions;
-mod restored;
-mod retries;
-mod steps;
-mod stopping;
+mod sending;
 mod takeover;
+mod tree;
 mod undo;
-mod withholding;
 
 use super::event::{ChildNo, FORMAT, FrameNo};
 use super::payload;

@@ -2,12 +2,12 @@
 //!
 //! The refusal shows that no work started, so this needs no consent and uses no `retry`.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::{AttemptId, EventKind, Observation, payload};
 
 /// What is left out of an attempt's message from now on.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Omission {
+pub(in crate::machine::decide) enum Omission {
     /// The `contextId`, which some agents do not take from a client.
     Context,
     /// A model's `response_format`, which some servers do not know. The prompt has the schema too.
@@ -15,7 +15,12 @@ pub(super) enum Omission {
 }
 
 impl Decision<'_> {
-    pub(super) fn resend_without(&mut self, id: AttemptId, omission: Omission, refusal: &str) {
+    pub(in crate::machine::decide) fn resend_without(
+        &mut self,
+        id: AttemptId,
+        omission: Omission,
+        refusal: &str,
+    ) {
         self.emit(EventKind::SendDeferred {
             attempt: id,
             until: self.now,
@@ -30,7 +35,11 @@ impl Decision<'_> {
 
     /// A refusal that speaks of the context may only have quoted the request. So the agent is
     /// known to refuse contexts only once it has taken the same message without one.
-    pub(super) fn learn_of_refused_contexts(&mut self, id: AttemptId, observation: &Observation) {
+    pub(in crate::machine::decide) fn learn_of_refused_contexts(
+        &mut self,
+        id: AttemptId,
+        observation: &Observation,
+    ) {
         let attempt = self.attempt(id);
         let is_taken = matches!(
             observation,

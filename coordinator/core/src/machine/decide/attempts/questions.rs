@@ -1,8 +1,8 @@
 //! An agent's question goes to a person, and the reply goes back to that very task. The child's clocks stand still between.
 
-use super::Decision;
-use super::stopping::WATCH;
 use crate::machine::answer::stamp_question;
+use crate::machine::decide::Decision;
+use crate::machine::decide::attempts::stopping::WATCH;
 use crate::machine::payload;
 use crate::machine::state::child::Phase;
 use crate::machine::{Answer, Asked, AttemptId, EventKind, Outcome, Reply};
@@ -59,7 +59,11 @@ fn stamped(asked: &Asked, last: Option<&Asked>) -> Asked {
 
 impl Decision<'_> {
     /// The agent's questions are still on its task, but belong to earlier turns.
-    pub(super) fn leave_out_questions(&self, id: AttemptId, answer: &mut Answer) {
+    pub(in crate::machine::decide) fn leave_out_questions(
+        &self,
+        id: AttemptId,
+        answer: &mut Answer,
+    ) {
         if let Some(talk) = &self.attempt(id).talk {
             answer.leave_out_questions(
                 talk.asked.id(),
@@ -69,7 +73,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
+    pub(in crate::machine::decide) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
         let attempt = self.attempt(id);
         let last = attempt.talk.as_ref().map(|talk| &*talk.asked);
         let asked = if asked.artifacts.is_empty() {
@@ -128,7 +132,7 @@ impl Decision<'_> {
         );
     }
 
-    pub(super) fn reply(
+    pub(in crate::machine::decide) fn reply(
         &mut self,
         Reply {
             attempt,
@@ -147,7 +151,7 @@ impl Decision<'_> {
     }
 
     /// For a question that has had no reply.
-    pub(super) fn close_question(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn close_question(&mut self, id: AttemptId) {
         self.record_close(id, None, None);
     }
 
@@ -174,7 +178,7 @@ impl Decision<'_> {
     }
 
     /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.
-    pub(super) fn ask_again(&mut self, id: AttemptId, why: &str) {
+    pub(in crate::machine::decide) fn ask_again(&mut self, id: AttemptId, why: &str) {
         let question = self
             .attempt(id)
             .talk
@@ -191,7 +195,7 @@ impl Decision<'_> {
     }
 
     /// The reply may have arrived, and the agent has shown no sign of it.
-    pub(super) fn give_up_on_reply(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn give_up_on_reply(&mut self, id: AttemptId) {
         let why = self.attempt(id).doubt.as_deref().unwrap_or_default();
         let detail = format!(
             "nothing shows, after {}, whether the reply to its question arrived: {why}",

@@ -1,9 +1,9 @@
 //! A send that may have started. It is sent again only to an agent that dedupes; otherwise its task is looked for.
 
-use super::Decision;
-use super::retries::{FREE_DOUBTS, Failure, NextTry};
-use super::steps::check_value;
-use super::stopping::WATCH;
+use crate::machine::decide::Decision;
+use crate::machine::decide::attempts::retries::{FREE_DOUBTS, Failure, NextTry};
+use crate::machine::decide::attempts::stopping::WATCH;
+use crate::machine::decide::tree::steps::check_value;
 use crate::machine::event::ChildNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
@@ -24,11 +24,11 @@ enum Cause {
 }
 
 impl Decision<'_> {
-    pub(super) fn doubt(&mut self, id: AttemptId, detail: &str) {
+    pub(in crate::machine::decide) fn doubt(&mut self, id: AttemptId, detail: &str) {
         self.put_in_doubt(id, detail, Cause::Unknown);
     }
 
-    pub(super) fn doubt_after_outage(&mut self, id: AttemptId, detail: &str) {
+    pub(in crate::machine::decide) fn doubt_after_outage(&mut self, id: AttemptId, detail: &str) {
         self.put_in_doubt(
             id,
             detail,
@@ -40,11 +40,11 @@ impl Decision<'_> {
         );
     }
 
-    pub(super) fn doubt_after_crash(&mut self, id: AttemptId, detail: &str) {
+    pub(in crate::machine::decide) fn doubt_after_crash(&mut self, id: AttemptId, detail: &str) {
         self.put_in_doubt(id, detail, Cause::Outage);
     }
 
-    pub(super) fn doubt_without_resend(&mut self, id: AttemptId, detail: &str) {
+    pub(in crate::machine::decide) fn doubt_without_resend(&mut self, id: AttemptId, detail: &str) {
         self.put_in_doubt(id, detail, Cause::EarlierSend);
     }
 
@@ -146,7 +146,7 @@ impl Decision<'_> {
     }
 
     /// Ends the search with nothing found. `why` is `None` if its time has run out.
-    pub(super) fn give_up_seeking(&mut self, id: AttemptId, why: Option<&str>) {
+    pub(in crate::machine::decide) fn give_up_seeking(&mut self, id: AttemptId, why: Option<&str>) {
         let is_watched = why.is_none() && self.work_of(id.child).1.on_unknown == OnUnknown::Fail;
         let work = if is_watched {
             Fate::Stopping(self.now + WATCH)
@@ -169,7 +169,12 @@ impl Decision<'_> {
     }
 
     /// Takes an operator's word on a child's latest attempt. One that comes late, or twice, changes nothing.
-    pub(super) fn resolve(&mut self, id: AttemptId, resolution: Resolution, by: Option<Caller>) {
+    pub(in crate::machine::decide) fn resolve(
+        &mut self,
+        id: AttemptId,
+        resolution: Resolution,
+        by: Option<Caller>,
+    ) {
         if !self.state.is_resolvable(id) {
             return;
         }

@@ -1,7 +1,7 @@
 //! Holds a message until people have approved exactly that, and until what they were shown is known to hold still.
 
-use super::compose::Parts;
-use super::{Admission, Decision, Purpose};
+use crate::machine::decide::compose::Parts;
+use crate::machine::decide::{Admission, Decision, Purpose};
 use crate::machine::event::ChildNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
@@ -16,7 +16,7 @@ use std::time::Duration;
 const FRESH: Duration = Duration::from_secs(30);
 
 /// Whether an attempt may go on to take a place at its agent.
-pub(super) enum Clearance {
+pub(in crate::machine::decide) enum Clearance {
     /// With these parts, if they have been composed.
     Go(Option<Parts>),
     /// It waits for a person or a recheck, or its child has ended.
@@ -48,7 +48,11 @@ impl<'a> Decision<'a> {
     }
 
     /// For an attempt that is yet to be made.
-    pub(super) fn clear(&mut self, id: AttemptId, composed: Option<Parts>) -> Clearance {
+    pub(in crate::machine::decide) fn clear(
+        &mut self,
+        id: AttemptId,
+        composed: Option<Parts>,
+    ) -> Clearance {
         let is_guarded = self.program.guards.contains_key(&self.state.pin_of(id));
         if !is_guarded
             && self.rule_of(id.child).is_none()
@@ -84,7 +88,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Whether an attempt that never started has waited so long that its recheck must be made again.
-    pub(super) fn has_stale_recheck(&self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn has_stale_recheck(&self, id: AttemptId) -> bool {
         let attempt = self.attempt(id);
         let is_unsent = attempt.doubt.is_none() && attempt.talk.is_none();
         let is_rechecked =
@@ -280,7 +284,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Takes a person's decision. One that is late, repeated, or about a message that has changed, changes nothing.
-    pub(super) fn rule_on(
+    pub(in crate::machine::decide) fn rule_on(
         &mut self,
         Ruling {
             approval: number,
@@ -342,7 +346,7 @@ impl<'a> Decision<'a> {
         }
     }
 
-    pub(super) fn expire(&mut self, number: ApprovalNo) {
+    pub(in crate::machine::decide) fn expire(&mut self, number: ApprovalNo) {
         let approval = self.state.approval(number);
         let (child, allowed) = (
             approval.child,
@@ -357,7 +361,12 @@ impl<'a> Decision<'a> {
     }
 
     /// Ends a child that has no attempt under way, and with it whatever was to clear its next one.
-    pub(super) fn end_child(&mut self, child: ChildNo, outcome: Outcome, why: &str) {
+    pub(in crate::machine::decide) fn end_child(
+        &mut self,
+        child: ChildNo,
+        outcome: Outcome,
+        why: &str,
+    ) {
         let recheck = self
             .state
             .child(child)

@@ -1,6 +1,6 @@
 //! Starts the agents of a slot that has several, and decides what fills it.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::payload;
 use crate::machine::scope::View;
 use crate::machine::state::child::Phase;
@@ -24,7 +24,7 @@ fn filled(filling: Filling, payload: payload::SlotEnded) -> Next {
 }
 
 impl Decision<'_> {
-    pub(super) fn open_slot(&mut self, call: &Call, run: RunNo, slot: usize) {
+    pub(in crate::machine::decide) fn open_slot(&mut self, call: &Call, run: RunNo, slot: usize) {
         match self.choose_agents(call, &View::of_slot(self.state, self.state.run(run), slot)) {
             Ok(mut agents) => {
                 if self.state.redrive_of().is_some()
@@ -95,7 +95,7 @@ impl Decision<'_> {
     }
 
     /// Moves one slot as far as it can go.
-    pub(super) fn tend_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
+    pub(in crate::machine::decide) fn tend_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
         while let Some(panel) = self.state.open_panel(run, slot) {
             let children: Vec<_> = panel
                 .children
@@ -143,7 +143,7 @@ impl Decision<'_> {
     }
 
     /// Whether the child's slot has the accepted results that its `quorum` asks for.
-    pub(super) fn has_quorum(&self, child: ChildNo) -> bool {
+    pub(in crate::machine::decide) fn has_quorum(&self, child: ChildNo) -> bool {
         let (call, child) = (self.work_of(child).1, self.state.child(child));
         // Accepted votes may still disagree, and a vote ends by itself once enough agree.
         let quorum = call

@@ -5,12 +5,12 @@
 //! goes on following it. If the task is then seen canceled, the attempt has failed with the agent's
 //! error. If it does its work after all, its answer counts.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, Cancel, EventKind, Finish, payload};
 
 impl Decision<'_> {
-    pub(super) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
+    pub(in crate::machine::decide) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
         let attempt = self.attempt(id);
         if attempt.phase == Phase::Running && attempt.abandonment.is_none() {
             self.emit(EventKind::CancelRequested {
@@ -21,7 +21,11 @@ impl Decision<'_> {
     }
 
     /// Records that the agent has answered the cancel, so that a new owner does not send it again.
-    pub(super) fn note_cancel_of_abandoned(&mut self, id: AttemptId, refusal: Option<&str>) {
+    pub(in crate::machine::decide) fn note_cancel_of_abandoned(
+        &mut self,
+        id: AttemptId,
+        refusal: Option<&str>,
+    ) {
         if !self.attempt(id).must_cancel_abandoned() {
             return;
         }
@@ -37,7 +41,11 @@ impl Decision<'_> {
     }
 
     /// If an abandoned task ends without an answer, the cause is the error that its agent threw.
-    pub(super) fn blame_first_error(&self, id: AttemptId, finish: Finish) -> Finish {
+    pub(in crate::machine::decide) fn blame_first_error(
+        &self,
+        id: AttemptId,
+        finish: Finish,
+    ) -> Finish {
         match (&self.attempt(id).abandonment, finish) {
             (Some(abandonment), Finish::Canceled) => Finish::Failed(abandonment.error.clone()),
             (Some(abandonment), Finish::Failed(why)) => {

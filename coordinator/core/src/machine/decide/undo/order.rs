@@ -1,6 +1,6 @@
 //! Once a task has ended: undoes the work that is owed, each piece after all that was built on it.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::event::ChildNo;
 use crate::machine::state::Chore;
 use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
@@ -8,7 +8,7 @@ use crate::plan::Call;
 
 impl Decision<'_> {
     /// A frame passes the word on to its runs, and a run to its slots and their frames, wherever there are debtors.
-    pub(super) fn unwind(&mut self, chore: Chore) {
+    pub(in crate::machine::decide) fn unwind(&mut self, chore: Chore) {
         let state = &*self.state;
         let next: Vec<_> = match chore {
             Chore::Frame(frame) => state

@@ -1,11 +1,11 @@
 //! Gives an attempt its outcome, and decides whether another follows.
 
-use super::Decision;
-use super::fallbacks::Omission;
-use super::launch::NO_SESSION;
-use super::retries::{Failure, NextTry};
-use super::steps::run_checks;
-use super::stopping::NOT_FOUND_GRACE;
+use crate::machine::decide::Decision;
+use crate::machine::decide::attempts::fallbacks::Omission;
+use crate::machine::decide::attempts::retries::{Failure, NextTry};
+use crate::machine::decide::attempts::stopping::NOT_FOUND_GRACE;
+use crate::machine::decide::sending::dispatch::NO_SESSION;
+use crate::machine::decide::tree::steps::run_checks;
 use crate::machine::goal::Objection;
 use crate::machine::payload;
 use crate::machine::scope::View;
@@ -18,7 +18,11 @@ use muster_base::Kind;
 use muster_base::{Moment, spell_duration};
 
 impl Decision<'_> {
-    pub(super) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
+    pub(in crate::machine::decide) fn observe(
+        &mut self,
+        id: AttemptId,
+        mut observation: Observation,
+    ) {
         let Some(phase) = self.state.attempt(id).map(|attempt| attempt.phase) else {
             return;
         };
@@ -54,7 +58,11 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn observe_live(&mut self, id: AttemptId, observation: Observation) {
+    pub(in crate::machine::decide) fn observe_live(
+        &mut self,
+        id: AttemptId,
+        observation: Observation,
+    ) {
         let attempt = self.attempt(id);
         let is_reply = attempt.talk.is_some();
         // Work whose end was not seen is stopped if it has a name, and is otherwise out of reach.
@@ -241,7 +249,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn on_timer(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn on_timer(&mut self, id: AttemptId) {
         // An agent that is back is not given up on, although a drain or a restart may have kept its queue from being served.
         let is_giving_up =
             self.state.child(id.child).deadline.is_none() && self.state.is_queued(id);
@@ -311,7 +319,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn end_attempt(
+    pub(in crate::machine::decide) fn end_attempt(
         &mut self,
         id: AttemptId,
         outcome: Outcome,
@@ -337,7 +345,7 @@ impl Decision<'_> {
     }
 
     /// An outage has ended the attempt, so the next one uses no `retry`.
-    pub(super) fn end_excused(
+    pub(in crate::machine::decide) fn end_excused(
         &mut self,
         id: AttemptId,
         outcome: Outcome,
@@ -357,7 +365,7 @@ impl Decision<'_> {
     }
 
     /// Ends the child too, whatever tries it has left.
-    pub(super) fn end_last_attempt(
+    pub(in crate::machine::decide) fn end_last_attempt(
         &mut self,
         id: AttemptId,
         outcome: Outcome,

@@ -1,10 +1,10 @@
 //! Starts children, and sends their messages as their agents have room.
 
-use super::approvals::Clearance;
-use super::compose::Parts;
-use super::goals::Precedent;
-use super::steps::check_value;
-use super::{Admission, Ask, Decision, Purpose};
+use crate::machine::decide::compose::Parts;
+use crate::machine::decide::sending::approvals::Clearance;
+use crate::machine::decide::tree::goals::Precedent;
+use crate::machine::decide::tree::steps::check_value;
+use crate::machine::decide::{Admission, Ask, Decision, Purpose};
 use crate::machine::event::ChildNo;
 use crate::machine::goal::ModelReply;
 use crate::machine::payload;
@@ -16,12 +16,12 @@ use muster_base::Kind;
 use muster_base::{AgentName, Moment};
 use serde_json::Value;
 
-pub(super) const NO_SESSION: &str =
+pub(in crate::machine::decide) const NO_SESSION: &str =
     "the agent takes no `contextId` from a client, so it cannot keep a `session`";
 
 impl Decision<'_> {
     /// Makes a child, unless that fails its step or a plan around it.
-    pub(super) fn start_child(
+    pub(in crate::machine::decide) fn start_child(
         &mut self,
         call: &Call,
         (run, slot): (RunNo, usize),
@@ -75,7 +75,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn first_message(
+    pub(in crate::machine::decide) fn first_message(
         &mut self,
         call: &Call,
         (run, slot): (RunNo, usize),
@@ -100,7 +100,7 @@ impl Decision<'_> {
     }
 
     /// In a redrive: the earlier work that such a child would take over, and its result if that passes now.
-    pub(super) fn inheritance(
+    pub(in crate::machine::decide) fn inheritance(
         &self,
         call: &Call,
         (run, slot): (RunNo, usize),
@@ -144,7 +144,11 @@ impl Decision<'_> {
     }
 
     /// For an attempt that is yet to be made, or one that has a message to send again. Nobody jumps the queue.
-    pub(super) fn send_or_queue(&mut self, id: AttemptId, composed: Option<Parts>) {
+    pub(in crate::machine::decide) fn send_or_queue(
+        &mut self,
+        id: AttemptId,
+        composed: Option<Parts>,
+    ) {
         let is_dealt_with = match self.state.queued_at(&self.state.child(id.child).agent) {
             _ if self.is_stopped(id) => false,
             0 => self.try_to_send(id, composed),
@@ -157,7 +161,7 @@ impl Decision<'_> {
     }
 
     /// Says whether anything came of it.
-    pub(super) fn serve_queues(&mut self) -> bool {
+    pub(in crate::machine::decide) fn serve_queues(&mut self) -> bool {
         let mut heads = Vec::new();
         for (agent, queue) in &self.state.pending.queues {
             heads.extend(
@@ -191,7 +195,7 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn ask(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
+    pub(in crate::machine::decide) fn ask(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
         let state = &*self.state;
         (self.admit)(Ask {
             state,
@@ -273,12 +277,12 @@ impl Decision<'_> {
             .map_or(limit, |timeout| limit.min(self.now + timeout))
     }
 
-    pub(super) fn fail_child(&mut self, child: ChildNo, why: &str) {
+    pub(in crate::machine::decide) fn fail_child(&mut self, child: ChildNo, why: &str) {
         self.end_child(child, Outcome::Failed, why);
     }
 
     /// An error in an expression fails the whole step, but an undo has none of its own.
-    pub(super) fn fail_expression(&mut self, number: ChildNo, why: String) {
+    pub(in crate::machine::decide) fn fail_expression(&mut self, number: ChildNo, why: String) {
         let child = self.state.child(number);
         if child.undoes.is_some() {
             self.fail_child(number, &why)
@@ -288,7 +292,7 @@ impl Decision<'_> {
     }
 
     /// False if a limit, an expression or the agent's schema has stopped the child instead.
-    pub(super) fn start_attempt(
+    pub(in crate::machine::decide) fn start_attempt(
         &mut self,
         id: AttemptId,
         manner: AgentCapabilities,
@@ -350,7 +354,11 @@ impl Decision<'_> {
     }
 
     /// No child's time passes that of a frame around it, or the task's. An undo begins when those are over.
-    pub(super) fn within_ceiling(&self, child: ChildNo, time: Moment) -> Moment {
+    pub(in crate::machine::decide) fn within_ceiling(
+        &self,
+        child: ChildNo,
+        time: Moment,
+    ) -> Moment {
         let (state, child) = (&*self.state, self.state.child(child));
         let frames = state
             .ancestry(state.run(child.run).frame)

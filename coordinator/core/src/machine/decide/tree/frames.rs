@@ -1,7 +1,7 @@
 //! Opens and ends frames: groups, stored plans, rounds, and at last the task.
 
-use super::steps::check_value;
-use super::{Decision, LEAST_EFFORT};
+use crate::machine::decide::tree::steps::check_value;
+use crate::machine::decide::{Decision, LEAST_EFFORT};
 use crate::machine::event::FrameNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
@@ -15,7 +15,7 @@ const MAX_FRAMES: usize = 200_000;
 
 impl Decision<'_> {
     /// Begins the slot's group, its stored plan or its next round.
-    pub(super) fn open_frame(&mut self, step: &Step, run: RunNo, slot: usize) {
+    pub(in crate::machine::decide) fn open_frame(&mut self, step: &Step, run: RunNo, slot: usize) {
         self.effort += LEAST_EFFORT;
         let frame = FrameNo(self.state.frames.len());
         if frame.0 > MAX_FRAMES {
@@ -78,7 +78,7 @@ impl Decision<'_> {
     }
 
     /// Starts the frame's steps that are ready, and ends it if all have ended.
-    pub(super) fn tend_frame(&mut self, frame: FrameNo) {
+    pub(in crate::machine::decide) fn tend_frame(&mut self, frame: FrameNo) {
         let (body, plan) = self.state.body_of(self.program, frame);
         let has_ended = |state: &crate::machine::State, name| {
             state
@@ -152,7 +152,9 @@ impl Decision<'_> {
             let text = text.transpose().map_err(|why| format!("`text`: {why}"))?;
             let attach = plan.and_then(|plan| plan.attach.as_ref());
             let parts = attach
-                .map(|attach| super::compose::attached(attach, &view, budget).map(Into::into))
+                .map(|attach| {
+                    crate::machine::decide::compose::attached(attach, &view, budget).map(Into::into)
+                })
                 .transpose()?;
             self.emit(EventKind::TaskEnded {
                 state: TaskEnd::Completed,
@@ -225,12 +227,17 @@ impl Decision<'_> {
     }
 
     /// Ends the frame without a result, unless it has ended, and stops everything in it.
-    pub(super) fn fail_frame(&mut self, frame: FrameNo, reason: Reason, detail: &str) {
+    pub(in crate::machine::decide) fn fail_frame(
+        &mut self,
+        frame: FrameNo,
+        reason: Reason,
+        detail: &str,
+    ) {
         self.fail_frame_by(frame, reason, detail, None);
     }
 
     /// `by` is the person who has asked for it, if one has.
-    pub(super) fn fail_frame_by(
+    pub(in crate::machine::decide) fn fail_frame_by(
         &mut self,
         frame: FrameNo,
         reason: Reason,
@@ -288,7 +295,7 @@ impl Decision<'_> {
     }
 
     /// Fails the outermost plan around `frame` whose limits leave no room for this much more, and says whether it did.
-    pub(super) fn passes_limits(
+    pub(in crate::machine::decide) fn passes_limits(
         &mut self,
         frame: FrameNo,
         children: usize,

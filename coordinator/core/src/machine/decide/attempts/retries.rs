@@ -1,6 +1,6 @@
 //! Whether, and when, an attempt is followed by another.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Outcome};
 use crate::plan::{Budget, Retry};
@@ -9,12 +9,12 @@ use serde_json::json;
 use std::time::Duration;
 
 /// How many attempts that were lost or in doubt an idempotent child may follow up without using its `retry`.
-pub(super) const FREE_DOUBTS: usize = 3;
+pub(in crate::machine::decide) const FREE_DOUBTS: usize = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// How an attempt ended, as far as that bears on the next.
-pub(super) struct Failure<'a> {
+pub(in crate::machine::decide) struct Failure<'a> {
     pub outcome: Outcome,
     pub detail: &'a str,
     /// An outage ended it.
@@ -22,7 +22,7 @@ pub(super) struct Failure<'a> {
     pub not_before: Moment,
 }
 
-pub(super) enum NextTry {
+pub(in crate::machine::decide) enum NextTry {
     At(Moment),
     /// With the reason, if the child still had tries.
     Never(Option<String>),
@@ -34,7 +34,11 @@ fn is_doubt(outcome: Outcome) -> bool {
 
 impl Decision<'_> {
     /// It does not ask whether the work may be repeated.
-    pub(super) fn next_try(&self, id: AttemptId, failure: &Failure<'_>) -> NextTry {
+    pub(in crate::machine::decide) fn next_try(
+        &self,
+        id: AttemptId,
+        failure: &Failure<'_>,
+    ) -> NextTry {
         let (child, retry) = (self.state.child(id.child), &self.work_of(id.child).1.retry);
         let earlier = child
             .attempts
@@ -93,7 +97,7 @@ impl Decision<'_> {
     }
 
     /// When to send again at no cost to `retry`. The waits shorten towards the child's deadline, so that all of it is used.
-    pub(super) fn resend_time(&self, id: AttemptId, round: usize) -> Moment {
+    pub(in crate::machine::decide) fn resend_time(&self, id: AttemptId, round: usize) -> Moment {
         let left = self
             .state
             .child(id.child)

@@ -2,7 +2,7 @@
 //!
 //! Only the head of a queue is asked about at each decision. So the rest are gone through whenever something has changed.
 
-use super::{Admission, Ask, Decision, Purpose};
+use crate::machine::decide::{Admission, Ask, Decision, Purpose};
 use crate::machine::payload;
 use crate::machine::{AttemptId, EventKind, Fate, Outcome, WaitCause};
 use crate::plan::Combine;
@@ -10,7 +10,12 @@ use muster_base::{AgentName, Moment};
 
 impl Decision<'_> {
     /// Says whether the attempt has been dealt with, and so need not wait.
-    pub(super) fn hold(&mut self, id: AttemptId, cause: WaitCause, why: String) -> bool {
+    pub(in crate::machine::decide) fn hold(
+        &mut self,
+        id: AttemptId,
+        cause: WaitCause,
+        why: String,
+    ) -> bool {
         let agent = self.state.child(id.child).agent.clone();
         let is_news = match self.state.holds.get(&agent) {
             // A reply is told nothing of a pause or of drift, so its answer takes the place of neither.
@@ -36,7 +41,7 @@ impl Decision<'_> {
     }
 
     /// Ends the hold on the attempt's agent, which has been found to take work.
-    pub(super) fn end_hold(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn end_hold(&mut self, id: AttemptId) {
         let agent = self.state.child(id.child).agent.clone();
         let Some(cause) = self.state.holds.get(&agent).map(|hold| hold.cause) else {
             return;
@@ -52,11 +57,11 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn is_held_now(&mut self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn is_held_now(&mut self, id: AttemptId) -> bool {
         matches!(self.ask(id, Purpose::Preview), Admission::Held(..))
     }
 
-    pub(super) fn review_holds(&mut self) {
+    pub(in crate::machine::decide) fn review_holds(&mut self) {
         let agents: Vec<_> = self.state.holds.keys().cloned().collect();
         agents.iter().for_each(|agent| self.review_queue(agent));
     }
@@ -70,7 +75,7 @@ impl Decision<'_> {
     }
 
     /// Puts the attempt in its agent's queue. If it is there already, this only gives its wait a bound.
-    pub(super) fn queue(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn queue(&mut self, id: AttemptId) {
         let cause = self
             .state
             .hold_on(id)
@@ -96,18 +101,21 @@ impl Decision<'_> {
     }
 
     /// Whether the task itself keeps the attempt's message back.
-    pub(super) fn is_stopped(&self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn is_stopped(&self, id: AttemptId) -> bool {
         self.state.look.is_some() || (self.state.pause.is_some() && !self.state.is_talking(id))
     }
 
     /// A reply that waits where other messages are held. A child that has begun must be able to finish.
-    pub(super) fn reply_past_hold(&self, agent: &AgentName) -> Option<AttemptId> {
+    pub(in crate::machine::decide) fn reply_past_hold(
+        &self,
+        agent: &AgentName,
+    ) -> Option<AttemptId> {
         let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
         is_held.then(|| self.state.queued_reply(agent)).flatten()
     }
 
     /// Ends the attempt if its agent is held and it should not wait. Says whether it did.
-    pub(super) fn give_way(&mut self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn give_way(&mut self, id: AttemptId) -> bool {
         let Some(why) = self.state.hold_on(id).map(|hold| hold.why.clone()) else {
             return false;
         };
@@ -120,7 +128,7 @@ impl Decision<'_> {
     }
 
     /// The same, for an attempt that its agent has just turned away.
-    pub(super) fn give_way_after_setback(
+    pub(in crate::machine::decide) fn give_way_after_setback(
         &mut self,
         id: AttemptId,
         why: &str,
@@ -131,7 +139,7 @@ impl Decision<'_> {
         self.end_unless_it_waits(id, why, has_substitute, not_before)
     }
 
-    pub(super) fn end_unless_it_waits(
+    pub(in crate::machine::decide) fn end_unless_it_waits(
         &mut self,
         id: AttemptId,
         why: &str,
@@ -165,7 +173,11 @@ impl Decision<'_> {
     }
 
     /// Whether a later agent of the attempt's slot takes work now. With `may_go_back`, one that was passed over counts.
-    pub(super) fn has_substitute(&mut self, id: AttemptId, may_go_back: bool) -> bool {
+    pub(in crate::machine::decide) fn has_substitute(
+        &mut self,
+        id: AttemptId,
+        may_go_back: bool,
+    ) -> bool {
         let (state, child) = (&*self.state, self.state.child(id.child));
         let is_in_turn = matches!(self.work_of(id.child).1.combine, Combine::First { .. });
         let Some(panel) = state

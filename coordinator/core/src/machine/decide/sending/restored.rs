@@ -1,6 +1,6 @@
 //! A task in a restored copy. The original may have gone any way further, so what has not been sent may have been.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::payload;
 use crate::machine::{AgentCapabilities, AttemptId, EventKind, Fate, Outcome};
 
@@ -9,7 +9,7 @@ const WHY: &str =
 
 impl Decision<'_> {
     /// Puts the message in doubt, unless it is safe to send. Says whether it did.
-    pub(super) fn doubt_if_restored(&mut self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn doubt_if_restored(&mut self, id: AttemptId) -> bool {
         let Some(vouched) = &self.state.restored else {
             return false;
         };

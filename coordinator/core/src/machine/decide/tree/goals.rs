@@ -1,8 +1,8 @@
 //! Runs what a model has proposed, and ends the rounds of a goal.
 
-use super::Decision;
-use super::compose::Parts;
-use super::steps::check_value;
+use crate::machine::decide::Decision;
+use crate::machine::decide::compose::Parts;
+use crate::machine::decide::tree::steps::check_value;
 use crate::machine::event::FrameNo;
 use crate::machine::goal::{GoalRound, Objection, Proposal};
 use crate::machine::payload;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// What follows from a goal's earlier rounds for one call.
-pub(super) enum Precedent {
+pub(in crate::machine::decide) enum Precedent {
     /// It may be sent. Within a goal, this is what it is known by.
     None(Option<Digest>),
     Done(Value),
@@ -24,7 +24,7 @@ pub(super) enum Precedent {
 }
 
 impl Objection {
-    pub(super) fn into_words(self) -> String {
+    pub(in crate::machine::decide) fn into_words(self) -> String {
         let (Self::Unsound(why) | Self::Ungrounded(why)) = self;
         why
     }
@@ -43,7 +43,7 @@ impl Decision<'_> {
     }
 
     /// The message of a goal's model.
-    pub(super) fn briefing(&mut self, run: RunNo) -> Result<Parts, String> {
+    pub(in crate::machine::decide) fn briefing(&mut self, run: RunNo) -> Result<Parts, String> {
         self.effort += Budget::WHOLE / 16;
         Ok(Some(vec![Part::data(
             self.pursuit(self.state.run(run).frame)?.briefing(),
@@ -51,7 +51,11 @@ impl Decision<'_> {
     }
 
     /// Why a goal's model has not made a proposal that can be taken, if it has not.
-    pub(super) fn objection_to(&self, run: RunNo, reply: &Value) -> Option<Objection> {
+    pub(in crate::machine::decide) fn objection_to(
+        &self,
+        run: RunNo,
+        reply: &Value,
+    ) -> Option<Objection> {
         match self.pursuit(self.state.run(run).frame) {
             Ok(pursuit) => match pursuit.weigh(reply) {
                 // This is no part of `weigh`, which must still take a proposal that an earlier release accepted.
@@ -63,7 +67,7 @@ impl Decision<'_> {
     }
 
     /// Begins the plan that has been proposed in the run's round.
-    pub(super) fn open_proposal(&mut self, run: RunNo) {
+    pub(in crate::machine::decide) fn open_proposal(&mut self, run: RunNo) {
         let round = self.state.run(run).frame;
         let opening = self.pursuit(round).and_then(|pursuit| {
             let Proposal::Plan(plan) = self.proposal(&pursuit, round)? else {
@@ -120,7 +124,7 @@ impl Decision<'_> {
     }
 
     /// An error is that of an expression.
-    pub(super) fn end_round_of_goal(
+    pub(in crate::machine::decide) fn end_round_of_goal(
         &mut self,
         frame: FrameNo,
         (run, slot): (RunNo, usize),
@@ -205,7 +209,7 @@ impl Decision<'_> {
     }
 
     /// A model cannot have work done twice by proposing it again.
-    pub(super) fn precedent(
+    pub(in crate::machine::decide) fn precedent(
         &self,
         call: &Call,
         (run, slot): (RunNo, usize),

@@ -1,6 +1,6 @@
 //! A send that did not start, or that an outage ended. Such trouble costs the child time, and none of its `retry`.
 
-use super::{Admission, Decision, Purpose};
+use crate::machine::decide::{Admission, Decision, Purpose};
 use crate::machine::payload;
 use crate::machine::{AttemptId, EventKind, Fate, Obstacle, Outcome, WaitCause};
 use crate::plan::OnUnavailable;
@@ -10,11 +10,16 @@ use muster_base::{Moment, spell_duration};
 const MAX_RESENDS: usize = 4;
 
 impl Decision<'_> {
-    pub(super) fn waits_for_agents(&self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn waits_for_agents(&self, id: AttemptId) -> bool {
         self.work_of(id.child).1.on_unavailable == OnUnavailable::Wait
     }
 
-    pub(super) fn on_not_started(&mut self, id: AttemptId, detail: &str, obstacle: Obstacle) {
+    pub(in crate::machine::decide) fn on_not_started(
+        &mut self,
+        id: AttemptId,
+        detail: &str,
+        obstacle: Obstacle,
+    ) {
         let (cause, not_before) = match obstacle {
             Obstacle::Unreachable => (Some(WaitCause::Down), self.now),
             Obstacle::Busy(time) => (Some(WaitCause::Busy), self.now + time),
@@ -45,7 +50,7 @@ impl Decision<'_> {
     }
 
     /// When the same message may go out again, if it may.
-    pub(super) fn time_to_resend(
+    pub(in crate::machine::decide) fn time_to_resend(
         &self,
         id: AttemptId,
         is_excused: bool,
@@ -58,7 +63,7 @@ impl Decision<'_> {
     }
 
     /// The child's deadline, if that is later than the attempt's. A `timeout` is for the work, and not for the wait.
-    pub(super) fn grace_for(&self, id: AttemptId) -> Option<Moment> {
+    pub(in crate::machine::decide) fn grace_for(&self, id: AttemptId) -> Option<Moment> {
         self.state
             .child(id.child)
             .deadline
@@ -66,7 +71,12 @@ impl Decision<'_> {
     }
 
     /// The attempt's current message will not be sent.
-    pub(super) fn fail_unsent(&mut self, id: AttemptId, why: &str, not_before: Moment) {
+    pub(in crate::machine::decide) fn fail_unsent(
+        &mut self,
+        id: AttemptId,
+        why: &str,
+        not_before: Moment,
+    ) {
         match self.state.attempt(id) {
             None => self.fail_child(id.child, why),
             Some(attempt) if attempt.doubt.is_some() => self.doubt_without_resend(id, why),
@@ -81,13 +91,13 @@ impl Decision<'_> {
         }
     }
 
-    pub(super) fn waited_in_vain(&self, id: AttemptId, why: &str) -> String {
+    pub(in crate::machine::decide) fn waited_in_vain(&self, id: AttemptId, why: &str) -> String {
         let deadline = spell_duration(self.work_of(id.child).1.deadline);
         format!("its agent was not available within the child's deadline of {deadline}: {why}")
     }
 
     /// Tells of a send that has reached its time-out unanswered. Says whether the agent has been found to hang.
-    pub(super) fn report_hang(&mut self, id: AttemptId) -> bool {
+    pub(in crate::machine::decide) fn report_hang(&mut self, id: AttemptId) -> bool {
         matches!(
             self.ask(id, Purpose::TimedOut(id.child)),
             Admission::Held(WaitCause::Down, _)
@@ -95,7 +105,7 @@ impl Decision<'_> {
     }
 
     /// The attempt's task cannot be read or looked for. Its `timeout` does not end it while that lasts.
-    pub(super) fn lose_contact(&mut self, id: AttemptId, why: &str) {
+    pub(in crate::machine::decide) fn lose_contact(&mut self, id: AttemptId, why: &str) {
         let has_stand_in = self.work_of(id.child).1.idempotent && self.has_substitute(id, false);
         let deadline = self
             .state

@@ -2,8 +2,8 @@
 //!
 //! An agent cannot tell two attempts apart by the key that they share, or by a message that reads the same for both.
 
-use super::Decision;
 use crate::machine::AttemptId;
+use crate::machine::decide::Decision;
 use crate::machine::event::ChildNo;
 use crate::machine::redrive::Done;
 use crate::machine::scope::View;
@@ -15,7 +15,11 @@ const TELLING_KEY_DIGITS: usize = 8;
 
 impl Decision<'_> {
     /// Why the undo `of` an attempt must not be sent, if it must not.
-    pub(super) fn reason_to_withhold(&mut self, undo: ChildNo, of: AttemptId) -> Option<String> {
+    pub(in crate::machine::decide) fn reason_to_withhold(
+        &mut self,
+        undo: ChildNo,
+        of: AttemptId,
+    ) -> Option<String> {
         let harm = self
             .harm_to_earlier_task(of)
             .or_else(|| self.harm_within_slot(undo, of))?;

@@ -1,6 +1,6 @@
 //! Stops children, and watches their work until it ends.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::payload;
 use crate::machine::state::child::Phase;
@@ -11,13 +11,18 @@ use muster_base::Moment;
 use std::time::Duration;
 
 /// How long work is watched after the decision to stop it.
-pub(super) const WATCH: Duration = Duration::from_secs(30);
+pub(in crate::machine::decide) const WATCH: Duration = Duration::from_secs(30);
 /// Agents may name a task before they have stored it, so an early "not found" is not believed.
-pub(super) const NOT_FOUND_GRACE: Duration = Duration::from_secs(3);
+pub(in crate::machine::decide) const NOT_FOUND_GRACE: Duration = Duration::from_secs(3);
 
 impl Decision<'_> {
     /// Ends everything in the frame that has no outcome yet.
-    pub(super) fn stop_frame(&mut self, frame: FrameNo, outcome: Outcome, why: &str) {
+    pub(in crate::machine::decide) fn stop_frame(
+        &mut self,
+        frame: FrameNo,
+        outcome: Outcome,
+        why: &str,
+    ) {
         let mut open: Vec<_> = self
             .state
             .frame(frame)
@@ -32,7 +37,7 @@ impl Decision<'_> {
     }
 
     /// A run is stopped once, so this look at each of its slots is no rescan.
-    pub(super) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
+    pub(in crate::machine::decide) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
         let slots = self
             .state
             .run(run)
@@ -63,7 +68,12 @@ impl Decision<'_> {
             .for_each(|child| self.stop_child(child, outcome, why));
     }
 
-    pub(super) fn stop_child(&mut self, number: ChildNo, outcome: Outcome, why: &str) {
+    pub(in crate::machine::decide) fn stop_child(
+        &mut self,
+        number: ChildNo,
+        outcome: Outcome,
+        why: &str,
+    ) {
         let child = self.state.child(number);
         if child.verdict.is_some() {
             return;
@@ -124,14 +134,14 @@ impl Decision<'_> {
     }
 
     /// Without this, an agent that is down would pass for a slow one.
-    pub(super) fn with_silence(&self, id: AttemptId, why: &str) -> String {
+    pub(in crate::machine::decide) fn with_silence(&self, id: AttemptId, why: &str) -> String {
         self.attempt(id)
             .silence
             .as_ref()
             .map_or_else(|| why.to_owned(), |silence| format!("{why}; {silence}"))
     }
 
-    pub(super) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
+    pub(in crate::machine::decide) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
         let attempt = self.attempt(id);
         let is_unsent = self.unsent.contains(&id)
             || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
@@ -146,7 +156,7 @@ impl Decision<'_> {
     }
 
     /// Work that could be undone is watched for as long as it was given, so that a late completion is not missed.
-    pub(super) fn watch_until(&self, id: AttemptId) -> Moment {
+    pub(in crate::machine::decide) fn watch_until(&self, id: AttemptId) -> Moment {
         let child = self.state.child(id.child);
         child
             .deadline
@@ -155,7 +165,11 @@ impl Decision<'_> {
             .fold(self.now + WATCH, Moment::max)
     }
 
-    pub(super) fn observe_stopping(&mut self, id: AttemptId, observation: Observation) {
+    pub(in crate::machine::decide) fn observe_stopping(
+        &mut self,
+        id: AttemptId,
+        observation: Observation,
+    ) {
         let attempt = self.attempt(id);
         let (is_named, cancel) = (attempt.remote.is_some(), attempt.cancel);
         let (is_doubted, is_send_open) = (attempt.doubt.is_some(), attempt.is_send_open);
@@ -260,7 +274,7 @@ impl Decision<'_> {
         });
     }
 
-    pub(super) fn give_up_watching(&mut self, id: AttemptId) {
+    pub(in crate::machine::decide) fn give_up_watching(&mut self, id: AttemptId) {
         let attempt = self.attempt(id);
         let (work, what) = match attempt.phase {
             _ if attempt.remote.is_none() => (Fate::InDoubt, "no task of it appeared"),

@@ -1,6 +1,6 @@
 //! Starts, skips and ends steps, and begins their slots.
 
-use super::Decision;
+use crate::machine::decide::Decision;
 use crate::machine::event::FrameNo;
 use crate::machine::payload;
 use crate::machine::scope::View;
@@ -13,7 +13,7 @@ use muster_base::{clip, counted};
 use serde_json::Value;
 
 impl Decision<'_> {
-    pub(super) fn start_step(&mut self, frame: FrameNo, step: &Step) {
+    pub(in crate::machine::decide) fn start_step(&mut self, frame: FrameNo, step: &Step) {
         let run = RunNo(self.state.runs.len());
         let skipped = |blocked, why: &str| EventKind::StepSkipped {
             run,
@@ -99,7 +99,7 @@ impl Decision<'_> {
     }
 
     /// Ends a running step if its slots allow it, and otherwise begins more of them.
-    pub(super) fn tend_run(&mut self, number: RunNo) {
+    pub(in crate::machine::decide) fn tend_run(&mut self, number: RunNo) {
         let step = self.state.step_of(self.program, number);
         while self.state.is_open(number) {
             let run = self.state.run(number);
@@ -129,7 +129,7 @@ impl Decision<'_> {
     }
 
     /// Moves on a slot that has several agents, or several rounds.
-    pub(super) fn tend_slot(&mut self, run: RunNo, slot: usize) {
+    pub(in crate::machine::decide) fn tend_slot(&mut self, run: RunNo, slot: usize) {
         let step = self.state.step_of(self.program, run);
         let last_round = self.state.run(run).slots[slot].frames().last();
         match step.call() {
@@ -232,7 +232,7 @@ impl Decision<'_> {
         (reason.unwrap_or(Reason::StepFailed), why)
     }
 
-    pub(super) fn fail_step(&mut self, run: RunNo, reason: Reason, why: &str) {
+    pub(in crate::machine::decide) fn fail_step(&mut self, run: RunNo, reason: Reason, why: &str) {
         let (step, frame) = (
             self.state.step_of(self.program, run),
             self.state.run(run).frame,
@@ -252,7 +252,7 @@ impl Decision<'_> {
     }
 
     /// Fails a step for an error in an expression of one of its slots.
-    pub(super) fn fail_slot(&mut self, run: RunNo, slot: usize, why: String) {
+    pub(in crate::machine::decide) fn fail_slot(&mut self, run: RunNo, slot: usize, why: String) {
         let why = if self.state.run(run).items.is_some() {
             format!("item {slot}: {why}")
         } else {
@@ -298,7 +298,7 @@ fn items_of(list: &Template, view: &View<'_>, budget: &Budget) -> Result<Vec<Val
 }
 
 /// Holds a value that came in no answer to the step's `expect` and `check`.
-pub(super) fn check_value(
+pub(in crate::machine::decide) fn check_value(
     step: &Step,
     expect: &Expect,
     view: View<'_>,
@@ -318,7 +318,11 @@ pub(super) fn check_value(
 }
 
 /// A check that cannot be evaluated fails too: the result is not what the plan took it for.
-pub(super) fn run_checks(step: &Step, view: View<'_>, budget: &Budget) -> Result<(), String> {
+pub(in crate::machine::decide) fn run_checks(
+    step: &Step,
+    view: View<'_>,
+    budget: &Budget,
+) -> Result<(), String> {
     for check in &step.checks {
         if !check
             .holds(&view, budget)

@@ -1,0 +1,2 @@
+pub(super) mod order;
+pub(super) mod withholding;
