@@ -1,143 +1,77 @@
-//! Every decision about a task is made beneath this module.
+//! Makes every decision about a task: what to start, what to send again, and when to give up.
+//!
+//! The task's owner calls `create` once. It then calls [`decide`] whenever inputs arrive or the
+//! state's next timer is due, and commits the events that come back before it acts on them.
+//!
+//! One call of [`decide`] is one *decision*. It has four stages:
+//!
+//! 1. Handle the inputs, such as a command or what a connector observed.
+//! 2. Fire the timers that are due.
+//! 3. Work through the *agenda*, which lists the frames, runs and slots where something has
+//!    changed. Then send the messages that are queued for agents.
+//! 4. Settle the task, if it has ended and nothing is left to stop or undo.
+//!
+//! What must hold:
+//!
+//! - The state changes only by [`Decider::emit`], so that folding the events gives the same state.
+//!   The exceptions are to-do lists that a new owner rebuilds, such as the agenda.
+//! - Work that may have started is repeated only if the plan allows it. [`attempts`] has the rules.
+//! - A decision does a bounded amount of work, which it counts in [`Decider::effort`].
+//!
+//! | Module          | Decides                                                       |
+//! |-----------------|---------------------------------------------------------------|
+//! | [`tree`]        | Which frames, steps and slots start, and how they end         |
+//! | [`sending`]     | Whether a child's message goes now, waits, or is not needed   |
+//! | [`attempts`]    | What an observation or a timer means for a message that went  |
+//! | [`undo`]        | Which work is undone once the task has ended, in what order   |
+//! | [`takeover`]    | What a new owner does first                                   |
+//! | [`resolutions`] | What follows when an operator says whether some work happened |
 
+mod admission;
 mod attempts;
+mod checks;
 mod compose;
+mod creation;
+mod forwarders;
+mod inputs;
+mod resolutions;
 mod sending;
 mod takeover;
 mod tree;
 mod undo;
 
-use super::event::{ChildNo, FORMAT, FrameNo};
-use super::payload;
+pub use admission::{Admission, Ask, Purpose};
+pub use creation::{Roster, create};
+
+use super::event::{ChildNo, FrameNo};
 use super::state::Chore;
 use super::state::child::Attempt;
-use super::{
-    AgentCapabilities, AttemptId, Event, EventKind, Input, PlanRef, Reason, Request, State,
-    WaitCause,
-};
-use crate::plan::{Budget, Call, Pins, Program, Step};
-use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId, spell_duration};
-use std::collections::{BTreeMap, HashSet};
+use super::{AttemptId, Event, EventKind, Input, Reason, State};
+use crate::plan::{Budget, Call, Program};
+use muster_base::{Moment, spell_duration};
+use std::collections::HashSet;
+use takeover::LookStatus;
 
+/// The most memory that one task's results and `for_each` items may take.
 const MAX_KEPT_BYTES: usize = 1 << 30;
-/// With this as the least that a child or a frame costs, one decision begins about 256 at most.
-const LEAST_EFFORT: usize = Budget::WHOLE / 256;
+/// The least effort that starting a child or a frame costs. One decision thus starts at most about
+/// 256 of them.
+const MIN_START_EFFORT: usize = Budget::WHOLE / 256;
 
-/// A message that the machine would like to send.
-#[derive(Clone, Copy)]
-pub struct Ask<'a> {
-    pub state: &'a State,
-    pub agent: &'a AgentName,
-    pub pin: PinId,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// It only asks whether an attempt could be made. No place is taken.
-    Preview,
-    Attempt,
-    /// An attempt's first message, again.
-    Resend,
-    Reply,
-    /// It tells of this child's send, which has reached its time-out with no answer, and is otherwise a preview.
-    TimedOut(ChildNo),
-}
-
-impl Purpose {
-    pub fn is_a_send(self) -> bool {
-        matches!(self, Self::Attempt | Self::Resend | Self::Reply)
-    }
-}
-
-/// Whether an agent may be sent a message now.
-pub enum Admission {
-    /// A place has been taken for it.
-    Go(AgentCapabilities),
-    /// Not now. The machine asks again at each decision.
-    Wait,
-    /// This process sends nothing more, whatever the agent's state.
-    Draining,
-    /// This fails the child.
-    Barred(String),
-    /// Not until the agent is back, or an operator has acted.
-    Held(WaitCause, String),
-    /// The attempt's pin leads elsewhere than the agent's present one, so only a new attempt can go.
-    Moved(String),
-    /// The agent has this pin now, and the plan fits it. The machine records that, and asks again.
-    Repin(PinId),
-}
-
+/// What one call of [`decide`] has decided.
 pub struct Decided {
     pub events: Vec<Event>,
-    /// There is more to do at once. One decision does only so much, which keeps commits small and tasks fair.
+    /// The decision stopped early, so the caller must call again at once. Bounding each decision
+    /// keeps commits small, and lets other tasks take their turn.
     pub more: bool,
 }
 
-/// The agents that a task may call, fixed when it starts.
-pub struct Roster {
-    pub pins: BTreeMap<AgentName, PinId>,
-    offers: BTreeMap<String, Vec<AgentName>>,
-}
-
-impl Roster {
-    pub fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
-        let called = program
-            .agents(pins)
-            .into_iter()
-            .map(|name| (name.clone(), pin_of(&name)));
-        Self {
-            pins: called.collect(),
-            offers: program.offers(pins),
-        }
-    }
-}
-
-/// A task's first event, and its state after it.
-pub fn create(
-    id: TaskId,
-    program: &Program,
-    Roster { pins, offers }: Roster,
-    (caller, badge): (Caller, Badge),
-    request: Request,
-    now: Moment,
-) -> (State, Event) {
-    let (root, nested) = (&program.root, program.nested_digests());
-    let (plan, deadline) = (
-        PlanRef {
-            name: root.name.clone(),
-            digest: root.digest,
-        },
-        now + root.deadline,
-    );
-    let redriven_by = request.redrivers().last().cloned();
-    let event = Event {
-        at: now,
-        kind: EventKind::TaskCreated {
-            format: FORMAT,
-            plan,
-            nested,
-            pins,
-            offers,
-            caller,
-            badge,
-            deadline,
-            redriven_by,
-            payload: payload::TaskCreated {
-                request: Some(request.into()),
-            },
-        },
-    };
-    (
-        State::begin(id, &event).expect("this is a first event"),
-        event,
-    )
-}
-
-/// Takes in what has happened, fires the timers that are due, and moves the task as far as it can go.
+/// Handles the inputs, fires the timers that are due, and moves the task as far as it can go.
 ///
-/// Each event is applied as it is decided, since the next decision builds on it. Nothing may be done about them, and
-/// nobody may see the state, until they are committed.
+/// `admit` says whether an agent may be sent a message now.
+///
+/// Each event is applied to `state` as soon as it is decided, because the next one builds on it.
+/// Until the events are committed, the caller must neither act on them nor show anyone the state.
 pub fn decide(
     state: &mut State,
     program: &Program,
@@ -145,178 +79,149 @@ pub fn decide(
     now: Moment,
     admit: &mut dyn FnMut(Ask<'_>) -> Admission,
 ) -> Decided {
-    let (events, unsent) = (Vec::new(), HashSet::new());
-    let mut decision = Decision {
+    let mut decider = Decider {
         state,
         program,
         now,
         admit,
-        events,
-        unsent,
+        events: Vec::new(),
+        unsent: HashSet::new(),
         effort: 0,
     };
-    // Inputs come first: an answer that is already here is worth more than a timer that fell due beside it.
-    inputs.into_iter().for_each(|input| decision.take(input));
-    if !decision.is_still_looking() {
-        decision.fire_timers();
-        decision.advance();
+    // Inputs come before timers, so an answer that is already here wins over its own time-out.
+    for input in inputs {
+        decider.handle_input(input);
     }
-    let Decision { state, effort, .. } = &decision;
-    let (pending, is_clear) = (&state.pending, state.frame(FrameNo::ROOT).debtors == 0);
-    let is_quiet =
-        pending.attempts.is_empty() && pending.timers.is_empty() && pending.queues.is_empty();
-    let more = *effort >= Budget::WHOLE;
-    if state.ending.is_some() && !state.settled && is_quiet && is_clear {
-        decision.emit(EventKind::TaskSettled);
+    if decider.continue_look() == LookStatus::Over {
+        decider.fire_timers();
+        decider.advance();
     }
+    decider.settle_if_finished();
     Decided {
-        events: decision.events,
-        more,
+        more: decider.is_out_of_effort(),
+        events: decider.events,
     }
 }
 
-struct Decision<'a> {
+/// The working state of one call of [`decide`]. Each submodule adds the methods for its subject.
+struct Decider<'a> {
     state: &'a mut State,
     program: &'a Program,
     now: Moment,
     admit: &'a mut dyn FnMut(Ask<'_>) -> Admission,
+    /// The events decided so far. They have been applied to `state`.
     events: Vec<Event>,
-    /// Attempts that this very decision put in `Sending`. Stopping one leaves no doubt, because it has not gone out.
+    /// The attempts that this decision has put in `Sending`. Their messages go out only after the
+    /// commit, so stopping one within the same decision leaves no doubt.
     unsent: HashSet<AttemptId>,
-    /// What has been spent so far, in the units of an expression's budget.
+    /// The work done so far, in the units of an expression's [`Budget`].
     effort: usize,
 }
 
-impl<'a> Decision<'a> {
-    fn emit(&mut self, fact: EventKind) {
-        let event = Event {
-            at: self.now,
-            kind: fact,
-        };
+impl<'a> Decider<'a> {
+    /// Records an event, and applies it to the state.
+    fn emit(&mut self, kind: EventKind) {
+        let event = Event { at: self.now, kind };
         self.state
             .apply(&event)
             .expect("the machine decides only what fits its state");
         self.events.push(event);
     }
 
+    /// Panics unless the attempt has been made. An [`AttemptId`] may also name a child's next
+    /// attempt, for which `State::attempt` gives `None`.
     fn attempt(&self, id: AttemptId) -> &Attempt {
         &self.state.child(id.child).attempts[id.number - 1]
     }
 
-    fn work_of(&self, child: ChildNo) -> (&'a Step, &'a Call) {
-        self.state.work_of(self.program, child)
+    /// The call that the child carries out. For an undo, that is its step's `compensate`.
+    fn call_of(&self, child: ChildNo) -> &'a Call {
+        let (_, call) = self.state.work_of(self.program, child);
+        call
     }
 
-    fn is_spent(&self) -> bool {
+    fn is_out_of_effort(&self) -> bool {
         self.effort >= Budget::WHOLE
-    }
-
-    fn take(&mut self, input: Input) {
-        match input {
-            Input::Resolve(id, resolution, by) => self.resolve(id, resolution, by),
-            _ if self.state.settled => {}
-            Input::Claim => self.claim(),
-            Input::Cancel(by) => {
-                let who = match &by {
-                    by if *by == self.state.caller => "its caller".into(),
-                    Caller::Operator => "the operator".into(),
-                    other => format!("`{other}`"),
-                };
-                self.fail_frame_by(
-                    FrameNo::ROOT,
-                    Reason::Canceled,
-                    &format!("the task was canceled by {who}"),
-                    Some(by),
-                );
-            }
-            Input::Reply(reply) => self.reply(reply),
-            Input::Rule(ruling) => self.rule_on(ruling),
-            Input::Restored => self.emit(EventKind::Restored),
-            Input::TurnedAway(by) if self.state.waits.was_withdrawn => {
-                self.emit(EventKind::ReplyTurnedAway { by })
-            }
-            Input::TurnedAway(_) => {}
-            Input::Pause(by) if self.state.pause.is_none() => {
-                self.emit(EventKind::TaskPaused { by })
-            }
-            Input::Resume(by) if self.state.pause.is_some() => {
-                self.emit(EventKind::TaskResumed { by });
-                self.state.pending.must_review = true;
-            }
-            Input::Pause(_) | Input::Resume(_) => {}
-            Input::Unreadable(text) => self.emit(EventKind::CommandUnreadable {
-                payload: payload::CommandUnreadable { text: Some(text) },
-            }),
-            Input::AgentsChanged => self.state.pending.must_review = true,
-            Input::Seen(id, observation) => {
-                // A poll that fails shows nothing of the work.
-                if !matches!(observation, super::Observation::Silent(Some(_))) {
-                    self.state
-                        .look
-                        .iter_mut()
-                        .for_each(|look| _ = look.unheard.remove(&id));
-                }
-                self.observe(id, observation);
-            }
-        }
     }
 
     fn fire_timers(&mut self) {
         if self.state.deadline() <= self.now {
             let allowed = spell_duration(self.state.deadline().since(self.state.created));
-            self.fail_frame(
-                FrameNo::ROOT,
-                Reason::Deadline,
-                &format!("the task's deadline passed, {allowed} after it began"),
-            );
+            let why = format!("the task's deadline passed, {allowed} after it began");
+            self.fail_frame(FrameNo::ROOT, Reason::Deadline, &why);
         }
-        while let Some((_, chore)) = self
-            .state
-            .pending
-            .alarms
-            .first()
-            .copied()
-            .filter(|alarm| alarm.0 <= self.now)
+        while let Some(&(due, chore)) = self.state.pending.alarms.first()
+            && due <= self.now
         {
             self.state.pending.alarms.pop_first();
-            match chore {
-                Chore::Frame(frame) => {
-                    self.fail_frame(frame, Reason::Deadline, "its deadline passed")
-                }
-                Chore::Approval(approval) => self.expire(approval),
-                hedge => drop(self.state.pending.agenda.insert(hedge)),
-            }
+            self.on_alarm(chore);
         }
-        // Each one moves on or is removed, and may set another that is due at once.
-        while let Some((_, id)) = self
-            .state
-            .pending
-            .timers
-            .first()
-            .copied()
-            .filter(|timer| timer.0 <= self.now)
+        // Handling an attempt's timer moves or removes it, and may set another that is due at once.
+        while let Some(&(due, id)) = self.state.pending.timers.first()
+            && due <= self.now
         {
             self.on_timer(id);
         }
     }
 
-    /// Works off the agenda. What is queued comes last, since anything before it may make it needless.
+    fn on_alarm(&mut self, chore: Chore) {
+        match chore {
+            Chore::Frame(frame) => self.fail_frame(frame, Reason::Deadline, "its deadline passed"),
+            Chore::Approval(approval) => self.expire_approval(approval),
+            // It is time for a hedged slot to start its next agent.
+            hedge => {
+                self.state.pending.agenda.insert(hedge);
+            }
+        }
+    }
+
+    /// Works through the agenda and then the agents' queues, until nothing more can be done.
+    ///
+    /// The queues come last, because a chore may end a queued child and so spare its message.
     fn advance(&mut self) {
-        while !self.is_spent() {
+        while !self.is_out_of_effort() {
             if self.state.kept_bytes > MAX_KEPT_BYTES {
-                let why = "the task's results and items take more than the limit of 1 GiB; pass large data by URL";
+                let why = "the task's results and items take more than the limit of 1 GiB; \
+                           pass large data by URL";
                 self.fail_frame(FrameNo::ROOT, Reason::Budget, why);
             }
-            match self.state.pending.agenda.pop_first() {
-                Some(chore) if self.state.ending.is_some() => self.unwind(chore),
-                Some(Chore::Frame(frame)) => self.tend_frame(frame),
-                Some(Chore::Run(run)) => self.tend_run(run),
-                Some(Chore::Slot(run, slot)) => self.tend_slot(run, slot),
-                Some(Chore::Approval(_)) => {}
-                None if self.serve_queues() => {}
-                None if std::mem::take(&mut self.state.pending.must_review) => self.review_holds(),
-                None => return,
+            if let Some(chore) = self.state.pending.agenda.pop_first() {
+                self.do_chore(chore);
+                continue;
             }
+            let events_before = self.events.len();
+            self.serve_queues();
+            if self.events.len() > events_before {
+                continue;
+            }
+            if !self.state.pending.must_review {
+                return;
+            }
+            self.state.pending.must_review = false;
+            self.review_held_queues();
+        }
+    }
+
+    fn do_chore(&mut self, chore: Chore) {
+        if self.state.ending.is_some() {
+            return self.advance_undos(chore);
+        }
+        match chore {
+            Chore::Frame(frame) => self.advance_frame(frame),
+            Chore::Run(run) => self.advance_run(run),
+            Chore::Slot(run, slot) => self.advance_slot(run, slot),
+            Chore::Approval(_) => {}
+        }
+    }
+
+    fn settle_if_finished(&mut self) {
+        let state = &*self.state;
+        let has_work_under_way = !state.pending.attempts.is_empty()
+            || !state.pending.timers.is_empty()
+            || !state.pending.queues.is_empty();
+        let has_work_to_undo = state.frame(FrameNo::ROOT).debtors > 0;
+        if state.ending.is_some() && !state.settled && !has_work_under_way && !has_work_to_undo {
+            self.emit(EventKind::TaskSettled);
         }
     }
 }

@@ -1,15 +1,30 @@
-//! A new owner's first decisions. Nobody has followed the children meanwhile, so it looks before it times one out.
+//! A new owner's first decisions, after a crash or a handover.
+//!
+//! Nobody followed the children while the task had no owner, so a child whose time has run out may
+//! well have finished. If there is such a child, the claim starts a *look*: no timer fires and
+//! nothing is sent until each open attempt has been heard from, or [`MAX_LOOK`] has passed.
 
-use super::Decision;
+use super::Decider;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, EventKind, Observation};
 use std::time::Duration;
 
-/// How long a new owner has, at least, to stop the work that the last one was stopping.
+/// The least time that a new owner has to stop the work that the last owner was stopping.
 const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
-/// An attempt with less time than this might not be polled before it runs out.
+/// An attempt with less time left than this might not be polled before it times out.
 const NEARLY_DUE: Duration = Duration::from_secs(2);
-const LONGEST_LOOK: Duration = Duration::from_secs(30);
+const MAX_LOOK: Duration = Duration::from_secs(30);
+
+const REPLY_LOST_IN_CRASH: &str =
+    "the coordinator stopped after recording the send, before it had recorded a reply";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LookStatus {
+    /// No timer may fire yet.
+    Ongoing,
+    /// The look has ended, or there was none.
+    Over,
+}
 
 fn may_have_finished(attempt: &Attempt) -> bool {
     matches!(
@@ -18,48 +33,50 @@ fn may_have_finished(attempt: &Attempt) -> bool {
     )
 }
 
-impl Decision<'_> {
+impl Decider<'_> {
+    /// Records the new owner, and puts in doubt every send that the last owner left open.
     pub(super) fn claim(&mut self) {
         let open: Vec<_> = self.state.open_attempts().collect();
-        let is_overdue = |id: &AttemptId| {
-            let attempt = self.attempt(*id);
-            may_have_finished(attempt) && attempt.deadline <= self.now + NEARLY_DUE
-        };
-        let claimed = EventKind::Claimed {
+        let needs_look = open.iter().any(|id| self.is_overdue(*id));
+        self.emit(EventKind::Claimed {
             epoch: self.state.epoch + 1,
             watch_until: self.now + WATCH_AFTER_CLAIM,
-            look_until: open.iter().any(is_overdue).then(|| self.now + LONGEST_LOOK),
-        };
-        self.emit(claimed);
+            look_until: needs_look.then(|| self.now + MAX_LOOK),
+        });
         self.state.pending.must_review = true;
+
         for id in open {
             let attempt = self.attempt(id);
-            let detail =
-                "the coordinator stopped after recording the send, before it had recorded a reply";
-            match attempt.phase {
-                Phase::Sending => self.doubt_after_crash(id, detail),
-                _ if attempt.is_send_open && attempt.remote.is_none() => {
-                    self.observe(id, Observation::InDoubt(detail.into()))
-                }
-                _ => {}
+            if attempt.phase == Phase::Sending {
+                self.doubt_after_crash(id, REPLY_LOST_IN_CRASH);
+            } else if attempt.is_send_open && attempt.remote.is_none() {
+                // The attempt is being stopped, and its send was kept open to learn the remote id.
+                self.observe(id, Observation::InDoubt(REPLY_LOST_IN_CRASH.into()));
             }
         }
     }
 
-    /// While a look lasts, the task goes as far as the answers take it. So one whose work was all done completes.
-    pub(super) fn is_still_looking(&mut self) -> bool {
+    fn is_overdue(&self, id: AttemptId) -> bool {
+        let attempt = self.attempt(id);
+        may_have_finished(attempt) && attempt.deadline <= self.now + NEARLY_DUE
+    }
+
+    /// During a look: moves the task as far as the answers so far allow, and ends the look if
+    /// nothing more is awaited. So a task whose work is all done completes, however late it is.
+    pub(super) fn continue_look(&mut self) -> LookStatus {
         let Some(until) = self.state.look.as_ref().map(|look| look.until) else {
-            return false;
+            return LookStatus::Over;
         };
         self.advance();
+
         let mut unheard = self.state.look.iter().flat_map(|look| &look.unheard);
         let awaits_news =
             self.now < until && unheard.any(|id| may_have_finished(self.attempt(*id)));
-        if awaits_news || self.is_spent() {
-            return true;
+        if awaits_news || self.is_out_of_effort() {
+            return LookStatus::Ongoing;
         }
         self.emit(EventKind::LookEnded);
         self.state.pending.must_review = true;
-        false
+        LookStatus::Over
     }
 }

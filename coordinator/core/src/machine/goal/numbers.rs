@@ -1,11 +1,14 @@
-//! Whether the numbers in a text come from somewhere.
+//! Finds the numbers in a text, and looks them up among the numbers in some JSON values.
 
 use serde_json::Value;
 use std::collections::HashSet;
 
-/// Past this many digits a float no longer tells two numbers apart.
+/// With more digits than this, an `f64` no longer tells two integers apart.
 const EXACT_DIGITS: usize = 15;
+/// An `e` with more digits after it is not taken for an exponent.
+const MAX_EXPONENT_DIGITS: usize = 3;
 
+/// The words that may follow a number, and what each multiplies it by.
 const SCALES: [(&str, f64); 7] = [
     ("%", 0.01),
     ("percent", 0.01),
@@ -16,196 +19,241 @@ const SCALES: [(&str, f64); 7] = [
     ("trillion", 1e12),
 ];
 
-/// A number, as a text writes it.
+/// These are parts of names and units, such as m² and CO₂.
+const SUPERSCRIPTS_AND_SUBSCRIPTS: &str = "²³¹⁰⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉";
+
+/// A number as a text writes it.
 #[derive(Debug)]
-pub struct Figure<'a> {
+pub struct WrittenNumber<'a> {
+    /// Its characters, from its minus sign if it has one.
     pub written: &'a str,
-    /// NaN for digits that are not ASCII, which match nothing.
+    /// NaN for a digit that is not ASCII, which then matches no known number.
     pub value: f64,
-    /// What one in its last place is worth.
-    unit: f64,
+    /// What a 1 in its last digit is worth: 0.01 for `3.14`.
+    precision: f64,
     /// What the word after it may multiply it by, as `%` and `million` do.
     scale: f64,
 }
 
-/// The length of the number that starts `text`: digits in groups of three or not, a fraction, and an exponent.
-fn length_of(text: &str) -> usize {
-    let digits = |from: usize| {
-        text.get(from..).map_or(0, |rest| {
-            rest.bytes().take_while(u8::is_ascii_digit).count()
-        })
-    };
-    let mut end = digits(0);
-    let may_be_grouped = (1..=3).contains(&end);
-    while may_be_grouped && text[end..].starts_with(',') && digits(end + 1) == 3 {
-        end += 4;
+impl<'a> WrittenNumber<'a> {
+    /// Reads the number whose digits are `text[start..end]`, with its sign and its scale.
+    fn parse(text: &'a str, start: usize, end: usize) -> Self {
+        let plain = text[start..end].replace(',', "").to_lowercase();
+        let magnitude: f64 = plain.parse().unwrap_or(f64::NAN);
+        let (mantissa, exponent) = plain.split_once('e').unwrap_or((&plain, "0"));
+        let exponent: i32 = exponent.parse().unwrap_or(0);
+        let (_, fraction) = mantissa.split_once('.').unwrap_or_default();
+
+        let minus_sign = find_minus_sign(&text[..start]);
+        let next_word = text[end..].trim_start();
+        let scale = SCALES.iter().find(|(word, _)| next_word.starts_with(word));
+        Self {
+            written: &text[minus_sign.unwrap_or(start)..end],
+            value: if minus_sign.is_some() {
+                -magnitude
+            } else {
+                magnitude
+            },
+            precision: 10f64.powi(exponent - fraction.len() as i32),
+            scale: scale.map_or(1.0, |(_, scale)| *scale),
+        }
     }
-    for marks in [&["."][..], &["e", "E", "e-", "E-", "e+", "E+"]] {
-        let more = marks
-            .iter()
-            .filter(|mark| text[end..].starts_with(**mark))
-            .find_map(|mark| {
-                Some(digits(end + mark.len()))
-                    .filter(|count| *count > 0 && (*mark == "." || *count <= 3))
-                    .map(|count| mark.len() + count)
-            });
-        end += more.unwrap_or(0);
+
+    fn from_non_ascii_digit(written: &'a str) -> Self {
+        Self {
+            written,
+            value: f64::NAN,
+            precision: 0.0,
+            scale: 1.0,
+        }
+    }
+
+    /// Its digits alone, without sign, separators or decimal point.
+    fn digits(&self) -> String {
+        self.written.replace(|c: char| !c.is_ascii_digit(), "")
+    }
+}
+
+/// The offset of the minus sign in the text `before` a number, as in `-5` or `-$5`. A hyphen that
+/// follows a word or a number, as in `2023-06`, is not one.
+fn find_minus_sign(before: &str) -> Option<usize> {
+    let before_currency = before.trim_end_matches(['$', '€', '£', '¥']);
+    let before_sign = before_currency.strip_suffix(['-', '−'])?;
+    (!before_sign.ends_with(char::is_alphanumeric)).then_some(before_sign.len())
+}
+
+fn count_leading_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
+}
+
+/// The length of the number at the start of `text`, or 0 if there is none. A number has digits,
+/// perhaps grouped in threes by commas, and then perhaps a fraction and an exponent.
+fn number_length(text: &str) -> usize {
+    let mut end = count_leading_digits(text);
+    let may_be_grouped = (1..=3).contains(&end);
+    while may_be_grouped
+        && let Some(group) = text[end..].strip_prefix(',')
+        && count_leading_digits(group) == 3
+    {
+        end += ",000".len();
+    }
+
+    if let Some(fraction) = text[end..].strip_prefix('.') {
+        let digits = count_leading_digits(fraction);
+        if digits > 0 {
+            end += ".".len() + digits;
+        }
+    }
+
+    if let Some(signed) = text[end..].strip_prefix(['e', 'E']) {
+        let exponent = signed.strip_prefix(['-', '+']).unwrap_or(signed);
+        let digits = count_leading_digits(exponent);
+        if (1..=MAX_EXPONENT_DIGITS).contains(&digits) {
+            let exponent_start = text.len() - exponent.len();
+            end = exponent_start + digits;
+        }
     }
     end
 }
 
-/// The digit of a name such as CO2 or Q3 is no number, and nor are those that count a list's items off.
-pub fn figures(text: &str) -> Vec<Figure<'_>> {
-    let (mut found, mut at, mut item) = (Vec::new(), 0, 1.0);
-    while let Some(first) = text[at..].chars().next() {
-        let (before, rest) = (&text[..at], &text[at..]);
-        let follows_a_word = before.ends_with(char::is_alphanumeric);
-        let length = if first == '.' && follows_a_word {
-            0
-        } else if "0123456789.".contains(first) {
-            length_of(rest)
+/// Whether a number between these texts stands where a list numbers an item: `1. ` or `1) `.
+fn is_at_list_marker(before: &str, after: &str) -> bool {
+    let starts_line = before.is_empty() || before.trim_end_matches(' ').ends_with('\n');
+    starts_line && (after.starts_with(". ") || after.starts_with(") "))
+}
+
+/// Whether the text ends in one or two capitals, like the `CO` of CO2 but not the `USD` of USD9.
+fn ends_in_short_abbreviation(text: &str) -> bool {
+    let capitals = text.bytes().rev().take_while(u8::is_ascii_uppercase);
+    (1..=2).contains(&capitals.count())
+}
+
+/// Finds the numbers in a text. It leaves out the digit in a name such as CO2 or Q3, and the
+/// numbers of a list's items.
+pub fn figures(text: &str) -> Vec<WrittenNumber<'_>> {
+    let mut found = Vec::new();
+    let mut offset = 0;
+    // A list may go on with this number, or a new one may start at 1.
+    let mut next_list_item = 1.0;
+
+    while let Some(first) = text[offset..].chars().next() {
+        let (before, rest) = text.split_at(offset);
+        // A dot starts a number such as `.8`, unless it follows a word.
+        let may_start_number =
+            first.is_ascii_digit() || (first == '.' && !before.ends_with(char::is_alphanumeric));
+        let length = if may_start_number {
+            number_length(rest)
         } else {
             0
         };
         if length == 0 {
-            let is_foreign = first.is_numeric() && !"²³¹⁰⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉".contains(first);
-            let written = &rest[..first.len_utf8()];
-            found.extend(is_foreign.then_some(Figure {
-                written,
-                value: f64::NAN,
-                unit: 0.0,
-                scale: 1.0,
-            }));
-            at += written.len();
+            let character = &rest[..first.len_utf8()];
+            if first.is_numeric() && !SUPERSCRIPTS_AND_SUBSCRIPTS.contains(first) {
+                found.push(WrittenNumber::from_non_ascii_digit(character));
+            }
+            offset += character.len();
             continue;
         }
-        let (plain, after) = (
-            rest[..length].replace(',', "").to_lowercase(),
-            &rest[length..],
-        );
-        let (digits, exponent) = plain.split_once('e').unwrap_or((&plain, "0"));
-        let places = digits
-            .split_once('.')
-            .map_or(0, |(_, fraction)| fraction.len() as i32);
-        let value: f64 = plain.parse().unwrap_or(f64::NAN);
-        let stem = before
-            .trim_end_matches(['$', '€', '£', '¥'])
-            .strip_suffix(['-', '−'])
-            .filter(|stem| !stem.ends_with(char::is_alphanumeric));
-        let starts_a_line = before.is_empty() || before.trim_end_matches(' ').ends_with('\n');
-        let capitals = before
-            .bytes()
-            .rev()
-            .take_while(u8::is_ascii_uppercase)
-            .count();
-        if starts_a_line
-            && [1.0, item].contains(&value)
-            && (after.starts_with(". ") || after.starts_with(") "))
-        {
-            item = value + 1.0;
-        } else if !((1..=2).contains(&capitals) && length == 1) {
-            found.push(Figure {
-                written: &text[stem.map_or(at, str::len)..at + length],
-                value: if stem.is_some() { -value } else { value },
-                unit: 10f64.powi(exponent.parse().unwrap_or(0) - places),
-                scale: SCALES
-                    .iter()
-                    .find(|(word, _)| after.trim_start().starts_with(word))
-                    .map_or(1.0, |(_, scale)| *scale),
-            });
+
+        let number = WrittenNumber::parse(text, offset, offset + length);
+        let is_list_item = [1.0, next_list_item].contains(&number.value)
+            && is_at_list_marker(before, &rest[length..]);
+        let is_part_of_name = length == 1 && ends_in_short_abbreviation(before);
+        if is_list_item {
+            next_list_item = number.value + 1.0;
+        } else if !is_part_of_name {
+            found.push(number);
         }
-        at += length;
+        offset += length;
     }
     found
 }
 
-fn digits_of(written: &str) -> String {
-    written.replace(|c: char| !c.is_ascii_digit(), "")
-}
-
-/// Every number in some values, those in their strings and keys included.
-pub struct Sources {
+/// Every number in some JSON values, including those in their strings and keys.
+pub(super) struct KnownNumbers {
     sorted: Vec<f64>,
-    long: HashSet<String>,
+    /// The digits of the numbers that are too long for an `f64`, such as ids.
+    long_digits: HashSet<String>,
 }
 
-impl Sources {
-    pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut all = Self {
+impl KnownNumbers {
+    pub(super) fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut known = Self {
             sorted: Vec::new(),
-            long: HashSet::new(),
+            long_digits: HashSet::new(),
         };
-        values
-            .into_iter()
-            .for_each(|value| each_text(value, &mut |text| all.add(text)));
-        all.sorted.sort_by(f64::total_cmp);
-        all
+        for value in values {
+            visit_texts(value, &mut |text| known.add_numbers_in(text));
+        }
+        known.sorted.sort_by(f64::total_cmp);
+        known
     }
 
-    fn add(&mut self, text: &str) {
-        for figure in figures(text)
-            .into_iter()
-            .filter(|figure| figure.value.is_finite())
-        {
-            self.sorted.push(figure.value);
-            self.long.extend(
-                Some(digits_of(figure.written)).filter(|digits| digits.len() > EXACT_DIGITS),
-            );
+    fn add_numbers_in(&mut self, text: &str) {
+        for number in figures(text) {
+            if !number.value.is_finite() {
+                continue;
+            }
+            self.sorted.push(number.value);
+            let digits = number.digits();
+            if digits.len() > EXACT_DIGITS {
+                self.long_digits.insert(digits);
+            }
         }
     }
 
-    pub(crate) fn forget(&mut self, figure: &Figure<'_>) {
-        self.sorted.retain(|known| *known != figure.value);
-        self.long.remove(&digits_of(figure.written));
+    pub(super) fn remove(&mut self, number: &WrittenNumber<'_>) {
+        self.sorted.retain(|known| *known != number.value);
+        self.long_digits.remove(&number.digits());
+    }
+
+    /// Whether a known number has the same value.
+    pub(super) fn contains(&self, number: &WrittenNumber<'_>) -> bool {
+        self.has_within(number.value, 0.0)
+    }
+
+    /// Whether it is a known number, perhaps rounded to the digits shown or scaled by the word
+    /// after it. For example, 0.8404 supports `84%`.
+    pub(super) fn supports(&self, number: &WrittenNumber<'_>) -> bool {
+        let is_long_integer = number.precision == 1.0 && number.digits().len() > EXACT_DIGITS;
+        if is_long_integer {
+            return self.long_digits.contains(&number.digits());
+        }
+        let matches_at =
+            |scale: f64| self.has_within(number.value * scale, number.precision * scale / 2.0);
+        number.value.is_finite() && (matches_at(1.0) || matches_at(number.scale))
     }
 
     fn has_within(&self, value: f64, distance: f64) -> bool {
-        let distance = distance + value.abs() * f64::EPSILON * 2.0;
+        let rounding_error = value.abs() * f64::EPSILON * 2.0;
+        let distance = distance + rounding_error;
+        let first_in_range = self
+            .sorted
+            .partition_point(|known| *known < value - distance);
         self.sorted
-            .get(
-                self.sorted
-                    .partition_point(|known| *known < value - distance),
-            )
+            .get(first_in_range)
             .is_some_and(|known| *known <= value + distance)
-    }
-
-    pub(crate) fn has_exactly(&self, figure: &Figure<'_>) -> bool {
-        self.has_within(figure.value, 0.0)
-    }
-
-    /// Whether it is one of these, rounded to the digits shown or written as a percentage.
-    pub(crate) fn bears_out(
-        &self,
-        Figure {
-            written,
-            value,
-            unit,
-            scale,
-        }: &Figure<'_>,
-    ) -> bool {
-        if *unit == 1.0 && digits_of(written).len() > EXACT_DIGITS {
-            return self.long.contains(&digits_of(written));
-        }
-        value.is_finite()
-            && [1.0, *scale]
-                .iter()
-                .any(|scale| self.has_within(value * scale, unit * scale / 2.0))
     }
 }
 
-/// Each string and number of a value, and each key that is a number, as text.
-pub(crate) fn each_text(value: &Value, take: &mut impl FnMut(&str)) {
+/// Calls `visit` with each string and number in the value, and each key that starts like a number.
+pub(super) fn visit_texts(value: &Value, visit: &mut impl FnMut(&str)) {
     match value {
-        Value::Number(number) => take(&number.to_string()),
-        Value::String(text) => take(text),
-        Value::Array(items) => items.iter().for_each(|item| each_text(item, take)),
-        Value::Object(fields) => fields.iter().for_each(|(key, field)| {
-            Some(key)
-                .filter(|key| key.starts_with(|c: char| c.is_ascii_digit() || c == '-'))
-                .into_iter()
-                .for_each(|key| take(key));
-            each_text(field, take);
-        }),
+        Value::Number(number) => visit(&number.to_string()),
+        Value::String(text) => visit(text),
+        Value::Array(items) => {
+            for item in items {
+                visit_texts(item, visit);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if key.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+                    visit(key);
+                }
+                visit_texts(field, visit);
+            }
+        }
         Value::Null | Value::Bool(_) => {}
     }
 }
@@ -216,17 +264,25 @@ mod tests {
     use serde_json::json;
 
     #[test]
-    fn a_number_is_borne_out_rounded_or_as_a_percentage_and_in_no_other_way() {
-        let known = json!({"waci": 163.59, "coverage": 0.8, "share": 0.8404, "loss": -12.5, "big": 1_234_567, "on": "2023-06-30", "id": 9_007_199_254_740_993_u64});
-        let sources = Sources::of([&known]);
+    fn a_number_is_supported_rounded_or_as_a_percentage_and_in_no_other_way() {
+        let results = json!({
+            "waci": 163.59,
+            "coverage": 0.8,
+            "share": 0.8404,
+            "loss": -12.5,
+            "big": 1_234_567,
+            "on": "2023-06-30",
+            "id": 9_007_199_254_740_993_u64,
+        });
+        let known = KnownNumbers::of([&results]);
         let invented = |text| {
             figures(text)
                 .iter()
-                .filter(|one| !sources.bears_out(one))
-                .map(|one| one.written)
+                .filter(|number| !known.supports(number))
+                .map(|number| number.written)
                 .collect::<Vec<_>>()
         };
-        for sound in [
+        for supported in [
             "163.59, 163.6 or 164 t CO2e.",
             "80% of it, 84.0 percent, or .8",
             "-12.5, −$12.50",
@@ -236,10 +292,11 @@ mod tests {
             "About 1.2 million",
             "9007199254740993",
         ] {
-            assert_eq!(invented(sound), [""; 0], "{sound}");
+            assert_eq!(invented(supported), [""; 0], "{supported}");
         }
-        let wrong = "163.5, 160, 80, 85%, 12.5, -164, 1,234,568, USD500, USD9, 1.3 million, 9007199254740992, 1e999, ٤\n42. It is";
-        let named = [
+        let unsupported = "163.5, 160, 80, 85%, 12.5, -164, 1,234,568, USD500, USD9, 1.3 million, \
+                           9007199254740992, 1e999, ٤\n42. It is";
+        let expected = [
             "163.5",
             "160",
             "80",
@@ -255,6 +312,6 @@ mod tests {
             "٤",
             "42",
         ];
-        assert_eq!(invented(wrong), named);
+        assert_eq!(invented(unsupported), expected);
     }
 }

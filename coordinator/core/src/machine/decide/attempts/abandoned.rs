@@ -5,12 +5,13 @@
 //! goes on following it. If the task is then seen canceled, the attempt has failed with the agent's
 //! error. If it does its work after all, its answer counts.
 
-use crate::machine::decide::Decision;
+use crate::machine::decide::Decider;
 use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, Cancel, EventKind, Finish, payload};
 
-impl Decision<'_> {
-    pub(in crate::machine::decide) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
+impl Decider<'_> {
+    /// `error` is what the agent threw.
+    pub(super) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
         let attempt = self.attempt(id);
         if attempt.phase == Phase::Running && attempt.abandonment.is_none() {
             self.emit(EventKind::CancelRequested {
@@ -21,11 +22,8 @@ impl Decision<'_> {
     }
 
     /// Records that the agent has answered the cancel, so that a new owner does not send it again.
-    pub(in crate::machine::decide) fn note_cancel_of_abandoned(
-        &mut self,
-        id: AttemptId,
-        refusal: Option<&str>,
-    ) {
+    /// `refusal` is `None` if the agent accepted it.
+    pub(super) fn on_abandoned_cancel_answered(&mut self, id: AttemptId, refusal: Option<&str>) {
         if !self.attempt(id).must_cancel_abandoned() {
             return;
         }
@@ -41,17 +39,14 @@ impl Decision<'_> {
     }
 
     /// If an abandoned task ends without an answer, the cause is the error that its agent threw.
-    pub(in crate::machine::decide) fn blame_first_error(
-        &self,
-        id: AttemptId,
-        finish: Finish,
-    ) -> Finish {
-        match (&self.attempt(id).abandonment, finish) {
-            (Some(abandonment), Finish::Canceled) => Finish::Failed(abandonment.error.clone()),
-            (Some(abandonment), Finish::Failed(why)) => {
-                Finish::Failed(format!("{}; {why}", abandonment.error))
-            }
-            (_, finish) => finish,
+    pub(super) fn attribute_to_thrown_error(&self, id: AttemptId, finish: Finish) -> Finish {
+        let Some(abandonment) = &self.attempt(id).abandonment else {
+            return finish;
+        };
+        match finish {
+            Finish::Canceled => Finish::Failed(abandonment.error.clone()),
+            Finish::Failed(why) => Finish::Failed(format!("{}; {why}", abandonment.error)),
+            other => other,
         }
     }
 }

@@ -1,119 +1,110 @@
-//! A send that did not start, or that an outage ended. Such trouble costs the child time, and none of its `retry`.
+//! Handles a send that did not start, and an agent that has gone out of reach.
+//!
+//! An agent that is down or busy costs the child time, but none of its `retry`.
 
-use crate::machine::decide::{Admission, Decision, Purpose};
-use crate::machine::payload;
-use crate::machine::{AttemptId, EventKind, Fate, Obstacle, Outcome, WaitCause};
+use super::AttemptEnd;
+use crate::machine::decide::Decider;
+use crate::machine::decide::sending::{Candidates, Disposition, Substitute};
+use crate::machine::{AttemptId, EventKind, Obstacle, WaitCause, payload};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, spell_duration};
 
-/// How often a message goes again for a cause that may be its own.
+/// How often a message is resent after a failure that the message itself may have caused.
 const MAX_RESENDS: usize = 4;
 
-impl Decision<'_> {
-    pub(in crate::machine::decide) fn waits_for_agents(&self, id: AttemptId) -> bool {
-        self.work_of(id.child).1.on_unavailable == OnUnavailable::Wait
+impl Decider<'_> {
+    /// Whether the attempt's step has `on_unavailable: wait`, which is the default.
+    pub(crate) fn waits_for_agents(&self, id: AttemptId) -> bool {
+        self.call_of(id.child).on_unavailable == OnUnavailable::Wait
     }
 
-    pub(in crate::machine::decide) fn on_not_started(
-        &mut self,
-        id: AttemptId,
-        detail: &str,
-        obstacle: Obstacle,
-    ) {
+    /// Schedules a resend of a message that certainly did not start, or else gives up on it.
+    pub(super) fn on_not_started(&mut self, id: AttemptId, detail: &str, obstacle: Obstacle) {
         let (cause, not_before) = match obstacle {
             Obstacle::Unreachable => (Some(WaitCause::Down), self.now),
-            Obstacle::Busy(time) => (Some(WaitCause::Busy), self.now + time),
-            Obstacle::Other(time) => (None, self.now + time),
+            Obstacle::Busy(wait) => (Some(WaitCause::Busy), self.now + wait),
+            Obstacle::Other(wait) => (None, self.now + wait),
         };
-        if cause.is_some() && self.give_way_after_setback(id, detail, not_before) {
-            return;
-        }
-        let excused = cause.is_some();
-        match self.time_to_resend(id, excused, not_before) {
-            Some(until) => {
-                let limit = self.grace_for(id);
-                let deferred = EventKind::SendDeferred {
-                    attempt: id,
-                    until,
-                    bare: false,
-                    without_schema: false,
-                    excused,
-                    cause,
-                    limit,
-                    payload: payload::Detail::new(detail),
-                };
-                self.emit(deferred);
+        let is_agent_unavailable = cause.is_some();
+        if is_agent_unavailable {
+            // An agent that was tried before is no substitute here. Otherwise two busy agents would
+            // pass the slot back and forth without a pause.
+            let substitute = self.find_substitute(id, Candidates::Untried);
+            let disposition = self.give_up_unless_worth_waiting(id, detail, substitute, not_before);
+            if disposition == Disposition::Handled {
+                return;
             }
-            None if excused => self.fail_unsent(id, &self.waited_in_vain(id, detail), not_before),
+        }
+        match self.time_to_resend(id, is_agent_unavailable, not_before) {
+            Some(until) => self.emit(EventKind::SendDeferred {
+                attempt: id,
+                until,
+                bare: false,
+                without_schema: false,
+                excused: is_agent_unavailable,
+                cause,
+                limit: self.extended_deadline(id),
+                payload: payload::Detail::new(detail),
+            }),
+            None if is_agent_unavailable => {
+                let why = self.describe_unavailable_agent(id, detail);
+                self.fail_unsent(id, &why, not_before);
+            }
             None => self.fail_unsent(id, detail, not_before),
         }
     }
 
-    /// When the same message may go out again, if it may.
-    pub(in crate::machine::decide) fn time_to_resend(
+    /// When the same message may go out again. `None` if it has no resends or no time left.
+    pub(super) fn time_to_resend(
         &self,
         id: AttemptId,
         is_excused: bool,
         not_before: Moment,
     ) -> Option<Moment> {
         let attempt = self.attempt(id);
-        let time = self.resend_time(id, attempt.deferrals).max(not_before);
+        let after_backoff = self.time_of_free_repeat(id, attempt.deferrals);
+        let time = after_backoff.max(not_before);
         let has_resends = is_excused || attempt.counted_deferrals < MAX_RESENDS;
-        (has_resends && Some(time) < self.state.child(id.child).deadline).then_some(time)
+        (has_resends && self.is_before_child_deadline(id, time)).then_some(time)
     }
 
-    /// The child's deadline, if that is later than the attempt's. A `timeout` is for the work, and not for the wait.
-    pub(in crate::machine::decide) fn grace_for(&self, id: AttemptId) -> Option<Moment> {
-        self.state
-            .child(id.child)
-            .deadline
-            .filter(|deadline| *deadline > self.attempt(id).deadline)
+    /// The child's deadline, if that is later than the attempt's own. The attempt may wait for its
+    /// agent until then, because `timeout` limits the work and not the wait.
+    pub(crate) fn extended_deadline(&self, id: AttemptId) -> Option<Moment> {
+        let child_deadline = self.state.child(id.child).deadline?;
+        (child_deadline > self.attempt(id).deadline).then_some(child_deadline)
     }
 
-    /// The attempt's current message will not be sent.
-    pub(in crate::machine::decide) fn fail_unsent(
-        &mut self,
-        id: AttemptId,
-        why: &str,
-        not_before: Moment,
-    ) {
+    /// Gives up on sending the attempt's current message. No retry is sent before `not_before`.
+    pub(crate) fn fail_unsent(&mut self, id: AttemptId, why: &str, not_before: Moment) {
         match self.state.attempt(id) {
             None => self.fail_child(id.child, why),
             Some(attempt) if attempt.doubt.is_some() => self.doubt_without_resend(id, why),
             Some(attempt) if attempt.talk.is_some() => self.ask_again(id, why),
-            Some(_) => self.end_attempt(
-                id,
-                Outcome::Failed,
-                Fate::NeverStarted,
-                payload::AttemptEnded::failed(why),
-                not_before,
-            ),
+            Some(_) => self.end_attempt_and_wait(id, AttemptEnd::never_started(why), not_before),
         }
     }
 
-    pub(in crate::machine::decide) fn waited_in_vain(&self, id: AttemptId, why: &str) -> String {
-        let deadline = spell_duration(self.work_of(id.child).1.deadline);
+    /// The error of a child that has waited for its agent until its deadline.
+    pub(super) fn describe_unavailable_agent(&self, id: AttemptId, why: &str) -> String {
+        let deadline = spell_duration(self.call_of(id.child).deadline);
         format!("its agent was not available within the child's deadline of {deadline}: {why}")
     }
 
-    /// Tells of a send that has reached its time-out unanswered. Says whether the agent has been found to hang.
-    pub(in crate::machine::decide) fn report_hang(&mut self, id: AttemptId) -> bool {
-        matches!(
-            self.ask(id, Purpose::TimedOut(id.child)),
-            Admission::Held(WaitCause::Down, _)
-        )
-    }
+    /// Records that the attempt's task cannot be read or searched for.
+    ///
+    /// While that lasts, the attempt's `timeout` does not end it, unless its step does not wait for
+    /// agents or a substitute could safely take over.
+    pub(super) fn lose_contact(&mut self, id: AttemptId, why: &str) {
+        let can_be_replaced = self.call_of(id.child).idempotent
+            && self.find_substitute(id, Candidates::Untried) == Substitute::Available;
+        let outlasts_timeout = self.waits_for_agents(id) && !can_be_replaced;
 
-    /// The attempt's task cannot be read or looked for. Its `timeout` does not end it while that lasts.
-    pub(in crate::machine::decide) fn lose_contact(&mut self, id: AttemptId, why: &str) {
-        let has_stand_in = self.work_of(id.child).1.idempotent && self.has_substitute(id, false);
-        let deadline = self
-            .state
-            .child(id.child)
-            .deadline
-            .filter(|deadline| Some(*deadline) > self.attempt(id).timer());
-        let limit = deadline.filter(|_| self.waits_for_agents(id) && !has_stand_in);
-        let what = if self.attempt(id).remote.is_some() {
+        let attempt = self.attempt(id);
+        let is_past_timer = |time: Moment| attempt.timer().is_none_or(|timer| time > timer);
+        let child_deadline = self.state.child(id.child).deadline;
+        let limit = child_deadline.filter(|deadline| outlasts_timeout && is_past_timer(*deadline));
+        let action = if attempt.remote.is_some() {
             "read"
         } else {
             "looked for"
@@ -121,7 +112,16 @@ impl Decision<'_> {
         self.emit(EventKind::ContactLost {
             attempt: id,
             limit,
-            payload: payload::Detail::new(format!("its task cannot be {what}: {why}")),
+            payload: payload::Detail::new(format!("its task cannot be {action}: {why}")),
         });
+    }
+
+    /// Appends to `why` the reason that the attempt's task cannot be read, if it cannot. Without
+    /// that, an agent that is down would look like a slow one.
+    pub(super) fn with_contact_error(&self, id: AttemptId, why: &str) -> String {
+        match &self.attempt(id).silence {
+            Some(error) => format!("{why}; {error}"),
+            None => why.to_owned(),
+        }
     }
 }

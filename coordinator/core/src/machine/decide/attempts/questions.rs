@@ -1,191 +1,184 @@
-//! An agent's question goes to a person, and the reply goes back to that very task. The child's clocks stand still between.
+//! Relays an agent's question to a person, and the reply to the remote task that asked.
+//!
+//! The attempt's and the child's deadlines are suspended while the question is open.
 
+use super::{AttemptEnd, WATCH};
 use crate::machine::answer::stamp_question;
-use crate::machine::decide::Decision;
-use crate::machine::decide::attempts::stopping::WATCH;
-use crate::machine::payload;
-use crate::machine::state::child::Phase;
-use crate::machine::{Answer, Asked, AttemptId, EventKind, Outcome, Reply};
+use crate::machine::decide::Decider;
+use crate::machine::state::child::{Attempt, Phase};
+use crate::machine::{Answer, Asked, AttemptId, EventKind, Outcome, Reply, payload};
 use crate::plan::OnQuestion;
-use a2a_types::{Message, TaskStatus};
-use muster_base::Caller;
+use a2a_types::{Message, Part, TaskStatus};
+use muster_base::{Caller, spell_duration};
 use std::sync::Arc;
+use std::time::Duration;
 
-/// An agent that asks without end must not fill the ledger.
+/// For each attempt. An agent that never stops asking must not fill the ledger.
 const MAX_QUESTIONS: usize = 1000;
 
-/// The question as the ledger keeps it: with stamps for its artifacts, and with their words if its status has none.
-fn stamped(asked: &Asked, last: Option<&Asked>) -> Asked {
-    let earlier = last.map_or(&[][..], |last| &last.stamps);
-    let has_other_parts = asked.parts().iter().any(|part| part.as_text().is_none());
-    let status_words = asked.text().or(has_other_parts.then(String::new));
-    let (found, stamps) = stamp_question(asked.artifacts.clone(), earlier, status_words.as_deref());
-
-    let last = last
-        .map(|last| &last.status)
-        .filter(|status| status.message.is_some());
-    let last_from_artifact = last
-        .and_then(|status| status.message.as_ref())
-        .filter(|message| {
-            earlier
-                .iter()
-                .any(|stamp| stamp.is_question && stamp.artifact_id == message.message_id.as_str())
-        });
-    // After a reply, the status may stay as it was while the artifacts of the answer arrive.
-    let is_same_status = last.is_some_and(|status| {
-        status.timestamp == asked.status.timestamp
-            && (status.timestamp.is_some() || last_from_artifact.is_none())
-    });
-    let message = match status_words {
-        Some(_) => asked.status.message.clone(),
-        None if is_same_status => None,
-        None => found.or_else(|| {
-            last_from_artifact
-                .or(asked.status.message.as_ref())
-                .cloned()
-        }),
-    };
-    let status = TaskStatus {
-        message,
-        ..asked.status
+/// The question in the form that the ledger keeps. Its artifacts are replaced by their stamps, and
+/// if its status says nothing, the question is taken from those artifacts.
+///
+/// `previous` is the attempt's last question, in this same form.
+fn to_stored_question(asked: &Asked, previous: Option<&Asked>) -> Asked {
+    let previous_stamps = previous.map_or(&[][..], |previous| &previous.stamps);
+    let has_non_text_parts = asked.parts().iter().any(|part| part.as_text().is_none());
+    // A status with only data or files does hold the question, though its text is empty.
+    let status_text = asked.text().or(has_non_text_parts.then(String::new));
+    let (in_artifacts, stamps) = stamp_question(
+        asked.artifacts.clone(),
+        previous_stamps,
+        status_text.as_deref(),
+    );
+    let message = if status_text.is_some() {
+        asked.status.message.clone()
+    } else {
+        message_for_empty_status(asked, previous, in_artifacts)
     };
     Asked {
-        status,
+        status: TaskStatus {
+            message,
+            ..asked.status
+        },
         context: asked.context.clone(),
         artifacts: Vec::new(),
         stamps,
     }
 }
 
-impl Decision<'_> {
-    /// The agent's questions are still on its task, but belong to earlier turns.
-    pub(in crate::machine::decide) fn leave_out_questions(
-        &self,
-        id: AttemptId,
-        answer: &mut Answer,
-    ) {
-        if let Some(talk) = &self.attempt(id).talk {
-            answer.leave_out_questions(
-                talk.asked.id(),
-                &talk.asked.stamps,
-                self.work_of(id.child).1.artifact.as_deref(),
-            );
+/// The message to show for a status that says nothing. `in_artifacts` is the question that was
+/// found in the artifacts which are new since the `previous` question.
+fn message_for_empty_status(
+    asked: &Asked,
+    previous: Option<&Asked>,
+    in_artifacts: Option<Message>,
+) -> Option<Message> {
+    if let Some(previous) = previous
+        && let Some(previous_message) = &previous.status.message
+    {
+        let was_in_artifact = previous.stamps.iter().any(|stamp| {
+            stamp.is_question && stamp.artifact_id == previous_message.message_id.as_str()
+        });
+        // After a reply, the status may stay as it was while the artifacts of the answer arrive.
+        // Those are not a new question.
+        let timestamp = previous.status.timestamp;
+        let is_same_status =
+            timestamp == asked.status.timestamp && (timestamp.is_some() || !was_in_artifact);
+        if is_same_status {
+            return None;
+        }
+        if was_in_artifact && in_artifacts.is_none() {
+            return Some(previous_message.clone());
+        }
+    }
+    in_artifacts.or_else(|| asked.status.message.clone())
+}
+
+fn message_parts(asked: &Asked) -> Option<&[Part]> {
+    Some(&asked.status.message.as_ref()?.parts)
+}
+
+/// Whether `asked` is a new question, and not the attempt's last one seen again by a later poll.
+fn is_new_question(attempt: &Attempt, asked: &Asked) -> bool {
+    let Some(last) = &attempt.talk else {
+        // A reply needs a remote task to go to.
+        return attempt.remote.is_some();
+    };
+    if attempt.phase != Phase::Asking {
+        // The last question has been closed.
+        return last.reply.is_none() || !asked.echoes(&last.asked);
+    }
+    // A reply names its question. If one was refused, the agent may by then have been asking
+    // another question in the same words, so a new id counts too.
+    let was_reply_refused = last.remark.is_some();
+    let has_new_id = asked.id().is_some() && asked.id() != last.asked.id();
+    let has_new_state = asked.status.state != last.asked.status.state;
+    let parts = message_parts(asked);
+    let has_new_parts = parts.is_some() && parts != message_parts(&last.asked);
+    (was_reply_refused && has_new_id) || has_new_state || has_new_parts
+}
+
+impl Decider<'_> {
+    /// The agent's questions are still on its task when it completes, but are not its answer.
+    pub(super) fn remove_questions_from(&self, id: AttemptId, answer: &mut Answer) {
+        if let Some(last) = &self.attempt(id).talk {
+            let artifact = self.call_of(id.child).artifact.as_deref();
+            answer.leave_out_questions(last.asked.id(), &last.asked.stamps, artifact);
         }
     }
 
-    pub(in crate::machine::decide) fn hear(&mut self, id: AttemptId, asked: Arc<Asked>) {
+    /// The remote task has been seen to wait for a person.
+    pub(super) fn on_question(&mut self, id: AttemptId, asked: Arc<Asked>) {
         let attempt = self.attempt(id);
-        let last = attempt.talk.as_ref().map(|talk| &*talk.asked);
+        let last = attempt.talk.as_ref();
         let asked = if asked.artifacts.is_empty() {
             asked
         } else {
-            stamped(&asked, last).into()
+            to_stored_question(&asked, last.map(|last| &*last.asked)).into()
         };
-        let is_news = match &attempt.talk {
-            None => attempt.remote.is_some(),
-            Some(talk) if attempt.phase == Phase::Asking => {
-                let parts = |asked: &Asked| {
-                    asked
-                        .status
-                        .message
-                        .as_ref()
-                        .map(|message| message.parts.clone())
-                };
-                // A reply names its question, so one that was refused may have met another in the same words.
-                talk.remark.is_some() && asked.id().is_some_and(|new| Some(new) != talk.asked.id())
-                    || asked.status.state != talk.asked.status.state
-                    || parts(&asked).is_some_and(|new| Some(new) != parts(&talk.asked))
-            }
-            Some(talk) => talk.reply.is_none() || !asked.echoes(&talk.asked),
-        };
-        let refusal = match self.work_of(id.child).1.on_question {
-            _ if !is_news => return,
+        if !is_new_question(attempt, &asked) {
+            return;
+        }
+        let is_at_limit = last.is_some_and(|last| last.number >= MAX_QUESTIONS);
+        match self.call_of(id.child).on_question {
             OnQuestion::Fail => {
-                format!(
+                let why = format!(
                     "the agent waits for a person, and nobody is asked for this call: {}",
                     asked.words()
-                )
+                );
+                self.end_and_stop(id, Outcome::Failed, &why);
             }
-            _ if attempt
-                .talk
-                .as_ref()
-                .is_some_and(|talk| talk.number >= MAX_QUESTIONS) =>
-            {
-                format!("the agent has passed the limit of {MAX_QUESTIONS} questions")
+            OnQuestion::Relay if is_at_limit => {
+                let why = format!("the agent has passed the limit of {MAX_QUESTIONS} questions");
+                self.end_and_stop(id, Outcome::Failed, &why);
             }
-            OnQuestion::Relay => {
-                return self.emit(EventKind::QuestionAsked {
-                    attempt: id,
-                    payload: payload::QuestionAsked {
-                        question: Some(asked),
-                        detail: None,
-                    },
-                });
-            }
-        };
-        self.end_attempt(
-            id,
-            Outcome::Failed,
-            self.fate_if_stopped(id),
-            payload::AttemptEnded::failed(refusal),
-            self.now,
-        );
-    }
-
-    pub(in crate::machine::decide) fn reply(
-        &mut self,
-        Reply {
-            attempt,
-            question,
-            message,
-            by,
-        }: Reply,
-    ) {
-        if self
-            .state
-            .asked(attempt)
-            .is_some_and(|(_, open)| open == question)
-        {
-            self.record_close(attempt, Some(message), by);
+            OnQuestion::Relay => self.emit(EventKind::QuestionAsked {
+                attempt: id,
+                payload: payload::QuestionAsked {
+                    question: Some(asked),
+                    detail: None,
+                },
+            }),
         }
     }
 
-    /// For a question that has had no reply.
-    pub(in crate::machine::decide) fn close_question(&mut self, id: AttemptId) {
-        self.record_close(id, None, None);
+    /// Records a person's reply, unless the question that it names is no longer open.
+    pub(crate) fn accept_reply(&mut self, reply: Reply) {
+        let open_question = self.state.asked(reply.attempt).map(|(_, number)| number);
+        if open_question == Some(reply.question) {
+            self.close_question(reply.attempt, Some(reply.message), reply.by);
+        }
     }
 
-    fn record_close(&mut self, id: AttemptId, reply: Option<Arc<Message>>, by: Option<Caller>) {
+    /// For when the agent has gone on without a reply, or the attempt is ending.
+    pub(super) fn close_unanswered_question(&mut self, id: AttemptId) {
+        self.close_question(id, None, None);
+    }
+
+    /// Closes the open question, and moves the deadlines back by the time for which it was open.
+    fn close_question(&mut self, id: AttemptId, reply: Option<Arc<Message>>, by: Option<Caller>) {
         let attempt = self.attempt(id);
-        let paused = self
-            .now
-            .since(attempt.talk.as_ref().map_or(self.now, |talk| talk.since));
-        let [deadline, child_deadline] = [
-            attempt.deadline,
-            self.state
-                .child(id.child)
-                .deadline
-                .unwrap_or(attempt.deadline),
-        ]
-        .map(|time| self.within_ceiling(id.child, time + paused));
+        let time_open = match &attempt.talk {
+            Some(question) => self.now.since(question.since),
+            None => Duration::ZERO,
+        };
+        let child = self.state.child(id.child);
+        let child_deadline = child.deadline.unwrap_or(attempt.deadline);
         self.emit(EventKind::QuestionClosed {
             attempt: id,
-            deadline,
-            child_deadline,
+            deadline: self.cap_by_outer_deadlines(id.child, attempt.deadline + time_open),
+            child_deadline: self.cap_by_outer_deadlines(id.child, child_deadline + time_open),
             by,
             payload: payload::QuestionClosed { reply },
         });
     }
 
-    /// The reply certainly had no effect, so the question stands, and nothing is lost by asking it again.
-    pub(in crate::machine::decide) fn ask_again(&mut self, id: AttemptId, why: &str) {
-        let question = self
-            .attempt(id)
-            .talk
-            .as_ref()
-            .map(|talk| Arc::clone(&talk.asked));
+    /// Opens the last question again, after a reply that certainly had no effect. The agent is
+    /// still waiting, so nothing is lost.
+    pub(super) fn ask_again(&mut self, id: AttemptId, why: &str) {
+        let last = self.attempt(id).talk.as_ref();
         let payload = payload::QuestionAsked {
-            question,
+            question: last.map(|last| Arc::clone(&last.asked)),
             detail: payload::detail(format!("the last reply did not get through: {why}")),
         };
         self.emit(EventKind::QuestionAsked {
@@ -194,19 +187,19 @@ impl Decision<'_> {
         });
     }
 
-    /// The reply may have arrived, and the agent has shown no sign of it.
-    pub(in crate::machine::decide) fn give_up_on_reply(&mut self, id: AttemptId) {
-        let why = self.attempt(id).doubt.as_deref().unwrap_or_default();
-        let detail = format!(
-            "nothing shows, after {}, whether the reply to its question arrived: {why}",
-            muster_base::spell_duration(WATCH)
+    /// Ends an attempt whose reply may have arrived, though the agent has shown no sign of it.
+    pub(super) fn give_up_on_reply(&mut self, id: AttemptId) {
+        let doubt = self.attempt(id).doubt.as_deref().unwrap_or_default();
+        let why = format!(
+            "nothing shows, after {}, whether the reply to its question arrived: {doubt}",
+            spell_duration(WATCH)
         );
-        self.end_attempt(
-            id,
-            Outcome::Unknown,
-            self.fate_if_stopped(id),
-            payload::AttemptEnded::failed(detail),
-            self.now,
-        );
+        self.end_and_stop(id, Outcome::Unknown, &why);
+    }
+
+    /// Ends the attempt, and has its remote task canceled.
+    fn end_and_stop(&mut self, id: AttemptId, outcome: Outcome, why: &str) {
+        let fate = self.fate_if_stopped(id);
+        self.end_attempt(id, AttemptEnd::new(outcome, fate, why));
     }
 }

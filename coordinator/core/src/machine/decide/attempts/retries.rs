@@ -1,6 +1,8 @@
-//! Whether, and when, an attempt is followed by another.
+//! Whether a child has the tries and the time left for another attempt, and when that is due.
+//!
+//! Whether it is safe to repeat the work is a separate question, which `ending` answers.
 
-use crate::machine::decide::Decision;
+use crate::machine::decide::Decider;
 use crate::machine::scope::View;
 use crate::machine::{AttemptId, Outcome};
 use crate::plan::{Budget, Retry};
@@ -8,87 +10,109 @@ use muster_base::{Moment, spell_duration};
 use serde_json::json;
 use std::time::Duration;
 
-/// How many attempts that were lost or in doubt an idempotent child may follow up without using its `retry`.
-pub(in crate::machine::decide) const FREE_DOUBTS: usize = 3;
+/// How many lost or doubted attempts an idempotent child may repeat without using its `retry`.
+pub(super) const FREE_DOUBTS: usize = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// Keeps the backoff's factor within a `u32`.
+const MAX_BACKOFF_DOUBLINGS: usize = 30;
 
-/// How an attempt ended, as far as that bears on the next.
-pub(in crate::machine::decide) struct Failure<'a> {
+/// What the retry policy needs to know of the attempt that is ending.
+pub(super) struct RetryInput<'a> {
     pub outcome: Outcome,
     pub detail: &'a str,
     /// An outage ended it.
     pub is_excused: bool,
+    /// The earliest time for a retry, such as the one in the agent's `Retry-After`.
     pub not_before: Moment,
 }
 
-pub(in crate::machine::decide) enum NextTry {
+pub(super) enum NextTry {
     At(Moment),
-    /// With the reason, if the child still had tries.
-    Never(Option<String>),
+    Never {
+        /// Why not, if the child still had tries and its user may wonder.
+        reason: Option<String>,
+    },
 }
 
 fn is_doubt(outcome: Outcome) -> bool {
     matches!(outcome, Outcome::Unknown | Outcome::Lost)
 }
 
-impl Decision<'_> {
-    /// It does not ask whether the work may be repeated.
-    pub(in crate::machine::decide) fn next_try(
-        &self,
-        id: AttemptId,
-        failure: &Failure<'_>,
-    ) -> NextTry {
-        let (child, retry) = (self.state.child(id.child), &self.work_of(id.child).1.retry);
-        let earlier = child
+impl Decider<'_> {
+    /// When the child may try again after the attempt `id`, which has no outcome yet.
+    pub(super) fn next_try(&self, id: AttemptId, ended: &RetryInput<'_>) -> NextTry {
+        let child = self.state.child(id.child);
+        let retry = &self.call_of(id.child).retry;
+
+        let outcomes = child
             .attempts
             .iter()
             .filter(|attempt| !attempt.is_excused)
-            .filter_map(|attempt| attempt.outcome);
-        let outcomes: Vec<_> = earlier.chain([failure.outcome]).collect();
-        let doubts = outcomes
-            .iter()
-            .filter(|outcome| is_doubt(**outcome))
-            .count();
-        let retries = outcomes.len() - doubts.min(FREE_DOUBTS);
+            .filter_map(|attempt| attempt.outcome)
+            .chain([ended.outcome]);
+        let doubts = outcomes.clone().filter(|one| is_doubt(*one)).count();
+        // Which of the plan's retries the next attempt would be, from 1.
+        let retry_number = outcomes.count() - doubts.min(FREE_DOUBTS);
 
-        let is_free = failure.is_excused || (is_doubt(failure.outcome) && doubts <= FREE_DOUBTS);
-        let time = if failure.outcome == Outcome::Accepted
-            || (!failure.is_excused && retries > retry.max)
-        {
-            return NextTry::Never(None);
-        } else if is_free {
-            self.resend_time(id, id.number - 1)
-        } else if let Err(why) = self.check_condition(id, retry, failure) {
-            return NextTry::Never(Some(why));
+        let is_out_of_retries = !ended.is_excused && retry_number > retry.max;
+        if ended.outcome == Outcome::Accepted || is_out_of_retries {
+            return NextTry::Never { reason: None };
+        }
+
+        let is_free = ended.is_excused || (is_doubt(ended.outcome) && doubts <= FREE_DOUBTS);
+        let time = if is_free {
+            self.time_of_free_repeat(id, id.number - 1)
+        } else if let Err(why) = self.check_retry_condition(id, retry, ended) {
+            return NextTry::Never { reason: Some(why) };
         } else {
-            self.now + self.backoff(id, retry, retries - 1)
+            self.now + self.backoff(id, retry, retry_number - 1)
         };
-        let time = time.max(failure.not_before);
-        if Some(time) < child.deadline {
-            NextTry::At(time)
-        } else {
+        let time = time.max(ended.not_before);
+        if self.is_before_child_deadline(id, time) {
+            return NextTry::At(time);
+        }
+        let reason = retry.delay.is_some().then(|| {
             let wait = spell_duration(time.since(self.now));
-            NextTry::Never(
-                retry
-                    .delay
-                    .map(|_| format!("a wait of {wait} would pass the child's deadline")),
-            )
+            format!("a wait of {wait} would pass the child's deadline")
+        });
+        NextTry::Never { reason }
+    }
+
+    /// A goal's model gets one chance to correct an answer with invented numbers, however many
+    /// tries it has used before.
+    pub(super) fn next_try_after_invented_numbers(&self, id: AttemptId) -> NextTry {
+        let attempts = &self.state.child(id.child).attempts;
+        let has_had_its_chance = attempts
+            .iter()
+            .filter_map(|attempt| attempt.draft())
+            .any(|(_, was_well_formed)| *was_well_formed);
+        if !has_had_its_chance && self.is_before_child_deadline(id, self.now) {
+            NextTry::At(self.now)
+        } else {
+            NextTry::Never { reason: None }
         }
     }
 
-    fn check_condition(
+    /// False if the child has no deadline yet, which it gets with its first attempt.
+    pub(super) fn is_before_child_deadline(&self, id: AttemptId, time: Moment) -> bool {
+        let deadline = self.state.child(id.child).deadline;
+        deadline.is_some_and(|deadline| time < deadline)
+    }
+
+    /// Evaluates the `if` of `retry`. An error says why there is no retry.
+    fn check_retry_condition(
         &self,
         id: AttemptId,
         retry: &Retry,
-        failure: &Failure<'_>,
+        ended: &RetryInput<'_>,
     ) -> Result<(), String> {
         let Some(condition) = &retry.condition else {
             return Ok(());
         };
-        let error = json!({"outcome": failure.outcome, "detail": failure.detail});
-        let view =
-            View::of_attempt(self.state, self.state.child(id.child), id.number).with_error(&error);
+        let error = json!({"outcome": ended.outcome, "detail": ended.detail});
+        let child = self.state.child(id.child);
+        let view = View::of_attempt(self.state, child, id.number).with_error(&error);
         match condition.holds(&view, &Budget::default()) {
             Ok(true) => Ok(()),
             Ok(false) => Err("the `if` of `retry` is false".into()),
@@ -96,29 +120,28 @@ impl Decision<'_> {
         }
     }
 
-    /// When to send again at no cost to `retry`. The waits shorten towards the child's deadline, so that all of it is used.
-    pub(in crate::machine::decide) fn resend_time(&self, id: AttemptId, round: usize) -> Moment {
-        let left = self
-            .state
-            .child(id.child)
-            .deadline
-            .map_or(Duration::MAX, |deadline| deadline.since(self.now));
-        self.now
-            + self
-                .backoff(id, &Retry::default(), round)
-                .min(FIRST_BACKOFF.max(left / 2))
+    /// When to make a resend, or a retry that does not count against `retry`.
+    ///
+    /// The waits shorten towards the child's deadline, so that it keeps trying until then.
+    pub(super) fn time_of_free_repeat(&self, id: AttemptId, earlier_waits: usize) -> Moment {
+        let deadline = self.state.child(id.child).deadline;
+        let time_left = deadline.map_or(Duration::MAX, |deadline| deadline.since(self.now));
+        let longest_wait = FIRST_BACKOFF.max(time_left / 2);
+        let wait = self.backoff(id, &Retry::default(), earlier_waits);
+        self.now + wait.min(longest_wait)
     }
 
-    /// Doubles with each round, and is cut by up to half, though never below the plan's `delay`.
-    /// The cut comes from the ids, which keeps the machine pure.
-    fn backoff(&self, id: AttemptId, retry: &Retry, round: usize) -> Duration {
+    /// Exponential backoff. Jitter shortens it by up to half, but never below the plan's `delay`.
+    fn backoff(&self, id: AttemptId, retry: &Retry, earlier_waits: usize) -> Duration {
         let first = retry.delay.unwrap_or(FIRST_BACKOFF);
         let longest = retry.max_delay.unwrap_or(MAX_BACKOFF.max(first));
-        let full = first.saturating_mul(1 << round.min(30)).min(longest);
-        let jitter = self
-            .state
-            .derive("jitter", [id.child.0, id.number, round])
-            .0[0];
-        (full * (256 + u32::from(jitter)) / 512).max(retry.delay.unwrap_or_default())
+        let factor = 1 << earlier_waits.min(MAX_BACKOFF_DOUBLINGS);
+        let full = first.saturating_mul(factor).min(longest);
+
+        // The jitter is a hash of the ids, because the machine may not use randomness.
+        let seed = [id.child.0, id.number, earlier_waits];
+        let [random_byte, ..] = self.state.derive("jitter", seed).0;
+        let jittered = full * (256 + u32::from(random_byte)) / 512;
+        jittered.max(retry.delay.unwrap_or_default())
     }
 }

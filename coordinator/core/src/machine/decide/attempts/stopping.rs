@@ -1,59 +1,49 @@
 //! Stops children, and watches their work until it ends.
+//!
+//! A stopped child gets its outcome at once. If its work may be running, its attempt enters
+//! `Stopping`, and the runtime cancels the remote task, or first waits for that task's id. The
+//! attempt closes when the work is seen to end, or when the time for watching it has run out.
 
-use crate::machine::decide::Decision;
+use super::{NOT_FOUND_GRACE, WATCH};
+use crate::machine::decide::Decider;
 use crate::machine::event::{ChildNo, FrameNo};
-use crate::machine::payload;
 use crate::machine::state::child::Phase;
 use crate::machine::{
-    AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo,
+    AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo, payload,
 };
-use muster_base::Moment;
-use std::time::Duration;
+use a2a_types::TaskId;
+use muster_base::{Kind, Moment};
 
-/// How long work is watched after the decision to stop it.
-pub(in crate::machine::decide) const WATCH: Duration = Duration::from_secs(30);
-/// Agents may name a task before they have stored it, so an early "not found" is not believed.
-pub(in crate::machine::decide) const NOT_FOUND_GRACE: Duration = Duration::from_secs(3);
-
-impl Decision<'_> {
-    /// Ends everything in the frame that has no outcome yet.
-    pub(in crate::machine::decide) fn stop_frame(
-        &mut self,
-        frame: FrameNo,
-        outcome: Outcome,
-        why: &str,
-    ) {
-        let mut open: Vec<_> = self
-            .state
-            .frame(frame)
-            .runs
-            .values()
-            .copied()
-            .filter(|run| self.state.is_open(*run))
-            .collect();
-        open.sort();
-        open.into_iter()
-            .for_each(|run| self.stop_run(run, outcome, why));
+impl Decider<'_> {
+    /// Gives `outcome` to everything in the frame that has none yet.
+    pub(crate) fn stop_frame(&mut self, frame: FrameNo, outcome: Outcome, why: &str) {
+        let runs = self.state.frame(frame).runs.values().copied();
+        let mut open_runs: Vec<_> = runs.filter(|run| self.state.is_open(*run)).collect();
+        open_runs.sort();
+        for run in open_runs {
+            self.stop_run(run, outcome, why);
+        }
     }
 
-    /// A run is stopped once, so this look at each of its slots is no rescan.
-    pub(in crate::machine::decide) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
-        let slots = self
-            .state
-            .run(run)
-            .slots
-            .iter()
-            .filter(|slot| self.state.verdict(slot).is_none());
-        let children: Vec<_> = slots
-            .clone()
-            .flat_map(|slot| slot.children())
-            .copied()
-            .collect();
-        let frames = slots.filter_map(|slot| slot.frames().last().copied());
-        for frame in frames
-            .filter(|frame| self.state.frame(*frame).verdict.is_none())
-            .collect::<Vec<_>>()
-        {
+    /// Gives `outcome` to the run's open frames and children.
+    ///
+    /// It visits every slot. That is affordable, because a run is stopped only once.
+    pub(crate) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
+        let mut open_frames = Vec::new();
+        let mut children = Vec::new();
+        for slot in &self.state.run(run).slots {
+            if self.state.verdict(slot).is_some() {
+                continue;
+            }
+            children.extend_from_slice(slot.children());
+            if let Some(&frame) = slot.frames().last()
+                && self.state.frame(frame).verdict.is_none()
+            {
+                open_frames.push(frame);
+            }
+        }
+
+        for frame in open_frames {
             self.stop_frame(frame, outcome, why);
             self.emit(EventKind::FrameEnded {
                 frame,
@@ -63,150 +53,131 @@ impl Decision<'_> {
                 payload: payload::Verdict::failed(why),
             });
         }
-        children
-            .into_iter()
-            .for_each(|child| self.stop_child(child, outcome, why));
+        for child in children {
+            self.stop_child(child, outcome, why);
+        }
     }
 
-    pub(in crate::machine::decide) fn stop_child(
-        &mut self,
-        number: ChildNo,
-        outcome: Outcome,
-        why: &str,
-    ) {
+    /// Ends the child with `outcome`, unless it has ended already.
+    pub(crate) fn stop_child(&mut self, number: ChildNo, outcome: Outcome, why: &str) {
         let child = self.state.child(number);
         if child.verdict.is_some() {
             return;
         }
-        // Without this, an agent that is down would pass for a slow one.
-        let wait = self.state.wait_for_agent(child.current_attempt());
-        let why = &wait.map_or_else(
-            || why.to_owned(),
-            |hold| format!("{why}; it was waiting for its agent: {}", hold.why),
-        );
-        let attempt = child.last_attempt();
-        let fact = match child.attempts.last().filter(|last| last.outcome.is_none()) {
-            Some(_) => EventKind::AttemptEnded {
-                attempt,
-                outcome,
-                work: self.fate_if_stopped(attempt),
-                retry_at: None,
-                escalated: false,
-                excused: false,
-                payload: payload::AttemptEnded::failed(self.with_silence(attempt, why)),
-            },
-            None if self.state.is_escalated(attempt) => {
-                return self.end_child(number, Outcome::Unknown, why);
-            }
-            None => {
-                let last = child
-                    .attempts
-                    .last()
-                    .and_then(|last| last.outcome)
-                    .zip(child.last_error.as_ref());
-                let before = last.map(|(outcome, detail)| {
-                    format!("; its last attempt had ended {outcome}: {detail}")
-                });
-                return self.end_child(
-                    number,
-                    outcome,
-                    &format!("{why}{}", before.unwrap_or_default()),
-                );
-            }
+        // Without the cause of the wait, an agent that is down would look like a slow one.
+        let mut why = match self.state.wait_for_agent(child.current_attempt()) {
+            Some(hold) => format!("{why}; it was waiting for its agent: {}", hold.why),
+            None => why.to_owned(),
         };
-        let is_held_back = self.unsent.contains(&attempt)
-            && matches!(
-                fact,
-                EventKind::AttemptEnded {
-                    work: Fate::Stopping(_),
-                    ..
-                }
-            );
-        self.emit(fact);
-        if is_held_back {
-            // This resend will not go out after all, so there is no send to listen to.
+
+        let last = child.attempts.last();
+        if last.is_some_and(|last| last.outcome.is_none()) {
+            return self.stop_attempt(child.last_attempt(), outcome, &why);
+        }
+        if self.state.is_escalated(child.last_attempt()) {
+            return self.end_child(number, Outcome::Unknown, &why);
+        }
+        if let Some(last_outcome) = last.and_then(|last| last.outcome)
+            && let Some(error) = &child.last_error
+        {
+            why += &format!("; its last attempt had ended {last_outcome}: {error}");
+        }
+        self.end_child(number, outcome, &why);
+    }
+
+    /// Ends an attempt that is under way, and its child with it.
+    fn stop_attempt(&mut self, id: AttemptId, outcome: Outcome, why: &str) {
+        let fate = self.fate_if_stopped(id);
+        self.emit(EventKind::AttemptEnded {
+            attempt: id,
+            outcome,
+            work: fate,
+            retry_at: None,
+            escalated: false,
+            excused: false,
+            payload: payload::AttemptEnded::failed(self.with_contact_error(id, why)),
+        });
+        let is_resend_called_off = self.unsent.contains(&id) && matches!(fate, Fate::Stopping(_));
+        if is_resend_called_off {
+            // The resend will not go out after all, so record that no send is open to listen to.
             self.emit(EventKind::SendDoubted {
-                attempt,
+                attempt: id,
                 seek_until: None,
                 payload: payload::Detail::default(),
             });
         }
     }
 
-    /// Without this, an agent that is down would pass for a slow one.
-    pub(in crate::machine::decide) fn with_silence(&self, id: AttemptId, why: &str) -> String {
-        self.attempt(id)
-            .silence
-            .as_ref()
-            .map_or_else(|| why.to_owned(), |silence| format!("{why}; {silence}"))
-    }
-
-    pub(in crate::machine::decide) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
+    /// What would be known of the attempt's work if it were stopped now.
+    pub(super) fn fate_if_stopped(&self, id: AttemptId) -> Fate {
         let attempt = self.attempt(id);
         let is_unsent = self.unsent.contains(&id)
             || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
         if is_unsent && attempt.doubt.is_none() && attempt.remote.is_none() {
             Fate::NeverStarted
-        } else if attempt.manner.kind == muster_base::Kind::Model {
-            // Closing the connection is all that there is to do.
+        } else if attempt.manner.kind == Kind::Model {
+            // Closing the connection is all that it takes to stop a model.
             Fate::Ended
         } else {
-            Fate::Stopping(self.watch_until(id))
+            Fate::Stopping(self.watch_deadline(id))
         }
     }
 
-    /// Work that could be undone is watched for as long as it was given, so that a late completion is not missed.
-    pub(in crate::machine::decide) fn watch_until(&self, id: AttemptId) -> Moment {
+    /// Until when stopped work is watched. Work that has a `compensate` is watched until its
+    /// child's deadline at least, so that a late completion is seen and undone.
+    fn watch_deadline(&self, id: AttemptId) -> Moment {
         let child = self.state.child(id.child);
-        child
-            .deadline
-            .filter(|_| child.undoable)
-            .into_iter()
-            .fold(self.now + WATCH, Moment::max)
+        let usual = self.now + WATCH;
+        match child.deadline {
+            Some(deadline) if child.undoable => usual.max(deadline),
+            _ => usual,
+        }
     }
 
-    pub(in crate::machine::decide) fn observe_stopping(
-        &mut self,
-        id: AttemptId,
-        observation: Observation,
-    ) {
+    /// For an attempt that has its outcome, and whose work is being stopped.
+    pub(super) fn observe_stopping(&mut self, id: AttemptId, observation: Observation) {
         let attempt = self.attempt(id);
-        let (is_named, cancel) = (attempt.remote.is_some(), attempt.cancel);
-        let (is_doubted, is_send_open) = (attempt.doubt.is_some(), attempt.is_send_open);
-        let answered = |cancel, payload| EventKind::CancelAnswered {
+        let has_remote_id = attempt.remote.is_some();
+        // If no earlier send may have started, the fate of this send is the fate of the work.
+        let is_only_send = !has_remote_id && attempt.doubt.is_none();
+
+        let cancel_answered = |cancel, payload| EventKind::CancelAnswered {
             attempt: id,
             cancel,
             payload,
         };
-        let closed = |work, cancel, detail: &str| EventKind::WatchEnded {
+        let watch_ended = |fate, cancel, detail: &str| EventKind::WatchEnded {
             attempt: id,
-            work,
+            work: fate,
             cancel,
             payload: payload::WatchEnded::new(detail),
         };
-        let fact = match observation {
-            Observation::Acknowledged(remote) if !is_named => EventKind::Acknowledged {
+        let event = match observation {
+            Observation::Acknowledged(remote) if !has_remote_id => EventKind::Acknowledged {
                 attempt: id,
-                watch_until: Some(self.watch_until(id)),
+                watch_until: Some(self.watch_deadline(id)),
                 payload: payload::Acknowledged {
                     remote: Some(remote),
                 },
             },
-            Observation::CancelTaken => answered(Cancel::Unconfirmed, payload::Detail::default()),
+            Observation::CancelTaken => {
+                cancel_answered(Cancel::Unconfirmed, payload::Detail::default())
+            }
             Observation::CancelRefused(detail) => {
-                answered(Cancel::Refused, payload::Detail::new(detail))
+                cancel_answered(Cancel::Refused, payload::Detail::new(detail))
             }
             Observation::NotStarted { detail, .. }
             | Observation::Refused(detail)
             | Observation::ContextRefused(detail)
             | Observation::BadRequestWithSchema(detail)
-                if !is_named && !is_doubted =>
+                if is_only_send =>
             {
-                closed(Fate::NeverStarted, None, &detail)
+                watch_ended(Fate::NeverStarted, None, &detail)
             }
-            Observation::Threw(detail) if !is_named && !is_doubted => {
-                closed(Fate::Ended, cancel, &detail)
+            Observation::Threw(detail) if is_only_send => {
+                watch_ended(Fate::Ended, attempt.cancel, &detail)
             }
+            // The send is over and gave no remote id, so only a search can still find the task.
             Observation::NotStarted { detail, .. }
             | Observation::Refused(detail)
             | Observation::ContextRefused(detail)
@@ -214,7 +185,7 @@ impl Decision<'_> {
             | Observation::InDoubt(detail)
             | Observation::Outage(detail)
             | Observation::Unreadable(detail)
-                if !is_named =>
+                if !has_remote_id =>
             {
                 EventKind::SendDoubted {
                     attempt: id,
@@ -222,73 +193,78 @@ impl Decision<'_> {
                     payload: payload::Detail::new(detail),
                 }
             }
-            Observation::CannotSeek(why) if !is_named && !is_send_open => {
-                closed(Fate::InDoubt, cancel, &why)
+            Observation::CannotSeek(why) if !has_remote_id && !attempt.is_send_open => {
+                watch_ended(Fate::InDoubt, attempt.cancel, &why)
             }
             Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
-                closed(Fate::InDoubt, cancel, "the agent no longer knows the task")
+                let why = "the agent no longer knows the task";
+                watch_ended(Fate::InDoubt, attempt.cancel, why)
             }
             Observation::Finished(remote, finish) => {
-                return self.end_watch(id, remote.filter(|_| !is_named), finish);
+                let new_remote_id = if has_remote_id { None } else { remote };
+                return self.on_stopped_work_finished(id, new_remote_id, finish);
             }
             _ => return,
         };
-        self.emit(fact);
+        self.emit(event);
     }
 
-    /// Records the end of work that was being stopped. `remote` is its id, if that is news.
-    fn end_watch(&mut self, id: AttemptId, remote: Option<a2a_types::TaskId>, finish: Finish) {
-        let work = finish.fate();
-        let mut cancel = self.attempt(id).cancel;
-        let late = |payload| EventKind::AnswerIgnored {
+    /// `remote` is the work's id, unless an earlier event has recorded that.
+    fn on_stopped_work_finished(&mut self, id: AttemptId, remote: Option<TaskId>, finish: Finish) {
+        let fate = finish.fate();
+        let cancel = if matches!(finish, Finish::Canceled) {
+            Some(Cancel::Confirmed)
+        } else {
+            self.attempt(id).cancel
+        };
+        let late_answer = |payload| EventKind::AnswerIgnored {
             attempt: id,
             why: Ignored::Late,
             payload,
         };
         let detail = match finish {
+            Finish::Canceled => None,
             Finish::InDoubt(detail) => payload::detail(detail),
-            Finish::Canceled => {
-                cancel = Some(Cancel::Confirmed);
-                None
+            Finish::Failed(why) | Finish::Incomplete(why, _) => {
+                payload::detail(format!("it failed: {why}"))
             }
             Finish::Unreadable(why) => {
-                self.emit(late(payload::AnswerIgnored {
+                self.emit(late_answer(payload::AnswerIgnored {
                     detail: payload::detail(why),
                     ..payload::AnswerIgnored::default()
                 }));
                 payload::detail("it completed")
             }
-            Finish::Failed(why) | Finish::Incomplete(why, _) => {
-                payload::detail(format!("it failed: {why}"))
-            }
             Finish::Completed(answer) => {
-                self.emit(late(payload::AnswerIgnored::new(answer)));
+                self.emit(late_answer(payload::AnswerIgnored::new(answer)));
                 payload::detail("it completed")
             }
         };
         self.emit(EventKind::WatchEnded {
             attempt: id,
-            work,
+            work: fate,
             cancel,
             payload: payload::WatchEnded { remote, detail },
         });
     }
 
-    pub(in crate::machine::decide) fn give_up_watching(&mut self, id: AttemptId) {
+    /// Closes an attempt whose work was not seen to end in time.
+    pub(super) fn on_watch_expired(&mut self, id: AttemptId) {
         let attempt = self.attempt(id);
-        let (work, what) = match attempt.phase {
-            _ if attempt.remote.is_none() => (Fate::InDoubt, "no task of it appeared"),
-            Phase::Stopping {
-                answered: false, ..
-            } => (Fate::StillRunning, "the agent never answered the cancel"),
-            _ => (Fate::StillRunning, "the work did not stop"),
+        let is_cancel_unanswered =
+            matches!(attempt.phase, Phase::Stopping { answered, .. } if !answered);
+        let (fate, what) = if attempt.remote.is_none() {
+            (Fate::InDoubt, "no task of it appeared")
+        } else if is_cancel_unanswered {
+            (Fate::StillRunning, "the agent never answered the cancel")
+        } else {
+            (Fate::StillRunning, "the work did not stop")
         };
-        let payload = payload::WatchEnded::new(format!("{what} while it was watched"));
         self.emit(EventKind::WatchEnded {
             attempt: id,
-            work,
+            work: fate,
             cancel: attempt.cancel,
-            payload,
+            payload: payload::WatchEnded::new(format!("{what} while it was watched")),
         });
     }
 }

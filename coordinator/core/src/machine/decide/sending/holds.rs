@@ -1,203 +1,216 @@
-//! An agent that takes no work for now. Its children wait in its queue, unless they are not needed or need not wait.
+//! Handles an agent that takes no work for now, because it is down, paused or drifted.
 //!
-//! Only the head of a queue is asked about at each decision. So the rest are gone through whenever something has changed.
+//! The task records a *hold* on that agent, and the agent's children wait in its queue. A child
+//! gives up instead if a substitute can take over, if its slot has a quorum without it, or if its
+//! step has `on_unavailable: fail`.
+//!
+//! Each decision asks for admission only for the head of a queue. Whatever may end the wait of the
+//! others must set `must_review`, which has the held queues reviewed in full.
 
-use crate::machine::decide::{Admission, Ask, Decision, Purpose};
-use crate::machine::payload;
-use crate::machine::{AttemptId, EventKind, Fate, Outcome, WaitCause};
+use super::Disposition;
+use crate::machine::decide::attempts::AttemptEnd;
+use crate::machine::decide::{Admission, Ask, Decider, Purpose};
+use crate::machine::{AttemptId, EventKind, WaitCause, payload};
 use crate::plan::Combine;
-use muster_base::{AgentName, Moment};
+use muster_base::Moment;
 
-impl Decision<'_> {
-    /// Says whether the attempt has been dealt with, and so need not wait.
-    pub(in crate::machine::decide) fn hold(
+/// Whether another agent of a `combine: first` slot could take over now.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Substitute {
+    Available,
+    Unavailable,
+}
+
+/// Which of a slot's remaining agents may act as a substitute.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Candidates {
+    Untried,
+    /// Also those that were passed over earlier, and so are at the end of the slot's list again.
+    UntriedOrPassedOver,
+}
+
+impl Decider<'_> {
+    /// Records the hold on the attempt's agent if it is new, and decides whether the attempt waits.
+    pub(super) fn on_agent_held(
         &mut self,
         id: AttemptId,
         cause: WaitCause,
         why: String,
-    ) -> bool {
-        let agent = self.state.child(id.child).agent.clone();
-        let is_news = match self.state.holds.get(&agent) {
-            // A reply is told nothing of a pause or of drift, so its answer takes the place of neither.
+    ) -> Disposition {
+        let child = self.state.child(id.child);
+        let is_new = match self.state.holds.get(&child.agent) {
+            // Admission for a reply ignores a pause and drift, so what it says must not replace a
+            // hold for either of those.
             Some(hold) => hold.cause != cause && !self.state.is_talking(id),
             None => true,
         };
-        if is_news {
-            let until = self
-                .state
-                .child(id.child)
-                .deadline
-                .or(self.time_to_give_up(id, cause));
-            let until = until.filter(|_| cause != WaitCause::Paused);
+        if is_new {
+            // A pause stops the child's clock, so that wait has no end.
+            let until = if cause == WaitCause::Paused {
+                None
+            } else {
+                child.deadline.or(self.time_to_give_up(id, cause))
+            };
             self.emit(EventKind::AgentHeld {
-                agent: agent.clone(),
+                agent: child.agent.clone(),
                 cause,
                 until,
                 payload: payload::Detail::new(why),
             });
             self.state.pending.must_review = true;
         }
-        self.give_way(id)
+        self.reconsider_waiting(id)
     }
 
-    /// Ends the hold on the attempt's agent, which has been found to take work.
-    pub(in crate::machine::decide) fn end_hold(&mut self, id: AttemptId) {
+    /// Ends any hold on the attempt's agent, which has just been found to take work.
+    pub(crate) fn release_hold(&mut self, id: AttemptId) {
         let agent = self.state.child(id.child).agent.clone();
-        let Some(cause) = self.state.holds.get(&agent).map(|hold| hold.cause) else {
+        let Some(hold) = self.state.holds.get(&agent) else {
             return;
         };
-        // A breaker lets a single send through as a trial, and stays open.
-        let is_trial = cause == WaitCause::Down
-            && matches!(
-                self.ask(id, Purpose::Preview),
-                Admission::Held(WaitCause::Down, _)
-            );
-        if !is_trial {
-            self.emit(EventKind::AgentReleased { agent });
+        // A breaker lets a single send through as a probe, and stays open. The hold then stays too.
+        if hold.cause == WaitCause::Down {
+            let admission = self.request_admission(id, Purpose::Preview);
+            if matches!(admission, Admission::Held(WaitCause::Down, _)) {
+                return;
+            }
         }
+        self.emit(EventKind::AgentReleased { agent });
     }
 
-    pub(in crate::machine::decide) fn is_held_now(&mut self, id: AttemptId) -> bool {
-        matches!(self.ask(id, Purpose::Preview), Admission::Held(..))
+    /// Asks the runtime, whose answer may be newer than the task's record of holds.
+    pub(crate) fn is_agent_held_now(&mut self, id: AttemptId) -> bool {
+        let admission = self.request_admission(id, Purpose::Preview);
+        matches!(admission, Admission::Held(..))
     }
 
-    pub(in crate::machine::decide) fn review_holds(&mut self) {
-        let agents: Vec<_> = self.state.holds.keys().cloned().collect();
-        agents.iter().for_each(|agent| self.review_queue(agent));
-    }
-
-    fn review_queue(&mut self, agent: &AgentName) {
-        for id in self.state.queue_at(agent) {
-            if self.state.is_queued(id) && !self.is_stopped(id) && !self.give_way(id) {
-                self.queue(id);
+    /// Decides again, for each message that is queued for a held agent, whether it goes on waiting.
+    pub(crate) fn review_held_queues(&mut self) {
+        let held_agents: Vec<_> = self.state.holds.keys().cloned().collect();
+        for agent in &held_agents {
+            for id in self.state.queue_at(agent) {
+                // Ending one child may have ended another.
+                if !self.state.is_queued(id) || self.is_sending_suspended(id) {
+                    continue;
+                }
+                if self.reconsider_waiting(id) == Disposition::MustWait {
+                    self.enqueue(id);
+                }
             }
         }
     }
 
-    /// Puts the attempt in its agent's queue. If it is there already, this only gives its wait a bound.
-    pub(in crate::machine::decide) fn queue(&mut self, id: AttemptId) {
-        let cause = self
-            .state
-            .hold_on(id)
-            .map(|hold| hold.cause)
-            .filter(|_| !self.is_stopped(id));
-        let until = cause.and_then(|cause| match self.state.attempt(id) {
-            Some(attempt) => self.grace_for(id).filter(|_| attempt.grace.is_none()),
-            None if self.state.wait_limit(id).is_some() && self.state.is_queued(id) => None,
-            None => self.time_to_give_up(id, cause),
-        });
+    /// Puts the attempt in its agent's queue. If it is there already, this at most sets the time at
+    /// which it stops waiting.
+    pub(super) fn enqueue(&mut self, id: AttemptId) {
+        let until = self.new_wait_limit(id);
         if until.is_some() || !self.state.is_queued(id) {
             self.emit(EventKind::Queued { attempt: id, until });
         }
     }
 
-    /// For a child whose clock has not begun. One that waits for an operator is bounded by its task, unless it is an undo.
+    /// When the attempt stops waiting for its held agent. `None` if there is no limit to record:
+    /// the agent is not what it waits for, or it has a limit already, or its wait has none.
+    fn new_wait_limit(&self, id: AttemptId) -> Option<Moment> {
+        let hold = self.state.hold_on(id)?;
+        if self.is_sending_suspended(id) {
+            return None;
+        }
+        match self.state.attempt(id) {
+            Some(attempt) if attempt.grace.is_some() => None,
+            Some(_) => self.extended_deadline(id),
+            None if self.state.wait_limit(id).is_some() && self.state.is_queued(id) => None,
+            None => self.time_to_give_up(id, hold.cause),
+        }
+    }
+
+    /// When a child that has no deadline yet, because it was never sent, stops waiting.
+    ///
+    /// A wait for an operator is limited only by the task's deadline. An undo outlives that, so its
+    /// wait for a drifted agent has a limit of its own.
     fn time_to_give_up(&self, id: AttemptId, cause: WaitCause) -> Option<Moment> {
         let child = self.state.child(id.child);
-        let is_bounded =
+        let is_limited =
             cause == WaitCause::Down || (cause == WaitCause::Drifted && child.undoes.is_some());
-        (is_bounded && child.deadline.is_none())
-            .then(|| self.now + self.work_of(id.child).1.deadline)
+        (is_limited && child.deadline.is_none()).then(|| self.now + self.call_of(id.child).deadline)
     }
 
-    /// Whether the task itself keeps the attempt's message back.
-    pub(in crate::machine::decide) fn is_stopped(&self, id: AttemptId) -> bool {
-        self.state.look.is_some() || (self.state.pause.is_some() && !self.state.is_talking(id))
-    }
-
-    /// A reply that waits where other messages are held. A child that has begun must be able to finish.
-    pub(in crate::machine::decide) fn reply_past_hold(
-        &self,
-        agent: &AgentName,
-    ) -> Option<AttemptId> {
-        let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
-        is_held.then(|| self.state.queued_reply(agent)).flatten()
-    }
-
-    /// Ends the attempt if its agent is held and it should not wait. Says whether it did.
-    pub(in crate::machine::decide) fn give_way(&mut self, id: AttemptId) -> bool {
+    /// If the attempt's agent is held, gives up on the attempt unless it is worth waiting.
+    pub(super) fn reconsider_waiting(&mut self, id: AttemptId) -> Disposition {
         let Some(why) = self.state.hold_on(id).map(|hold| hold.why.clone()) else {
-            return false;
+            return Disposition::MustWait;
         };
-        // A hold is on record until the head of its queue is next served, though the agent may be back.
-        if !self.is_held_now(id) {
-            return false;
+        // A hold stays on record until the head of its queue is next served, so the agent may be
+        // back already.
+        if !self.is_agent_held_now(id) {
+            return Disposition::MustWait;
         }
-        let has_substitute = self.has_substitute(id, true);
-        self.end_unless_it_waits(id, &why, has_substitute, self.now)
+        let substitute = self.find_substitute(id, Candidates::UntriedOrPassedOver);
+        self.give_up_unless_worth_waiting(id, &why, substitute, self.now)
     }
 
-    /// The same, for an attempt that its agent has just turned away.
-    pub(in crate::machine::decide) fn give_way_after_setback(
+    /// For an attempt whose agent is unavailable, for the reason `why`. Gives up on it if the slot
+    /// can do without it, or if its step does not wait. No retry is sent before `not_before`.
+    pub(crate) fn give_up_unless_worth_waiting(
         &mut self,
         id: AttemptId,
         why: &str,
+        substitute: Substitute,
         not_before: Moment,
-    ) -> bool {
-        // Two agents that are both busy would pass the slot back and forth without a pause.
-        let has_substitute = self.has_substitute(id, false);
-        self.end_unless_it_waits(id, why, has_substitute, not_before)
-    }
+    ) -> Disposition {
+        let attempt = self.state.attempt(id);
+        let is_made = attempt.is_some();
+        let may_have_started =
+            attempt.is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
+        let has_substitute = substitute == Substitute::Available;
+        let step_waits = self.waits_for_agents(id);
 
-    pub(in crate::machine::decide) fn end_unless_it_waits(
-        &mut self,
-        id: AttemptId,
-        why: &str,
-        has_substitute: bool,
-        not_before: Moment,
-    ) -> bool {
-        let may_have_begun = self
-            .state
-            .attempt(id)
-            .is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
-        let waits = self.waits_for_agents(id);
-        if !may_have_begun && (has_substitute || self.has_quorum(id.child)) {
-            if has_substitute && waits {
+        let is_dispensable = !may_have_started && (has_substitute || self.has_quorum(id.child));
+        if is_dispensable {
+            if has_substitute && step_waits {
+                // The slot may come back to this agent if the substitutes are unavailable too.
                 self.emit(EventKind::ChildPassedOver { child: id.child });
             }
-            match self.state.attempt(id) {
-                Some(_) => self.end_last_attempt(
-                    id,
-                    Outcome::Failed,
-                    Fate::NeverStarted,
-                    payload::AttemptEnded::failed(why),
-                ),
-                None => self.fail_child(id.child, why),
+            if is_made {
+                self.end_attempt_without_retry(id, AttemptEnd::never_started(why));
+            } else {
+                self.fail_child(id.child, why);
             }
-            return true;
-        }
-        if !waits {
+            Disposition::Handled
+        } else if step_waits {
+            Disposition::MustWait
+        } else {
             self.fail_unsent(id, why, not_before);
+            Disposition::Handled
         }
-        !waits
     }
 
-    /// Whether a later agent of the attempt's slot takes work now. With `may_go_back`, one that was passed over counts.
-    pub(in crate::machine::decide) fn has_substitute(
-        &mut self,
-        id: AttemptId,
-        may_go_back: bool,
-    ) -> bool {
-        let (state, child) = (&*self.state, self.state.child(id.child));
-        let is_in_turn = matches!(self.work_of(id.child).1.combine, Combine::First { .. });
-        let Some(panel) = state
-            .open_panel(child.run, child.slot)
-            .filter(|_| is_in_turn)
-        else {
-            return false;
+    /// Asks the runtime whether a later agent in the attempt's slot takes work now.
+    pub(crate) fn find_substitute(&mut self, id: AttemptId, candidates: Candidates) -> Substitute {
+        if !matches!(self.call_of(id.child).combine, Combine::First { .. }) {
+            return Substitute::Unavailable;
+        }
+        let state = &*self.state;
+        let child = state.child(id.child);
+        let Some(panel) = state.open_panel(child.run, child.slot) else {
+            return Substitute::Unavailable;
         };
-        let (tried, later) = panel.agents.split_at(panel.children.len());
-        later
-            .iter()
-            .filter(|agent| **agent != child.agent && (may_go_back || !tried.contains(agent)))
-            .any(|agent| {
-                let ask = Ask {
-                    state,
-                    agent,
-                    pin: state.pins[agent],
-                    purpose: Purpose::Preview,
-                };
-                matches!((self.admit)(ask), Admission::Go(_) | Admission::Repin(_))
-            })
+        let (tried, remaining) = panel.agents.split_at(panel.children.len());
+        for agent in remaining {
+            let is_excluded = candidates == Candidates::Untried && tried.contains(agent);
+            if *agent == child.agent || is_excluded {
+                continue;
+            }
+            let admission = (self.admit)(Ask {
+                state,
+                agent,
+                pin: state.pins[agent],
+                purpose: Purpose::Preview,
+            });
+            if matches!(admission, Admission::Go(_) | Admission::Repin(_)) {
+                return Substitute::Available;
+            }
+        }
+        Substitute::Unavailable
     }
 }

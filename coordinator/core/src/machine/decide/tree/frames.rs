@@ -1,254 +1,304 @@
-//! Opens and ends frames: groups, stored plans, rounds, and at last the task.
+//! Opens and ends frames: groups, stored plans, rounds, and the task's own plan.
 
-use crate::machine::decide::tree::steps::check_value;
-use crate::machine::decide::{Decision, LEAST_EFFORT};
+use crate::machine::decide::checks::{check_depth, check_value};
+use crate::machine::decide::compose::evaluate_attach;
+use crate::machine::decide::{Decider, MIN_START_EFFORT};
 use crate::machine::event::FrameNo;
-use crate::machine::payload;
 use crate::machine::scope::View;
-use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, TaskEnd};
-use crate::plan::{Body, Budget, Limits, OnMax, Plan, Repeat, Scope, Step, StepField, Work};
+use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, TaskEnd, payload};
+use crate::plan::{Body, Budget, OnMax, Plan, Repeat, Scope, Step, StepField, Wording, Work};
 use a2a_types::Message;
-use muster_base::counted;
+use muster_base::{Caller, StepName, counted};
 use serde_json::Value;
+use std::time::Duration;
 
 const MAX_FRAMES: usize = 200_000;
 
-impl Decision<'_> {
-    /// Begins the slot's group, its stored plan or its next round.
-    pub(in crate::machine::decide) fn open_frame(&mut self, step: &Step, run: RunNo, slot: usize) {
-        self.effort += LEAST_EFFORT;
-        let frame = FrameNo(self.state.frames.len());
-        if frame.0 > MAX_FRAMES {
+impl Decider<'_> {
+    /// Opens the slot's group, its stored plan or its next round.
+    pub(super) fn open_frame(&mut self, step: &Step, run: RunNo, slot: usize) {
+        self.effort += MIN_START_EFFORT;
+        if self.state.frames.len() > MAX_FRAMES {
             let why = format!(
                 "the task has reached the limit of {MAX_FRAMES} groups and rounds; split the input"
             );
             return self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
         }
-        let mut round = None;
-        let mut payload = payload::FrameOpened::default();
-        let allowed = match &step.work {
-            Work::Plan(name, wording, allowed) => {
+        match &step.work {
+            Work::Plan(name, templates, time_limit) => {
                 let plan = self.program.plan(name);
-                let parts = match self
-                    .word(wording, |state| View::of_slot(state, state.run(run), slot))
-                {
-                    Ok(parts) => parts.unwrap_or_else(|| self.state.request.message.parts.clone()),
-                    Err(why) => return self.fail_slot(run, slot, why),
-                };
-                let mut message = Message {
-                    parts,
-                    ..Message::default()
-                };
-                let outer = &self.state.request.message;
-                (message.message_id, message.metadata) =
-                    (outer.message_id.clone(), outer.metadata.clone());
-                match Request::admit(message, plan) {
-                    Ok(request) => payload.request = Some(request.into()),
-                    Err(refusal) => {
-                        return self.emit(EventKind::SlotComputed {
-                            run,
-                            outcome: Outcome::Failed,
-                            payload: payload::Verdict::failed(refusal.message),
-                        });
-                    }
-                }
-                Some(allowed.map_or(plan.deadline, |allowed| allowed.min(plan.deadline)))
+                let time_limit = time_limit.map_or(plan.deadline, |own| own.min(plan.deadline));
+                self.open_stored_plan(plan, templates, time_limit, run, slot);
             }
-            Work::Group(_, allowed) => *allowed,
+            Work::Group(_, time_limit) => self.emit(EventKind::FrameOpened {
+                frame: self.next_frame_number(),
+                run,
+                slot,
+                round: None,
+                deadline: time_limit.map(|time_limit| self.now + time_limit),
+                payload: payload::FrameOpened::default(),
+            }),
+            // A repeat or a goal.
             _ => {
-                round = Some(
-                    self.state
-                        .run(run)
-                        .slots
-                        .get(slot)
-                        .map_or(0, |slot| slot.frames().len())
-                        + 1,
-                );
-                None
+                let slots = &self.state.run(run).slots;
+                let earlier_rounds = slots.get(slot).map_or(0, |slot| slot.frames().len());
+                self.emit(EventKind::FrameOpened {
+                    frame: self.next_frame_number(),
+                    run,
+                    slot,
+                    round: Some(earlier_rounds + 1),
+                    deadline: None,
+                    payload: payload::FrameOpened::default(),
+                });
             }
+        }
+    }
+
+    fn next_frame_number(&self) -> FrameNo {
+        FrameNo(self.state.frames.len())
+    }
+
+    /// If the plan refuses the step's message as its input, only this slot fails.
+    fn open_stored_plan(
+        &mut self,
+        plan: &Plan,
+        templates: &Wording,
+        time_limit: Duration,
+        run: RunNo,
+        slot: usize,
+    ) {
+        let parts = self.evaluate_message(templates, |state| {
+            View::of_slot(state, state.run(run), slot)
+        });
+        let parts = match parts {
+            Ok(parts) => parts.into_vec(self.state),
+            Err(why) => return self.fail_step_at_slot(run, slot, why),
         };
+        let callers_message = &self.state.request.message;
+        let message = Message {
+            message_id: callers_message.message_id.clone(),
+            metadata: callers_message.metadata.clone(),
+            parts,
+            ..Message::default()
+        };
+        match Request::admit(message, plan) {
+            Ok(request) => self.open_plan_frame(run, slot, request, time_limit),
+            Err(refusal) => self.fail_next_slot(run, &refusal.message),
+        }
+    }
+
+    /// Opens the frame of a stored or proposed plan.
+    pub(super) fn open_plan_frame(
+        &mut self,
+        run: RunNo,
+        slot: usize,
+        request: Request,
+        time_limit: Duration,
+    ) {
         self.emit(EventKind::FrameOpened {
-            frame,
+            frame: self.next_frame_number(),
             run,
             slot,
-            round,
-            deadline: allowed.map(|allowed| self.now + allowed),
-            payload,
+            round: None,
+            deadline: Some(self.now + time_limit),
+            payload: payload::FrameOpened {
+                request: Some(request.into()),
+            },
         });
     }
 
-    /// Starts the frame's steps that are ready, and ends it if all have ended.
-    pub(in crate::machine::decide) fn tend_frame(&mut self, frame: FrameNo) {
+    /// Starts the frame's steps that are ready, and ends the frame if all of them have ended.
+    pub(crate) fn advance_frame(&mut self, frame: FrameNo) {
         let (body, plan) = self.state.body_of(self.program, frame);
-        let has_ended = |state: &crate::machine::State, name| {
-            state
-                .frame(frame)
-                .runs
-                .get(name)
-                .is_some_and(|run| state.run(*run).end.is_some())
-        };
         for step in &body.steps {
-            if self.state.frame(frame).verdict.is_some() {
+            // Starting a step can fail the frame.
+            if self.has_frame_ended(frame) {
                 return;
-            } else if !self.state.frame(frame).runs.contains_key(&step.name)
-                && step
-                    .after
-                    .iter()
-                    .all(|dependency| has_ended(self.state, &dependency.step))
-            {
+            }
+            if self.is_step_ready(frame, step) {
                 self.start_step(frame, step);
             }
         }
-        if self.state.frame(frame).verdict.is_none()
-            && body
-                .steps
-                .iter()
-                .all(|step| has_ended(self.state, &step.name))
+        let mut steps = body.steps.iter();
+        if self.has_frame_ended(frame) || !steps.all(|step| self.has_step_ended(frame, &step.name))
         {
-            let budget = Budget::default();
-            if let Err(why) = self.finish(frame, body, plan, &budget) {
-                self.fail_frame(frame, Reason::Expression, &why);
-            }
-            self.effort += budget.spent();
+            return;
         }
+        let budget = Budget::default();
+        if let Err(why) = self.finish_frame(frame, body, plan, &budget) {
+            self.fail_frame(frame, Reason::Expression, &why);
+        }
+        self.effort += budget.spent();
     }
 
-    /// An error is that of an expression.
-    fn finish(
+    fn has_frame_ended(&self, frame: FrameNo) -> bool {
+        self.state.frame(frame).verdict.is_some()
+    }
+
+    fn has_step_ended(&self, frame: FrameNo, step: &StepName) -> bool {
+        let run = self.state.frame(frame).runs.get(step);
+        run.is_some_and(|run| self.state.run(*run).end.is_some())
+    }
+
+    /// Whether the step has not started yet, and all the steps that it depends on have ended.
+    fn is_step_ready(&self, frame: FrameNo, step: &Step) -> bool {
+        let has_started = self.state.frame(frame).runs.contains_key(&step.name);
+        let mut dependencies = step.after.iter();
+        !has_started && dependencies.all(|dependency| self.has_step_ended(frame, &dependency.step))
+    }
+
+    /// Ends a frame whose steps have all ended. An error says why an expression failed.
+    fn finish_frame(
         &mut self,
         frame: FrameNo,
         body: &Body,
         plan: Option<&Plan>,
         budget: &Budget,
     ) -> Result<(), String> {
-        if let Some(slot) = self.state.frame(frame).parent.filter(|(run, _)| {
-            matches!(self.state.step_of(self.program, *run).work, Work::Goal(..))
-        }) {
-            return self.end_round_of_goal(frame, slot, budget);
+        let Some((run, slot)) = self.state.frame(frame).parent else {
+            let result = self.frame_result(frame, body, budget)?;
+            return self.complete_task(plan, result, budget);
+        };
+        match &self.state.step_of(self.program, run).work {
+            Work::Goal(..) => self.finish_goal_round(frame, run, slot, budget),
+            Work::Repeat(_, repeat) => {
+                let result = self.frame_result(frame, body, budget)?;
+                self.finish_repeat_round(frame, repeat, result, budget)
+            }
+            _ => {
+                let result = self.frame_result(frame, body, budget)?;
+                self.end_frame_with_result(frame, run, slot, result, budget);
+                Ok(())
+            }
         }
+    }
+
+    /// The frame's `output`. Without one, it is the result of a round's only step, or else an
+    /// object with the result of each step.
+    fn frame_result(&self, frame: FrameNo, body: &Body, budget: &Budget) -> Result<Value, String> {
         let view = View::of_frame(self.state, frame);
-        let result_of = |step: &Step| view.step(&step.name, StepField::Result).into_owned();
-        let result = match &body.output {
-            Some(output) => output
+        if let Some(output) = &body.output {
+            return output
                 .evaluate(&view, budget)
-                .map_err(|why| format!("`output`: {why}"))?,
-            None if self.state.frame(frame).round.is_some() => result_of(&body.steps[0]),
-            None => body
-                .steps
+                .map_err(|why| format!("`output`: {why}"));
+        }
+        let result_of = |step: &Step| view.step(&step.name, StepField::Result).into_owned();
+        let result = if self.state.frame(frame).round.is_some() {
+            result_of(&body.steps[0])
+        } else {
+            body.steps
                 .iter()
                 .map(|step| (step.name.to_string(), result_of(step)))
-                .collect(),
+                .collect()
         };
-        if a2a_types::is_too_deep(&result) && body.output.is_none() && frame != FrameNo::ROOT {
-            return Err(format!(
-                "the result nests more than {} levels deep",
-                a2a_types::MAX_JSON_DEPTH
-            ));
+        if frame != FrameNo::ROOT {
+            check_depth(&result)?;
         }
-        let Some((run, slot)) = self.state.frame(frame).parent else {
-            let text = plan
-                .and_then(|plan| plan.text.as_ref())
-                .map(|text| text.evaluate_text(&view, budget));
-            let text = text.transpose().map_err(|why| format!("`text`: {why}"))?;
-            let attach = plan.and_then(|plan| plan.attach.as_ref());
-            let parts = attach
-                .map(|attach| {
-                    crate::machine::decide::compose::attached(attach, &view, budget).map(Into::into)
-                })
-                .transpose()?;
-            self.emit(EventKind::TaskEnded {
-                state: TaskEnd::Completed,
-                reason: None,
-                by: None,
-                payload: payload::TaskEnded {
-                    text,
-                    parts,
-                    result: payload::result(result),
-                    detail: None,
-                },
-            });
-            return Ok(());
+        Ok(result)
+    }
+
+    fn complete_task(
+        &mut self,
+        plan: Option<&Plan>,
+        result: Value,
+        budget: &Budget,
+    ) -> Result<(), String> {
+        let view = View::of_frame(self.state, FrameNo::ROOT);
+        let mut payload = payload::TaskEnded {
+            result: payload::result(result),
+            ..payload::TaskEnded::default()
         };
-        let step = self.state.step_of(self.program, run);
-        let (outcome, again, payload) = match &step.work {
-            Work::Repeat(_, repeat) => self.judge_round(frame, repeat, result, budget)?,
-            _ => match check_value(
-                step,
-                &step.expect,
-                View::of_slot(self.state, self.state.run(run), slot),
-                &result,
-                budget,
-            ) {
-                Ok(()) => (Outcome::Accepted, false, payload::Verdict::accepted(result)),
-                Err(why) => (Outcome::Invalid, false, payload::Verdict::failed(why)),
-            },
-        };
-        self.emit(EventKind::FrameEnded {
-            frame,
-            outcome,
+        if let Some(text) = plan.and_then(|plan| plan.text.as_ref()) {
+            let text = text.evaluate_text(&view, budget);
+            payload.text = Some(text.map_err(|why| format!("`text`: {why}"))?);
+        }
+        if let Some(attach) = plan.and_then(|plan| plan.attach.as_ref()) {
+            payload.parts = Some(evaluate_attach(attach, &view, budget)?.into());
+        }
+        self.emit(EventKind::TaskEnded {
+            state: TaskEnd::Completed,
             reason: None,
-            again,
+            by: None,
             payload,
         });
         Ok(())
     }
 
-    /// The round's outcome, and whether another follows.
-    fn judge_round(
-        &self,
+    /// Ends the frame and its slot. They are invalid unless the result passes the step's checks.
+    pub(super) fn end_frame_with_result(
+        &mut self,
+        frame: FrameNo,
+        run: RunNo,
+        slot: usize,
+        result: Value,
+        budget: &Budget,
+    ) {
+        let step = self.state.step_of(self.program, run);
+        let view = View::of_slot(self.state, self.state.run(run), slot);
+        let (outcome, payload) = match check_value(step, &step.expect, view, &result, budget) {
+            Ok(()) => (Outcome::Accepted, payload::Verdict::accepted(result)),
+            Err(why) => (Outcome::Invalid, payload::Verdict::failed(why)),
+        };
+        self.emit(EventKind::FrameEnded {
+            frame,
+            outcome,
+            reason: None,
+            again: false,
+            payload,
+        });
+    }
+
+    /// Ends a round of a repeat, and records whether another follows.
+    fn finish_repeat_round(
+        &mut self,
         frame: FrameNo,
         repeat: &Repeat,
         result: Value,
         budget: &Budget,
-    ) -> Result<(Outcome, bool, payload::Verdict), String> {
+    ) -> Result<(), String> {
         let view = View::of_frame(self.state, frame).with_result(&result);
-        let is_done = repeat
-            .until
-            .as_ref()
-            .map_or(Ok(false), |until| until.holds(&view, budget));
-        let is_done = is_done.map_err(|why| format!("`until`: {why}"))?;
-        let is_last = self.state.frame(frame).round == Some(repeat.max);
-        Ok(if is_last && !is_done && repeat.on_max == OnMax::Fail {
-            (
-                Outcome::Failed,
-                false,
-                payload::Verdict::failed(format!(
-                    "`until` did not hold in {}",
-                    counted(repeat.max, "round")
-                )),
-            )
+        let is_done = match &repeat.until {
+            Some(until) => until
+                .holds(&view, budget)
+                .map_err(|why| format!("`until`: {why}"))?,
+            None => false,
+        };
+        let is_last_round = self.state.frame(frame).round == Some(repeat.max);
+        let (outcome, payload) = if is_last_round && !is_done && repeat.on_max == OnMax::Fail {
+            let why = format!("`until` did not hold in {}", counted(repeat.max, "round"));
+            (Outcome::Failed, payload::Verdict::failed(why))
         } else {
-            (
-                Outcome::Accepted,
-                !is_done && !is_last,
-                payload::Verdict::accepted(result),
-            )
-        })
+            (Outcome::Accepted, payload::Verdict::accepted(result))
+        };
+        self.emit(EventKind::FrameEnded {
+            frame,
+            outcome,
+            reason: None,
+            again: !is_done && !is_last_round,
+            payload,
+        });
+        Ok(())
     }
 
-    /// Ends the frame without a result, unless it has ended, and stops everything in it.
-    pub(in crate::machine::decide) fn fail_frame(
-        &mut self,
-        frame: FrameNo,
-        reason: Reason,
-        detail: &str,
-    ) {
+    /// Stops everything in the frame and ends it without a result, unless it has ended already.
+    /// Failing the root frame ends the task.
+    pub(crate) fn fail_frame(&mut self, frame: FrameNo, reason: Reason, detail: &str) {
         self.fail_frame_by(frame, reason, detail, None);
     }
 
-    /// `by` is the person who has asked for it, if one has.
-    pub(in crate::machine::decide) fn fail_frame_by(
+    /// Like [`Self::fail_frame`]. `by` is the person who canceled the task, if one did.
+    pub(crate) fn fail_frame_by(
         &mut self,
         frame: FrameNo,
         reason: Reason,
         detail: &str,
-        by: Option<muster_base::Caller>,
+        by: Option<Caller>,
     ) {
-        if self.state.frame(frame).verdict.is_some() {
+        if self.has_frame_ended(frame) {
             return;
         }
         let is_task = frame == FrameNo::ROOT;
-        let (outcome, why) = match reason {
+        let (outcome_within, why) = match reason {
             Reason::Canceled => (Outcome::Canceled, detail),
             Reason::Deadline if is_task => (Outcome::TimedOut, detail),
             Reason::Deadline => (
@@ -258,98 +308,36 @@ impl Decision<'_> {
             _ if is_task => (Outcome::Canceled, "the task had failed"),
             _ => (Outcome::Canceled, "the step around it had failed"),
         };
-        self.stop_frame(frame, outcome, why);
-        let outcome = match reason {
-            Reason::Deadline => Outcome::TimedOut,
-            Reason::UnknownOutcome => Outcome::Unknown,
-            Reason::Conflict => Outcome::Conflict,
-            _ => Outcome::Failed,
-        };
-        let state = if reason == Reason::Canceled {
-            TaskEnd::Canceled
-        } else {
-            TaskEnd::Failed
-        };
-        let reason = Some(reason);
-        let fact = if is_task {
-            let payload = payload::TaskEnded {
-                detail: payload::detail(detail),
-                ..payload::TaskEnded::default()
+        self.stop_frame(frame, outcome_within, why);
+
+        if is_task {
+            let state = match reason {
+                Reason::Canceled => TaskEnd::Canceled,
+                _ => TaskEnd::Failed,
             };
-            EventKind::TaskEnded {
+            self.emit(EventKind::TaskEnded {
                 state,
-                reason,
+                reason: Some(reason),
                 by,
-                payload,
-            }
+                payload: payload::TaskEnded {
+                    detail: payload::detail(detail),
+                    ..payload::TaskEnded::default()
+                },
+            });
         } else {
-            EventKind::FrameEnded {
+            let outcome = match reason {
+                Reason::Deadline => Outcome::TimedOut,
+                Reason::UnknownOutcome => Outcome::Unknown,
+                Reason::Conflict => Outcome::Conflict,
+                _ => Outcome::Failed,
+            };
+            self.emit(EventKind::FrameEnded {
                 frame,
                 outcome,
-                reason,
+                reason: Some(reason),
                 again: false,
                 payload: payload::Verdict::failed(detail),
-            }
-        };
-        self.emit(fact);
-    }
-
-    /// Fails the outermost plan around `frame` whose limits leave no room for this much more, and says whether it did.
-    pub(in crate::machine::decide) fn passes_limits(
-        &mut self,
-        frame: FrameNo,
-        children: usize,
-        attempts: usize,
-        at_models: bool,
-    ) -> bool {
-        let breach = |number: FrameNo| {
-            let frame = Some(self.state.frame(number)).filter(|frame| frame.request.is_some())?;
-            let plan = self.state.body_of(self.program, number).1?;
-            let (limits, usual) = (plan.limits, |most| {
-                (number == FrameNo::ROOT).then_some(most)
             });
-            if let Some(most) = limits
-                .tokens
-                .filter(|most| at_models && frame.tokens as usize >= *most)
-            {
-                let why = format!(
-                    "plan `{}` has spent {} tokens, and its limit is {most}",
-                    plan.name, frame.tokens
-                );
-                return Some((number, format!("{why}; raise `limits.tokens`")));
-            }
-            let most_calls = limits
-                .model_calls
-                .or(usual(Limits::MODEL_CALLS))
-                .filter(|_| at_models);
-            let spending = [
-                (
-                    "children",
-                    frame.children + children,
-                    limits.children.or(usual(Limits::CHILDREN)),
-                ),
-                ("attempts", frame.attempts + attempts, limits.attempts),
-                (
-                    "model_calls",
-                    frame.model_calls as usize + attempts,
-                    most_calls,
-                ),
-            ];
-            spending.into_iter().find_map(|(what, wanted, most)| {
-                let most = most.filter(|most| wanted > *most)?;
-                let why = format!(
-                    "plan `{}` would come to {wanted} {what}, past its limit of {most}",
-                    plan.name
-                );
-                Some((
-                    number,
-                    format!("{why}; split the input, or raise `limits.{what}`"),
-                ))
-            })
-        };
-        let outermost = self.state.ancestry(frame).filter_map(breach).last();
-        outermost
-            .map(|(frame, why)| self.fail_frame(frame, Reason::Budget, &why))
-            .is_some()
+        }
     }
 }

@@ -1,92 +1,117 @@
-//! Once a task has ended: undoes the work that is owed, each piece after all that was built on it.
+//! Starts undos in reverse order: work is undone only after everything that was built on it.
+//!
+//! Each run and frame counts the children in it whose compensation is *outstanding*, which means
+//! that they have work to undo or may yet come to have some. The agenda goes down the tree only
+//! where that count is not zero.
 
-use crate::machine::decide::Decision;
-use crate::machine::event::ChildNo;
+use crate::machine::decide::Decider;
+use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::Chore;
 use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
 use crate::plan::Call;
 
-impl Decision<'_> {
-    /// A frame passes the word on to its runs, and a run to its slots and their frames, wherever there are debtors.
-    pub(in crate::machine::decide) fn unwind(&mut self, chore: Chore) {
-        let state = &*self.state;
-        let next: Vec<_> = match chore {
-            Chore::Frame(frame) => state
-                .frame(frame)
-                .runs
-                .values()
-                .filter(|run| state.run(**run).debtors > 0)
-                .map(|run| Chore::Run(*run))
-                .collect(),
-            Chore::Slot(run, slot) => self.last_in_debt(run, slot).into_iter().collect(),
-            Chore::Approval(_) => return,
-            Chore::Run(run) if state.run(run).debtors == 0 || !self.is_released(run) => return,
-            Chore::Run(run) => match state.step_of(self.program, run).call() {
-                Some(call) => return self.start_undos(run, call),
-                None => (0..state.run(run).slots.len())
-                    .filter_map(|slot| self.last_in_debt(run, slot))
-                    .collect(),
-            },
-        };
-        self.state.pending.agenda.extend(next);
-    }
-
-    fn last_in_debt(&self, run: RunNo, slot: usize) -> Option<Chore> {
-        let frames = self.state.run(run).slots[slot].frames().iter();
-        frames
-            .rev()
-            .find(|frame| self.state.frame(**frame).debtors > 0)
-            .map(|frame| Chore::Frame(*frame))
-    }
-
-    /// Whether nothing that came after the run, or after anything around it, still has debtors.
-    fn is_released(&self, number: RunNo) -> bool {
-        let (state, run) = (&*self.state, self.state.run(number));
-        let frame = state.frame(run.frame);
-        // A run begins after all that it depends on, so one pass in that order finds its dependants' dependants too.
-        let mut later: Vec<_> = frame
-            .runs
-            .values()
-            .copied()
-            .filter(|other| *other > number)
-            .collect();
-        later.sort();
-        let mut built_on = vec![&run.step];
-        for other in later {
-            if state
-                .step_of(self.program, other)
-                .after
-                .iter()
-                .any(|dependency| built_on.contains(&&dependency.step))
-            {
-                if state.run(other).debtors > 0 {
-                    return false;
+impl Decider<'_> {
+    /// Does a chore of a task that has ended. A frame puts its runs on the agenda. A run starts its
+    /// undos if it is a call, and otherwise puts its slots' frames on the agenda.
+    pub(crate) fn advance_undos(&mut self, chore: Chore) {
+        match chore {
+            Chore::Frame(frame) => {
+                let runs = self.state.frame(frame).runs.values().copied();
+                let outstanding: Vec<_> = runs
+                    .filter(|run| self.has_outstanding_undos(*run))
+                    .map(Chore::Run)
+                    .collect();
+                self.state.pending.agenda.extend(outstanding);
+            }
+            Chore::Slot(run, slot) => self.schedule_undos_in_slot(run, slot),
+            Chore::Run(run) => {
+                if !self.has_outstanding_undos(run) || !self.is_ready_to_undo(run) {
+                    return;
                 }
-                built_on.push(&state.run(other).step);
+                if let Some(call) = self.state.step_of(self.program, run).call() {
+                    return self.start_undos(run, call);
+                }
+                for slot in 0..self.state.run(run).slots.len() {
+                    self.schedule_undos_in_slot(run, slot);
+                }
+            }
+            Chore::Approval(_) => {}
+        }
+    }
+
+    fn has_outstanding_undos(&self, run: RunNo) -> bool {
+        self.state.run(run).debtors > 0
+    }
+
+    fn schedule_undos_in_slot(&mut self, run: RunNo, slot: usize) {
+        if let Some(frame) = self.next_frame_to_undo(run, slot) {
+            self.state.pending.agenda.insert(Chore::Frame(frame));
+        }
+    }
+
+    /// The slot's last frame with outstanding undos. So the rounds of a repeat are undone
+    /// backwards.
+    fn next_frame_to_undo(&self, run: RunNo, slot: usize) -> Option<FrameNo> {
+        let mut frames = self.state.run(run).slots[slot].frames().iter().copied();
+        frames.rfind(|frame| self.state.frame(*frame).debtors > 0)
+    }
+
+    /// Whether everything that was built on the run, or on anything around it, has been undone.
+    fn is_ready_to_undo(&self, run: RunNo) -> bool {
+        if self.has_dependant_with_outstanding_undos(run) {
+            return false;
+        }
+        let frame = self.state.run(run).frame;
+        let Some((parent, slot)) = self.state.frame(frame).parent else {
+            return true;
+        };
+        self.next_frame_to_undo(parent, slot) == Some(frame) && self.is_ready_to_undo(parent)
+    }
+
+    /// Looks at the steps of the same frame that depend on the run, directly or through others.
+    fn has_dependant_with_outstanding_undos(&self, number: RunNo) -> bool {
+        let run = self.state.run(number);
+        let siblings = self.state.frame(run.frame).runs.values().copied();
+        let mut later_runs: Vec<_> = siblings.filter(|other| *other > number).collect();
+        // A run starts after all that it depends on, so one pass in that order finds the indirect
+        // dependants too.
+        later_runs.sort();
+
+        let mut affected_steps = vec![&run.step];
+        for later in later_runs {
+            let dependencies = &self.state.step_of(self.program, later).after;
+            let is_dependant = dependencies
+                .iter()
+                .any(|dependency| affected_steps.contains(&&dependency.step));
+            if is_dependant {
+                if self.has_outstanding_undos(later) {
+                    return true;
+                }
+                affected_steps.push(&self.state.run(later).step);
             }
         }
-        frame.parent.is_none_or(|(parent, slot)| {
-            self.last_in_debt(parent, slot) == Some(Chore::Frame(run.frame))
-                && self.is_released(parent)
-        })
+        false
     }
 
+    /// Starts as many of the run's undos as its `concurrency` allows, the latest work first.
     fn start_undos(&mut self, run: RunNo, call: &Call) {
         let concurrency = self.state.step_of(self.program, run).concurrency;
-        let named = call
-            .undo
-            .as_ref()
-            .and_then(|undo| undo.call()?.only_agent());
-        while let Some(of) = self.state.run(run).owed.last().copied()
+        let compensate = call.undo.as_ref().and_then(|step| step.call());
+        let named_agent = compensate.and_then(Call::only_agent);
+
+        while let Some(&undone) = self.state.run(run).owed.last()
             && self.state.run(run).undoing < concurrency
-            && !self.is_spent()
+            && !self.is_out_of_effort()
         {
-            let (child, agent) = (
-                ChildNo(self.state.children.len()),
-                named.unwrap_or(&self.state.child(of.child).agent).clone(),
-            );
-            self.emit(EventKind::UndoStarted { child, of, agent });
-            match self.reason_to_withhold(child, of) {
+            let child = ChildNo(self.state.children.len());
+            // Unless `compensate` names an agent, the undo goes to the one that did the work.
+            let agent = named_agent.unwrap_or(&self.state.child(undone.child).agent);
+            self.emit(EventKind::UndoStarted {
+                child,
+                of: undone,
+                agent: agent.clone(),
+            });
+            match self.reason_to_withhold(child, undone) {
                 Some(why) => self.end_child(child, Outcome::Canceled, &why),
                 None => self.send_or_queue(AttemptId { child, number: 1 }, None),
             }

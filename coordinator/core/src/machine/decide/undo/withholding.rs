@@ -1,106 +1,107 @@
-//! Withholds an undo that could take back other work, which stands and whose result has been used.
+//! Withholds an undo that could take back the wrong work.
 //!
-//! An agent cannot tell two attempts apart by the key that they share, or by a message that reads the same for both.
+//! Say that attempt 1 of a booking timed out but completed late, and that the task used the result
+//! of attempt 2. Attempt 1 needs an undo, and the work of attempt 2 must be kept. The agent cannot
+//! tell them apart if the undo names the work by the idempotency key that both share, or if its
+//! message would be the same for both. Such an undo is left to an operator.
 
 use crate::machine::AttemptId;
-use crate::machine::decide::Decision;
+use crate::machine::decide::Decider;
 use crate::machine::event::ChildNo;
 use crate::machine::redrive::Done;
 use crate::machine::scope::View;
 use muster_base::to_json;
 use serde_json::Value;
 
-/// This much of a key names it, whatever an expression has done to the rest.
-const TELLING_KEY_DIGITS: usize = 8;
+/// A message is taken to contain a key if it has this many of its first digits, whatever an
+/// expression has done to the rest.
+const KEY_PREFIX_LEN: usize = 8;
 
-impl Decision<'_> {
-    /// Why the undo `of` an attempt must not be sent, if it must not.
-    pub(in crate::machine::decide) fn reason_to_withhold(
+impl Decider<'_> {
+    /// Why the child `undo` must not be sent to undo the attempt `undone`, if it must not.
+    pub(super) fn reason_to_withhold(
         &mut self,
         undo: ChildNo,
-        of: AttemptId,
+        undone: AttemptId,
     ) -> Option<String> {
-        let harm = self
-            .harm_to_earlier_task(of)
-            .or_else(|| self.harm_within_slot(undo, of))?;
+        let at_risk = self
+            .work_at_risk_in_redriven_task(undone)
+            .or_else(|| self.work_at_risk_in_slot(undo, undone))?;
         Some(format!(
-            "it could take back {harm}. See at the agent whether attempt {} left work of its own, undo that by hand, \
-             and then run `muster tasks resolve ID --happened null`",
-            of.number
+            "it could take back {at_risk}. See at the agent whether attempt {} left work of its \
+             own, undo that by hand, and then run `muster tasks resolve ID --happened null`",
+            undone.number
         ))
     }
 
-    /// A redrive sends work again under its old key if the old result no longer passes. That result still stands.
-    fn harm_to_earlier_task(&self, of: AttemptId) -> Option<String> {
-        let earlier = self.state.earlier(self.state.child(of.child).earlier?)?;
+    /// A redrive sends work again under its old key if the old result no longer passes the checks.
+    /// The redriven task's work must be kept all the same.
+    fn work_at_risk_in_redriven_task(&self, undone: AttemptId) -> Option<String> {
+        let position = self.state.child(undone.child).earlier?;
+        let earlier = self.state.earlier(position)?;
         let task = self.state.redrive_of()?;
         matches!(earlier.done, Some(Done::Result(_))).then(|| {
             format!("the work of task {task}, which stands, because both have one idempotency key")
         })
     }
 
-    fn harm_within_slot(&mut self, undo: ChildNo, of: AttemptId) -> Option<String> {
-        let call = self.work_of(undo).1;
-        let mut standing = self.state.standing_in_slot_of(of.child);
-        if call.only_agent().is_none() {
-            // The undo goes to the agent that did the work, so work at any other is out of its reach.
-            standing.retain(|other| {
-                self.state.child(other.child).agent == self.state.child(of.child).agent
-            });
+    /// Describes the used work in the same slot that the undo could take back, if there is any.
+    fn work_at_risk_in_slot(&mut self, undo: ChildNo, undone: AttemptId) -> Option<String> {
+        let mut used_attempts = self.state.standing_in_slot_of(undone.child);
+        if self.call_of(undo).only_agent().is_none() {
+            // The undo goes to the agent that did the work, so work at any other agent is safe.
+            let agent = &self.state.child(undone.child).agent;
+            used_attempts.retain(|used| self.state.child(used.child).agent == *agent);
         }
-        if standing.is_empty() {
+        if used_attempts.is_empty() {
             return None;
         }
-        // An error in the message is left for the undo's own attempt to report.
-        let message = self.message_of(undo, |view| view)?;
-        let key = self
-            .state
-            .idempotency_key(self.state.child(of.child))
-            .to_string();
-        let carries_key = message.to_lowercase().contains(&key[..TELLING_KEY_DIGITS]);
-        standing.into_iter().find_map(|other| {
-            let whose = match other.child == of.child {
-                true => format!("attempt {}", other.number),
-                false => format!("the work of `{}`", self.state.child(other.child).agent),
+        // If the message cannot be built, the undo's own attempt will report the error.
+        let message = self.undo_message(undo, |view| view)?;
+        let key = self.state.idempotency_key(self.state.child(undone.child));
+        let key_prefix = &key.to_string()[..KEY_PREFIX_LEN];
+        let contains_key = message.to_lowercase().contains(key_prefix);
+
+        for used in used_attempts {
+            let shares_key = self.state.idempotency_key(self.state.child(used.child)) == key;
+            let cause = if contains_key && shares_key {
+                "it carries the idempotency key that both share"
+            } else if self.is_same_undo_message(undo, used, &message) {
+                "it would read the same for both"
+            } else {
+                continue;
             };
-            let shares_key = carries_key
-                && self
-                    .state
-                    .idempotency_key(self.state.child(other.child))
-                    .to_string()
-                    == key;
-            let cause = match shares_key {
-                true => "it carries the idempotency key that both share",
-                false => self
-                    .reads_the_same(undo, other, &message)
-                    .then_some("it would read the same for both")?,
+            let work = if used.child == undone.child {
+                format!("attempt {}", used.number)
+            } else {
+                format!("the work of `{}`", self.state.child(used.child).agent)
             };
-            Some(format!("{whose}, which stands, because {cause}"))
-        })
+            return Some(format!("{work}, which stands, because {cause}"));
+        }
+        None
     }
 
-    /// Whether the undo's `message` is also what it would send for the `other` attempt.
-    fn reads_the_same(&mut self, undo: ChildNo, other: AttemptId, message: &str) -> bool {
-        let with_result = self.message_of(undo, |view| view.undoing(other));
-        // An attempt that was not accepted has a null `result`. That difference alone tells an agent nothing.
+    /// Whether the undo's `message` is also what it would send to undo the `other` attempt.
+    fn is_same_undo_message(&mut self, undo: ChildNo, other: AttemptId, message: &str) -> bool {
+        let with_result = self.undo_message(undo, |view| view.undoing(other));
+        // An attempt that was not accepted has a null `result`. If that is the only difference, the
+        // agent still cannot tell which work is meant.
         let without_result =
-            self.message_of(undo, |view| view.undoing(other).with_result(&Value::Null));
-        [with_result, without_result]
-            .iter()
-            .flatten()
-            .any(|theirs| theirs == message)
+            self.undo_message(undo, |view| view.undoing(other).with_result(&Value::Null));
+        with_result.as_deref() == Some(message) || without_result.as_deref() == Some(message)
     }
 
-    /// The undo's message as JSON, with what its expressions see changed by `adjust`.
-    fn message_of(
+    /// The undo's message as JSON, or `None` if an expression fails. `adjust` changes what the
+    /// expressions see.
+    fn undo_message(
         &mut self,
         undo: ChildNo,
         adjust: impl FnOnce(View<'_>) -> View<'_>,
     ) -> Option<String> {
-        let wording = &self.work_of(undo).1.wording;
-        let parts = self.word(wording, |state| {
+        let templates = &self.call_of(undo).wording;
+        let parts = self.evaluate_message(templates, |state| {
             adjust(View::of_attempt(state, state.child(undo), 1))
         });
-        parts.ok().map(|parts| to_json(&parts))
+        Some(to_json(&parts.ok()?.composed()))
     }
 }

@@ -1,0 +1,73 @@
+//! How the machine finds out whether an agent may be sent a message now.
+//!
+//! The answer depends on things outside the task: the registry, the agent's limiter and its
+//! breaker. So the caller of `decide` passes a callback, which the machine calls before each send.
+
+use super::Decider;
+use crate::machine::event::ChildNo;
+use crate::machine::{AgentCapabilities, AttemptId, State, WaitCause};
+use muster_base::{AgentName, PinId};
+
+/// A message that the machine would like to send.
+#[derive(Clone, Copy)]
+pub struct Ask<'a> {
+    pub state: &'a State,
+    pub agent: &'a AgentName,
+    pub pin: PinId,
+    pub purpose: Purpose,
+}
+
+/// Why the machine asks for admission.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To learn whether an attempt could be made. No permit is taken.
+    Preview,
+    /// To send the first message of a new attempt.
+    Attempt,
+    /// To send an attempt's first message again.
+    Resend,
+    /// To send a person's reply to the agent's question.
+    Reply,
+    /// To report that this child's send has timed out with no answer, which the agent's breaker
+    /// counts. It is otherwise answered like a preview.
+    TimedOut(ChildNo),
+}
+
+impl Purpose {
+    /// Whether a message goes out if the answer is [`Admission::Go`].
+    pub fn is_a_send(self) -> bool {
+        matches!(self, Self::Attempt | Self::Resend | Self::Reply)
+    }
+}
+
+/// Whether an agent may be sent a message now.
+pub enum Admission {
+    /// It may. For a send, a permit has been taken.
+    Go(AgentCapabilities),
+    /// No permit is free. The machine asks again at each decision.
+    Wait,
+    /// This process is shutting down and sends nothing more, whatever the agent's state.
+    Draining,
+    /// The call is not allowed, for this reason. That fails the child.
+    Barred(String),
+    /// Not until the agent is back or an operator has acted. The text explains the cause.
+    Held(WaitCause, String),
+    /// The attempt's pin has another endpoint than the agent's current pin, so only a new attempt
+    /// can be sent. The text explains that.
+    Moved(String),
+    /// The agent has this new pin, and the plan fits it. The machine records that, and asks again.
+    Repin(PinId),
+}
+
+impl Decider<'_> {
+    /// Calls the `admit` callback about the attempt's agent. For a send, that may take a permit.
+    pub(super) fn request_admission(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
+        let state = &*self.state;
+        (self.admit)(Ask {
+            state,
+            agent: &state.child(id.child).agent,
+            pin: state.pin_of(id),
+            purpose,
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Creates a task.
+
+use crate::machine::event::FORMAT;
+use crate::machine::{Event, EventKind, PlanRef, Request, State, payload};
+use crate::plan::{Pins, Program};
+use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
+use std::collections::BTreeMap;
+
+/// The agents that a task may call, fixed when it starts.
+pub struct Roster {
+    pub pins: BTreeMap<AgentName, PinId>,
+    /// For each skill that a step names without an agent: the agents that offer it.
+    offers: BTreeMap<String, Vec<AgentName>>,
+}
+
+impl Roster {
+    /// The agents among `pins` that the program may call. `pin_of` gives an agent's current pin.
+    pub fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
+        let called = program
+            .agents(pins)
+            .into_iter()
+            .map(|name| (name.clone(), pin_of(&name)));
+        Self {
+            pins: called.collect(),
+            offers: program.offers(pins),
+        }
+    }
+}
+
+/// Returns a new task's state, and its first event, which that state already includes.
+pub fn create(
+    id: TaskId,
+    program: &Program,
+    agents: Roster,
+    (caller, badge): (Caller, Badge),
+    request: Request,
+    now: Moment,
+) -> (State, Event) {
+    let root = &program.root;
+    let created = EventKind::TaskCreated {
+        format: FORMAT,
+        plan: PlanRef {
+            name: root.name.clone(),
+            digest: root.digest,
+        },
+        nested: program.nested_digests(),
+        pins: agents.pins,
+        offers: agents.offers,
+        caller,
+        badge,
+        deadline: now + root.deadline,
+        redriven_by: request.redrivers().last().cloned(),
+        payload: payload::TaskCreated {
+            request: Some(request.into()),
+        },
+    };
+    let event = Event {
+        at: now,
+        kind: created,
+    };
+    let state = State::begin(id, &event).expect("this is a first event");
+    (state, event)
+}

@@ -1,0 +1,151 @@
+//! Finds earlier work that a new child must not do again: that of the task which this one redrives,
+//! or that of an earlier round of a goal.
+
+use crate::machine::decide::Decider;
+use crate::machine::decide::checks::check_value;
+use crate::machine::decide::compose::MessageParts;
+use crate::machine::event::FrameNo;
+use crate::machine::goal::ModelReply;
+use crate::machine::redrive::Done;
+use crate::machine::scope::View;
+use crate::machine::state::child::{Attempt, Phase};
+use crate::machine::{Child, Fate, RunNo};
+use crate::plan::{Budget, Call};
+use muster_base::{AgentName, Digest, Kind, to_json};
+use serde_json::{Value, json};
+
+/// A piece of the redriven task's work, which a child takes over.
+pub(crate) struct RedrivenWork {
+    /// Its index among the earlier work in the task's request.
+    pub position: usize,
+    /// Its result, if it has one that passes the step's checks as they are now.
+    pub reusable_result: Option<Value>,
+}
+
+/// Whether an earlier round of a goal has made the same call.
+pub(super) enum DuplicateCheck {
+    /// The call may be sent.
+    New {
+        /// Set within a goal. Later rounds recognise the call by it.
+        digest: Option<Digest>,
+    },
+    /// The call was made, with this result.
+    Done(Value),
+    /// The call may have been carried out, but there is no result to reuse. The text says so.
+    MayBeDone(String),
+}
+
+fn may_have_done_its_work(child: &Child) -> bool {
+    let had_no_effect = |attempt: &Attempt| {
+        let is_over = matches!(
+            attempt.phase,
+            Phase::Closed(Fate::Ended | Fate::NeverStarted)
+        );
+        is_over && !attempt.completed
+    };
+    child.is_accepted() || !child.attempts.iter().all(had_no_effect)
+}
+
+impl Decider<'_> {
+    /// In a redrive: the earlier work that a child which sends `parts` to `agent` would take over.
+    pub(crate) fn find_redriven_work(
+        &self,
+        call: &Call,
+        run: RunNo,
+        slot: usize,
+        agent: &AgentName,
+        parts: &MessageParts,
+    ) -> Option<RedrivenWork> {
+        let state = &*self.state;
+        let position = state.find_earlier((state.run(run), slot), agent, call, parts.composed())?;
+        let result = match &state.earlier(position)?.done {
+            None => None,
+            Some(Done::Result(result)) => Some(result.clone()),
+            Some(Done::Answer(answer)) => {
+                let step = state.step_of(self.program, run);
+                let expect = self.program.expect(step, state.pins[agent]);
+                let found = answer.result(expect, call.artifact.as_deref());
+                found.ok().map(|found| found.value)
+            }
+        };
+        // A goal's model is asked again, unless it had proposed something that is still acceptable.
+        let is_usable_proposal = |reply: &Value| {
+            !ModelReply::is_decline(reply) && self.check_proposal(run, reply).is_ok()
+        };
+        let reusable_result = result
+            .filter(|result| self.fits_slot(run, slot, agent, result))
+            .filter(|result| !call.proposes || is_usable_proposal(result));
+        Some(RedrivenWork {
+            position,
+            reusable_result,
+        })
+    }
+
+    /// Keeps a goal's model from having work done twice by proposing it again.
+    pub(super) fn check_for_duplicate(
+        &self,
+        call: &Call,
+        run: RunNo,
+        slot: usize,
+        agent: &AgentName,
+        parts: &MessageParts,
+    ) -> DuplicateCheck {
+        let state = &*self.state;
+        let Some(round) = self.round_that_proposed(run) else {
+            return DuplicateCheck::New { digest: None };
+        };
+        let digest = self.digest_of_call(round, call, agent, parts);
+        let same_calls = state.proposed_calls.get(&digest.0).into_iter().flatten();
+        // One plan may make the same call twice, so only the other rounds count.
+        let earlier: Vec<_> = same_calls
+            .map(|child| state.child(*child))
+            .filter(|child| self.round_that_proposed(child.run) != Some(round))
+            .collect();
+
+        let mut results = earlier.iter().filter_map(|child| child.known_result());
+        if let Some(result) = results.find(|result| self.fits_slot(run, slot, agent, result)) {
+            return DuplicateCheck::Done(result.clone());
+        }
+        match earlier.iter().find(|child| may_have_done_its_work(child)) {
+            Some(child) => DuplicateCheck::MayBeDone(format!(
+                "it was not sent, because {} sent the same, which may have been done",
+                state.label(child)
+            )),
+            None => DuplicateCheck::New {
+                digest: Some(digest),
+            },
+        }
+    }
+
+    /// The round of a goal whose proposed plan contains the run, at any depth.
+    fn round_that_proposed(&self, run: RunNo) -> Option<FrameNo> {
+        self.state
+            .ancestry(self.state.run(run).frame)
+            .find_map(|frame| self.state.goals().round_of_proposal(frame))
+    }
+
+    /// Identifies a call within one slot of a goal. The digest is stored, so the JSON that it
+    /// covers must keep its shape.
+    fn digest_of_call(
+        &self,
+        round: FrameNo,
+        call: &Call,
+        agent: &AgentName,
+        parts: &MessageParts,
+    ) -> Digest {
+        let goal_slot = self.state.frame(round).parent;
+        // A tool's name is part of the call. An agent's skill is not.
+        let tool = call.skill.as_ref().filter(|_| call.kind != Kind::Agent);
+        let mut identity = json!((goal_slot, agent, tool, parts.composed()));
+        identity.sort_all_objects();
+        Digest::of(to_json(&identity).as_bytes())
+    }
+
+    /// Whether an earlier result passes the slot's `expect` and `check`.
+    fn fits_slot(&self, run: RunNo, slot: usize, agent: &AgentName, result: &Value) -> bool {
+        let step = self.state.step_of(self.program, run);
+        let expect = self.program.expect(step, self.state.pins[agent]);
+        let view = View::of_slot(self.state, self.state.run(run), slot);
+        check_value(step, expect, view, result, &Budget::default()).is_ok()
+    }
+}
