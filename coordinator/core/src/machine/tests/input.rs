@@ -1,17 +1,17 @@
+//! How a task's input is read from its caller's message.
+
 use super::*;
 
 #[test]
 fn input_is_the_data_part_or_else_the_text_searched_only_if_the_schema_wants_json() {
     let input = |schema: &str, part: Part| {
-        let plan = plan(&format!("{schema}\nsteps: {{ s: {{ value: 1 }} }}"));
+        let plan = compile(&format!("{schema}\nsteps: {{ s: {{ value: 1 }} }}"));
         Request::admit(Message::user(vec![part]), &plan.root)
             .map(|request| request.input())
             .map_err(|error| error.message)
     };
-    let (object, prose) = (
-        "input: { required: [n], properties: { n: { type: integer } } }",
-        || Part::text("Use {\"n\": 3}."),
-    );
+    let object = "input: { required: [n], properties: { n: { type: integer } } }";
+    let prose = || Part::text("Use {\"n\": 3}.");
     assert_eq!(input("", prose()), Ok(json!("Use {\"n\": 3}.")));
     assert_eq!(
         input("input: { type: string }", prose()),

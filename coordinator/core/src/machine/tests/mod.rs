@@ -1,8 +1,13 @@
-//! The machine in virtual time. After every decision, the events are folded again from their JSON and must give the
-//! same state.
+//! Tests of the machine alone, in virtual time.
+//!
+//! A test plays the runtime. It makes a [`TestTask`] from a plan, feeds it observations, and checks
+//! its duties and outcomes. Children are named by number, from 0 in the order in which they start.
 
+mod abandoned;
 mod attempts;
 mod doubt;
+mod fallbacks;
+mod illegal_transitions;
 mod input;
 mod outages;
 mod panels;
@@ -12,57 +17,66 @@ use super::event::ChildNo;
 use super::*;
 use crate::plan::{PinSnapshot, Program, Source};
 use a2a_types::{Artifact, Message, Part};
-use muster_base::{AgentName, Caller, Moment, PinId, TaskId, to_json};
+use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId, to_json};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-struct Rig {
-    state: State,
-    plan: Program,
-    now: Moment,
-    events: Vec<Event>,
-    barred: bool,
-    held: BTreeMap<&'static str, WaitCause>,
-    manner: AgentCapabilities,
-}
+/// The id that every agent gives its remote task.
+const REMOTE_ID: &str = "r";
 
-/// The agents `a`, `b` and `c`, of which the last two offer the skill `k`.
+/// The agents `a`, `b` and `c`. The last two offer the skill `k`.
 fn pins() -> BTreeMap<AgentName, PinSnapshot> {
-    let pin = |name: &str| PinSnapshot {
-        skills: (name != "a").then(|| "k".into()).into_iter().collect(),
-        ..Default::default()
+    let offering_k = || PinSnapshot {
+        skills: vec!["k".into()],
+        ..PinSnapshot::default()
     };
-    ["a", "b", "c"]
-        .map(|name| (name.parse().unwrap(), pin(name)))
-        .into()
+    BTreeMap::from([
+        ("a".parse().unwrap(), PinSnapshot::default()),
+        ("b".parse().unwrap(), offering_k()),
+        ("c".parse().unwrap(), offering_k()),
+    ])
 }
 
-fn plan(yaml: &str) -> Program {
+/// Compiles the YAML of a plan, to which it adds a `name`.
+fn compile(yaml: &str) -> Program {
     let source = Source::gather("plan.yaml".into(), format!("name: p\n{yaml}"), |_| {
         Err(String::new())
     });
-    source
+    let (program, _) = source
         .check(&BTreeMap::new(), Some(&pins()))
-        .unwrap_or_else(|faults| panic!("{}", faults[0].rendered))
-        .0
+        .unwrap_or_else(|problems| panic!("{}", problems[0].rendered));
+    program
 }
 
-/// A plan of one step, `s`, that calls the agent `a` and has these further keys.
+/// A plan of one step, `s`, that expects an integer from the agent `a` and has these further keys.
 fn step_plan(keys: &str) -> String {
     format!("steps: {{ s: {{ agent: a, expect: {{ type: integer }}, {keys} }} }}")
 }
 
-fn one_step(keys: &str) -> Rig {
-    Rig::new(&step_plan(keys))
+fn one_step(keys: &str) -> TestTask {
+    TestTask::new(&step_plan(keys))
+}
+
+fn one_step_at_deduping_agent(keys: &str) -> TestTask {
+    let capabilities = AgentCapabilities {
+        dedupes: true,
+        ..AgentCapabilities::default()
+    };
+    TestTask::start(&step_plan(keys), default_message(), capabilities)
+}
+
+fn default_message() -> Message {
+    Message::user(vec![Part::text("go")])
 }
 
 fn cannot_seek() -> Observation {
     Observation::CannotSeek("no list".into())
 }
 
-fn completed(value: Value) -> Observation {
+fn completed(result: Value) -> Observation {
     let answer = Answer {
-        artifacts: vec![Artifact::named("out", vec![Part::data(value)])],
+        artifacts: vec![Artifact::named("out", vec![Part::data(result)])],
         ..Answer::default()
     };
     Observation::Finished(None, Finish::Completed(Box::new(answer)))
@@ -73,24 +87,27 @@ fn failed() -> Observation {
 }
 
 fn acknowledged() -> Observation {
-    Observation::Acknowledged("r".into())
+    Observation::Acknowledged(REMOTE_ID.into())
 }
 
-fn doubt() -> Observation {
+fn in_doubt() -> Observation {
     Observation::InDoubt("cut".into())
 }
 
+/// The duty to follow the task that [`acknowledged`] names.
+fn follow() -> Option<Duty> {
+    Some(Duty::Follow(REMOTE_ID.into()))
+}
+
+/// The duty to cancel that task.
+fn stop() -> Option<Duty> {
+    Some(Duty::Stop(REMOTE_ID.into()))
+}
+
 impl State {
-    /// All but the agenda and the caches, which a fresh fold has more and less of.
+    /// A text for comparing a live state with one that was folded from its events. It leaves out
+    /// the agenda and the caches, in which those two may differ.
     pub(crate) fn essence(&self) -> String {
-        let state::Pending {
-            attempts,
-            timers,
-            queues,
-            set_back,
-            ..
-        } = &self.pending;
-        let queues = (queues, set_back);
         let frames: Vec<_> = self
             .frames
             .iter()
@@ -117,144 +134,182 @@ impl State {
                 )
             })
             .collect();
-        let rest = (
+        let compared: &[&dyn std::fmt::Debug] = &[
+            &self.pending.attempts,
+            &self.pending.timers,
+            &self.pending.queues,
+            &self.pending.set_back,
+            &frames,
+            &runs,
             &self.children,
             &self.ending,
             &self.clock,
             &self.waits,
-            self.settled,
-            self.next_timer(),
-            self.report(),
-        );
-        format!(
-            "{:?}",
-            (
-                attempts,
-                timers,
-                queues,
-                frames,
-                runs,
-                rest,
-                &self.pins,
-                &self.holds,
-                &self.approvals,
-                &self.restored
-            )
-        )
+            &self.settled,
+            &self.next_timer(),
+            &self.report(),
+            &self.pins,
+            &self.holds,
+            &self.approvals,
+            &self.restored,
+        ];
+        format!("{compared:?}")
     }
 }
 
-impl Rig {
+/// The event as a new owner would read it back from its JSON.
+fn stored_and_read_back(event: &Event) -> Event {
+    let mut kind: EventKind = serde_json::from_str(&to_json(&event.kind)).unwrap();
+    if let Some(payload) = event.kind.payload() {
+        kind.read_payload(json!(payload)).unwrap();
+    }
+    Event { at: event.at, kind }
+}
+
+/// A task, with the clock and the answers about admission that a runtime would give it.
+struct TestTask {
+    state: State,
+    program: Program,
+    now: Moment,
+    events: Vec<Event>,
+    /// Every agent is disabled.
+    is_barred: bool,
+    held_agents: BTreeMap<&'static str, WaitCause>,
+    /// Those of every agent.
+    capabilities: AgentCapabilities,
+}
+
+impl TestTask {
     fn new(yaml: &str) -> Self {
-        Self::asked(yaml, Message::user(vec![Part::text("go")]))
+        Self::with_message(yaml, default_message())
     }
 
-    fn asked(yaml: &str, message: Message) -> Self {
-        Self::with_manner(yaml, message, AgentCapabilities::default())
+    fn with_message(yaml: &str, message: Message) -> Self {
+        Self::start(yaml, message, AgentCapabilities::default())
     }
 
-    fn with_manner(yaml: &str, message: Message, manner: AgentCapabilities) -> Self {
-        let (plan, now) = (plan(yaml), Moment(1_000_000));
-        let request = Request::admit(message, &plan.root).unwrap();
-        let roster = Roster::of(&plan, &pins(), |_| PinId(1));
-        let (state, first) = create(
-            TaskId(uuid::Uuid::from_u128(7)),
-            &plan,
-            roster,
-            (Caller::Anonymous, Default::default()),
-            request,
-            now,
-        );
-        let mut rig = Self {
+    /// Creates the task and makes its first decision, which sends the first messages.
+    fn start(yaml: &str, message: Message, capabilities: AgentCapabilities) -> Self {
+        let program = compile(yaml);
+        let now = Moment(1_000_000);
+        let request = Request::admit(message, &program.root).unwrap();
+        let agents = Roster::of(&program, &pins(), |_| PinId(1));
+        let id = TaskId(uuid::Uuid::from_u128(7));
+        let caller = (Caller::Anonymous, Badge::default());
+        let (state, first_event) = create(id, &program, agents, caller, request, now);
+        let mut task = Self {
             state,
-            plan,
+            program,
             now,
-            events: vec![first],
-            barred: false,
-            held: BTreeMap::new(),
-            manner,
+            events: vec![first_event],
+            is_barred: false,
+            held_agents: BTreeMap::new(),
+            capabilities,
         };
-        rig.take(Vec::new());
-        rig
+        task.decide(Vec::new());
+        task
     }
 
-    fn take(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let mut admit = |ask: Ask<'_>| match self.held.get(ask.agent.as_str()) {
-            _ if self.barred => Admission::Barred("disabled".into()),
+    /// Gives the machine these inputs, and lets it decide until it has no more to do.
+    fn decide(&mut self, inputs: Vec<Input>) -> &mut Self {
+        let mut admit = |request: Ask<'_>| match self.held_agents.get(request.agent.as_str()) {
+            _ if self.is_barred => Admission::Barred("disabled".into()),
             Some(cause) => Admission::Held(*cause, format!("it is {cause}")),
-            None => Admission::Go(self.manner),
+            None => Admission::Go(self.capabilities),
         };
-        let decided = decide(&mut self.state, &self.plan, inputs, self.now, &mut admit);
+        let decided = decide(&mut self.state, &self.program, inputs, self.now, &mut admit);
         self.events.extend(decided.events);
-
-        let stored = |event: &Event| {
-            let mut fact: EventKind = serde_json::from_str(&to_json(&event.kind)).unwrap();
-            if let Some(payload) = event.kind.payload() {
-                fact.read_payload(json!(payload)).unwrap();
-            }
-            Event {
-                at: event.at,
-                kind: fact,
-            }
-        };
-        let mut folded = State::begin(self.state.id, &stored(&self.events[0])).unwrap();
-        self.events[1..]
-            .iter()
-            .for_each(|event| folded.apply(&stored(event)).unwrap());
-        assert_eq!(folded.essence(), self.state.essence());
+        assert_eq!(self.recovered_state().essence(), self.state.essence());
         if decided.more {
-            self.take(Vec::new())
+            self.decide(Vec::new())
         } else {
             self
         }
     }
 
-    fn latest(&self, child: usize) -> AttemptId {
-        self.state.child(ChildNo(child)).last_attempt()
+    /// The state that a new owner would fold from the stored events.
+    fn recovered_state(&self) -> State {
+        let mut events = self.events.iter().map(stored_and_read_back);
+        let mut state = State::begin(self.state.id, &events.next().unwrap()).unwrap();
+        for event in events {
+            state.apply(&event).unwrap();
+        }
+        state
     }
 
-    fn see(&mut self, child: usize, observation: Observation) -> &mut Self {
-        self.take(vec![Input::Seen(self.latest(child), observation)])
+    /// Reports an observation about the child's latest attempt.
+    fn observe(&mut self, child: usize, observation: Observation) -> &mut Self {
+        self.decide(vec![Input::Seen(self.last_attempt(child), observation)])
+    }
+
+    /// A new owner takes the task over, as after a crash.
+    fn claim(&mut self) -> &mut Self {
+        self.decide(vec![Input::Claim])
     }
 
     fn cancel(&mut self) -> &mut Self {
-        self.take(vec![Input::Cancel(Caller::Anonymous)])
+        self.decide(vec![Input::Cancel(Caller::Anonymous)])
     }
 
-    /// Moves to the next timer.
-    fn tick(&mut self) -> &mut Self {
+    /// Moves the clock to the next timer, and fires it.
+    fn run_to_next_timer(&mut self) -> &mut Self {
         self.now = self.state.next_timer().expect("a timer");
-        self.take(Vec::new())
+        self.decide(Vec::new())
+    }
+
+    /// Moves the clock without making a decision, so no timer fires.
+    fn sleep(&mut self, seconds: u64) -> &mut Self {
+        self.now = self.now + Duration::from_secs(seconds);
+        self
+    }
+
+    fn last_attempt(&self, child: usize) -> AttemptId {
+        self.state.child(ChildNo(child)).last_attempt()
     }
 
     fn duty(&self, child: usize) -> Option<Duty> {
-        self.state.duty(self.latest(child))
+        self.state.duty(self.last_attempt(child))
     }
 
-    fn sent(&self, child: usize) -> Message {
+    /// What a connector would be given to send for the child's latest attempt.
+    fn outgoing(&self, child: usize) -> Outgoing {
         self.state
-            .outgoing(&self.plan, self.latest(child), None)
+            .outgoing(&self.program, self.last_attempt(child), None)
             .unwrap()
-            .message
     }
 
+    fn sent_message(&self, child: usize) -> Message {
+        self.outgoing(child).message
+    }
+
+    /// Each child's agent.
+    fn agents(&self) -> Vec<&str> {
+        let children = self.state.children.iter();
+        children.map(|child| child.agent.as_str()).collect()
+    }
+
+    /// Each child's outcome, or `working` if it has none yet.
     fn outcomes(&self) -> Vec<&'static str> {
-        self.state
-            .children
-            .iter()
-            .map(|child| {
-                child
-                    .verdict
-                    .as_ref()
-                    .map_or("working", |verdict| verdict.outcome.into_str())
-            })
-            .collect()
+        let outcome_of = |child: &Child| match &child.verdict {
+            Some(verdict) => verdict.outcome.into_str(),
+            None => "working",
+        };
+        self.state.children.iter().map(outcome_of).collect()
+    }
+
+    /// How many events have this `type` in their JSON.
+    fn count_events(&self, name: &str) -> usize {
+        let events = self.events.iter();
+        events
+            .filter(|event| json!(event.kind)["type"] == name)
+            .count()
     }
 
     fn report(&self) -> Value {
         json!(self.state.report())
     }
 
+    /// The output of the task, which must have ended.
     fn result(&self) -> Value {
         json!(self.state.ending.as_ref().expect("an ended task").result)
     }
