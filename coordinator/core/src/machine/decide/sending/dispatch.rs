@@ -1,0 +1,225 @@
+//! Sends a message if its agent has room for it, and otherwise queues it.
+//!
+//! To "send" here is to put the attempt in `Sending`. The runtime makes the call after the commit.
+//! A parameter named `composed` holds the message's parts if the caller has built them already.
+
+use super::{Disposition, NO_SESSION, SendReadiness};
+use crate::machine::decide::attempts::AttemptEnd;
+use crate::machine::decide::compose::MessageParts;
+use crate::machine::decide::tree::{LimitCheck, PlannedWork};
+use crate::machine::decide::{Admission, Decider, Purpose};
+use crate::machine::event::ChildNo;
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
+use crate::plan::Session;
+use muster_base::{AgentName, Moment, PinId};
+
+impl Decider<'_> {
+    /// For an attempt that is yet to be made, or one that has a resend or a reply to send. It never
+    /// overtakes the messages that are queued for its agent.
+    pub(crate) fn send_or_queue(&mut self, id: AttemptId, composed: Option<MessageParts>) {
+        let agent = &self.state.child(id.child).agent;
+        let disposition = if self.is_sending_suspended(id) {
+            Disposition::MustWait
+        } else if self.state.queued_at(agent) == 0 {
+            self.try_to_send(id, composed)
+        } else {
+            // The checks run now, so that an approver is asked without waiting for the queue.
+            match self.prepare_send(id, composed) {
+                SendReadiness::NotReady(Disposition::Handled) => Disposition::Handled,
+                _ => self.reconsider_waiting(id),
+            }
+        };
+        if disposition == Disposition::MustWait {
+            self.enqueue(id);
+        }
+    }
+
+    /// Tries to send the first message in each agent's queue, and any reply that may overtake it.
+    pub(crate) fn serve_queues(&mut self) {
+        let mut candidates = Vec::new();
+        for (agent, queue) in &self.state.pending.queues {
+            let head = queue.first().copied();
+            if let Some(reply) = self.reply_that_may_overtake(agent)
+                && Some(reply) != head
+            {
+                candidates.push(reply);
+            }
+            candidates.extend(head);
+        }
+        for id in candidates {
+            // Serving one candidate may have ended another.
+            if self.state.is_queued(id) && !self.is_sending_suspended(id) {
+                self.try_to_send(id, None);
+            }
+        }
+    }
+
+    /// A queued reply goes ahead of messages that are held, because a child that has started must
+    /// be able to finish.
+    fn reply_that_may_overtake(&self, agent: &AgentName) -> Option<AttemptId> {
+        let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
+        if is_held {
+            self.state.queued_reply(agent)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the task itself keeps the message back. A new owner's look keeps back everything,
+    /// and a pause everything but replies.
+    pub(super) fn is_sending_suspended(&self, id: AttemptId) -> bool {
+        self.state.look.is_some() || (self.state.pause.is_some() && !self.state.is_talking(id))
+    }
+
+    /// Runs the checks that come before asking for a permit, and acts on one that does not pass.
+    fn prepare_send(&mut self, id: AttemptId, composed: Option<MessageParts>) -> SendReadiness {
+        if self.may_have_been_sent_before_restore(id) {
+            self.doubt_after_restore(id);
+            return SendReadiness::HANDLED;
+        }
+        if self.state.attempt(id).is_none() {
+            return self.obtain_approvals(id, composed);
+        }
+        if self.has_stale_recheck(id) {
+            let why = "it had waited too long to be sent without another recheck";
+            self.replace_unstarted_attempt(id, why);
+            return SendReadiness::HANDLED;
+        }
+        SendReadiness::Ready(composed)
+    }
+
+    fn try_to_send(&mut self, id: AttemptId, composed: Option<MessageParts>) -> Disposition {
+        let composed = match self.prepare_send(id, composed) {
+            SendReadiness::Ready(composed) => composed,
+            SendReadiness::NotReady(disposition) => return disposition,
+        };
+        let purpose = match self.state.attempt(id) {
+            Some(_) if self.state.is_talking(id) => Purpose::Reply,
+            Some(_) => Purpose::Resend,
+            None => Purpose::Attempt,
+        };
+        let admission = self.request_admission(id, purpose);
+        let agent_takes_work = matches!(admission, Admission::Go(_) | Admission::Wait);
+        if agent_takes_work && self.state.hold_on(id).is_some() {
+            self.release_hold(id);
+        }
+        match admission {
+            Admission::Wait | Admission::Draining => return Disposition::MustWait,
+            Admission::Held(cause, why) => return self.on_agent_held(id, cause, why),
+            Admission::Repin(pin) => {
+                self.record_new_pin(id, pin);
+                // Compose the message again, since it may quote a schema from the old card.
+                return self.try_to_send(id, None);
+            }
+            Admission::Moved(why) if self.attempt(id).doubt.is_none() => {
+                self.replace_unstarted_attempt(id, &why);
+            }
+            Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
+            Admission::Go(_) if purpose != Purpose::Attempt => self.resume_send(id),
+            Admission::Go(capabilities) => {
+                if capabilities.bare && self.call_of(id.child).session != Session::Attempt {
+                    self.fail_child(id.child, NO_SESSION);
+                } else {
+                    self.start_attempt(id, capabilities, composed);
+                }
+            }
+        }
+        Disposition::Handled
+    }
+
+    pub(super) fn record_new_pin(&mut self, id: AttemptId, pin: PinId) {
+        let agent = self.state.child(id.child).agent.clone();
+        self.emit(EventKind::AgentRepinned { agent, pin });
+    }
+
+    /// Ends an attempt that never started, so that a new one follows at no cost to `retry`.
+    fn replace_unstarted_attempt(&mut self, id: AttemptId, why: &str) {
+        let end = AttemptEnd {
+            is_excused: true,
+            ..AttemptEnd::never_started(why)
+        };
+        self.end_attempt(id, end);
+    }
+
+    /// Sends the resend or the reply of an existing attempt.
+    fn resume_send(&mut self, id: AttemptId) {
+        // An attempt that was allowed to wait past its own deadline gets a whole new `timeout`.
+        let deadline = self.attempt(id).grace.map(|extended_deadline| {
+            let limit = self.cap_by_outer_deadlines(id.child, extended_deadline);
+            self.attempt_deadline(id.child, limit)
+        });
+        self.emit(EventKind::SendResumed {
+            attempt: id,
+            deadline,
+        });
+        self.unsent.insert(id);
+    }
+
+    /// The deadline of a send that goes now, for a child that has until `child_deadline`.
+    fn attempt_deadline(&self, child: ChildNo, child_deadline: Moment) -> Moment {
+        match self.call_of(child).timeout {
+            Some(timeout) => child_deadline.min(self.now + timeout),
+            None => child_deadline,
+        }
+    }
+
+    /// Makes the attempt. If a limit, an expression or the agent's input schema prevents that, it
+    /// ends the child instead, and the attempt does not come to exist.
+    pub(super) fn start_attempt(
+        &mut self,
+        id: AttemptId,
+        capabilities: AgentCapabilities,
+        composed: Option<MessageParts>,
+    ) {
+        let call = self.call_of(id.child);
+        let child = self.state.child(id.child);
+        // The child's clock starts with its first attempt.
+        let child_deadline = child.deadline.unwrap_or(self.now + call.deadline);
+        let child_deadline = self.cap_by_outer_deadlines(id.child, child_deadline);
+
+        // No limit stands in the way of an undo.
+        if child.undoes.is_none() {
+            let frame = self.state.run(child.run).frame;
+            let work = PlannedWork::one_attempt(call);
+            if self.fail_if_over_limit(frame, work) == LimitCheck::Exceeded {
+                return;
+            }
+        }
+        let parts = match composed {
+            Some(parts) => parts,
+            None => match self.compose_for_attempt(id) {
+                Ok(parts) => parts,
+                Err(why) => return self.on_expression_error(id.child, why),
+            },
+        };
+        if let Err(why) = self.check_input_schema(id, &parts) {
+            return self.fail_child(id.child, &why);
+        }
+
+        let deadline = self.attempt_deadline(id.child, child_deadline);
+        let records_child_deadline = id.number == 1 && child_deadline != deadline;
+        self.emit(EventKind::AttemptStarted {
+            attempt: id,
+            deadline,
+            child_deadline: records_child_deadline.then_some(child_deadline),
+            manner: AgentCapabilities {
+                kind: call.kind,
+                ..capabilities
+            },
+            approvals: self.live_approvals(id.child).to_vec(),
+            payload: payload::AttemptStarted {
+                parts: parts.into_stored(),
+            },
+        });
+        self.unsent.insert(id);
+    }
+
+    /// Checks the message against the input schemas that the agent's pinned card publishes, if any.
+    fn check_input_schema(&self, id: AttemptId, parts: &MessageParts) -> Result<(), String> {
+        if let Some(contracts) = self.program.contracts(self.state.pin_of(id)) {
+            let skill = self.call_of(id.child).skill.as_deref();
+            contracts.labels(skill, parts.as_slice(self.state))?;
+        }
+        Ok(())
+    }
+}
