@@ -1,437 +1,371 @@
-//! Modelled agents, and the calls that are open to them. They tell the machine what a connector would.
+//! Simulated A2A agents: what one does with a message, a poll and a cancel.
+//!
+//! There is no wire format here. Each action ends in the [`Observation`]s that the real connector
+//! would report for it.
 
-use super::director::{Conduct, Director, End, Truth};
-use super::world::{Happening, World};
-use crate::machine::{Answer, Asked, AttemptId, Effect, Finish, Observation, Obstacle, SEARCH};
+use super::calls::{Awaiting, CallNo, MessageNo, SentMessage};
+use super::director::{Behavior, Director, GroundTruth, WorkEnd};
+use super::world::{Occurrence, World};
+use crate::machine::{Answer, Asked, AttemptId, Finish, Observation, Obstacle};
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Artifact, Message, Part, TaskId, TaskState, TaskStatus};
-use muster_base::{AgentName, Moment};
+use muster_base::Moment;
 use std::time::Duration;
 
-const POLL: Duration = Duration::from_secs(2);
+/// How long a connector waits before it asks again, if the agent was unreachable or did not know
+/// the task.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// A remote task's id is this, followed by its [`WorkNo`].
+const TASK_ID_PREFIX: &str = "remote-";
 
-/// A task at an agent.
-pub(super) struct Remote {
+/// Work that an agent has begun, which is one A2A task.
+pub(super) struct RemoteWork {
     pub attempt: AttemptId,
-    /// The message that began it, and then the replies.
+    /// The message that began it, and then the replies to its questions.
     pub messages: Vec<Message>,
-    /// `None` while it works.
-    pub end: Option<End>,
-    /// When it began, and when it came to be as it is.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "the simulator's checkers read it")
-    )]
+    /// `None` while the agent is at work.
+    pub end: Option<WorkEnd>,
+    #[cfg_attr(not(test), expect(dead_code, reason = "the simulator's rules read it"))]
     pub began: Moment,
-    pub since: Moment,
+    /// When it last came to an end or a question. Until then, this is when it began.
+    pub updated: Moment,
     on_cancel: OnCancel,
 }
 
-/// A message that left the coordinator.
-pub(super) struct Sent {
-    pub attempt: AttemptId,
-    pub agent: AgentName,
-    pub place: String,
-    pub message: Message,
-    /// How many events were on disk when it left.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "the simulator's checkers read it")
-    )]
-    pub stored: usize,
-    has_arrived: bool,
-    /// An outage kept it from its agent.
-    pub met_outage: bool,
-    /// Set if that was a hang: when the hang ended.
-    pub hangs_until: Option<Moment>,
-}
-
-/// One connector's job.
-pub(super) struct Line {
-    pub attempt: AttemptId,
-    pub is_open: bool,
-    pub wants: Wants,
-    agent: AgentName,
-    /// What one line reports stays in order.
-    pub free_at: Moment,
-}
-
+/// An index into [`World::remote_work`].
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wants {
-    Nothing,
-    AnyTask,
-    /// It has this task's send open, and has not been told its id.
-    Name(RemoteNo),
-    News(RemoteNo),
+pub(super) struct WorkNo(pub usize);
+
+/// Something that is due at an agent, with the call that hears of it.
+pub(super) enum AgentAction {
+    Receive(CallNo, MessageNo),
+    Cancel(CallNo, WorkNo),
+    Poll(CallNo, WorkNo),
+    /// The agent answers a send with the id of its task.
+    RevealId(CallNo, WorkNo),
+    /// The search has lasted long enough to conclude that there is no task.
+    GiveUpSearch(CallNo),
+    EndWork(WorkNo, WorkEnd),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct RemoteNo(pub usize);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct LineNo(pub usize);
-
-/// What is due at an agent.
-pub(super) enum Cue {
-    /// The position of a message in [`World::sent`].
-    Message(LineNo, usize),
-    Cancel(LineNo, RemoteNo),
-    Poll(LineNo, RemoteNo),
-    Name(LineNo, RemoteNo),
-    /// The search has lasted long enough.
-    NotFound(LineNo),
-    End(RemoteNo, End),
-}
-
-impl RemoteNo {
-    pub(super) fn id(self) -> TaskId {
-        format!("remote-{}", self.0).into()
+impl WorkNo {
+    pub(super) fn task_id(self) -> TaskId {
+        format!("{TASK_ID_PREFIX}{}", self.0).into()
     }
 
-    pub(super) fn of(id: &TaskId) -> Self {
-        Self(
-            id.as_str()
-                .trim_start_matches("remote-")
-                .parse()
-                .expect("the world gave this id"),
-        )
+    pub(super) fn from_task_id(id: &TaskId) -> Self {
+        let digits = id.as_str().trim_start_matches(TASK_ID_PREFIX);
+        Self(digits.parse().expect("the world gave this id"))
     }
 }
 
-impl<'a> Truth<'a> {
-    pub(super) fn of(attempt: AttemptId, remotes: &'a [Remote], sent: &[Sent]) -> Self {
-        match remotes.iter().find(|remote| remote.attempt == attempt) {
-            Some(remote) => Self::Began(remote),
-            None if sent
-                .iter()
-                .any(|sent| sent.attempt == attempt && !sent.has_arrived) =>
-            {
-                Self::OnItsWay
-            }
+impl<'a> GroundTruth<'a> {
+    pub(super) fn of(attempt: AttemptId, all_work: &'a [RemoteWork], sent: &[SentMessage]) -> Self {
+        let is_on_its_way = |sent: &SentMessage| sent.attempt == attempt && sent.is_in_transit;
+        match all_work.iter().find(|work| work.attempt == attempt) {
+            Some(work) => Self::Began(work),
+            None if sent.iter().any(is_on_its_way) => Self::InTransit,
             None => Self::NeverBegan,
         }
     }
 }
 
-impl Remote {
+impl RemoteWork {
+    /// Whether the agent is at work on it, or waits for the reply to a question.
     pub(super) fn is_running(&self) -> bool {
-        matches!(self.end, None | Some(End::Ask(_)))
+        self.end.is_none() || self.is_asking()
     }
 
-    fn news(&self, number: RemoteNo) -> Observation {
+    fn is_asking(&self) -> bool {
+        matches!(self.end, Some(WorkEnd::Ask(_)))
+    }
+
+    pub(super) fn is_forgotten(&self) -> bool {
+        self.end == Some(WorkEnd::Forget)
+    }
+
+    fn has_received(&self, message: &Message) -> bool {
+        self.messages
+            .iter()
+            .any(|earlier| earlier.message_id == message.message_id)
+    }
+
+    /// What a connector reports if it reads the task now.
+    fn status(&self, number: WorkNo) -> Observation {
         let finish = match self.end.clone() {
             None => return Observation::Working,
-            Some(End::Forget) => return Observation::Missing,
-            Some(End::Ask(words)) => {
-                let message = Message {
-                    parts: vec![Part::text(words)],
-                    ..Message::default()
-                };
-                let (state, timestamp) = (TaskState::InputRequired, Some(self.since.timestamp()));
-                let message_id = format!("question-{}", self.messages.len()).into();
-                let status = TaskStatus {
-                    state,
-                    message: Some(Message {
-                        message_id,
-                        ..message
-                    }),
-                    timestamp,
-                };
-                return Observation::Asked(
-                    Asked {
-                        status,
-                        context: None,
-                        artifacts: Vec::new(),
-                        stamps: Vec::new(),
-                    }
-                    .into(),
-                );
-            }
-            Some(End::Answer(part)) => {
-                let artifacts = vec![Artifact::named("result", vec![part])];
-                Finish::Completed(Box::new(Answer {
-                    artifacts,
-                    ..Answer::default()
-                }))
-            }
-            Some(End::Fail(why)) => Finish::Failed(why),
-            Some(End::Canceled) => Finish::Canceled,
+            Some(WorkEnd::Forget) => return Observation::Missing,
+            Some(WorkEnd::Ask(text)) => return Observation::Asked(self.question(text).into()),
+            Some(WorkEnd::Answer(part)) => Finish::Completed(Box::new(Answer {
+                artifacts: vec![Artifact::named("result", vec![part])],
+                ..Answer::default()
+            })),
+            Some(WorkEnd::Fail(why)) => Finish::Failed(why),
+            Some(WorkEnd::Canceled) => Finish::Canceled,
         };
-        Observation::Finished(Some(number.id()), finish)
+        Observation::Finished(Some(number.task_id()), finish)
+    }
+
+    fn question(&self, text: String) -> Asked {
+        let message = Message {
+            message_id: format!("question-{}", self.messages.len()).into(),
+            parts: vec![Part::text(text)],
+            ..Message::default()
+        };
+        Asked {
+            status: TaskStatus {
+                state: TaskState::InputRequired,
+                message: Some(message),
+                timestamp: Some(self.updated.timestamp()),
+            },
+            context: None,
+            artifacts: Vec::new(),
+            stamps: Vec::new(),
+        }
     }
 }
 
+/// What the connector reports if the fault keeps the work from beginning.
+fn failure_to_begin(fault: Fault) -> Option<Observation> {
+    match fault {
+        Fault::Unreachable => Some(Observation::NotStarted {
+            detail: "cannot connect".into(),
+            obstacle: Obstacle::Unreachable,
+        }),
+        Fault::Refuse => Some(Observation::Refused("the agent refused the request".into())),
+        Fault::Throw => Some(Observation::Threw("the agent had an internal error".into())),
+        Fault::LoseRequest => Some(lost_connection()),
+        Fault::LoseReply | Fault::Hang | Fault::Forget => None,
+    }
+}
+
+/// A lost request and a lost reply look the same to the connector.
+fn lost_connection() -> Observation {
+    Observation::InDoubt("the connection closed with no reply".into())
+}
+
 impl<D: Director> World<'_, D> {
-    pub(super) fn open_line(&mut self, attempt: AttemptId, errand: Effect) -> LineNo {
-        let (line, child) = (LineNo(self.lines.len()), self.state.child(attempt.child));
-        let (agent, place) = (child.agent.clone(), self.state.place_of(child).to_string());
-        self.lines.push(Line {
-            attempt,
-            is_open: true,
-            wants: Wants::Nothing,
-            agent: agent.clone(),
-            free_at: self.now,
-        });
-        if !matches!(errand, Effect::Send(_)) && self.outages.unreachable_until(&agent).is_some() {
-            self.fall_silent(line);
-        }
-        let lag = self.director.lag();
-        match errand {
-            Effect::Send(outgoing) => {
-                self.cue(lag, Cue::Message(line, self.sent.len()));
-                self.sent.push(Sent {
-                    attempt,
-                    agent,
-                    place,
-                    message: outgoing.message,
-                    stored: self.ledger.len(),
-                    has_arrived: false,
-                    met_outage: false,
-                    hangs_until: None,
-                });
-            }
-            Effect::Seek(Some(_)) if self.director.can_list(&agent) => {
-                self.lines[line.0].wants = Wants::AnyTask;
-                let is_its = |remote: &Remote| remote.attempt == attempt;
-                self.remotes
-                    .iter()
-                    .position(is_its)
-                    .into_iter()
-                    .for_each(|found| self.show(line, RemoteNo(found)));
-                if self.lines[line.0].wants == Wants::AnyTask {
-                    self.tell(line, Observation::Silent(None));
-                    if self.director.names_tasks_early(&agent) {
-                        self.cue(SEARCH, Cue::NotFound(line));
-                    }
-                }
-            }
-            Effect::Seek(_) => self.tell(
-                line,
-                Observation::CannotSeek("the agent cannot list its tasks".into()),
-            ),
-            Effect::Follow(id) => self.cue(lag, Cue::Poll(line, RemoteNo::of(&id))),
-            Effect::Stop(id) => {
-                self.cancels.insert(line, RemoteNo::of(&id));
-                self.cue(lag, Cue::Cancel(line, RemoteNo::of(&id)));
-            }
-        }
-        line
+    pub(super) fn schedule_at_agent(&mut self, delay: Duration, action: AgentAction) {
+        self.schedule(delay, Occurrence::Agent(action));
     }
 
-    pub(super) fn act(&mut self, cue: Cue) -> Result<(), String> {
-        match cue {
-            Cue::Message(line, sent) => return self.receive(line, sent),
-            Cue::Poll(line, _) if !self.lines[line.0].is_open => {}
-            Cue::Poll(line, _) | Cue::Cancel(line, _) | Cue::NotFound(line)
-                if let Some(until) = self.outages.unreachable_until(&self.lines[line.0].agent) =>
+    pub(super) fn run_agent_action(&mut self, action: AgentAction) -> Result<(), String> {
+        match action {
+            AgentAction::Receive(call, message) => self.receive(call, message)?,
+            AgentAction::Poll(call, _) if !self.calls[call.0].is_open => {}
+            // The connector keeps trying these until the agent is back.
+            AgentAction::Poll(call, _)
+            | AgentAction::Cancel(call, _)
+            | AgentAction::GiveUpSearch(call)
+                if let Some(until) = self.outages.unreachable_until(&self.calls[call.0].agent) =>
             {
-                self.cue(until.since(self.now) + POLL, cue)
+                self.schedule_at_agent(until.since(self.now) + POLL_INTERVAL, action);
             }
-            Cue::NotFound(line) if self.lines[line.0].wants == Wants::AnyTask => {
-                self.tell(line, Observation::NotFound)
-            }
-            Cue::NotFound(_) => {}
-            Cue::Poll(line, number) => self.report(line, number),
-            Cue::Name(line, number) if self.lines[line.0].wants == Wants::Name(number) => {
-                self.tell(line, Observation::Acknowledged(number.id()));
-                self.report(line, number);
-            }
-            Cue::Name(..) => {}
-            Cue::Cancel(line, number) => {
-                match self.remotes[number.0].on_cancel {
-                    _ if !self.remotes[number.0].is_running() => {}
-                    OnCancel::Stop => self.end(number, End::Canceled),
-                    OnCancel::Refuse => self.tell(
-                        line,
-                        Observation::CancelRefused("the agent refuses to cancel".into()),
-                    ),
-                    OnCancel::Ignore => self.tell(line, Observation::CancelTaken),
+            AgentAction::Poll(call, work) => self.report_status(call, work),
+            AgentAction::Cancel(call, work) => self.cancel_work(call, work),
+            AgentAction::GiveUpSearch(call) => {
+                if self.calls[call.0].awaiting == Awaiting::SearchResult {
+                    self.report(call, Observation::NotFound);
                 }
-                self.report(line, number);
             }
-            Cue::End(number, end) if self.remotes[number.0].is_running() => self.end(number, end),
-            Cue::End(..) => {}
+            AgentAction::RevealId(call, work) => {
+                if self.calls[call.0].awaiting == Awaiting::FirstReply(work) {
+                    self.report(call, Observation::Acknowledged(work.task_id()));
+                    self.report_status(call, work);
+                }
+            }
+            AgentAction::EndWork(work, end) => {
+                if self.remote_work[work.0].is_running() {
+                    self.end_work(work, end);
+                }
+            }
         }
         Ok(())
     }
 
-    fn receive(&mut self, line: LineNo, sent: usize) -> Result<(), String> {
-        self.sent[sent].has_arrived = true;
-        if self.meets_outage(line, sent) {
-            self.sent[sent].met_outage = true;
-            return Ok(());
-        }
-        let Sent {
-            attempt,
-            agent,
-            place,
-            message,
-            ..
-        } = &self.sent[sent];
-        let (attempt, asker) = (*attempt, message.task_id.as_ref().map(RemoteNo::of));
-        let has_it = |remote: &Remote| {
-            remote
-                .messages
-                .iter()
-                .any(|old| old.message_id == message.message_id)
-        };
-        let same = self
-            .director
-            .manner(agent)
-            .dedupes
-            .then(|| self.remotes.iter().position(has_it))
-            .flatten();
-        if let Some(number) = same.map(RemoteNo) {
-            self.tell(
-                line,
-                if asker.is_some() {
-                    Observation::ReplyTaken
-                } else {
-                    Observation::Acknowledged(number.id())
-                },
-            );
-            self.report(line, number);
-            return Ok(());
-        } else if asker.is_some_and(|asker| !matches!(self.remotes[asker.0].end, Some(End::Ask(_))))
-        {
-            self.tell(
-                line,
-                Observation::Refused("the task has no open question".into()),
-            );
-            return Ok(());
-        }
-        let Conduct {
-            fault,
-            after,
-            names_after,
-            end,
-            on_cancel,
-        } = self.director.conduct(agent, place, message)?;
-        let message = message.clone();
-        let lost = || Observation::InDoubt("the connection closed with no reply".into());
-        let turned_away = match fault {
-            Some(Fault::Unreachable) => Some(Observation::NotStarted {
-                detail: "cannot connect".into(),
-                obstacle: Obstacle::Unreachable,
-            }),
-            Some(Fault::Refuse) => {
-                Some(Observation::Refused("the agent refused the request".into()))
-            }
-            Some(Fault::Throw) => {
-                Some(Observation::Threw("the agent had an internal error".into()))
-            }
-            Some(Fault::LoseRequest) => Some(lost()),
-            _ => None,
-        };
-        if let Some(observation) = turned_away {
-            self.lines[line.0].free_at = self.now + after;
-            self.tell(line, observation);
+    /// A message reaches its agent. It is an attempt's first, or the reply to a question.
+    fn receive(&mut self, call: CallNo, number: MessageNo) -> Result<(), String> {
+        self.sent[number.0].is_in_transit = false;
+        let sent = &self.sent[number.0];
+        if self.outages.blocks_sends_to(&sent.agent) {
+            self.turn_away_in_outage(call, number);
             return Ok(());
         }
 
-        let number = asker.unwrap_or(RemoteNo(self.remotes.len()));
-        if asker.is_none() {
-            self.remotes.push(Remote {
-                attempt,
-                messages: Vec::new(),
-                end: None,
-                began: self.now,
-                since: self.now,
-                on_cancel,
-            });
+        let replies_to = sent.message.task_id.as_ref().map(WorkNo::from_task_id);
+        if let Some(work) = self.find_duplicate(sent) {
+            let taken = match replies_to {
+                Some(_) => Observation::ReplyTaken,
+                None => Observation::Acknowledged(work.task_id()),
+            };
+            self.report(call, taken);
+            self.report_status(call, work);
+            return Ok(());
         }
-        let remote = &mut self.remotes[number.0];
-        remote.messages.push(message);
-        (remote.end, remote.on_cancel) = (None, on_cancel);
-        match asker {
-            _ if fault == Some(Fault::LoseReply) => self.tell(line, lost()),
-            Some(_) => {
-                self.tell(line, Observation::ReplyTaken);
-                self.lines[line.0].wants = Wants::News(number);
-            }
-            None => {
-                self.lines[line.0].wants = Wants::Name(number);
-                self.cue(names_after, Cue::Name(line, number));
-            }
+        if replies_to.is_some_and(|work| !self.remote_work[work.0].is_asking()) {
+            let why = "the task has no open question".into();
+            self.report(call, Observation::Refused(why));
+            return Ok(());
         }
-        for other in self.lines_of(attempt) {
-            match self.lines[other.0].wants {
-                Wants::AnyTask => self.show(other, number),
-                Wants::News(_) if other.0 != line.0 => self.report(other, number),
+
+        let behavior = self
+            .director
+            .behavior(&sent.agent, &sent.step_path, &sent.message)?;
+        if let Some(failure) = behavior.fault.and_then(failure_to_begin) {
+            self.calls[call.0].last_report_due = self.now + behavior.duration;
+            self.report(call, failure);
+            return Ok(());
+        }
+
+        let message = sent.message.clone();
+        let work = match replies_to {
+            Some(work) => self.resume_work(call, work, message, &behavior),
+            None => self.begin_work(call, message, &behavior),
+        };
+        self.notify_other_calls(call, work);
+        self.schedule_end(work, behavior);
+        Ok(())
+    }
+
+    /// The work that has had this very message already, if its agent dedupes.
+    fn find_duplicate(&self, sent: &SentMessage) -> Option<WorkNo> {
+        if !self.director.capabilities(&sent.agent).dedupes {
+            return None;
+        }
+        let has_it = |work: &RemoteWork| work.has_received(&sent.message);
+        self.remote_work.iter().position(has_it).map(WorkNo)
+    }
+
+    fn begin_work(&mut self, call: CallNo, message: Message, behavior: &Behavior) -> WorkNo {
+        let work = WorkNo(self.remote_work.len());
+        self.remote_work.push(RemoteWork {
+            attempt: self.calls[call.0].attempt,
+            messages: vec![message],
+            end: None,
+            began: self.now,
+            updated: self.now,
+            on_cancel: behavior.on_cancel,
+        });
+        if behavior.fault == Some(Fault::LoseReply) {
+            self.report(call, lost_connection());
+        } else {
+            self.calls[call.0].awaiting = Awaiting::FirstReply(work);
+            self.schedule_at_agent(behavior.id_delay, AgentAction::RevealId(call, work));
+        }
+        work
+    }
+
+    /// The agent takes the reply to its question, and goes back to work.
+    fn resume_work(
+        &mut self,
+        call: CallNo,
+        number: WorkNo,
+        reply: Message,
+        behavior: &Behavior,
+    ) -> WorkNo {
+        let work = &mut self.remote_work[number.0];
+        work.messages.push(reply);
+        work.end = None;
+        work.on_cancel = behavior.on_cancel;
+        if behavior.fault == Some(Fault::LoseReply) {
+            self.report(call, lost_connection());
+        } else {
+            self.report(call, Observation::ReplyTaken);
+            self.calls[call.0].awaiting = Awaiting::StatusChange(number);
+        }
+        number
+    }
+
+    /// The message of `sender` has set the agent to work. Calls that search for that work, or that
+    /// follow it, see so.
+    fn notify_other_calls(&mut self, sender: CallNo, work: WorkNo) {
+        for call in self.calls_of(self.calls[sender.0].attempt) {
+            match self.calls[call.0].awaiting {
+                Awaiting::SearchResult => self.report_if_listed(call, work),
+                Awaiting::StatusChange(_) if call != sender => self.report_status(call, work),
                 _ => {}
             }
         }
-        end.or((fault == Some(Fault::Forget)).then_some(End::Forget))
-            .into_iter()
-            .for_each(|end| self.cue(after, Cue::End(number, end)));
-        Ok(())
     }
 
-    pub(super) fn end(&mut self, number: RemoteNo, end: End) {
-        let remote = &mut self.remotes[number.0];
-        (remote.end, remote.since) = (Some(end), self.now);
-        let has_answer = !remote.is_running() && remote.end != Some(End::Forget);
-        for line in self.lines_of(self.remotes[number.0].attempt) {
-            let wants = self.lines[line.0].wants;
-            if wants == Wants::Name(number) && !has_answer {
-                self.tell(line, Observation::Acknowledged(number.id()));
+    fn schedule_end(&mut self, work: WorkNo, behavior: Behavior) {
+        let end = match behavior.end {
+            Some(end) => end,
+            None if behavior.fault == Some(Fault::Forget) => WorkEnd::Forget,
+            None => return,
+        };
+        self.schedule_at_agent(behavior.duration, AgentAction::EndWork(work, end));
+    }
+
+    fn cancel_work(&mut self, call: CallNo, number: WorkNo) {
+        let work = &self.remote_work[number.0];
+        if work.is_running() {
+            match work.on_cancel {
+                OnCancel::Stop => self.end_work(number, WorkEnd::Canceled),
+                OnCancel::Refuse => {
+                    let why = "the agent refuses to cancel".into();
+                    self.report(call, Observation::CancelRefused(why));
+                }
+                OnCancel::Ignore => self.report(call, Observation::CancelTaken),
             }
-            if [Wants::Name(number), Wants::News(number)].contains(&wants) {
-                self.report(line, number);
-            } else if wants == Wants::AnyTask {
-                self.show(line, number);
+        }
+        self.report_status(call, number);
+    }
+
+    /// Ends the work, and reports that on each call that waits for it.
+    pub(super) fn end_work(&mut self, number: WorkNo, end: WorkEnd) {
+        let work = &mut self.remote_work[number.0];
+        work.end = Some(end);
+        work.updated = self.now;
+        // Only a finished task's status has its id. Any other needs an acknowledgement before it.
+        let status_has_id = !work.is_running() && !work.is_forgotten();
+        let attempt = work.attempt;
+
+        for call in self.calls_of(attempt) {
+            match self.calls[call.0].awaiting {
+                Awaiting::FirstReply(awaited) if awaited == number => {
+                    if !status_has_id {
+                        self.report(call, Observation::Acknowledged(number.task_id()));
+                    }
+                    self.report_status(call, number);
+                }
+                Awaiting::StatusChange(awaited) if awaited == number => {
+                    self.report_status(call, number);
+                }
+                Awaiting::SearchResult => self.report_if_listed(call, number),
+                _ => {}
             }
         }
     }
 
-    /// A search finds the task, if its agent lists it.
-    fn show(&mut self, line: LineNo, number: RemoteNo) {
-        let remote = &self.remotes[number.0];
-        let is_unnamed =
-            remote.end.is_none() && !self.director.names_tasks_early(&self.lines[line.0].agent);
-        if is_unnamed || remote.end == Some(End::Forget) {
+    /// Ends a search with this work as its result, if the agent lists it.
+    pub(super) fn report_if_listed(&mut self, call: CallNo, number: WorkNo) {
+        let work = &self.remote_work[number.0];
+        let names_tasks_early = self.director.names_tasks_early(&self.calls[call.0].agent);
+        let is_listed = (work.end.is_some() || names_tasks_early) && !work.is_forgotten();
+        if !is_listed {
             return;
         }
-        let found = if remote.is_running() {
-            Observation::Acknowledged(number.id())
+        let found = if work.is_running() {
+            Observation::Acknowledged(number.task_id())
         } else {
-            remote.news(number)
+            work.status(number)
         };
-        self.lines[line.0].wants = Wants::Nothing;
-        self.tell(line, found);
+        self.calls[call.0].awaiting = Awaiting::Nothing;
+        self.report(call, found);
     }
 
-    /// Says how the task stands, and goes on to follow it.
-    fn report(&mut self, line: LineNo, number: RemoteNo) {
-        let news = self.remotes[number.0].news(number);
-        if matches!(news, Observation::Missing) {
-            self.cue(POLL, Cue::Poll(line, number));
+    /// Reports how the work stands, and has the call follow it from here on.
+    fn report_status(&mut self, call: CallNo, work: WorkNo) {
+        let status = self.remote_work[work.0].status(work);
+        // The machine does not believe an early "not found", so it needs to hear that again.
+        if matches!(status, Observation::Missing) {
+            self.schedule_at_agent(POLL_INTERVAL, AgentAction::Poll(call, work));
         }
-        if self.director.repeats() {
-            self.tell(line, news.clone());
+        if self.director.duplicates_report() {
+            self.report(call, status.clone());
         }
-        self.lines[line.0].wants = Wants::News(number);
-        self.tell(line, news);
-    }
-
-    /// What the agent says is heard only once it can be reached.
-    pub(super) fn tell(&mut self, number: LineNo, observation: Observation) {
-        let line = &mut self.lines[number.0];
-        line.free_at = self
-            .outages
-            .unreachable_until(&line.agent)
-            .map_or(line.free_at, |until| until.max(line.free_at));
-        self.tell_now(number, observation);
-    }
-
-    pub(super) fn tell_now(&mut self, number: LineNo, observation: Observation) {
-        let line = &mut self.lines[number.0];
-        line.free_at = line.free_at.max(self.now + self.director.lag());
-        let wait = line.free_at.since(self.now);
-        self.schedule(wait, Happening::Hear(number, observation));
-    }
-
-    fn cue(&mut self, wait: Duration, cue: Cue) {
-        self.schedule(wait, Happening::Agent(cue));
+        self.calls[call.0].awaiting = Awaiting::StatusChange(work);
+        self.report(call, status);
     }
 }

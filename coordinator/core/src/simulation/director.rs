@@ -1,6 +1,6 @@
-//! Whatever is up to the world around the machine.
+//! The choices that a simulation leaves open: how agents, people, the network and the store behave.
 
-use super::agents::Remote;
+use super::agents::RemoteWork;
 use crate::machine::{
     Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, State,
 };
@@ -9,98 +9,128 @@ use a2a_types::{Message, Part};
 use muster_base::AgentName;
 use std::time::Duration;
 
+/// Makes the choices for one simulation. The default methods describe a world in which nothing goes
+/// wrong, nothing takes time, and no person ever answers.
+pub(super) trait Director {
+    /// What the agent does with a message that has reached it. `step_path` is the child's, as
+    /// reports give it. An error ends the simulation.
+    fn behavior(
+        &mut self,
+        agent: &AgentName,
+        step_path: &str,
+        message: &Message,
+    ) -> Result<Behavior, String>;
+
+    /// What a person does about an attempt that has begun to wait for a reply or a resolution.
+    /// `None` leaves it waiting.
+    fn respond_to_wait(
+        &mut self,
+        _state: &State,
+        _attempt: AttemptId,
+        _truth: GroundTruth<'_>,
+    ) -> Option<DelayedCommand> {
+        None
+    }
+
+    /// What approvers do about a request for approval. There may be several decisions, or none.
+    fn respond_to_approval(&mut self, _approval: ApprovalNo) -> Vec<DelayedCommand> {
+        Vec::new()
+    }
+
+    fn capabilities(&self, _agent: &AgentName) -> AgentCapabilities {
+        AgentCapabilities::default()
+    }
+
+    /// Stands in for the registry and the limiter. It is not asked while an outage holds the agent.
+    fn admit(&mut self, ask: Ask<'_>) -> Admission {
+        Admission::Go(self.capabilities(ask.agent))
+    }
+
+    /// Whether the agent can be searched for the task of a send that is in doubt.
+    fn lists_tasks(&self, _agent: &AgentName) -> bool {
+        true
+    }
+
+    /// Whether a search finds a task that the agent is still at work on.
+    fn names_tasks_early(&self, _agent: &AgentName) -> bool {
+        true
+    }
+
+    /// How long the next request or report is on the network.
+    fn network_delay(&mut self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether the next report of a task's status comes twice.
+    fn duplicates_report(&mut self) -> bool {
+        false
+    }
+
+    fn next_commit(&mut self) -> CommitBehavior {
+        CommitBehavior::default()
+    }
+
+    /// Called with the live state and the stored events after each commit that its owner survives.
+    fn after_commit(&mut self, _state: &State, _ledger: &[Event]) {}
+}
+
 /// What an agent does with one message.
 #[derive(Default)]
-pub(super) struct Conduct {
+pub(super) struct Behavior {
     pub fault: Option<Fault>,
     /// How long the work, or the fault, takes.
-    pub after: Duration,
-    /// How long the agent keeps the task's id to itself.
-    pub names_after: Duration,
-    pub end: Option<End>,
+    pub duration: Duration,
+    /// How long the agent takes to reveal the id of its task.
+    pub id_delay: Duration,
+    /// `None` if the work never ends by itself.
+    pub end: Option<WorkEnd>,
     pub on_cancel: OnCancel,
 }
 
+/// How an agent's work on a message ends.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum End {
+pub(super) enum WorkEnd {
     Answer(Part),
     Fail(String),
+    /// The agent asks this question. Its task stays open, and a reply sets it to work again.
     Ask(String),
     Canceled,
+    /// The agent no longer knows the task.
     Forget,
 }
 
-/// The task's owner dies, for so long. A commit that is under way reaches the disk or not.
+/// A person's command, and how long they take to give it.
+pub(super) struct DelayedCommand {
+    pub delay: Duration,
+    pub input: Input,
+}
+
+/// What the store does with one commit.
+#[derive(Default)]
+pub(super) struct CommitBehavior {
+    pub duration: Duration,
+    /// Set if the owner crashes in place of hearing that the commit succeeded.
+    pub crash: Option<Crash>,
+}
+
+/// The task's owner dies.
 pub(super) struct Crash {
-    pub outage: Duration,
-    pub is_stored: bool,
+    /// How long it takes until a new owner takes the task over.
+    pub downtime: Duration,
+    /// Whether a commit that is under way reaches the disk all the same.
+    pub is_commit_stored: bool,
 }
 
 /// What someone who could see into the agent would know of an attempt.
-pub(super) enum Truth<'a> {
+pub(super) enum GroundTruth<'a> {
     Began(
         #[cfg_attr(
             not(test),
             expect(dead_code, reason = "only the simulator has an operator")
         )]
-        &'a Remote,
+        &'a RemoteWork,
     ),
-    OnItsWay,
+    /// A message of the attempt is still on the network, so its work may yet begin.
+    InTransit,
     NeverBegan,
-}
-
-/// The defaults are those of a world in which nothing goes wrong, and nothing takes time.
-pub(super) trait Director {
-    /// `place` is the child's, as reports give it.
-    fn conduct(
-        &mut self,
-        agent: &AgentName,
-        place: &str,
-        message: &Message,
-    ) -> Result<Conduct, String>;
-
-    /// What a person does about an attempt that has begun to wait for one, and how much later.
-    fn attend(&mut self, _: &State, _: AttemptId, _: Truth<'_>) -> Option<(Duration, Input)> {
-        None
-    }
-
-    /// The same, for an approval that has been asked for. There may be several decisions, or none.
-    fn weigh(&mut self, _: ApprovalNo) -> Vec<(Duration, Input)> {
-        Vec::new()
-    }
-
-    fn manner(&self, _agent: &AgentName) -> AgentCapabilities {
-        AgentCapabilities::default()
-    }
-
-    fn admit(&mut self, ask: Ask<'_>) -> Admission {
-        Admission::Go(self.manner(ask.agent))
-    }
-
-    fn can_list(&self, _agent: &AgentName) -> bool {
-        true
-    }
-
-    /// If not, it lists a task only once that has ended.
-    fn names_tasks_early(&self, _agent: &AgentName) -> bool {
-        true
-    }
-
-    /// How long one message is on the network.
-    fn lag(&mut self) -> Duration {
-        Duration::ZERO
-    }
-
-    /// Whether a report from an agent comes twice.
-    fn repeats(&mut self) -> bool {
-        false
-    }
-
-    /// How long a commit takes, and what comes instead of its success.
-    fn commit(&mut self) -> (Duration, Option<Crash>) {
-        (Duration::ZERO, None)
-    }
-
-    /// Called with the live state after each commit.
-    fn inspect(&mut self, _state: &State, _ledger: &[Event]) {}
 }

@@ -1,9 +1,36 @@
-//! The real machine in virtual time, against modelled agents, people and a modelled store.
+//! Runs the real machine in virtual time, with everything around it simulated: the driver, the
+//! store, the connectors, the agents and the people.
 //!
-//! A [`Director`] says how each of them behaves. For `plans test` that is a user's script, and for the simulator a seed.
+//! It has two users. `muster plans test` runs a user's plan against scripted agents, and the seeded
+//! simulator runs generated plans under random faults. They differ only in their `Director`.
+//!
+//! # How a simulation runs
+//!
+//! 1. The caller makes a `World` for one task, and gives it a `Director`.
+//! 2. The caller schedules what comes from outside, such as a crash, an outage or a cancel.
+//! 3. `World::run` moves the clock from one thing that is due to the next, until the task settles.
+//!    It asks the director whenever there is a choice, such as how an agent treats a message.
+//! 4. The caller reads the world: the stored events, the messages that were sent, and the work
+//!    that the agents did.
+//!
+//! The world has no randomness of its own, so the same director always gives the same events.
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | `world` | The clock, what is scheduled, and the main loop |
+//! | `director` | The choices that the world leaves open |
+//! | `driver` | The task's owner, which decides, commits, and then starts calls |
+//! | `ownership` | Crashes, freezes and drains, by which the task changes owner |
+//! | `calls` | The connectors' calls, and how their reports reach the owner |
+//! | `agents` | What an A2A agent does with a message, a poll and a cancel |
+//! | `outages` | Times in which an agent takes no work |
+//! | `plan_test`, `script` | `muster plans test`, and its director |
+//! | `seeded` | The seeded simulator and its rules, which are compiled only for tests |
 
 mod agents;
+mod calls;
 mod director;
+mod driver;
 mod outages;
 mod ownership;
 mod plan_test;

@@ -1,32 +1,58 @@
-//! Times in which a modelled agent takes no work, and what its breaker and the connectors make of them.
+//! Times in which a simulated agent takes no work, and what its breaker and the connectors make of
+//! them.
+//!
+//! | Kind | A send | Calls that are open |
+//! |---|---|---|
+//! | `Down` | Cannot connect | Are cut, or fall silent |
+//! | `Redeploy` | Cannot connect | The same, and the agent forgets its running tasks |
+//! | `Gateway` | Gets a 502, which leaves it in doubt | Are cut, or fall silent |
+//! | `Hang` | Is never answered | Wait, or fall silent |
+//! | `Busy` | Gets a 429 | Go on |
+//! | `Paused`, `Drifted` | Is held before it leaves, unless it is a reply | Go on |
+//!
+//! The breaker is simpler than the real one. It opens at the first send that fails or times out,
+//! though not for a 429, and closes when the outage ends.
 
-use super::agents::{LineNo, RemoteNo, Wants};
-use super::director::{Director, End};
-use super::world::{Happening, World};
+use super::agents::WorkNo;
+use super::calls::{Awaiting, CallNo, MessageNo};
+use super::director::{Director, WorkEnd};
+use super::world::{Occurrence, World};
 use crate::machine::{Admission, Ask, Input, Observation, Obstacle, Purpose, WaitCause};
 use crate::plan::test_file::{Outage, OutageKind};
 use muster_base::{AgentName, Caller, Moment};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// Every report of an outage has these words, by which a checker knows it.
-pub(super) const OUTAGE: &str = "an outage";
+/// Every report of an outage has these words, by which the simulator's rules recognize it.
+pub(super) const OUTAGE_MARKER: &str = "an outage";
 
-struct Ongoing {
+struct OngoingOutage {
     kind: OutageKind,
     until: Moment,
     is_breaker_open: bool,
 }
 
+/// The outages that are under way. An agent has at most one at a time.
 #[derive(Default)]
-pub(super) struct Outages(BTreeMap<AgentName, Ongoing>);
+pub(super) struct Outages {
+    by_agent: BTreeMap<AgentName, OngoingOutage>,
+}
 
 impl Outages {
+    /// Nothing fails at an agent that hangs, so its breaker opens only once the machine says that a
+    /// send has timed out.
+    pub(super) fn open_breaker_on_timeout(&mut self, ask: Ask<'_>) {
+        if let Some(outage) = self.by_agent.get_mut(ask.agent)
+            && outage.kind == OutageKind::Hang
+            && matches!(ask.purpose, Purpose::TimedOut(_))
+        {
+            outage.is_breaker_open = true;
+        }
+    }
+
     /// What the registry or the breaker says, if either holds the message.
-    pub(super) fn hold(&mut self, ask: Ask<'_>) -> Option<Admission> {
-        let outage = self.0.get_mut(ask.agent)?;
-        outage.is_breaker_open |=
-            outage.kind == OutageKind::Hang && matches!(ask.purpose, Purpose::TimedOut(_));
+    pub(super) fn hold_for(&self, ask: Ask<'_>) -> Option<Admission> {
+        let outage = self.by_agent.get(ask.agent)?;
         let cause = match outage.kind {
             _ if outage.is_breaker_open => WaitCause::Down,
             _ if ask.purpose == Purpose::Reply => return None,
@@ -34,147 +60,154 @@ impl Outages {
             OutageKind::Drifted => WaitCause::Drifted,
             _ => return None,
         };
-        Some(Admission::Held(
-            cause,
-            format!("the agent `{}` has {OUTAGE} ({cause})", ask.agent),
-        ))
+        let why = format!("the agent `{}` has {OUTAGE_MARKER} ({cause})", ask.agent);
+        Some(Admission::Held(cause, why))
     }
 
     /// When the agent can be reached again, if it cannot be now.
     pub(super) fn unreachable_until(&self, agent: &AgentName) -> Option<Moment> {
-        let is_reachable = |kind| {
-            matches!(
-                kind,
-                OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted
-            )
-        };
-        self.0
+        let outage = self.by_agent.get(agent)?;
+        match outage.kind {
+            OutageKind::Down | OutageKind::Redeploy | OutageKind::Gateway | OutageKind::Hang => {
+                Some(outage.until)
+            }
+            OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted => None,
+        }
+    }
+
+    /// Whether a message that has left the coordinator would be kept from the agent now.
+    pub(super) fn blocks_sends_to(&self, agent: &AgentName) -> bool {
+        self.by_agent
             .get(agent)
-            .filter(|outage| !is_reachable(outage.kind))
-            .map(|outage| outage.until)
+            .is_some_and(|outage| !matches!(outage.kind, OutageKind::Paused | OutageKind::Drifted))
     }
 }
 
 impl<D: Director> World<'_, D> {
-    pub(super) fn plan_outage(&mut self, outage: &Outage) {
+    /// An outage with no agent is an operator's pause of the task.
+    pub(super) fn schedule_outage(&mut self, outage: &Outage) {
         if outage.agent.is_some() {
-            return self.schedule(outage.from, Happening::OutageBegins(outage.clone()));
+            self.schedule(outage.from, Occurrence::OutageBegins(outage.clone()));
+        } else {
+            self.schedule_command(outage.from, Input::Pause(Caller::Operator));
+            self.schedule_command(outage.from + outage.length, Input::Resume(Caller::Operator));
         }
-        self.schedule(
-            outage.from,
-            Happening::Command(Input::Pause(Caller::Operator)),
-        );
-        self.schedule(
-            outage.from + outage.length,
-            Happening::Command(Input::Resume(Caller::Operator)),
-        );
     }
 
-    /// One that would overlap another of the same agent follows it instead.
+    /// An outage that would overlap another of the same agent follows that one instead.
     pub(super) fn begin_outage(&mut self, outage: Outage) {
         let Some(agent) = outage.agent.clone() else {
             return;
         };
-        if let Some(ongoing) = self.outages.0.get(&agent) {
-            return self.schedule(
-                ongoing.until.since(self.now),
-                Happening::OutageBegins(outage),
-            );
-        }
-        let Outage { kind, length, .. } = outage;
-        self.schedule(length, Happening::OutageEnds(agent.clone()));
-        self.outages.0.insert(
-            agent.clone(),
-            Ongoing {
-                kind,
-                until: self.now + length,
-                is_breaker_open: false,
-            },
-        );
-        self.announce_change();
-        if self.outages.unreachable_until(&agent).is_none() {
+        if let Some(ongoing) = self.outages.by_agent.get(&agent) {
+            let delay = ongoing.until.since(self.now);
+            self.schedule(delay, Occurrence::OutageBegins(outage));
             return;
         }
-        for line in self.lines_to(&agent) {
-            match self.lines[line.0].wants {
-                Wants::Nothing => {}
-                Wants::Name(_) if kind == OutageKind::Hang => {}
-                Wants::Name(_) => {
-                    self.lines[line.0].wants = Wants::Nothing;
-                    self.tell_now(
-                        line,
-                        Observation::Outage(format!("the connection was cut, in {OUTAGE}")),
-                    );
+
+        self.schedule(outage.length, Occurrence::OutageEnds(agent.clone()));
+        let ongoing = OngoingOutage {
+            kind: outage.kind,
+            until: self.now + outage.length,
+            is_breaker_open: false,
+        };
+        self.outages.by_agent.insert(agent.clone(), ongoing);
+        self.notify_owner_of_change();
+
+        if self.outages.unreachable_until(&agent).is_some() {
+            self.interrupt_calls(&agent, outage.kind);
+        }
+        if outage.kind == OutageKind::Redeploy {
+            self.forget_running_work(&agent);
+        }
+    }
+
+    fn interrupt_calls(&mut self, agent: &AgentName, kind: OutageKind) {
+        for call in self.calls_to(agent) {
+            match self.calls[call.0].awaiting {
+                Awaiting::Nothing => {}
+                Awaiting::FirstReply(_) if kind == OutageKind::Hang => {}
+                Awaiting::FirstReply(_) => {
+                    self.calls[call.0].awaiting = Awaiting::Nothing;
+                    let detail = format!("the connection was cut, in {OUTAGE_MARKER}");
+                    self.report_locally(call, Observation::Outage(detail));
                 }
-                Wants::AnyTask | Wants::News(_) => self.fall_silent(line),
+                Awaiting::SearchResult | Awaiting::StatusChange(_) => self.report_silence(call),
             }
         }
-        for number in 0..self.remotes.len() {
-            let remote = &self.remotes[number];
-            if kind == OutageKind::Redeploy
-                && remote.is_running()
-                && self.state.child(remote.attempt.child).agent == agent
-            {
-                self.end(RemoteNo(number), End::Forget);
+    }
+
+    fn forget_running_work(&mut self, agent: &AgentName) {
+        for index in 0..self.remote_work.len() {
+            let work = &self.remote_work[index];
+            if work.is_running() && self.state.child(work.attempt.child).agent == *agent {
+                self.end_work(WorkNo(index), WorkEnd::Forget);
             }
         }
     }
 
     pub(super) fn end_outage(&mut self, agent: &AgentName) {
         let was_unreachable = self.outages.unreachable_until(agent).is_some();
-        self.outages.0.remove(agent);
-        self.announce_change();
-        for line in self.lines_to(agent).into_iter().filter(|_| was_unreachable) {
-            if matches!(self.lines[line.0].wants, Wants::AnyTask | Wants::News(_)) {
-                self.tell(line, Observation::Silent(None));
+        self.outages.by_agent.remove(agent);
+        self.notify_owner_of_change();
+        if !was_unreachable {
+            return;
+        }
+        for call in self.calls_to(agent) {
+            let awaiting = self.calls[call.0].awaiting;
+            if matches!(awaiting, Awaiting::SearchResult | Awaiting::StatusChange(_)) {
+                // The agent answers again.
+                self.report(call, Observation::Silent(None));
             }
         }
     }
 
-    /// Says whether an outage has kept the message at this position from its agent.
-    pub(super) fn meets_outage(&mut self, line: LineNo, sent: usize) -> bool {
-        let Some(outage) = self.outages.0.get_mut(&self.sent[sent].agent) else {
-            return false;
+    /// Keeps a message from an agent for which [`Outages::blocks_sends_to`] holds.
+    pub(super) fn turn_away_in_outage(&mut self, call: CallNo, message: MessageNo) {
+        let sent = &mut self.sent[message.0];
+        let Some(outage) = self.outages.by_agent.get_mut(&sent.agent) else {
+            return;
         };
+        sent.met_outage = true;
+
         let not_started = |what, obstacle| Observation::NotStarted {
-            detail: format!("{what}, in {OUTAGE}"),
+            detail: format!("{what}, in {OUTAGE_MARKER}"),
             obstacle,
         };
-        let seen = match outage.kind {
-            OutageKind::Paused | OutageKind::Drifted => return false,
+        let observation = match outage.kind {
+            OutageKind::Paused | OutageKind::Drifted => unreachable!("these block no sends"),
             OutageKind::Hang => {
-                self.sent[sent].hangs_until = Some(outage.until);
-                return true;
+                sent.hangs_until = Some(outage.until);
+                return;
             }
             OutageKind::Busy => not_started("HTTP 429", Obstacle::Busy(Duration::ZERO)),
             OutageKind::Down | OutageKind::Redeploy => {
                 not_started("cannot connect", Obstacle::Unreachable)
             }
-            OutageKind::Gateway => Observation::Outage(format!("HTTP 502, in {OUTAGE}")),
+            OutageKind::Gateway => Observation::Outage(format!("HTTP 502, in {OUTAGE_MARKER}")),
         };
         outage.is_breaker_open = outage.kind != OutageKind::Busy;
-        self.tell_now(line, seen);
-        true
+        self.report_locally(call, observation);
     }
 
-    pub(super) fn fall_silent(&mut self, line: LineNo) {
-        self.tell_now(
-            line,
-            Observation::Silent(Some(format!("there is no answer, in {OUTAGE}"))),
-        );
+    /// Reports that the call's polls, or its search, get no answer.
+    pub(super) fn report_silence(&mut self, call: CallNo) {
+        let why = format!("there is no answer, in {OUTAGE_MARKER}");
+        self.report_locally(call, Observation::Silent(Some(why)));
     }
 
-    fn announce_change(&mut self) {
-        self.owner
-            .iter_mut()
-            .for_each(|owner| owner.mailbox.push(Input::AgentsChanged));
+    fn notify_owner_of_change(&mut self) {
+        if let Some(owner) = &mut self.owner {
+            owner.mailbox.push(Input::AgentsChanged);
+        }
     }
 
-    fn lines_to(&self, agent: &AgentName) -> Vec<LineNo> {
-        let attempts = self
-            .state
+    /// The calls of all open attempts at the agent.
+    fn calls_to(&self, agent: &AgentName) -> Vec<CallNo> {
+        self.state
             .open_attempts()
-            .filter(|id| self.state.child(id.child).agent == *agent);
-        attempts.flat_map(|id| self.lines_of(id)).collect()
+            .filter(|attempt| self.state.child(attempt.child).agent == *agent)
+            .flat_map(|attempt| self.calls_of(attempt))
+            .collect()
     }
 }

@@ -1,155 +1,184 @@
-//! How a task passes from owner to owner: by a crash, by a freeze that outlasts a lease, and by a drain.
+//! How a task passes from one owner to the next.
+//!
+//! - A *crash* loses the owner's memory and its calls. A new owner recovers from the ledger.
+//! - A *freeze* stops the owner for a while, as a long pause of its process would. If that outlasts
+//!   its lease, two nodes take the task for their own, and the first to commit keeps it.
+//! - A *drain* is an orderly exit. The owner sends nothing new, and leaves once no send is open.
 
-use super::agents::Cue;
+use super::agents::AgentAction;
 use super::director::{Crash, Director};
-use super::world::{Happening, Owner, World, fold};
+use super::driver::{OwnerNo, SimulatedOwner};
+use super::world::{Occurrence, World, recover_state};
 use crate::machine::{Input, State};
 use std::time::Duration;
 
+/// A cancel that is younger than this has not left its node yet, and so is lost in a crash.
+const CANCEL_DEPARTURE_TIME: Duration = Duration::from_secs(1);
+
+/// Something other than a crash that may cost an owner its task.
 #[cfg_attr(
     not(test),
     expect(dead_code, reason = "a plan's own tests have only crashes")
 )]
-pub(super) enum Upheaval {
-    /// The owner stands still for `pause`, and after `lease` another node takes the task over.
+pub(super) enum Disruption {
+    /// The owner stands still for `pause`. After `lease`, another node takes the task over.
     Freeze {
         lease: Duration,
         pause: Duration,
     },
-    /// The owner makes no more attempts, and leaves once its sends have been answered.
+    /// This frozen owner wakes.
+    Thaw(OwnerNo),
     Drain,
-    Thaw(usize),
 }
 
-/// A node that stands still, and takes the task for its own.
-pub(super) struct Frozen {
-    pub owner: Owner,
+/// An owner that stands still. When it wakes, it will believe that it still has the task.
+pub(super) struct FrozenOwner {
+    pub owner: SimulatedOwner,
     state: State,
-    /// How many commits there had been.
-    knows: usize,
+    /// How many commits the ledger had when it froze.
+    known_commits: usize,
 }
 
 impl<D: Director> World<'_, D> {
-    pub(super) fn crash(&mut self, Crash { outage, is_stored }: Crash) {
-        if is_stored {
-            self.store();
+    /// Kills the owner, if the task has one, and schedules a takeover.
+    pub(super) fn crash(&mut self, crash: Crash) {
+        if crash.is_commit_stored {
+            self.store_commit();
         }
-        self.lose_fresh_cancels();
-        self.owner.take().inspect(|owner| self.hang_up(owner));
-        self.schedule(outage, Happening::Restart);
+        let Some(owner) = self.owner.take() else {
+            return;
+        };
+        self.lose_fresh_cancels(&owner);
+        self.close_calls(owner.calls());
+        self.schedule(crash.downtime, Occurrence::TakeOver);
     }
 
-    pub(super) fn take_over(&mut self) -> Result<(), String> {
-        (self.state, self.lives) = (fold(self.state.id, &self.ledger)?, self.lives + 1);
-        let touched = self.state.open_attempts().collect();
-        self.owner = Some(Owner {
-            life: self.lives,
+    /// A cancel that has only just been started dies with its sender. The next owner must make it
+    /// again.
+    fn lose_fresh_cancels(&mut self, owner: &SimulatedOwner) {
+        self.timeline.retain(|_, occurrence| {
+            let Occurrence::Agent(AgentAction::Cancel(call, _)) = *occurrence else {
+                return true;
+            };
+            let departure = self.calls[call.0].last_report_due + CANCEL_DEPARTURE_TIME;
+            let is_lost = owner.has_call(call) && self.now < departure;
+            if is_lost {
+                self.cancels.remove(&call);
+            }
+            !is_lost
+        });
+    }
+
+    pub(super) fn take_over_if_unowned(&mut self) -> Result<(), String> {
+        if self.owner.is_some() {
+            return Ok(());
+        }
+        self.state = recover_state(self.state.id, &self.ledger)?;
+        self.owner = Some(SimulatedOwner {
+            number: self.allocate_owner_number(),
             mailbox: vec![Input::Claim],
-            touched,
-            ..Owner::default()
+            changed_attempts: self.state.open_attempts().collect(),
+            ..SimulatedOwner::default()
         });
         Ok(())
     }
 
-    /// The owner must be idle. Says whether it has left.
-    pub(super) fn hand_over_if_drained(&mut self) -> bool {
-        let is_drained =
-            |owner: &Owner| owner.is_draining && !owner.has_work && owner.mailbox.is_empty();
-        let leaves = self.owner.as_ref().is_some_and(is_drained)
-            && !self.state.settled
-            && self.state.open_sends().next().is_none();
-        if leaves {
-            self.handovers.push(self.ledger.len());
-            let outage = self.director.lag();
-            self.crash(Crash {
-                outage,
-                is_stored: false,
-            });
-        }
-        leaves
+    fn allocate_owner_number(&mut self) -> OwnerNo {
+        self.latest_owner.0 += 1;
+        self.latest_owner
     }
 
-    pub(super) fn upset(&mut self, upheaval: Upheaval) -> Result<(), String> {
-        match upheaval {
-            Upheaval::Drain => self
-                .owner
-                .iter_mut()
-                .for_each(|owner| owner.is_draining = true),
-            Upheaval::Freeze { lease, pause } => {
-                let Some(owner) = self.owner.take() else {
-                    return Ok(());
-                };
-                // It has recorded these sends, and makes them when it wakes, whatever has happened by then.
-                let is_its = |happening: &Happening| matches!(happening, Happening::Agent(Cue::Message(line, _)) if owner.has(*line));
-                let unsent: Vec<_> = self
-                    .agenda
-                    .extract_if(.., |_, happening| is_its(happening))
-                    .collect();
-                unsent
-                    .into_iter()
-                    .for_each(|(_, send)| self.schedule(pause, send));
-                self.agenda
-                    .retain(|_, happening| !matches!(happening, Happening::Committed(_)));
-                self.schedule(pause, Happening::Upheaval(Upheaval::Thaw(owner.life)));
-                self.schedule(lease, Happening::Restart);
-                let stored = fold(self.state.id, &self.ledger)?;
-                self.frozen.push(Frozen {
-                    owner,
-                    state: std::mem::replace(&mut self.state, stored),
-                    knows: self.commits,
-                });
-            }
-            Upheaval::Thaw(life) => {
-                let Some(Frozen {
-                    mut owner,
-                    state,
-                    knows,
-                }) = self
-                    .frozen
-                    .extract_if(.., |one| one.owner.life == life)
-                    .next()
-                else {
-                    return Ok(());
-                };
-                // Whoever commits first has the task, and the other is fenced.
-                if knows == self.commits {
-                    self.lives += 1;
-                    (owner.life, owner.has_work) = (self.lives, true);
-                    owner.committing.iter().for_each(|_| {
-                        self.schedule(Duration::ZERO, Happening::Committed(self.lives))
-                    });
-                    self.state = state;
-                    self.owner
-                        .replace(owner)
-                        .inspect(|rival| self.hang_up(rival));
-                } else {
-                    self.fenced += 1;
-                    self.hang_up(&owner);
+    /// Whether the owner is draining, has nothing left to decide, and has no send open.
+    pub(super) fn is_ready_to_hand_over(&self) -> bool {
+        let is_drained = self.idle_owner().is_some_and(|owner| {
+            owner.is_draining && !owner.must_decide && owner.mailbox.is_empty()
+        });
+        is_drained && !self.state.settled && self.state.open_sends().next().is_none()
+    }
+
+    /// The next owner cannot tell a handover from a crash, so it is simulated as one.
+    pub(super) fn hand_over(&mut self) {
+        self.handovers.push(self.ledger.len());
+        let downtime = self.director.network_delay();
+        self.crash(Crash {
+            downtime,
+            is_commit_stored: false,
+        });
+    }
+
+    pub(super) fn disrupt(&mut self, disruption: Disruption) -> Result<(), String> {
+        match disruption {
+            Disruption::Freeze { lease, pause } => self.freeze(lease, pause)?,
+            Disruption::Thaw(number) => self.thaw(number),
+            Disruption::Drain => {
+                if let Some(owner) = &mut self.owner {
+                    owner.is_draining = true;
                 }
             }
         }
         Ok(())
     }
 
-    fn hang_up(&mut self, owner: &Owner) {
-        owner
-            .jobs
-            .values()
-            .flat_map(|(_, lines)| lines)
-            .for_each(|line| self.lines[line.0].is_open = false);
+    fn freeze(&mut self, lease: Duration, pause: Duration) -> Result<(), String> {
+        let Some(owner) = self.owner.take() else {
+            return Ok(());
+        };
+        self.postpone_sends(&owner, pause);
+        // Its commit stands still too, and is tried again when it wakes.
+        self.timeline
+            .retain(|_, occurrence| !matches!(occurrence, Occurrence::Committed(_)));
+        let thaw = Disruption::Thaw(owner.number);
+        self.schedule(pause, Occurrence::Disruption(thaw));
+        self.schedule(lease, Occurrence::TakeOver);
+
+        let stored_state = recover_state(self.state.id, &self.ledger)?;
+        self.frozen_owners.push(FrozenOwner {
+            owner,
+            state: std::mem::replace(&mut self.state, stored_state),
+            known_commits: self.commit_count,
+        });
+        Ok(())
     }
 
-    /// A cancel that had only just left dies with its sender, and is the next owner's to make again.
-    fn lose_fresh_cancels(&mut self) {
-        let Some(owner) = &self.owner else { return };
-        self.agenda.retain(|_, happening| match happening {
-            Happening::Agent(Cue::Cancel(line, _))
-                if owner.has(*line)
-                    && self.now < self.lines[line.0].free_at + Duration::from_secs(1) =>
-            {
-                self.cancels.remove(line).is_none()
-            }
-            _ => true,
-        });
+    /// A frozen owner has recorded its sends, and makes them when it wakes, whatever has happened
+    /// to the task by then.
+    fn postpone_sends(&mut self, owner: &SimulatedOwner, pause: Duration) {
+        let is_own_send = |occurrence: &Occurrence| match occurrence {
+            Occurrence::Agent(AgentAction::Receive(call, _)) => owner.has_call(*call),
+            _ => false,
+        };
+        let sends: Vec<_> = self
+            .timeline
+            .extract_if(.., |_, occurrence| is_own_send(occurrence))
+            .collect();
+        for (_, send) in sends {
+            self.schedule(pause, send);
+        }
+    }
+
+    /// Wakes a frozen owner. Of it and its successor, whoever commits first has the task, and the
+    /// other is fenced.
+    fn thaw(&mut self, number: OwnerNo) {
+        let is_it = |frozen: &FrozenOwner| frozen.owner.number == number;
+        let Some(index) = self.frozen_owners.iter().position(is_it) else {
+            return;
+        };
+        let frozen = self.frozen_owners.remove(index);
+        let mut owner = frozen.owner;
+        if frozen.known_commits != self.commit_count {
+            self.fenced_count += 1;
+            self.close_calls(owner.calls());
+            return;
+        }
+
+        owner.number = self.allocate_owner_number();
+        owner.must_decide = true;
+        if owner.commit.is_some() {
+            self.schedule(Duration::ZERO, Occurrence::Committed(owner.number));
+        }
+        self.state = frozen.state;
+        if let Some(successor) = self.owner.replace(owner) {
+            self.close_calls(successor.calls());
+        }
     }
 }

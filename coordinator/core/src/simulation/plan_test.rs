@@ -1,8 +1,8 @@
-//! Runs one of a plan's tests, and holds what came of it against what it expects.
+//! Runs one of a plan's tests, and compares what happened with what the test expects.
 
 use super::director::Crash;
-use super::script::{Script, part};
-use super::world::{DAWN, Happening, World};
+use super::script::{Script, to_part};
+use super::world::{Occurrence, START_TIME, World};
 use crate::machine::{Event, Input, Request, State, gist};
 use crate::plan::test_file::{FinalState, Trial};
 use crate::plan::{Pins, Program, json};
@@ -11,9 +11,15 @@ use muster_base::{Caller, TaskId, clip, spell_duration};
 use serde_json::{Value, json};
 use std::time::Duration;
 
+/// A mismatch quotes this much of each value.
+const MAX_QUOTED_CHARS: usize = 400;
+
+type ScriptedWorld<'a> = World<'a, Script<'a>>;
+
+/// What came of one test.
 #[derive(Default)]
 pub struct Verdict {
-    /// Empty if the test passed.
+    /// Why the test failed, in words for its author. It is empty if the test passed.
     pub faults: Vec<String>,
     /// Virtual time, until the task ended or came to wait for a person.
     pub took: Duration,
@@ -21,190 +27,213 @@ pub struct Verdict {
     pub record: Option<(TaskId, Vec<Event>)>,
 }
 
-pub fn rehearse(program: &Program, pins: &Pins, trial: &Trial) -> Verdict {
-    let mut parts: Vec<_> = trial
-        .input
-        .clone()
-        .map(part)
-        .into_iter()
-        .chain(trial.text.clone().map(Part::text))
-        .collect();
-    if parts.is_empty() {
-        parts.push(Part::data(json!({})));
-    }
-    let message = Message {
-        message_id: "test".to_owned().into(),
-        parts,
-        ..Message::default()
-    };
-    let mut request = match Request::admit(message, &program.root) {
+/// Runs the test in virtual time. No real agent is called.
+pub fn rehearse(program: &Program, pins: &Pins, test: &Trial) -> Verdict {
+    let mut request = match Request::admit(caller_message(test), &program.root) {
         Ok(request) => request,
-        Err(why) => {
+        Err(refusal) => {
             return Verdict {
-                faults: vec![format!("the input is refused: {}", why.message)],
+                faults: vec![format!("the input is refused: {}", refusal.message)],
                 ..Verdict::default()
             };
         }
     };
-    request.history = Some(json::normalised(trial.history.clone().into()));
+    request.history = Some(json::normalised(test.history.clone().into()));
 
     let id = TaskId(uuid::Uuid::nil());
-    let mut world = World::new(id, program, pins, request, Script::new(trial));
-    if let Some(wait) = trial.cancel_after {
-        world.schedule(wait, Happening::Command(Input::Cancel(Caller::Operator)));
-    }
-    if let Some(wait) = trial.crash_after {
-        world.schedule(
-            wait,
-            Happening::Crash(Crash {
-                outage: Duration::ZERO,
-                is_stored: true,
-            }),
-        );
-    }
-    trial
-        .outages
-        .iter()
-        .for_each(|outage| world.plan_outage(outage));
-    // A test that expects the task to fail may be waiting for its deadline to end the wait for a person.
-    let waits_it_out = trial.expected.state == Some(FinalState::Failed);
-    let ran = world.run(|state| state.is_parked() && !waits_it_out);
-    let took = world.state.updated.since(DAWN);
+    let mut world = World::new(id, program, pins, request, Script::new(test));
+    schedule_interruptions(&mut world, test);
+    // A task that waits for a person is usually left there. But a test that expects it to fail may
+    // mean for its deadline to end that wait.
+    let expects_failure = test.expected.state == Some(FinalState::Failed);
+    let ran = world.run(|state| state.is_parked() && !expects_failure);
+
+    let took = world.state.updated.since(START_TIME);
+    let faults = match ran {
+        Ok(()) => unmet_expectations(test, &world, took),
+        Err(why) => vec![why],
+    };
     Verdict {
-        faults: ran.map_or_else(|why| vec![why], |()| compare(trial, &world, took)),
+        faults,
         took,
         record: Some((id, world.ledger)),
     }
 }
 
-fn compare(trial: &Trial, world: &World<'_, Script<'_>>, took: Duration) -> Vec<String> {
-    let (expected, state, mut faults): (_, &State, _) = (&trial.expected, &world.state, Vec::new());
-    let ending = state.ending.as_ref();
-    let mut hold = |name: &str, wanted: Option<Value>, found: Value, is_exact: bool| {
-        if let Some(wanted) = wanted.map(json::normalised) {
-            differences(
-                name,
-                &wanted,
-                Some(&json::normalised(found)),
-                is_exact,
-                &mut faults,
-            );
-        }
-    };
-    hold(
-        "state",
-        expected.state.map(|state| json!(state)),
-        state.stage().into_str().into(),
-        true,
-    );
-    hold(
-        "result",
-        expected.result.clone(),
-        json!(ending.and_then(|ending| ending.result.as_ref())),
-        true,
-    );
-    hold(
-        "text",
-        expected.text.clone().map(Into::into),
-        json!(ending.and_then(|ending| ending.text.as_ref())),
-        true,
-    );
-    // A report leaves out the counts that are 0, and a test may name them.
-    let mut report = state.report();
-    let named = expected
-        .report
-        .iter()
-        .filter_map(|wanted| wanted["counts"].as_object())
-        .flat_map(|counts| counts.keys());
-    for outcome in named.filter_map(|word| serde_json::from_value(word.as_str().into()).ok()) {
-        report.counts.entry(outcome).or_default();
+/// The test's `input` and `text`. With neither, the input is an empty object.
+fn caller_message(test: &Trial) -> Message {
+    let input = test.input.clone().map(to_part);
+    let text = test.text.clone().map(Part::text);
+    let mut parts: Vec<_> = input.into_iter().chain(text).collect();
+    if parts.is_empty() {
+        parts.push(Part::data(json!({})));
     }
-    hold("report", expected.report.clone(), json!(report), false);
-    let got = |agent: &str| -> Vec<_> {
-        world
-            .sent
-            .iter()
-            .filter(|sent| !sent.met_outage && sent.agent.as_str() == agent)
-            .map(|sent| gist(&sent.message.parts))
-            .collect()
-    };
-    for (agent, count) in expected.calls.iter().flatten() {
-        hold(
-            &format!("calls.{agent}"),
-            Some(count.clone()),
-            got(agent).len().into(),
-            true,
-        );
+    Message {
+        message_id: "test".to_owned().into(),
+        parts,
+        ..Message::default()
     }
-    for (agent, messages) in expected.sent.iter().flatten() {
-        hold(
-            &format!("sent.{agent}"),
-            Some(messages.clone()),
-            got(agent).into(),
-            false,
-        );
-    }
-    if let Some(limit) = trial
-        .within
-        .filter(|limit| took > *limit || ending.is_none())
-    {
-        let how = if ending.is_some() {
-            format!("took {}", spell_duration(took))
-        } else {
-            "did not end".into()
-        };
-        faults.push(format!(
-            "within: expected {}, but it {how}",
-            spell_duration(limit)
-        ));
-    }
-    faults.extend(world.director.leftovers());
-    faults
 }
 
-/// Unless `is_exact`, an object may have keys that `wanted` does not name.
-fn differences(
-    path: &str,
-    wanted: &Value,
-    found: Option<&Value>,
-    is_exact: bool,
-    faults: &mut Vec<String>,
-) {
-    let brief = |value: &Value| clip(&value.to_string(), 400);
-    match (wanted, found) {
-        (Value::Object(wanted), Some(Value::Object(found))) => {
-            for (key, value) in wanted {
-                differences(
-                    &format!("{path}.{key}"),
-                    value,
-                    found.get(key),
-                    is_exact,
-                    faults,
-                );
+fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &Trial) {
+    if let Some(delay) = test.cancel_after {
+        world.schedule_command(delay, Input::Cancel(Caller::Operator));
+    }
+    if let Some(delay) = test.crash_after {
+        let crash = Crash {
+            downtime: Duration::ZERO,
+            is_commit_stored: true,
+        };
+        world.schedule(delay, Occurrence::Crash(crash));
+    }
+    for outage in &test.outages {
+        world.schedule_outage(outage);
+    }
+}
+
+fn unmet_expectations(test: &Trial, world: &ScriptedWorld<'_>, took: Duration) -> Vec<String> {
+    let mut mismatches = Mismatches::default();
+    mismatches.check_ending(test, &world.state);
+    mismatches.check_report(test, &world.state);
+    mismatches.check_messages(test, world);
+    mismatches.check_time(test, &world.state, took);
+
+    let mut unmet = mismatches.descriptions;
+    unmet.extend(world.director.describe_unused());
+    unmet
+}
+
+/// Whether an object may have keys that the test does not name.
+#[derive(Clone, Copy, PartialEq)]
+enum ExtraKeys {
+    Allowed,
+    Forbidden,
+}
+
+/// Collects the ways in which a task differs from what its test expects.
+#[derive(Default)]
+struct Mismatches {
+    descriptions: Vec<String>,
+}
+
+impl Mismatches {
+    fn check_ending(&mut self, test: &Trial, state: &State) {
+        let ending = state.ending.as_ref();
+        if let Some(expected) = test.expected.state {
+            let stage = state.stage().into_str();
+            self.check("state", json!(expected), json!(stage), ExtraKeys::Forbidden);
+        }
+        if let Some(expected) = test.expected.result.clone() {
+            let result = ending.and_then(|ending| ending.result.as_ref());
+            self.check("result", expected, json!(result), ExtraKeys::Forbidden);
+        }
+        if let Some(expected) = &test.expected.text {
+            let text = ending.and_then(|ending| ending.text.as_ref());
+            self.check("text", json!(expected), json!(text), ExtraKeys::Forbidden);
+        }
+    }
+
+    fn check_report(&mut self, test: &Trial, state: &State) {
+        let Some(expected) = &test.expected.report else {
+            return;
+        };
+        let mut report = state.report();
+        // A report leaves out the counts that are 0, but a test may name them.
+        if let Some(expected_counts) = expected["counts"].as_object() {
+            for name in expected_counts.keys() {
+                if let Ok(outcome) = serde_json::from_value(json!(name)) {
+                    report.counts.entry(outcome).or_default();
+                }
             }
-            let extra = found
+        }
+        self.check(
+            "report",
+            expected.clone(),
+            json!(report),
+            ExtraKeys::Allowed,
+        );
+    }
+
+    fn check_messages(&mut self, test: &Trial, world: &ScriptedWorld<'_>) {
+        let received_by = |agent: &str| -> Vec<Value> {
+            world
+                .sent
                 .iter()
-                .filter(|(key, _)| is_exact && !wanted.contains_key(*key));
-            faults.extend(extra.map(|(key, value)| {
-                format!("{path}.{key}: expected no such key, got {}", brief(value))
-            }));
+                .filter(|sent| !sent.met_outage && sent.agent.as_str() == agent)
+                .map(|sent| gist(&sent.message.parts))
+                .collect()
+        };
+        for (agent, expected) in test.expected.calls.iter().flatten() {
+            let path = format!("calls.{agent}");
+            let count = received_by(agent).len();
+            self.check(&path, expected.clone(), count.into(), ExtraKeys::Forbidden);
         }
-        (Value::Array(wanted), Some(Value::Array(found))) if wanted.len() == found.len() => {
-            for (index, (wanted, found)) in wanted.iter().zip(found).enumerate() {
-                differences(
-                    &format!("{path}[{index}]"),
-                    wanted,
-                    Some(found),
-                    is_exact,
-                    faults,
-                );
+        for (agent, expected) in test.expected.sent.iter().flatten() {
+            let path = format!("sent.{agent}");
+            let messages = received_by(agent);
+            self.check(&path, expected.clone(), messages.into(), ExtraKeys::Allowed);
+        }
+    }
+
+    fn check_time(&mut self, test: &Trial, state: &State, took: Duration) {
+        let Some(limit) = test.within else { return };
+        let what_it_did = if state.ending.is_none() {
+            "did not end".to_owned()
+        } else if took > limit {
+            format!("took {}", spell_duration(took))
+        } else {
+            return;
+        };
+        let limit = spell_duration(limit);
+        self.descriptions
+            .push(format!("within: expected {limit}, but it {what_it_did}"));
+    }
+
+    /// Compares two values, in which `3.0` counts as `3`. `path` names them in the descriptions.
+    fn check(&mut self, path: &str, expected: Value, found: Value, extra_keys: ExtraKeys) {
+        let expected = json::normalised(expected);
+        let found = json::normalised(found);
+        self.compare(path, &expected, Some(&found), extra_keys);
+    }
+
+    /// Describes each difference at the deepest path that has it. `found` is `None` for a key that
+    /// is missing.
+    fn compare(
+        &mut self,
+        path: &str,
+        expected: &Value,
+        found: Option<&Value>,
+        extra_keys: ExtraKeys,
+    ) {
+        let quote = |value: &Value| clip(&value.to_string(), MAX_QUOTED_CHARS);
+        match (expected, found) {
+            (Value::Object(expected), Some(Value::Object(found))) => {
+                for (key, value) in expected {
+                    self.compare(&format!("{path}.{key}"), value, found.get(key), extra_keys);
+                }
+                for (key, value) in found {
+                    if extra_keys == ExtraKeys::Forbidden && !expected.contains_key(key) {
+                        let value = quote(value);
+                        self.descriptions
+                            .push(format!("{path}.{key}: expected no such key, got {value}"));
+                    }
+                }
+            }
+            (Value::Array(expected), Some(Value::Array(found)))
+                if expected.len() == found.len() =>
+            {
+                for (index, (expected, found)) in expected.iter().zip(found).enumerate() {
+                    let path = format!("{path}[{index}]");
+                    self.compare(&path, expected, Some(found), extra_keys);
+                }
+            }
+            _ if found == Some(expected) => {}
+            _ => {
+                let expected = quote(expected);
+                let found = found.map_or("no such key".into(), quote);
+                self.descriptions
+                    .push(format!("{path}: expected {expected}, got {found}"));
             }
         }
-        _ if found == Some(wanted) => {}
-        _ => faults.push(format!(
-            "{path}: expected {}, got {}",
-            brief(wanted),
-            found.map_or("no such key".into(), brief)
-        )),
     }
 }

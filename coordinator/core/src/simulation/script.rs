@@ -1,6 +1,6 @@
-//! Agents and people who do as a plan's test says.
+//! The director for `muster plans test`: agents and people do what the plan's test says.
 
-use super::director::{Conduct, Director, End, Truth};
+use super::director::{Behavior, DelayedCommand, Director, GroundTruth, WorkEnd};
 use crate::machine::{ApprovalNo, AttemptId, Input, Reply, Resolution, Ruling, State, gist};
 use crate::plan::test_file::{Deed, Rule, Trial, Word, step_names};
 use crate::plan::{Budget, Scope, StepField, Variable, json};
@@ -8,31 +8,36 @@ use a2a_types::{Message, Part};
 use muster_base::{AgentName, Caller, StepName, clip, counted, to_json};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::time::Duration;
 
+/// An error quotes this much of the message that it is about.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// One test's script, and how much of it has been used.
 pub(super) struct Script<'a> {
-    trial: &'a Trial,
-    /// How often each rule has been used.
-    uses: Vec<usize>,
+    test: &'a Trial,
+    /// How many messages each of the test's rules has answered.
+    rule_uses: Vec<usize>,
     replies_given: usize,
     resolutions_given: usize,
     approvals_given: usize,
 }
 
-/// A string is text, and anything else is data, as with `send`.
-pub(super) fn part(value: Value) -> Part {
-    if let Value::String(text) = value {
-        Part::text(text)
-    } else {
-        Part::data(value)
+/// A string becomes a text part, and anything else a data part, as with a step's `send`.
+pub(super) fn to_part(value: Value) -> Part {
+    match value {
+        Value::String(text) => Part::text(text),
+        data => Part::data(data),
     }
 }
 
-struct Got(Value);
+/// What a rule's expressions see. Their only variable is `sent`, the message that the agent got.
+struct MessageScope {
+    sent: Value,
+}
 
-impl Scope for Got {
+impl Scope for MessageScope {
     fn variable(&self, _: Variable) -> Cow<'_, Value> {
-        Cow::Borrowed(&self.0)
+        Cow::Borrowed(&self.sent)
     }
 
     fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
@@ -40,166 +45,196 @@ impl Scope for Got {
     }
 }
 
-/// `doc[2].edit#3` is known by that, by `doc.edit`, and by `edit`.
-fn is_known_by(place: &str, name: &str) -> bool {
-    let steps: Vec<_> = step_names(place).collect();
-    place == name || steps.ends_with(&name.split('.').collect::<Vec<_>>())
+/// Whether a rule's `step` means this child. The path `doc[2].edit#3` is matched by itself, by
+/// `doc.edit` and by `edit`.
+fn matches_step(step_path: &str, pattern: &str) -> bool {
+    let steps: Vec<_> = step_names(step_path).collect();
+    let wanted: Vec<_> = pattern.split('.').collect();
+    step_path == pattern || steps.ends_with(&wanted)
+}
+
+/// An error is that of one of the rule's expressions.
+fn behavior_under(rule: &Rule, scope: &MessageScope) -> Result<Behavior, String> {
+    let budget = Budget::default();
+    let end = match &rule.deed {
+        None => None,
+        Some((Deed::Answer, value)) => {
+            let answer = value.evaluate(scope, &budget)?;
+            Some(WorkEnd::Answer(to_part(answer)))
+        }
+        Some((Deed::Fail, text)) => Some(WorkEnd::Fail(text.evaluate_text(scope, &budget)?)),
+        Some((Deed::Ask, text)) => Some(WorkEnd::Ask(text.evaluate_text(scope, &budget)?)),
+    };
+    Ok(Behavior {
+        fault: rule.fault,
+        duration: rule.after,
+        end,
+        on_cancel: rule.on_cancel,
+        ..Behavior::default()
+    })
 }
 
 impl<'a> Script<'a> {
-    pub(super) fn new(trial: &'a Trial) -> Self {
+    pub(super) fn new(test: &'a Trial) -> Self {
         Self {
-            trial,
-            uses: vec![0; trial.rules.len()],
+            test,
+            rule_uses: vec![0; test.rules.len()],
             replies_given: 0,
             resolutions_given: 0,
             approvals_given: 0,
         }
     }
 
-    /// What the test scripted and never came to, which suggests that it does not test what its author thinks.
-    pub(super) fn leftovers(&self) -> Vec<String> {
-        let Trial {
-            rules,
-            own_rules,
-            replies,
-            resolutions,
-            ..
-        } = self.trial;
-        let unused = (0..*own_rules).filter(|position| self.uses[*position] == 0).map(|position| {
-            let agent = &rules[position].agent;
-            let number = rules[..=position].iter().filter(|rule| rule.agent == *agent).count();
-            format!("agents.{agent}: no message came to this test's rule {number}; mend it, or take it out")
-        });
-        let lists = [
-            ("replies", replies.len() - self.replies_given, "question"),
-            (
-                "resolutions",
-                resolutions.len() - self.resolutions_given,
-                "escalation",
-            ),
-            (
-                "approvals",
-                self.trial.approvals.len() - self.approvals_given,
-                "request",
-            ),
-        ];
-        let lists = lists.into_iter().filter(|(_, left, _)| *left > 0);
+    /// Describes each thing that the test scripted and never used. Such a test probably does not
+    /// test what its author thinks.
+    pub(super) fn describe_unused(&self) -> Vec<String> {
+        let mut unused = self.describe_unused_rules();
+        let mut check_list = |key: &str, left: usize, occasion: &str| {
+            if left > 0 {
+                let items = counted(left, "item");
+                unused.push(format!(
+                    "{key}: {items} left over, with no {occasion} to answer"
+                ));
+            }
+        };
+        let replies = self.test.replies.len() - self.replies_given;
+        check_list("replies", replies, "question");
+        let resolutions = self.test.resolutions.len() - self.resolutions_given;
+        check_list("resolutions", resolutions, "escalation");
+        let approvals = self.test.approvals.len() - self.approvals_given;
+        check_list("approvals", approvals, "request");
         unused
-            .chain(lists.map(|(key, left, what)| {
-                format!(
-                    "{key}: {} left over, with no {what} to answer",
-                    counted(left, "item")
-                )
-            }))
-            .collect()
     }
-}
 
-fn follow(rule: &Rule, got: &Got) -> Result<Conduct, String> {
-    let end = rule.deed.as_ref().map(|(deed, words)| match deed {
-        Deed::Answer => words
-            .evaluate(got, &Budget::default())
-            .map(part)
-            .map(End::Answer),
-        Deed::Fail => words.evaluate_text(got, &Budget::default()).map(End::Fail),
-        Deed::Ask => words.evaluate_text(got, &Budget::default()).map(End::Ask),
-    });
-    Ok(Conduct {
-        fault: rule.fault,
-        after: rule.after,
-        end: end.transpose()?,
-        on_cancel: rule.on_cancel,
-        ..Conduct::default()
-    })
+    /// Rules that the whole file shares need not be used by each test.
+    fn describe_unused_rules(&self) -> Vec<String> {
+        let own_rules = &self.test.rules[..self.test.own_rules];
+        let mut unused = Vec::new();
+        for (index, rule) in own_rules.iter().enumerate() {
+            if self.rule_uses[index] > 0 {
+                continue;
+            }
+            let agent = &rule.agent;
+            // The file lists rules by agent, so they are numbered among their agent's, from 1.
+            let number = own_rules[..=index]
+                .iter()
+                .filter(|other| other.agent == *agent)
+                .count();
+            unused.push(format!(
+                "agents.{agent}: no message came to this test's rule {number}; \
+                 fix it, or take it out"
+            ));
+        }
+        unused
+    }
+
+    /// The index of the first rule that fits the message and is not used up. An error is that of a
+    /// rule's `when`.
+    fn find_rule(
+        &self,
+        agent: &AgentName,
+        step_path: &str,
+        scope: &MessageScope,
+    ) -> Result<Option<usize>, String> {
+        for (index, rule) in self.test.rules.iter().enumerate() {
+            let is_used_up = rule
+                .times
+                .is_some_and(|times| self.rule_uses[index] >= times);
+            let pattern = rule.step.as_deref();
+            let is_for_step = || pattern.is_none_or(|pattern| matches_step(step_path, pattern));
+            if rule.agent != *agent || is_used_up || !is_for_step() {
+                continue;
+            }
+            let fits = match &rule.when {
+                Some(condition) => condition.holds(scope, &Budget::default())?,
+                None => true,
+            };
+            if fits {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_reply(&mut self, state: &State, attempt: AttemptId, question: usize) -> Option<Input> {
+        let reply = self.test.replies.get(self.replies_given)?;
+        self.replies_given += 1;
+        let message = Message {
+            parts: vec![to_part(reply.clone())],
+            ..Message::default()
+        };
+        Some(Input::Reply(Reply {
+            attempt,
+            question,
+            message: message.into(),
+            by: Some(state.caller.clone()),
+        }))
+    }
+
+    fn take_resolution(&mut self, attempt: AttemptId) -> Option<Input> {
+        let resolution = match self.test.resolutions.get(self.resolutions_given)? {
+            Resolution::Happened(result) => Resolution::Happened(json::normalised(result.clone())),
+            Resolution::DidNotHappen => Resolution::DidNotHappen,
+        };
+        self.resolutions_given += 1;
+        Some(Input::Resolve(attempt, resolution, Some(Caller::Operator)))
+    }
 }
 
 impl Director for Script<'_> {
-    fn conduct(
+    fn behavior(
         &mut self,
         agent: &AgentName,
-        place: &str,
+        step_path: &str,
         message: &Message,
-    ) -> Result<Conduct, String> {
-        let got = Got(gist(&message.parts));
-        let call = || {
-            format!(
-                "`{agent}` was sent {} by {place}",
-                clip(&to_json(&got.0), 300)
-            )
+    ) -> Result<Behavior, String> {
+        let scope = MessageScope {
+            sent: gist(&message.parts),
         };
-        let broken = |why| format!("{}, and a rule for it failed: {why}", call());
-        for (rule, uses) in self.trial.rules.iter().zip(&mut self.uses) {
-            if rule.agent == *agent
-                && rule.times.is_none_or(|times| *uses < times)
-                && rule
-                    .step
-                    .as_ref()
-                    .is_none_or(|name| is_known_by(place, name))
-                && rule
-                    .when
-                    .as_ref()
-                    .map_or(Ok(true), |test| test.holds(&got, &Budget::default()))
-                    .map_err(broken)?
-            {
-                *uses += 1;
-                return follow(rule, &got).map_err(broken);
-            }
-        }
-        Err(format!(
-            "{}, and no rule fits that; add one under `agents`",
-            call()
-        ))
+        let describe = |problem: &str| {
+            let sent = clip(&to_json(&scope.sent), MAX_QUOTED_CHARS);
+            format!("`{agent}` was sent {sent} by {step_path}, and {problem}")
+        };
+        let rule_failed = |why: String| describe(&format!("a rule for it failed: {why}"));
+
+        let found = self.find_rule(agent, step_path, &scope);
+        let Some(index) = found.map_err(rule_failed)? else {
+            return Err(describe("no rule fits that; add one under `agents`"));
+        };
+        self.rule_uses[index] += 1;
+        behavior_under(&self.test.rules[index], &scope).map_err(rule_failed)
     }
 
-    fn weigh(&mut self, approval: ApprovalNo) -> Vec<(Duration, Input)> {
-        let Some(word) = self.trial.approvals.get(self.approvals_given) else {
+    fn respond_to_wait(
+        &mut self,
+        state: &State,
+        attempt: AttemptId,
+        _: GroundTruth<'_>,
+    ) -> Option<DelayedCommand> {
+        let input = match state.asked(attempt) {
+            Some((_, question)) => self.take_reply(state, attempt, question)?,
+            None => self.take_resolution(attempt)?,
+        };
+        Some(DelayedCommand {
+            delay: self.test.reply_after,
+            input,
+        })
+    }
+
+    fn respond_to_approval(&mut self, approval: ApprovalNo) -> Vec<DelayedCommand> {
+        let Some(decision) = self.test.approvals.get(self.approvals_given) else {
             return Vec::new();
         };
         self.approvals_given += 1;
         let ruling = Ruling {
             approval,
             by: Caller::from("approver".to_owned()),
-            is_granted: *word == Word::Approve,
+            is_granted: *decision == Word::Approve,
             why: None,
         };
-        vec![(self.trial.reply_after, Input::Rule(ruling))]
-    }
-
-    fn attend(
-        &mut self,
-        state: &State,
-        attempt: AttemptId,
-        _: Truth<'_>,
-    ) -> Option<(Duration, Input)> {
-        let Some((_, question)) = state.asked(attempt) else {
-            let resolution = match self.trial.resolutions.get(self.resolutions_given)? {
-                Resolution::Happened(result) => {
-                    Resolution::Happened(json::normalised(result.clone()))
-                }
-                Resolution::DidNotHappen => Resolution::DidNotHappen,
-            };
-            self.resolutions_given += 1;
-            return Some((
-                self.trial.reply_after,
-                Input::Resolve(attempt, resolution, Some(Caller::Operator)),
-            ));
-        };
-        let words = self.trial.replies.get(self.replies_given)?;
-        self.replies_given += 1;
-        let message = Message {
-            parts: vec![part(words.clone())],
-            ..Message::default()
-        }
-        .into();
-        Some((
-            self.trial.reply_after,
-            Input::Reply(Reply {
-                attempt,
-                question,
-                message,
-                by: Some(state.caller.clone()),
-            }),
-        ))
+        vec![DelayedCommand {
+            delay: self.test.reply_after,
+            input: Input::Rule(ruling),
+        }]
     }
 }

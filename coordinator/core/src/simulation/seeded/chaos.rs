@@ -1,91 +1,105 @@
-//! Agents, people, a network and a store that do as a seed says.
+//! The simulator's director: agents, people, a network and a store that behave as a seed says.
 
-use super::plans::AGENTS;
+use super::plans::{AGENTS, N_LIMIT};
+use super::random::Draw;
 use crate::machine::{
     Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, Purpose, Reply,
     Resolution, Ruling, State, WaitCause,
 };
 use crate::plan::test_file::{Fault, OnCancel};
-use crate::simulation::agents::Remote;
-use crate::simulation::director::{Conduct, Crash, Director, End, Truth};
-use crate::simulation::world::fold;
+use crate::simulation::agents::RemoteWork;
+use crate::simulation::director::{
+    Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, WorkEnd,
+};
+use crate::simulation::world::{World, recover_state};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
-use muster_base::AgentName;
-use muster_base::Caller;
-use serde_json::json;
+use muster_base::{AgentName, Caller, PinId};
+use serde_json::{Value, json};
 use std::time::Duration;
+
+// The longest that each thing takes. Most take far less; see `Draw::log_uniform`.
+const USUAL_WORK: Duration = Duration::from_secs(4);
+const SLOW_WORK: Duration = Duration::from_secs(200);
+const USUAL_NETWORK_DELAY: Duration = Duration::from_millis(50);
+const SLOW_NETWORK_DELAY: Duration = Duration::from_secs(40);
+const COMMIT_TIME: Duration = Duration::from_millis(40);
+const TIME_TO_RESPOND: Duration = Duration::from_secs(600);
+const TIME_TO_APPROVE: Duration = Duration::from_secs(100);
+
+pub(super) type ChaosWorld<'a> = World<'a, Chaos>;
 
 pub(super) struct Chaos {
     rng: Rng,
-    /// In percent.
-    trouble: u8,
-    habits: [Habits; AGENTS.len()],
-    checks_every_prefix: bool,
+    /// How often the most common kinds of trouble strike. Some seeds have none at all.
+    trouble_percent: u8,
+    /// In the order of [`AGENTS`].
+    profiles: [AgentProfile; AGENTS.len()],
+    fold_check: FoldCheck,
 }
 
+/// When to assert that folding the stored events gives the live state.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FoldCheck {
+    WhenSettled,
+    /// This is slow, since each check folds the whole ledger.
+    AfterEveryCommit,
+}
+
+/// What one agent can do, which stays the same for the whole task.
 #[derive(Clone, Copy)]
-struct Habits {
+struct AgentProfile {
     dedupes: bool,
     lists_tasks: bool,
     names_tasks_early: bool,
 }
 
-/// Milliseconds up to `most`, with short times as likely as long ones on a logarithmic scale.
-pub(super) fn spread(rng: &mut Rng, most: u64) -> u64 {
-    let bits = rng.u32(0..=most.ilog2());
-    rng.u64(0..=most >> bits)
-}
-
-/// What a person replies to a question, by which a checker can tell whose it was.
+/// What a person replies to a question. It names the attempt, so a rule can tell whom it was for.
 pub(super) fn reply_for(attempt: AttemptId) -> Part {
     Part::text(format!("for {attempt:?}"))
 }
 
-/// Whether the work was done, with an answer that a generated plan accepts.
-pub(super) fn good_answer(remote: &Remote) -> Option<&serde_json::Value> {
-    let Some(End::Answer(part)) = &remote.end else {
+/// The work's answer, if it has completed with one that a generated plan accepts.
+pub(super) fn valid_answer(work: &RemoteWork) -> Option<&Value> {
+    let Some(WorkEnd::Answer(part)) = &work.end else {
         return None;
     };
-    part.as_data()
-        .filter(|answer| answer["n"].as_u64().is_some_and(|n| n < 100))
+    let answer = part.as_data()?;
+    (answer["n"].as_u64()? < N_LIMIT).then_some(answer)
+}
+
+fn answer_with(n: Value) -> WorkEnd {
+    WorkEnd::Answer(Part::data(json!({"n": n})))
 }
 
 impl Chaos {
-    pub(super) fn new(mut rng: Rng, checks_every_prefix: bool) -> Self {
-        let habits = AGENTS.map(|_| Habits {
-            dedupes: rng.u8(..4) == 0,
-            lists_tasks: rng.u8(..4) > 0,
-            names_tasks_early: rng.u8(..4) > 0,
+    pub(super) fn new(mut rng: Rng, fold_check: FoldCheck) -> Self {
+        let profiles = AGENTS.map(|_| AgentProfile {
+            dedupes: rng.one_in(4),
+            lists_tasks: !rng.one_in(4),
+            names_tasks_early: !rng.one_in(4),
         });
         Self {
-            trouble: rng.choice([0, 5, 15, 30, 60]).unwrap(),
+            trouble_percent: rng.pick([0, 5, 15, 30, 60]),
             rng,
-            habits,
-            checks_every_prefix,
+            profiles,
+            fold_check,
         }
     }
 
+    /// Draws whether trouble strikes that is `rarity` times rarer than the most common kinds.
     fn goes_wrong(&mut self, rarity: u32) -> bool {
-        self.rng.u32(..100 * rarity) < self.trouble.into()
+        self.rng.u32(..100 * rarity) < self.trouble_percent.into()
     }
 
-    fn time(&mut self, most: u64) -> Duration {
-        Duration::from_millis(spread(&mut self.rng, most))
+    fn profile(&self, agent: &AgentName) -> AgentProfile {
+        let index = AGENTS.iter().position(|name| *name == agent.as_str());
+        self.profiles[index.unwrap()]
     }
 
-    fn habits(&self, agent: &AgentName) -> Habits {
-        self.habits[AGENTS
-            .iter()
-            .position(|name| *name == agent.as_str())
-            .unwrap()]
-    }
-}
-
-impl Director for Chaos {
-    fn conduct(&mut self, _: &AgentName, _: &str, _: &Message) -> Result<Conduct, String> {
+    fn draw_fault(&mut self) -> Option<Fault> {
         use Fault::*;
-        let faults = [
+        let fault = self.rng.pick([
             Unreachable,
             Refuse,
             Throw,
@@ -94,168 +108,181 @@ impl Director for Chaos {
             LoseReply,
             Hang,
             Forget,
-        ];
-        let fault = self.rng.choice(faults).filter(|_| self.goes_wrong(1));
-        let answer = |n| End::Answer(Part::data(json!({"n": n})));
-        let bad = [
-            answer(json!("poison")),
-            answer(json!(666)),
-            End::Fail("no".into()),
-            End::Canceled,
-            End::Ask("which?".into()),
-            End::Ask("which?".into()),
-        ];
-        let good = answer(json!(self.rng.choice([1, 1, 1, 2])));
-        let end = self
-            .rng
-            .choice(bad)
-            .filter(|_| self.goes_wrong(1))
-            .unwrap_or(good);
-        let slowest = if self.goes_wrong(1) { 200_000 } else { 4000 };
-        let after = self.time(slowest);
-        Ok(Conduct {
+        ]);
+        self.goes_wrong(1).then_some(fault)
+    }
+
+    fn draw_end(&mut self) -> WorkEnd {
+        // Valid answers sometimes differ, so that votes and merges have conflicts.
+        let valid = answer_with(json!(self.rng.pick([1, 1, 1, 2])));
+        let troubled = self.rng.pick([
+            // The first fails a generated step's `expect`, and the second its `check`.
+            answer_with(json!("poison")),
+            answer_with(json!(666)),
+            WorkEnd::Fail("no".into()),
+            WorkEnd::Canceled,
+            WorkEnd::Ask("which?".into()),
+            WorkEnd::Ask("which?".into()),
+        ]);
+        if self.goes_wrong(1) { troubled } else { valid }
+    }
+}
+
+impl Director for Chaos {
+    fn behavior(&mut self, _: &AgentName, _: &str, _: &Message) -> Result<Behavior, String> {
+        let fault = self.draw_fault();
+        let end = self.draw_end();
+        let comes_to_its_end = !matches!(fault, Some(Fault::Hang | Fault::Forget));
+
+        let longest = if self.goes_wrong(1) {
+            SLOW_WORK
+        } else {
+            USUAL_WORK
+        };
+        let duration = self.rng.time_up_to(longest);
+        // Some agents keep a send open until the work is done.
+        let id_delay = if self.rng.one_in(3) {
+            duration + Duration::from_millis(1)
+        } else {
+            Duration::ZERO
+        };
+        let on_cancel = self.rng.pick([
+            OnCancel::Stop,
+            OnCancel::Stop,
+            OnCancel::Refuse,
+            OnCancel::Ignore,
+        ]);
+        Ok(Behavior {
             fault,
-            after,
-            names_after: if self.rng.u8(..3) == 0 {
-                after + Duration::from_millis(1)
-            } else {
-                Duration::ZERO
-            },
-            end: Some(end).filter(|_| !matches!(fault, Some(Hang | Forget))),
-            on_cancel: self
-                .rng
-                .choice([
-                    OnCancel::Stop,
-                    OnCancel::Stop,
-                    OnCancel::Refuse,
-                    OnCancel::Ignore,
-                ])
-                .unwrap(),
+            duration,
+            id_delay,
+            end: comes_to_its_end.then_some(end),
+            on_cancel,
         })
     }
 
     /// The operator never lies, and says nothing while the truth is still open.
-    fn attend(
+    fn respond_to_wait(
         &mut self,
         state: &State,
         attempt: AttemptId,
-        truth: Truth<'_>,
-    ) -> Option<(Duration, Input)> {
-        let wait = Some(self.time(600_000)).filter(|_| self.rng.u8(..10) > 0)?;
-        if let Some((_, question)) = state.asked(attempt) {
+        truth: GroundTruth<'_>,
+    ) -> Option<DelayedCommand> {
+        let delay = self.rng.time_up_to(TIME_TO_RESPOND);
+        let is_ignored = self.rng.one_in(10);
+        if is_ignored {
+            return None;
+        }
+
+        let input = if let Some((_, question)) = state.asked(attempt) {
             let message = Message {
                 parts: vec![reply_for(attempt)],
                 ..Message::default()
-            }
-            .into();
-            return Some((
-                wait,
-                Input::Reply(Reply {
-                    attempt,
-                    question,
-                    message,
-                    by: Some(state.caller.clone()),
-                }),
-            ));
+            };
+            Input::Reply(Reply {
+                attempt,
+                question,
+                message: message.into(),
+                by: Some(state.caller.clone()),
+            })
+        } else {
+            let resolution = match truth {
+                GroundTruth::Began(work) => Resolution::Happened(valid_answer(work)?.clone()),
+                GroundTruth::NeverBegan => Resolution::DidNotHappen,
+                GroundTruth::InTransit => return None,
+            };
+            Input::Resolve(attempt, resolution, Some(Caller::Operator))
+        };
+        Some(DelayedCommand { delay, input })
+    }
+
+    /// Decisions come late, twice, against each other, and from the operator, who is the task's own
+    /// caller and so may not decide.
+    fn respond_to_approval(&mut self, approval: ApprovalNo) -> Vec<DelayedCommand> {
+        let mut commands = Vec::new();
+        for _ in 0..self.rng.pick([0, 1, 1, 1, 1, 2, 3]) {
+            let approver = self.rng.pick(["ann", "ann", "bob", "operator"]);
+            let delay = self.rng.time_up_to(TIME_TO_APPROVE);
+            let input = Input::Rule(Ruling {
+                approval,
+                by: Caller::from(approver.to_owned()),
+                is_granted: !self.rng.one_in(6),
+                why: None,
+            });
+            commands.push(DelayedCommand { delay, input });
         }
-        let resolution = match truth {
-            Truth::Began(remote) => Resolution::Happened(good_answer(remote)?.clone()),
-            Truth::NeverBegan => Resolution::DidNotHappen,
-            Truth::OnItsWay => return None,
-        };
-        Some((
-            wait,
-            Input::Resolve(attempt, resolution, Some(Caller::Operator)),
-        ))
+        commands
     }
 
-    /// Decisions come late, twice, against each other, and from the task's own caller.
-    fn weigh(&mut self, approval: ApprovalNo) -> Vec<(Duration, Input)> {
-        let count = self.rng.choice([0, 1, 1, 1, 1, 2, 3]).unwrap();
-        let ruling = |_| {
-            let by = self
-                .rng
-                .choice(["ann", "ann", "bob", "operator"])
-                .unwrap()
-                .to_owned()
-                .into();
-            (
-                self.time(100_000),
-                Input::Rule(Ruling {
-                    approval,
-                    by,
-                    is_granted: self.rng.u8(..6) > 0,
-                    why: None,
-                }),
-            )
-        };
-        (0..count).map(ruling).collect()
-    }
-
-    fn manner(&self, agent: &AgentName) -> AgentCapabilities {
+    fn capabilities(&self, agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities {
-            dedupes: self.habits(agent).dedupes,
+            dedupes: self.profile(agent).dedupes,
             ..AgentCapabilities::default()
         }
     }
 
-    fn admit(
-        &mut self,
-        Ask {
-            agent,
-            pin,
-            purpose,
-            ..
-        }: Ask<'_>,
-    ) -> Admission {
-        match self.rng.u8(..10) {
-            _ if !self.goes_wrong(2) => Admission::Go(self.manner(agent)),
+    fn admit(&mut self, ask: Ask<'_>) -> Admission {
+        let trouble = self.rng.u8(..10);
+        if !self.goes_wrong(2) {
+            return Admission::Go(self.capabilities(ask.agent));
+        }
+        // Neither a pause nor drift holds a reply.
+        let is_reply = ask.purpose == Purpose::Reply;
+        match trouble {
             0 => Admission::Barred("disabled".into()),
             1 => Admission::Held(WaitCause::Down, "its breaker is open".into()),
-            2 if purpose != Purpose::Reply => {
-                Admission::Held(WaitCause::Paused, "it is paused".into())
-            }
-            3 if purpose != Purpose::Reply => {
-                Admission::Held(WaitCause::Drifted, "it has drifted".into())
-            }
-            4 if purpose == Purpose::Resend => Admission::Moved("it has moved".into()),
-            4 if matches!(purpose, Purpose::Attempt | Purpose::Preview) => {
-                Admission::Repin(muster_base::PinId(pin.0 + 1))
+            2 if !is_reply => Admission::Held(WaitCause::Paused, "it is paused".into()),
+            3 if !is_reply => Admission::Held(WaitCause::Drifted, "it has drifted".into()),
+            4 if ask.purpose == Purpose::Resend => Admission::Moved("it has moved".into()),
+            4 if matches!(ask.purpose, Purpose::Attempt | Purpose::Preview) => {
+                Admission::Repin(PinId(ask.pin.0 + 1))
             }
             _ => Admission::Wait,
         }
     }
 
-    fn can_list(&self, agent: &AgentName) -> bool {
-        self.habits(agent).lists_tasks
+    fn lists_tasks(&self, agent: &AgentName) -> bool {
+        self.profile(agent).lists_tasks
     }
 
     fn names_tasks_early(&self, agent: &AgentName) -> bool {
-        self.habits(agent).names_tasks_early
+        self.profile(agent).names_tasks_early
     }
 
-    fn lag(&mut self) -> Duration {
-        let most = if self.goes_wrong(4) { 40_000 } else { 50 };
-        self.time(most)
+    fn network_delay(&mut self) -> Duration {
+        let longest = if self.goes_wrong(4) {
+            SLOW_NETWORK_DELAY
+        } else {
+            USUAL_NETWORK_DELAY
+        };
+        self.rng.time_up_to(longest)
     }
 
-    fn repeats(&mut self) -> bool {
+    fn duplicates_report(&mut self) -> bool {
         self.goes_wrong(2)
     }
 
-    /// A commit that fails may have been stored all the same, and its owner starts again from the ledger.
-    fn commit(&mut self) -> (Duration, Option<Crash>) {
-        let failure = self.goes_wrong(10).then(|| Crash {
-            outage: Duration::from_secs(1),
-            is_stored: self.rng.bool(),
-        });
-        (self.time(40), failure)
+    /// A commit that fails may have been stored all the same. Either way its owner starts again
+    /// from the ledger, just as after a crash.
+    fn next_commit(&mut self) -> CommitBehavior {
+        let mut crash = None;
+        if self.goes_wrong(10) {
+            crash = Some(Crash {
+                downtime: Duration::from_secs(1),
+                is_commit_stored: self.rng.bool(),
+            });
+        }
+        CommitBehavior {
+            duration: self.rng.time_up_to(COMMIT_TIME),
+            crash,
+        }
     }
 
-    fn inspect(&mut self, state: &State, ledger: &[Event]) {
-        if self.checks_every_prefix || state.settled {
+    fn after_commit(&mut self, state: &State, ledger: &[Event]) {
+        if self.fold_check == FoldCheck::AfterEveryCommit || state.settled {
+            let recovered = recover_state(state.id, ledger).unwrap();
             assert_eq!(
-                fold(state.id, ledger).unwrap().essence(),
+                recovered.essence(),
                 state.essence(),
                 "after {} events",
                 ledger.len()

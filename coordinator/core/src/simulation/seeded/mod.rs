@@ -1,244 +1,125 @@
-//! Seeded simulation: generated plans, in a world where everything that can go wrong sometimes does.
+//! The seeded simulator: generated plans, in a world where all that can go wrong sometimes does.
 //!
-//! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so again.
+//! For each seed, [`no_seed_breaks_a_rule`] takes these steps:
+//!
+//! 1. `plans` generates a plan.
+//! 2. `scenario` schedules crashes, outages and perhaps a cancel, and runs the task. `chaos` is its
+//!    director, and makes every other choice at random.
+//! 3. `rules` checks the stored events against what the agents really did.
+//! 4. If the task fell short, its redrive goes through steps 2 and 3 too.
+//! 5. `tally` counts what happened, to show that the seeds still reach each kind of trouble.
+//!
+//! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
+//! again. Any change in how random numbers are drawn gives each seed another meaning.
+//!
+//! `properties`, `comparison` and `histories` are further tests that use the same parts.
 
 #![allow(
     clippy::disallowed_methods,
     reason = "these tests read their seeds and their recorded histories"
 )]
 
-mod approvals;
 mod chaos;
-mod checks;
 mod comparison;
 mod histories;
-mod outages;
 mod plans;
 mod properties;
+mod random;
+mod rules;
+mod scenario;
+mod tally;
 
-use super::director::{Crash, Director};
-use super::ownership::Upheaval;
-use super::world::{Happening, World};
-use crate::machine::{Event, Input, RedriveBuilder, Request};
-use a2a_types::{Message, Part};
-use chaos::Chaos;
-use fastrand::Rng;
-use muster_base::{Caller, TaskId, to_json};
-use plans::{Cast, Range};
-use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
+use crate::machine::Event;
+use chaos::FoldCheck;
+use muster_base::to_json;
+use plans::GeneratedPlan;
+use scenario::{CheckedTask, SEEDS_PER_PLAN, plan_for_seed, simulate, simulate_redrive};
+use std::ops::Range;
+use tally::Tally;
 
-/// Compiling a plan costs more than running it, so this many seeds in a row share one.
-const SEEDS_A_PLAN: u64 = 10;
-const QUICK_SET: std::ops::Range<u64> = 0..3000;
+/// The seeds that run unless `MUSTER_SEEDS` names others.
+const QUICK_SET: Range<u64> = 0..3000;
 
-fn world<D: Director>(cast: &Cast, seed: u64, director: D) -> World<'_, D> {
-    let message = Message {
-        parts: vec![Part::text("go")],
-        ..Message::default()
+fn chosen_seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("MUSTER_SEEDS") else {
+        return QUICK_SET;
     };
-    let request = Request::admit(message, &cast.program.root).unwrap();
-    World::new(
-        TaskId(uuid::Uuid::from_u128(seed.into())),
-        &cast.program,
-        &cast.pins,
-        request,
-        director,
-    )
+    let (from, to) = range.split_once("..").expect("MUSTER_SEEDS is FROM..TO");
+    from.parse().unwrap()..to.parse().unwrap()
 }
 
-fn cast_of(seed: u64) -> Cast {
-    Cast::generate(seed / SEEDS_A_PLAN, Range::Everything)
+/// One line for each event: its milliseconds since the first, its body and its payload.
+fn transcript(events: &[Event]) -> String {
+    let mut text = String::new();
+    for event in events {
+        let elapsed_ms = event.at.0 - events[0].at.0;
+        let body = to_json(&event.kind);
+        let payload = to_json(&event.kind.payload());
+        text += &format!("{elapsed_ms:>8} {body} {payload}\n");
+    }
+    text
 }
 
-/// Runs a seed, and gives the world as it was left, with the first rule that was broken in it.
-fn simulate(
-    cast: &Cast,
+/// Simulates the seed's task. If that breaks no rule and can be redriven, its redrive follows it.
+fn simulate_with_redrive(plan: &GeneratedPlan, seed: u64) -> Vec<CheckedTask<'_>> {
+    let first = simulate(plan, seed, FoldCheck::WhenSettled);
+    let redrive = match first.result {
+        Ok(()) => simulate_redrive(plan, seed, &first.world),
+        Err(_) => None,
+    };
+    [first].into_iter().chain(redrive).collect()
+}
+
+/// `scripts/plant-bugs` reads the last two lines of this.
+fn describe_failure(
+    plan: &GeneratedPlan,
     seed: u64,
-    checks_every_prefix: bool,
-) -> (World<'_, Chaos>, Result<(), String>) {
-    let mut rng = Rng::with_seed(seed);
-    play(
-        cast,
-        world(cast, seed, Chaos::new(rng.fork(), checks_every_prefix)),
-        rng,
-    )
-}
-
-/// Runs the task's redrive in a world of its own, if there is cause for one and nothing blocks it.
-fn redrive<'a>(
-    cast: &'a Cast,
-    seed: u64,
-    first: &World<'_, Chaos>,
-) -> Option<(World<'a, Chaos>, Result<(), String>)> {
-    if first.state.is_complete() || !first.state.redrive_blockers(&cast.program).is_empty() {
-        return None;
-    }
-    let (mut heir, mut rng) = (RedriveBuilder::default(), Rng::with_seed(!seed));
-    first.ledger.iter().for_each(|event| heir.note(event));
-    let request = heir
-        .request(
-            &first.state,
-            &cast.program,
-            &cast.program.root,
-            Caller::Operator,
-            None,
-        )
-        .unwrap();
-    let id = TaskId(uuid::Uuid::from_u64_pair(1, seed));
-    let (second, checked) = play(
-        cast,
-        World::new(
-            id,
-            &cast.program,
-            &cast.pins,
-            request,
-            Chaos::new(rng.fork(), false),
-        ),
-        rng,
-    );
-    let checked = checked.and_then(|()| checks::nothing_redone(cast, first, &second));
-    Some((second, checked))
-}
-
-fn play<'a>(
-    cast: &Cast,
-    mut world: World<'a, Chaos>,
-    mut rng: Rng,
-) -> (World<'a, Chaos>, Result<(), String>) {
-    let moment = |rng: &mut Rng| Duration::from_millis(chaos::spread(rng, 90_000));
-    for _ in 0..rng.choice([0, 0, 1, 2, 6]).unwrap() {
-        let crash = Happening::Crash(Crash {
-            outage: moment(&mut rng) / 2,
-            is_stored: rng.bool(),
-        });
-        world.schedule(moment(&mut rng), crash);
-    }
-    for _ in 0..rng.choice([0, 0, 1, 3]).unwrap() {
-        let freeze = Upheaval::Freeze {
-            lease: moment(&mut rng) / 16,
-            pause: moment(&mut rng) / 2,
-        };
-        world.schedule(
-            moment(&mut rng),
-            Happening::Upheaval(if rng.bool() { freeze } else { Upheaval::Drain }),
-        );
-    }
-    outages::generate(&mut rng)
+    tasks: &[CheckedTask<'_>],
+    why: &str,
+) -> String {
+    let transcripts: Vec<_> = tasks
         .iter()
-        .for_each(|outage| world.plan_outage(outage));
-    if rng.u8(..6) == 0 {
-        world.schedule(
-            moment(&mut rng),
-            Happening::Command(Input::Cancel(Caller::Operator)),
-        );
-    }
-    let ran =
-        catch_unwind(AssertUnwindSafe(|| world.run(|_| false))).unwrap_or(Err("a panic".into()));
-    let checked = ran.and_then(|()| checks::all(cast, &world));
-    (world, checked)
-}
-
-fn transcript(ledger: &[Event]) -> String {
-    let line = |event: &Event| {
-        format!(
-            "{:>8} {} {}\n",
-            event.at.0 - ledger[0].at.0,
-            to_json(&event.kind),
-            to_json(&event.kind.payload())
-        )
-    };
-    ledger.iter().map(line).collect()
+        .map(|task| transcript(&task.world.ledger))
+        .collect();
+    let events = transcripts.join("\nIts redrive:\n");
+    let documents = plan.describe();
+    let next_seed = seed + 1;
+    format!("{documents}\n{events}\nbroken: {why}\nreplay with MUSTER_SEEDS={seed}..{next_seed}")
 }
 
 #[test]
 fn no_seed_breaks_a_rule() {
-    let seeds = std::env::var("MUSTER_SEEDS").map_or(QUICK_SET, |range| {
-        let (from, to) = range.split_once("..").expect("MUSTER_SEEDS is FROM..TO");
-        from.parse().unwrap()..to.parse().unwrap()
-    });
-    let (mut cast, mut tally) = (cast_of(seeds.start), BTreeMap::<String, usize>::new());
+    let seeds = chosen_seeds();
+    let mut plan = plan_for_seed(seeds.start);
+    let mut tally = Tally::default();
     for seed in seeds.clone() {
-        if seed % SEEDS_A_PLAN == 0 {
-            cast = cast_of(seed);
+        if seed.is_multiple_of(SEEDS_PER_PLAN) {
+            plan = plan_for_seed(seed);
         }
-        let (world, checked) = simulate(&cast, seed, false);
-        let (second, checked) = match checked
-            .is_ok()
-            .then(|| redrive(&cast, seed, &world))
-            .flatten()
-        {
-            Some((second, checked)) => (Some(second), checked),
-            None => (None, checked),
-        };
-        let worlds = || [&world].into_iter().chain(&second);
-        if let Err(broken) = checked {
-            let events: Vec<_> = worlds().map(|world| transcript(&world.ledger)).collect();
-            let (plans, events) = (&cast.text, events.join("\nIts redrive:\n"));
-            panic!(
-                "{plans}\n{events}\nbroken: {broken}\nreplay with MUSTER_SEEDS={seed}..{}",
-                seed + 1
-            );
+        let tasks = simulate_with_redrive(&plan, seed);
+        for task in &tasks {
+            if let Err(why) = &task.result {
+                panic!("{}", describe_failure(&plan, seed, &tasks, why));
+            }
+            tally.add_task(&task.world);
         }
-        worlds()
-            .flat_map(checks::tally)
-            .for_each(|(what, count)| *tally.entry(what).or_default() += count);
     }
-    println!("{} seeds: {tally:#?}", seeds.end - seeds.start);
+
+    println!("{} seeds: {:#?}", seeds.end - seeds.start, tally.counts);
     if seeds == QUICK_SET {
-        // A simulator that stopped reaching these would pass for the wrong reason.
-        let outcomes = [
-            "accepted",
-            "invalid",
-            "failed",
-            "timed_out",
-            "canceled",
-            "unknown",
-            "lost",
-        ]
-        .map(|word| format!("child {word}"));
-        let rest = [
-            "task completed",
-            "task failed",
-            "task canceled",
-            "takeovers",
-            "handovers",
-            "fenced owners",
-            "undos",
-            "replies",
-            "resolutions",
-            "late answers",
-            "conflicts",
-            "adoptions",
-            "reused results",
-            "approvals granted",
-            "approvals denied",
-            "approvals expired",
-            "approvals canceled",
-            "approvals superseded",
-            "rechecks",
-            "sends that met an outage",
-            "holds",
-            "pauses",
-            "excused attempts",
-            "children passed over",
-            "looks after a takeover",
-        ];
-        for what in outcomes.iter().map(String::as_str).chain(rest) {
-            assert!(
-                tally.get(what).is_some_and(|count| *count >= 10),
-                "too few of: {what}"
-            );
-        }
+        tally.assert_coverage();
     }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let run = |seed| transcript(&simulate(&cast_of(seed), seed, false).0.ledger);
-    for seed in (0..400).step_by(10) {
-        assert_eq!(run(seed), run(seed), "seed {seed}");
-        assert_ne!(run(seed), run(seed + 1));
+    let events_of = |seed| {
+        let plan = plan_for_seed(seed);
+        let task = simulate(&plan, seed, FoldCheck::WhenSettled);
+        transcript(&task.world.ledger)
+    };
+    for seed in (0..400).step_by(SEEDS_PER_PLAN as usize) {
+        assert_eq!(events_of(seed), events_of(seed), "seed {seed}");
+        assert_ne!(events_of(seed), events_of(seed + 1));
     }
 }

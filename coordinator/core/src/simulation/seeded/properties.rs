@@ -1,9 +1,12 @@
-//! What holds between one run and another.
+//! Properties that no rule can check from the end of one task.
 
-use super::chaos::spread;
-use super::plans::{Cast, Range};
-use super::{cast_of, simulate, transcript, world};
-use crate::simulation::director::{Conduct, Director, End};
+use super::chaos::FoldCheck;
+use super::plans::{GeneratedPlan, PlanFeatures, step_name_of};
+use super::random::Draw;
+use super::scenario::{SEEDS_PER_PLAN, new_world, plan_for_seed, simulate};
+use super::transcript;
+use crate::simulation::director::{Behavior, Director, WorkEnd};
+use crate::simulation::world::World;
 use a2a_types::{Coordination, Message, Part};
 use fastrand::Rng;
 use muster_base::{AgentName, Digest};
@@ -11,75 +14,90 @@ use serde_json::json;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-/// Agents whose answers depend on what they are asked alone, and whose speed depends on the seed alone.
-struct Shuffler(Rng);
+/// Agents whose answers depend only on what they are asked, and whose speed depends only on the
+/// seed. So two seeds differ in nothing but the order in which the answers arrive.
+struct ShuffledArrivals {
+    rng: Rng,
+}
 
-impl Director for Shuffler {
-    fn conduct(
+impl Director for ShuffledArrivals {
+    fn behavior(
         &mut self,
         agent: &AgentName,
-        place: &str,
+        step_path: &str,
         message: &Message,
-    ) -> Result<Conduct, String> {
+    ) -> Result<Behavior, String> {
         let attempt = Coordination::of(message).unwrap().unwrap().attempt;
-        let asked = format!(
-            "{agent} {place} {attempt} {:?}",
-            message.data().filter(|data| data.get("step").is_some())
-        );
-        let end = match Digest::of(asked.as_bytes()).0[0] {
-            0..12 => End::Fail("no".into()),
-            12..24 => End::Answer(Part::data(json!({"n": "poison"}))),
-            byte => End::Answer(Part::data(json!({"n": byte % 3, agent.as_str(): byte}))),
+        // An undo's message has ids in it, which differ from seed to seed.
+        let is_undo = step_name_of(message).is_none();
+        let data = if is_undo { None } else { message.data() };
+        let request = format!("{agent} {step_path} {attempt} {data:?}");
+
+        // About one request in twenty fails, and as many get an invalid answer.
+        let Digest([byte, ..]) = Digest::of(request.as_bytes());
+        let end = match byte {
+            0..12 => WorkEnd::Fail("no".into()),
+            12..24 => WorkEnd::Answer(Part::data(json!({"n": "poison"}))),
+            _ => WorkEnd::Answer(Part::data(json!({"n": byte % 3, agent.as_str(): byte}))),
         };
-        Ok(Conduct {
-            after: Duration::from_millis(spread(&mut self.0, 5000)),
+        Ok(Behavior {
+            duration: self.rng.time_up_to(Duration::from_secs(5)),
             end: Some(end),
-            ..Conduct::default()
+            ..Behavior::default()
         })
     }
 }
 
+/// The step paths of the children, in the order in which they ended.
+fn order_of_endings(world: &World<'_, ShuffledArrivals>) -> Vec<String> {
+    let state = &world.state;
+    world
+        .ledger
+        .iter()
+        .filter(|event| event.kind.ends_child())
+        .filter_map(|event| event.kind.child())
+        .map(|child| state.place_of(state.child(child)).to_string())
+        .collect()
+}
+
 #[test]
 fn the_output_does_not_depend_on_arrival_order() {
-    let (mut reordered, mut completed) = (0, 0);
-    for plan in 0..150 {
-        let cast = Cast::generate(plan, Range::Timeless);
-        let (mut outputs, mut orders) = (BTreeSet::new(), BTreeSet::new());
+    let mut reordered_plans = 0;
+    let mut completed_tasks = 0;
+    for plan_seed in 0..150 {
+        let plan = GeneratedPlan::generate(plan_seed, PlanFeatures::TimeIndependent);
+        let mut outputs = BTreeSet::new();
+        let mut orders = BTreeSet::new();
         for seed in 0..6 {
-            let mut world = world(&cast, seed, Shuffler(Rng::with_seed(seed)));
+            let rng = Rng::with_seed(seed);
+            let mut world = new_world(&plan, seed, ShuffledArrivals { rng });
             world.run(|_| false).unwrap();
+
             let ending = world.state.ending.as_ref().unwrap();
-            completed += usize::from(ending.result.is_some());
+            completed_tasks += usize::from(ending.result.is_some());
             outputs.insert(format!("{} {}", ending.state, json!(ending.result)));
-            let ends = world
-                .ledger
-                .iter()
-                .filter(|event| event.kind.ends_child())
-                .filter_map(|event| event.kind.child());
-            orders.insert(
-                ends.map(|child| world.state.place_of(world.state.child(child)).to_string())
-                    .collect::<Vec<_>>(),
-            );
+            orders.insert(order_of_endings(&world));
         }
-        assert_eq!(outputs.len(), 1, "{}{outputs:#?}", cast.text);
-        reordered += usize::from(orders.len() > 1);
+        assert_eq!(outputs.len(), 1, "{}{outputs:#?}", plan.describe());
+        reordered_plans += usize::from(orders.len() > 1);
     }
+    // The test would prove nothing if the order seldom changed, or if most tasks failed.
     assert!(
-        reordered > 50 && completed > 300,
-        "{reordered} plans were reordered, and {completed} runs completed"
+        reordered_plans > 50 && completed_tasks > 300,
+        "{reordered_plans} plans were reordered, and {completed_tasks} tasks completed"
     );
 }
 
 #[test]
 fn folding_any_prefix_of_the_events_gives_the_live_state() {
-    for seed in (0..1500).step_by(10) {
-        let cast = cast_of(seed);
-        let (world, checked) = simulate(&cast, seed, true);
+    for seed in (0..1500).step_by(SEEDS_PER_PLAN as usize) {
+        let plan = plan_for_seed(seed);
+        let task = simulate(&plan, seed, FoldCheck::AfterEveryCommit);
         assert_eq!(
-            checked,
+            task.result,
             Ok(()),
             "seed {seed}\n{}",
-            transcript(&world.ledger)
+            transcript(&task.world.ledger)
         );
     }
 }

@@ -1,206 +1,257 @@
-//! Simulated tasks as they were stored, in `tests/recorded/histories.jsonl`. Between them they have every event.
+//! Guards the stored format, with simulated tasks that earlier builds stored in
+//! `tests/recorded/histories.jsonl`. Between them, those histories have every type of event.
 //!
-//! Its lines never change. `MUSTER_UPDATE=1 cargo test snapshot` adds one for each thing that none of them shows yet.
+//! Every build must read each history whole, make the same of it, and be able to take it over. So a
+//! line of that file never changes. `MUSTER_UPDATE=1 cargo test snapshot` adds lines for whatever
+//! none of them shows yet; see `recording`.
 
 mod recording;
 
-use super::plans::Cast;
+use super::plans::GeneratedPlan;
 use super::transcript;
 use crate::machine;
-use crate::machine::{Admission, AgentCapabilities, Event, EventCodec, EventKind, Input, State};
-use crate::simulation::world::fold;
+use crate::machine::{
+    Admission, AgentCapabilities, Ask, Event, EventCodec, EventKind, Input, State,
+};
+use crate::plan::Program;
+use crate::simulation::world::recover_state;
 use muster_base::{Caller, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-const FILE: &str = concat!(
+const HISTORIES_FILE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../tests/recorded/histories.jsonl"
 );
-/// It only turns a hang into a failure.
-const MOST_DECISIONS: usize = 1000;
+/// Turns a task that would never settle into a failure.
+const MAX_DECISIONS: usize = 1000;
+/// The keys of events whose values are the variants of an enum.
+const ENUM_KEYS: [&str; 6] = ["outcome", "work", "cancel", "why", "reason", "state"];
 
+/// One line of the file: a task that has settled.
 #[derive(Serialize, Deserialize)]
 struct History {
     id: TaskId,
+    /// The stored plans that it runs, and then its own.
     plans: Vec<Value>,
-    /// The time, body and payload of each.
-    records: Vec<(Moment, Value, Option<Value>)>,
-    /// What the build that stored it made of it.
+    records: Vec<HistoryRecord>,
+    /// What the build that stored it made of it; see [`meaning_of`].
     meaning: Value,
 }
 
-/// Those of one millisecond count as one.
+/// The events of one decision, as the codec writes them. The file has it as a list of three.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "RecordAsList", into = "RecordAsList")]
+struct HistoryRecord {
+    at: Moment,
+    body: Value,
+    payload: Option<Value>,
+}
+
+type RecordAsList = (Moment, Value, Option<Value>);
+
+impl From<RecordAsList> for HistoryRecord {
+    fn from((at, body, payload): RecordAsList) -> Self {
+        Self { at, body, payload }
+    }
+}
+
+impl From<HistoryRecord> for RecordAsList {
+    fn from(record: HistoryRecord) -> Self {
+        (record.at, record.body, record.payload)
+    }
+}
+
+/// Groups events by decision. Decisions of one millisecond count as one.
 fn decisions(events: &[Event]) -> impl Iterator<Item = &[Event]> {
-    events.chunk_by(|one, next| one.at == next.at)
+    events.chunk_by(|event, next| event.at == next.at)
 }
 
-fn records_of(events: &[Event]) -> Vec<(Moment, Value, Option<Value>)> {
+fn records_of(events: &[Event]) -> Vec<HistoryRecord> {
     let mut codec = EventCodec::default();
-    let record = |events: &[Event]| {
-        let (body, payload) = codec.write(events);
-        (
-            events[0].at,
-            body.parse().unwrap(),
-            payload.map(|text| text.parse().unwrap()),
-        )
-    };
-    decisions(events).map(record).collect()
+    let mut records = Vec::new();
+    for decision in decisions(events) {
+        let (body, payload) = codec.write(decision);
+        records.push(HistoryRecord {
+            at: decision[0].at,
+            body: body.parse().unwrap(),
+            payload: payload.map(|text| text.parse().unwrap()),
+        });
+    }
+    records
 }
 
-/// What agents know the work by, when the task is next due after each decision, and how it ended.
-fn meaning_of(id: TaskId, cast: &Cast, events: &[Event]) -> Value {
-    let (mut state, mut sends, mut timers) = (
-        State::begin(id, &events[0]).unwrap(),
-        Vec::new(),
-        Vec::new(),
-    );
+/// What this build derives from the events, and a later build must derive too: the ids by which
+/// agents know the work, when the task is next due after each decision, and how it ended.
+fn meaning_of(id: TaskId, program: &Program, events: &[Event]) -> Value {
+    let mut state = State::begin(id, &events[0]).unwrap();
+    let mut sends = Vec::new();
+    let mut timers = Vec::new();
     for decision in decisions(&events[1..]) {
-        decision
-            .iter()
-            .for_each(|event| state.apply(event).unwrap());
-        for sent in state.open_sends().filter(|id| {
-            decision
-                .iter()
-                .any(|event| event.kind.attempt() == Some(*id))
-        }) {
-            sends.extend(state.outgoing(&cast.program, sent, None).map(|out| {
-                json!([
-                    out.message.message_id,
-                    out.message.context_id,
-                    out.coordination.idempotency_key,
-                    out.message.parts
-                ])
-            }));
+        for event in decision {
+            state.apply(event).unwrap();
         }
+        sends.extend(sends_after(decision, &state, program));
         timers.push(state.next_timer());
     }
-    let (report, ending) = (state.report(), state.ending.unwrap());
+
+    let report = state.report();
+    let ending = state.ending.unwrap();
     let unresolved: Vec<_> = report.unresolved.iter().map(|work| &work.child).collect();
     let undos: Vec<_> = report
         .compensations
         .iter()
-        .map(|undo| (&undo.child, undo.outcome))
+        .map(|undo| json!([undo.child, undo.outcome]))
         .collect();
-    json!({"sends": sends, "timers": timers, "state": ending.state, "reason": ending.reason, "result": ending.result,
-           "counts": report.counts, "unresolved": unresolved, "undos": undos})
+    json!({
+        "sends": sends,
+        "timers": timers,
+        "state": ending.state,
+        "reason": ending.reason,
+        "result": ending.result,
+        "counts": report.counts,
+        "unresolved": unresolved,
+        "undos": undos,
+    })
+}
+
+/// The ids and the parts of each message that the decision has touched, and that is now on its way.
+fn sends_after(decision: &[Event], state: &State, program: &Program) -> Vec<Value> {
+    let mut sends = Vec::new();
+    for attempt in state.open_sends() {
+        let is_touched = decision
+            .iter()
+            .any(|event| event.kind.attempt() == Some(attempt));
+        if is_touched && let Some(outgoing) = state.outgoing(program, attempt, None) {
+            sends.push(json!([
+                outgoing.message.message_id,
+                outgoing.message.context_id,
+                outgoing.coordination.idempotency_key,
+                outgoing.message.parts
+            ]));
+        }
+    }
+    sends
 }
 
 impl History {
-    fn all() -> Vec<Self> {
-        std::fs::read_to_string(FILE)
-            .unwrap()
-            .lines()
+    fn read_all() -> Vec<Self> {
+        let text = std::fs::read_to_string(HISTORIES_FILE).unwrap();
+        let lines = text.lines();
+        lines
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
     }
 
-    fn events(&self) -> Vec<Event> {
-        let mut codec = EventCodec::default();
-        let read = |(at, body, payload): &(Moment, Value, Option<Value>)| {
-            codec
-                .read(
-                    *at,
-                    &to_json(body),
-                    payload.as_ref().map(to_json).as_deref(),
-                )
-                .unwrap()
-        };
-        self.records.iter().flat_map(read).collect()
+    fn program(&self) -> Program {
+        GeneratedPlan::from_documents(self.plans.clone()).program
     }
 
-    /// Its events' types, the keys of each, and the words that those hold.
-    fn shows(&self) -> BTreeSet<String> {
-        let mut shown = BTreeSet::new();
-        for Event { kind: fact, .. } in self.events() {
-            let note = json!(fact.payload());
-            let fact = json!(fact);
-            let kind = fact["type"].as_str().unwrap();
-            shown.insert(kind.to_owned());
-            for (key, value) in [&fact, &note]
-                .into_iter()
-                .filter_map(Value::as_object)
-                .flatten()
-            {
-                let is_word =
-                    ["outcome", "work", "cancel", "why", "reason", "state"].contains(&key.as_str());
-                shown.insert(if is_word && value.is_string() {
-                    format!("{key}={value}")
+    fn events(&self) -> Vec<Event> {
+        let mut codec = EventCodec::default();
+        let mut events = Vec::new();
+        for record in &self.records {
+            let body = to_json(&record.body);
+            let payload = record.payload.as_ref().map(to_json);
+            events.extend(codec.read(record.at, &body, payload.as_deref()).unwrap());
+        }
+        events
+    }
+
+    /// The parts of the stored format that it uses. Each is a type of event such as `claimed`, a
+    /// key such as `claimed.epoch`, or a variant such as `outcome=lost`.
+    fn coverage(&self) -> BTreeSet<String> {
+        let mut covered = BTreeSet::new();
+        for event in self.events() {
+            let body = json!(event.kind);
+            let payload = json!(event.kind.payload());
+            let event_type = body["type"].as_str().unwrap();
+            covered.insert(event_type.to_owned());
+
+            let objects = [&body, &payload].into_iter().filter_map(Value::as_object);
+            for (key, value) in objects.flatten() {
+                if ENUM_KEYS.contains(&key.as_str()) && value.is_string() {
+                    covered.insert(format!("{key}={value}"));
                 } else {
-                    format!("{kind}.{key}")
-                });
+                    covered.insert(format!("{event_type}.{key}"));
+                }
             }
         }
-        shown
+        covered
     }
+}
+
+/// What all the stored histories cover between them.
+fn stored_coverage() -> BTreeSet<String> {
+    let histories = History::read_all();
+    histories.iter().flat_map(History::coverage).collect()
 }
 
 #[test]
 fn every_event_is_in_the_snapshot_of_histories() {
     if std::env::var_os("MUSTER_UPDATE").is_some() {
-        recording::add_what_is_missing();
+        recording::add_missing_histories();
     }
-    let shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
-    for variant in json!(schemars::schema_for!(EventKind))["oneOf"]
-        .as_array()
-        .unwrap()
-    {
-        let kind = variant["properties"]["type"]["const"].as_str().unwrap();
+    let covered = stored_coverage();
+    let schema = json!(schemars::schema_for!(EventKind));
+    for variant in schema["oneOf"].as_array().unwrap() {
+        let event_type = variant["properties"]["type"]["const"].as_str().unwrap();
         assert!(
-            shown.contains(kind),
-            "no history has `{kind}`; CONTRIBUTING.md says how to add one"
+            covered.contains(event_type),
+            "no history has `{event_type}`; CONTRIBUTING.md says how to add one"
         );
     }
 }
 
 #[test]
 fn a_stored_history_is_read_whole_and_means_the_same() {
-    for history in History::all() {
+    for history in History::read_all() {
         let events = history.events();
-        // Reading passes over a key that it no longer knows, so only writing again shows the loss.
+        // Reading skips a key that this build does not know. Only writing again shows the loss.
         assert_eq!(records_of(&events), history.records, "{}", history.id);
-        assert_eq!(
-            meaning_of(history.id, &Cast::of(&history.plans), &events),
-            history.meaning,
-            "{}",
-            history.id
-        );
+        let meaning = meaning_of(history.id, &history.program(), &events);
+        assert_eq!(meaning, history.meaning, "{}", history.id);
     }
+}
+
+/// Claims the task at `now`, and lets its timers run out while no agent says a word. Returns the
+/// events that follow, which stop short of `task_settled` if the task is stuck.
+fn take_over_in_silence(state: &mut State, program: &Program, mut now: Moment) -> Vec<Event> {
+    // Only an operator ends a pause, and the undos of a paused task wait for that.
+    let mut inputs = vec![Input::Claim, Input::Resume(Caller::Operator)];
+    let mut admit = |_: Ask<'_>| Admission::Go(AgentCapabilities::default());
+    let mut events = Vec::new();
+    for _ in 0..MAX_DECISIONS {
+        let decided = machine::decide(state, program, std::mem::take(&mut inputs), now, &mut admit);
+        events.extend(decided.events);
+        if state.settled {
+            break;
+        }
+        if !decided.more
+            && let Some(next_timer) = state.next_timer()
+        {
+            now = now.max(next_timer);
+        }
+    }
+    events
 }
 
 #[test]
 fn a_stored_history_can_be_taken_over_after_any_record_and_settles_though_no_agent_answers() {
-    for history in History::all() {
-        let (events, program, mut length) = (history.events(), Cast::of(&history.plans).program, 0);
+    for history in History::read_all() {
+        let events = history.events();
+        let program = history.program();
+        let mut length = 0;
         for decision in decisions(&events) {
             length += decision.len();
-            let mut state = fold(history.id, &events[..length]).unwrap();
-            // Only an operator ends a pause, and the undos of a paused task wait for that.
-            let resume = Input::Resume(Caller::Operator);
-            let (mut now, mut inputs, mut since) =
-                (decision[0].at, vec![Input::Claim, resume], Vec::new());
-            let settles = (0..MOST_DECISIONS).any(|_| {
-                let mut admit = |_: machine::Ask<'_>| Admission::Go(AgentCapabilities::default());
-                let decided = machine::decide(
-                    &mut state,
-                    &program,
-                    std::mem::take(&mut inputs),
-                    now,
-                    &mut admit,
-                );
-                since.extend(decided.events);
-                now = state
-                    .next_timer()
-                    .filter(|_| !decided.more)
-                    .map_or(now, |next| next.max(now));
-                state.settled
-            });
+            let mut state = recover_state(history.id, &events[..length]).unwrap();
+            let later_events = take_over_in_silence(&mut state, &program, decision[0].at);
             assert!(
-                settles,
+                state.settled,
                 "{} is stuck from event {length}:\n{}",
                 history.id,
-                transcript(&since)
+                transcript(&later_events)
             );
         }
     }

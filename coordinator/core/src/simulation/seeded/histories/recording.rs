@@ -1,125 +1,152 @@
-//! Searches the simulator's seeds for histories that show what the stored ones do not.
+//! Searches the simulator's seeds for histories that cover what the stored ones do not.
+//!
+//! If the simulator cannot reach a new event, make it happen here: in [`handwritten_plan`] if it
+//! takes a plan key, or in [`schedule_rare_inputs`] if it takes an input.
 
-use super::{FILE, History, meaning_of, records_of};
+use super::{HISTORIES_FILE, History, meaning_of, records_of, stored_coverage};
 use crate::machine::{AttemptId, ChildNo, Input, Observation, Resolution};
-use crate::simulation::seeded::chaos::{Chaos, spread};
-use crate::simulation::seeded::plans::Cast;
-use crate::simulation::seeded::{QUICK_SET, cast_of, play, redrive, world};
-use crate::simulation::world::{Happening, World};
+use crate::simulation::seeded::QUICK_SET;
+use crate::simulation::seeded::chaos::{Chaos, ChaosWorld, FoldCheck};
+use crate::simulation::seeded::plans::GeneratedPlan;
+use crate::simulation::seeded::random::Draw;
+use crate::simulation::seeded::scenario::{
+    FAULT_WINDOW, new_world, plan_for_seed, run_under_faults, simulate_redrive,
+};
 use fastrand::Rng;
 use muster_base::{Caller, to_json};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-fn history_of(cast: &Cast, World { state, ledger, .. }: &World<'_, Chaos>) -> History {
-    let plans = cast
-        .text
-        .lines()
-        .map(|plan| plan.parse().unwrap())
-        .collect();
-    History {
-        id: state.id,
-        plans,
-        records: records_of(ledger),
-        meaning: meaning_of(state.id, cast, ledger),
+/// One seed in this many runs the handwritten plan.
+const HANDWRITTEN_PLAN_INTERVAL: u64 = 100;
+
+/// A history that could be added to the file.
+struct CandidateLine {
+    json: String,
+    coverage: BTreeSet<String>,
+}
+
+impl CandidateLine {
+    fn new(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> Self {
+        let id = world.state.id;
+        let history = History {
+            id,
+            plans: plan.documents.clone(),
+            records: records_of(&world.ledger),
+            meaning: meaning_of(id, &plan.program, &world.ledger),
+        };
+        Self {
+            json: to_json(&history),
+            coverage: history.coverage(),
+        }
+    }
+
+    /// How much it would add to `covered` for each byte that it takes.
+    fn gain_per_byte(&self, covered: &BTreeSet<String>) -> f64 {
+        let gain = self.coverage.difference(covered).count();
+        gain as f64 / self.json.len() as f64
     }
 }
 
-/// Generated plans have no `value`, `if`, `skill`, `text` or `attach`.
-fn written_cast() -> Cast {
-    let inner = json!({"name": "inner", "input": {"type": "integer"}, "steps": {"same": {"value": "${{ input }}"}}});
-    let steps = json!({
-        "list": {"value": [{"words": "enough of them to be stored only once"}, 2]},
-        "never": {"if": "${{ false }}", "value": 1},
-        "stored": {"plan": "inner", "for_each": "${{ steps.list.result }}", "require": "any"},
-        "found": {"skill": "k", "send": "${{ steps.list.result }}", "expect": "any", "on_failure": "continue"},
+/// Has the keys that no generated plan has: `value`, `if`, `skill`, `text` and `attach`.
+fn handwritten_plan() -> GeneratedPlan {
+    let inner = json!({
+        "name": "inner",
+        "input": {"type": "integer"},
+        "steps": {"same": {"value": "${{ input }}"}},
     });
-    Cast::of(&[
-        inner,
-        json!({"name": "root", "steps": steps, "text": "Done.", "attach": "${{ message.parts }}"}),
-    ])
-}
-
-/// A seed's task and its redrive, with the things that the simulator's own people and agents never do.
-fn candidates(seed: u64) -> Vec<History> {
-    let cast = if seed.is_multiple_of(100) {
-        written_cast()
-    } else {
-        cast_of(seed)
-    };
-    let (mut rng, first) = (
-        Rng::with_seed(seed),
-        AttemptId {
-            child: ChildNo(0),
-            number: 1,
+    let root = json!({
+        "name": "root",
+        "steps": {
+            "list": {"value": [{"words": "enough of them to be stored only once"}, 2]},
+            "never": {"if": "${{ false }}", "value": 1},
+            "stored": {"plan": "inner", "for_each": "${{ steps.list.result }}", "require": "any"},
+            "found": {
+                "skill": "k",
+                "send": "${{ steps.list.result }}",
+                "expect": "any",
+                "on_failure": "continue",
+            },
         },
-    );
-    let mut world = world(&cast, seed, Chaos::new(rng.fork(), false));
-    let silent =
-        |why: Option<&str>| Input::Seen(first, Observation::Silent(why.map(str::to_owned)));
-    let word = Input::Resolve(first, Resolution::DidNotHappen, Some(Caller::Operator));
-    let orders = [
-        silent(Some("no route")),
-        silent(None),
-        Input::TurnedAway(Some(Caller::Operator)),
-        word,
-    ];
-    for order in orders
-        .into_iter()
-        .chain((rng.u8(..10) == 0).then_some(Input::Restored))
-    {
-        world.schedule(
-            Duration::from_millis(spread(&mut rng, 90_000)),
-            Happening::Command(order),
-        );
-    }
-    if rng.u8(..10) == 0 {
-        world.schedule(
-            Duration::from_secs(1),
-            Happening::Command(Input::Unreadable("{?".into())),
-        );
-        world.schedule(
-            Duration::from_secs(2),
-            Happening::Command(Input::Resume(Caller::Operator)),
-        );
-    }
-    // The checkers know neither that plan nor these orders, so their verdict is left aside.
-    let world = play(&cast, world, rng).0;
-    let second = world
-        .state
-        .settled
-        .then(|| redrive(&cast, seed, &world))
-        .flatten()
-        .map(|(second, _)| second);
-    let settled = [world]
-        .into_iter()
-        .chain(second)
-        .filter(|world| world.state.settled);
-    settled.map(|world| history_of(&cast, &world)).collect()
+        "text": "Done.",
+        "attach": "${{ message.parts }}",
+    });
+    GeneratedPlan::from_documents(vec![inner, root])
 }
 
-/// Takes those that show the most that is new for their size.
-pub(super) fn add_what_is_missing() {
-    let mut text = std::fs::read_to_string(FILE).unwrap();
-    let mut shown: BTreeSet<_> = History::all().iter().flat_map(History::shows).collect();
-    let found: Vec<_> = QUICK_SET
-        .flat_map(candidates)
-        .map(|one| (to_json(&one), one.shows()))
-        .collect();
-    loop {
-        let worth = |(line, shows): &&(String, BTreeSet<_>)| {
-            (shows.difference(&shown).count() << 32) / line.len()
-        };
-        let Some((line, shows)) = found
-            .iter()
-            .max_by_key(worth)
-            .filter(|best| worth(best) > 0)
-        else {
-            break;
-        };
-        text += &format!("{line}\n");
-        shown.extend(shows.iter().cloned());
+/// Schedules the inputs that the simulator's own people and agents never give.
+fn schedule_rare_inputs(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
+    let first_attempt = AttemptId {
+        child: ChildNo(0),
+        number: 1,
+    };
+    let operator = || Some(Caller::Operator);
+    let mut inputs = vec![
+        Input::Seen(first_attempt, Observation::Silent(Some("no route".into()))),
+        Input::Seen(first_attempt, Observation::Silent(None)),
+        Input::TurnedAway(operator()),
+        Input::Resolve(first_attempt, Resolution::DidNotHappen, operator()),
+    ];
+    if rng.one_in(10) {
+        inputs.push(Input::Restored);
     }
-    std::fs::write(FILE, text).unwrap();
+    for input in inputs {
+        world.schedule_command(rng.time_up_to(FAULT_WINDOW), input);
+    }
+
+    if rng.one_in(10) {
+        // A command that cannot be read pauses the task.
+        world.schedule_command(Duration::from_secs(1), Input::Unreadable("{?".into()));
+        world.schedule_command(Duration::from_secs(2), Input::Resume(Caller::Operator));
+    }
+}
+
+/// The seed's task and its redrive, as far as they settle.
+fn candidates_of(seed: u64) -> Vec<CandidateLine> {
+    let plan = if seed.is_multiple_of(HANDWRITTEN_PLAN_INTERVAL) {
+        handwritten_plan()
+    } else {
+        plan_for_seed(seed)
+    };
+    let mut rng = Rng::with_seed(seed);
+    let mut world = new_world(&plan, seed, Chaos::new(rng.fork(), FoldCheck::WhenSettled));
+    schedule_rare_inputs(&mut world, &mut rng);
+
+    // The rules know neither the handwritten plan nor the rare inputs, so their result is ignored.
+    let first = run_under_faults(&plan, world, rng).world;
+    if !first.state.settled {
+        return Vec::new();
+    }
+    let mut candidates = vec![CandidateLine::new(&plan, &first)];
+    if let Some(redrive) = simulate_redrive(&plan, seed, &first)
+        && redrive.world.state.settled
+    {
+        candidates.push(CandidateLine::new(&plan, &redrive.world));
+    }
+    candidates
+}
+
+/// Adds histories to the file until no candidate covers anything new. To keep the file small, it
+/// always takes the one that covers the most for its size.
+pub(super) fn add_missing_histories() {
+    let mut text = std::fs::read_to_string(HISTORIES_FILE).unwrap();
+    let mut covered = stored_coverage();
+    let candidates: Vec<_> = QUICK_SET.flat_map(candidates_of).collect();
+    while let Some(best) = best_candidate(&candidates, &covered) {
+        text += &format!("{}\n", best.json);
+        covered.extend(best.coverage.iter().cloned());
+    }
+    std::fs::write(HISTORIES_FILE, text).unwrap();
+}
+
+fn best_candidate<'a>(
+    candidates: &'a [CandidateLine],
+    covered: &BTreeSet<String>,
+) -> Option<&'a CandidateLine> {
+    let (best, gain) = candidates
+        .iter()
+        .map(|candidate| (candidate, candidate.gain_per_byte(covered)))
+        .max_by(|(_, gain), (_, other_gain)| gain.total_cmp(other_gain))?;
+    (gain > 0.0).then_some(best)
 }

@@ -1,0 +1,36 @@
+//! The random draws that the simulator makes.
+
+use fastrand::Rng;
+use std::time::Duration;
+
+pub(super) trait Draw {
+    /// True once in `odds` draws, on average.
+    fn one_in(&mut self, odds: u8) -> bool;
+
+    /// One of the options. To make one likelier, list it several times.
+    fn pick<T, const N: usize>(&mut self, options: [T; N]) -> T;
+
+    /// A number up to `max`, with each order of magnitude about as likely as any other. So both
+    /// close races and long waits are common.
+    fn log_uniform(&mut self, max: u64) -> u64;
+
+    /// A time up to `max`, drawn as [`Draw::log_uniform`] milliseconds.
+    fn time_up_to(&mut self, max: Duration) -> Duration {
+        Duration::from_millis(self.log_uniform(max.as_millis() as u64))
+    }
+}
+
+impl Draw for Rng {
+    fn one_in(&mut self, odds: u8) -> bool {
+        self.u8(..odds) == 0
+    }
+
+    fn pick<T, const N: usize>(&mut self, options: [T; N]) -> T {
+        self.choice(options).expect("there is an option")
+    }
+
+    fn log_uniform(&mut self, max: u64) -> u64 {
+        let halvings = self.u32(0..=max.ilog2());
+        self.u64(0..=max >> halvings)
+    }
+}

@@ -1,0 +1,111 @@
+//! The rules that must hold for every simulated task.
+//!
+//! Each is checked once the task has settled. It compares what Muster says, in the stored events
+//! and the report, with what really happened: the messages that were sent, and the work that the
+//! agents did. A rule must call on none of the machine's reasoning, or it would share its bugs.
+//!
+//! To add a rule, list it in [`RULES`], and plant a bug in `scripts/plant-bugs` to show that it can
+//! fail. That script and `docs/guarantees.md` quote the names of the rules.
+
+/// Returns from a rule with this message, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*));
+        }
+    };
+}
+
+mod approvals;
+mod endings;
+mod outages;
+mod repeats;
+mod results;
+mod sends;
+mod undos;
+
+pub(super) use repeats::check_redrive;
+
+use super::chaos::ChaosWorld;
+use super::plans::GeneratedPlan;
+use crate::machine::{AttemptId, EventKind};
+use crate::simulation::agents::RemoteWork;
+use crate::simulation::calls::SentMessage;
+use a2a_types::{Coordination, Message};
+use serde_json::Value;
+
+/// An error says how the rule was broken.
+pub(super) type RuleResult = Result<(), String>;
+type Checker = fn(&GeneratedPlan, &ChaosWorld<'_>) -> RuleResult;
+
+/// Each rule's name and its checker. Only the first that is broken is reported.
+const RULES: &[(&str, Checker)] = &[
+    ("a handover puts nothing in doubt", sends::check_handovers),
+    ("only what was approved is sent", approvals::check),
+    (
+        "nothing is sent before its commit",
+        sends::check_committed_first,
+    ),
+    ("work is undone once, and in order", undos::check),
+    ("work is never repeated without consent", repeats::check),
+    ("only accepted results go on", results::check),
+    (
+        "everything ends once, and the task settles",
+        endings::check_all_ends_once,
+    ),
+    (
+        "work that is left running is asked to stop",
+        endings::check_running_work_is_canceled,
+    ),
+    ("the record is true", endings::check_record_is_true),
+    ("a reply reaches the child that asked", sends::check_replies),
+    ("an outage costs time, and never work", outages::check),
+];
+
+pub(super) fn check_all(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
+    for (name, check) in RULES {
+        check(plan, world).map_err(|why| format!("{name}: {why}"))?;
+    }
+    Ok(())
+}
+
+// Look-ups that several rules share.
+
+impl ChaosWorld<'_> {
+    /// The stored events, without their times.
+    pub(super) fn events(&self) -> impl Iterator<Item = &EventKind> {
+        self.ledger.iter().map(|event| &event.kind)
+    }
+
+    /// `None` if the attempt never began at its agent.
+    fn remote_work_of(&self, attempt: AttemptId) -> Option<&RemoteWork> {
+        self.remote_work.iter().find(|work| work.attempt == attempt)
+    }
+
+    /// The first transmission of the message that began the work.
+    fn send_behind(&self, work: &RemoteWork) -> &SentMessage {
+        let send = self.sent.iter().find(|sent| sent.attempt == work.attempt);
+        send.expect("only a message begins work")
+    }
+
+    /// Whether the report lists the attempt's child as having work that someone must look into.
+    fn is_reported_unresolved(&self, attempt: AttemptId) -> bool {
+        let child_id = self.state.child_id(attempt.child);
+        let unresolved = self.state.report().unresolved;
+        unresolved
+            .iter()
+            .any(|entry| entry.child.as_ref() == Some(&child_id))
+    }
+}
+
+impl RemoteWork {
+    fn first_message(&self) -> &Message {
+        &self.messages[0]
+    }
+
+    /// The key that all attempts at the same work share, as JSON.
+    fn idempotency_key(&self) -> Value {
+        let coordination = Coordination::of(self.first_message()).unwrap().unwrap();
+        coordination.idempotency_key.into()
+    }
+}

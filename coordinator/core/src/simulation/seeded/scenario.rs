@@ -1,0 +1,151 @@
+//! Sets up a seed's task, schedules the faults that come from outside it, runs it, and checks it.
+
+use super::chaos::{Chaos, ChaosWorld, FoldCheck};
+use super::plans::{AGENTS, GeneratedPlan, PlanFeatures};
+use super::random::Draw;
+use super::rules::{self, RuleResult};
+use crate::machine::{Input, RedriveBuilder, Request};
+use crate::plan::test_file::{Outage, OutageKind};
+use crate::simulation::director::{Crash, Director};
+use crate::simulation::ownership::Disruption;
+use crate::simulation::world::{Occurrence, World};
+use a2a_types::{Message, Part};
+use fastrand::Rng;
+use muster_base::{Caller, TaskId};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use uuid::Uuid;
+
+/// Compiling a plan costs more than running it, so this many seeds in a row share one.
+pub(super) const SEEDS_PER_PLAN: u64 = 10;
+/// Crashes, freezes, drains and cancels come within this time of the task's start.
+pub(super) const FAULT_WINDOW: Duration = Duration::from_secs(90);
+/// Outages begin within this time of the task's start.
+const OUTAGE_WINDOW: Duration = Duration::from_secs(30);
+
+/// A task that has been simulated.
+pub(super) struct CheckedTask<'a> {
+    /// The world as the task left it.
+    pub world: ChaosWorld<'a>,
+    /// An error names the first rule that it broke, or says why the simulation could not finish.
+    pub result: RuleResult,
+}
+
+pub(super) fn plan_for_seed(seed: u64) -> GeneratedPlan {
+    GeneratedPlan::generate(seed / SEEDS_PER_PLAN, PlanFeatures::All)
+}
+
+/// A world with a new task of the plan, and nothing scheduled. The seed is the task's id.
+pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: D) -> World<'_, D> {
+    let message = Message {
+        parts: vec![Part::text("go")],
+        ..Message::default()
+    };
+    let request = Request::admit(message, &plan.program.root).unwrap();
+    let id = TaskId(Uuid::from_u128(seed.into()));
+    World::new(id, &plan.program, &plan.pins, request, director)
+}
+
+pub(super) fn simulate(plan: &GeneratedPlan, seed: u64, fold_check: FoldCheck) -> CheckedTask<'_> {
+    let mut rng = Rng::with_seed(seed);
+    let world = new_world(plan, seed, Chaos::new(rng.fork(), fold_check));
+    run_under_faults(plan, world, rng)
+}
+
+/// Runs the redrive of `first` in a world of its own, under fresh faults. `None` if that task was
+/// complete, or if unresolved work blocks its redrive.
+pub(super) fn simulate_redrive<'a>(
+    plan: &'a GeneratedPlan,
+    seed: u64,
+    first: &ChaosWorld<'_>,
+) -> Option<CheckedTask<'a>> {
+    let program = &plan.program;
+    if first.state.is_complete() || !first.state.redrive_blockers(program).is_empty() {
+        return None;
+    }
+    let mut builder = RedriveBuilder::default();
+    for event in &first.ledger {
+        builder.note(event);
+    }
+    let request = builder
+        .request(&first.state, program, &program.root, Caller::Operator, None)
+        .unwrap();
+
+    let mut rng = Rng::with_seed(!seed);
+    let id = TaskId(Uuid::from_u64_pair(1, seed));
+    let chaos = Chaos::new(rng.fork(), FoldCheck::WhenSettled);
+    let world = World::new(id, program, &plan.pins, request, chaos);
+    let mut redrive = run_under_faults(plan, world, rng);
+    if redrive.result.is_ok() {
+        redrive.result = rules::check_redrive(plan, first, &redrive.world);
+    }
+    Some(redrive)
+}
+
+pub(super) fn run_under_faults<'a>(
+    plan: &GeneratedPlan,
+    mut world: ChaosWorld<'a>,
+    mut rng: Rng,
+) -> CheckedTask<'a> {
+    schedule_crashes(&mut world, &mut rng);
+    schedule_disruptions(&mut world, &mut rng);
+    for _ in 0..rng.pick([0, 0, 1, 3, 6]) {
+        world.schedule_outage(&random_outage(&mut rng));
+    }
+    if rng.one_in(6) {
+        let delay = rng.time_up_to(FAULT_WINDOW);
+        world.schedule_command(delay, Input::Cancel(Caller::Operator));
+    }
+
+    // A panic is caught, so that its seed and its events are printed like those of a broken rule.
+    let result = match catch_unwind(AssertUnwindSafe(|| world.run(|_| false))) {
+        Ok(Ok(())) => rules::check_all(plan, &world),
+        Ok(Err(why)) => Err(why),
+        Err(_) => Err("a panic".into()),
+    };
+    CheckedTask { world, result }
+}
+
+fn schedule_crashes(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
+    for _ in 0..rng.pick([0, 0, 1, 2, 6]) {
+        let crash = Crash {
+            downtime: rng.time_up_to(FAULT_WINDOW) / 2,
+            is_commit_stored: rng.bool(),
+        };
+        world.schedule(rng.time_up_to(FAULT_WINDOW), Occurrence::Crash(crash));
+    }
+}
+
+fn schedule_disruptions(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
+    for _ in 0..rng.pick([0, 0, 1, 3]) {
+        // The pause usually outlasts the lease.
+        let freeze = Disruption::Freeze {
+            lease: rng.time_up_to(FAULT_WINDOW) / 16,
+            pause: rng.time_up_to(FAULT_WINDOW) / 2,
+        };
+        let delay = rng.time_up_to(FAULT_WINDOW);
+        let disruption = if rng.bool() {
+            freeze
+        } else {
+            Disruption::Drain
+        };
+        world.schedule(delay, Occurrence::Disruption(disruption));
+    }
+}
+
+/// An outage that lasts from half a second to two minutes.
+fn random_outage(rng: &mut Rng) -> Outage {
+    use OutageKind::*;
+    let kind = rng.pick([
+        Down, Down, Redeploy, Gateway, Gateway, Hang, Busy, Paused, Drifted,
+    ]);
+    let agent = rng.pick(AGENTS).parse().unwrap();
+    // Half of the pauses are of the whole task.
+    let is_of_one_agent = kind != Paused || rng.bool();
+    Outage {
+        agent: is_of_one_agent.then_some(agent),
+        kind,
+        from: rng.time_up_to(OUTAGE_WINDOW),
+        length: Duration::from_millis(500 + rng.log_uniform(60) * 2000),
+    }
+}

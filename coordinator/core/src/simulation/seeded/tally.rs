@@ -1,0 +1,138 @@
+//! Counts what happened in the simulated tasks.
+//!
+//! A simulator that no longer reached some kind of trouble would pass for the wrong reason. So the
+//! quick set of seeds must reach each kind in [`MUST_OCCUR`].
+
+use super::chaos::ChaosWorld;
+use crate::machine::{EventKind, Outcome};
+use std::collections::{BTreeMap, BTreeSet};
+
+const MIN_OCCURRENCES: usize = 10;
+const MUST_OCCUR: &[&str] = &[
+    "child accepted",
+    "child invalid",
+    "child failed",
+    "child timed_out",
+    "child canceled",
+    "child unknown",
+    "child lost",
+    "task completed",
+    "task failed",
+    "task canceled",
+    "takeovers",
+    "handovers",
+    "fenced owners",
+    "undos",
+    "replies",
+    "resolutions",
+    "late answers",
+    "conflicts",
+    "adoptions",
+    "reused results",
+    "approvals granted",
+    "approvals denied",
+    "approvals expired",
+    "approvals canceled",
+    "approvals superseded",
+    "rechecks",
+    "sends that met an outage",
+    "holds",
+    "pauses",
+    "excused attempts",
+    "children passed over",
+    "looks after a takeover",
+];
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// By the label of what is counted.
+    pub counts: BTreeMap<String, usize>,
+}
+
+impl Tally {
+    pub(super) fn add_task(&mut self, world: &ChaosWorld<'_>) {
+        for label in world.events().filter_map(label_of) {
+            self.add(label, 1);
+        }
+        self.add("events", world.ledger.len());
+        self.add("adoptions", count_adoptions(world));
+        self.add("handovers", world.handovers.len());
+        self.add("fenced owners", world.fenced_count);
+        self.add("messages", world.sent.len());
+        let turned_away = world.sent.iter().filter(|sent| sent.met_outage);
+        self.add("sends that met an outage", turned_away.count());
+
+        let state = &world.state;
+        self.add(&format!("task {}", state.stage()), 1);
+        self.add("redrives", usize::from(state.redrive_of().is_some()));
+        self.add("replies", state.replies.len());
+        let reused = state.workers().filter(|child| child.is_reused());
+        self.add("reused results", reused.count());
+
+        let report = state.report();
+        self.add("conflicts", report.conflicts.len());
+        let undos = report.compensations.iter();
+        let withheld = undos.filter(|undo| undo.outcome == Some(Outcome::Canceled));
+        self.add("withheld undos", withheld.count());
+        for (outcome, count) in &report.counts {
+            self.add(&format!("child {outcome}"), *count);
+        }
+    }
+
+    fn add(&mut self, label: &str, count: usize) {
+        *self.counts.entry(label.to_owned()).or_default() += count;
+    }
+
+    pub(super) fn assert_coverage(&self) {
+        for label in MUST_OCCUR {
+            let count = self.counts.get(*label).copied().unwrap_or(0);
+            assert!(count >= MIN_OCCURRENCES, "too few of: {label}");
+        }
+    }
+}
+
+/// The label under which the event is counted, if it is.
+fn label_of(event: &EventKind) -> Option<&'static str> {
+    Some(match event {
+        EventKind::Claimed { .. } => "takeovers",
+        EventKind::LookEnded => "looks after a takeover",
+        EventKind::UndoStarted { .. } => "undos",
+        EventKind::Resolved { .. } => "resolutions",
+        EventKind::ApprovalGranted { .. } => "approvals granted",
+        EventKind::ApprovalDenied { .. } => "approvals denied",
+        EventKind::ApprovalExpired { .. } => "approvals expired",
+        EventKind::ApprovalCanceled { .. } => "approvals canceled",
+        EventKind::ApprovalSuperseded { .. } => "approvals superseded",
+        EventKind::StepStarted { recheck_for, .. } if recheck_for.is_some() => "rechecks",
+        EventKind::AnswerIgnored { .. } => "late answers",
+        EventKind::AgentHeld { .. } => "holds",
+        EventKind::TaskPaused { .. } => "pauses",
+        EventKind::AttemptEnded { excused: true, .. } => "excused attempts",
+        EventKind::ChildPassedOver { .. } => "children passed over",
+        _ => return None,
+    })
+}
+
+/// How many attempts were in doubt, were found by a search, and then had their result accepted.
+fn count_adoptions(world: &ChaosWorld<'_>) -> usize {
+    let mut searched_for = BTreeSet::new();
+    let mut count = 0;
+    for event in world.events() {
+        match event {
+            EventKind::SendDoubted {
+                attempt,
+                seek_until: Some(_),
+                ..
+            } => {
+                searched_for.insert(attempt);
+            }
+            EventKind::AttemptEnded {
+                attempt,
+                outcome: Outcome::Accepted,
+                ..
+            } if searched_for.contains(attempt) => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
