@@ -15,6 +15,8 @@ use std::time::Duration;
 /// How long a connector waits before it asks again, if the agent was unreachable or did not know
 /// the task.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// How long after its agent threw a connector reports that a task has still not begun.
+const ABANDONMENT_DELAY: Duration = Duration::from_secs(2);
 /// A remote task's id is this, followed by its [`WorkNo`].
 const TASK_ID_PREFIX: &str = "remote-";
 
@@ -43,6 +45,8 @@ pub(super) enum AgentAction {
     Poll(CallNo, WorkNo),
     /// The agent answers a send with the id of its task.
     RevealId(CallNo, WorkNo),
+    /// The connector reads a task again whose agent threw.
+    CheckIfAbandoned(CallNo, WorkNo),
     /// The search has lasted long enough to conclude that there is no task.
     GiveUpSearch(CallNo),
     EndWork(WorkNo, WorkEnd),
@@ -174,6 +178,7 @@ impl<D: Director> World<'_, D> {
                     self.report_status(call, work);
                 }
             }
+            AgentAction::CheckIfAbandoned(call, work) => self.report_if_abandoned(call, work),
             AgentAction::EndWork(work, end) => {
                 if self.remote_work[work.0].is_running() {
                     self.end_work(work, end);
@@ -193,6 +198,12 @@ impl<D: Director> World<'_, D> {
         }
 
         let replies_to = sent.message.task_id.as_ref().map(WorkNo::from_task_id);
+        let brings_context = replies_to.is_none() && sent.message.context_id.is_some();
+        if brings_context && self.director.refuses_contexts(&sent.agent) {
+            let why = "the agent knows no such context".into();
+            self.report(call, Observation::ContextRefused(why));
+            return Ok(());
+        }
         if let Some(work) = self.find_duplicate(sent) {
             let taken = match replies_to {
                 Some(_) => Observation::ReplyTaken,
@@ -248,11 +259,27 @@ impl<D: Director> World<'_, D> {
         });
         if behavior.fault == Some(Fault::LoseReply) {
             self.report(call, lost_connection());
+        } else if behavior.abandons_task {
+            // The connector finds the task behind the error, and follows it.
+            self.report(call, Observation::Acknowledged(work.task_id()));
+            self.calls[call.0].awaiting = Awaiting::StatusChange(work);
+            self.schedule_at_agent(ABANDONMENT_DELAY, AgentAction::CheckIfAbandoned(call, work));
         } else {
             self.calls[call.0].awaiting = Awaiting::FirstReply(work);
             self.schedule_at_agent(behavior.id_delay, AgentAction::RevealId(call, work));
         }
         work
+    }
+
+    /// The connector reads the task only once for this, so an outage at that time hides it.
+    fn report_if_abandoned(&mut self, call: CallNo, number: WorkNo) {
+        let work = &self.remote_work[number.0];
+        let is_still_submitted = work.end.is_none() && work.messages.len() == 1;
+        let agent = &self.calls[call.0].agent;
+        if is_still_submitted && self.outages.unreachable_until(agent).is_none() {
+            let error = "the agent had an internal error".into();
+            self.report(call, Observation::NotBegunAfterError(error));
+        }
     }
 
     /// The agent takes the reply to its question, and goes back to work.

@@ -61,6 +61,14 @@ pub(super) struct SentMessage {
     pub hangs_until: Option<Moment>,
 }
 
+/// A request to cancel a remote task that has left the coordinator.
+#[cfg_attr(not(test), expect(dead_code, reason = "the simulator's rules read it"))]
+pub(super) struct SentCancel {
+    pub work: WorkNo,
+    /// How many events were on disk when it left.
+    pub stored_events: usize,
+}
+
 impl<D: Director> World<'_, D> {
     pub(super) fn start_call(&mut self, attempt: AttemptId, effect: Effect) -> CallNo {
         let call = CallNo(self.calls.len());
@@ -96,7 +104,11 @@ impl<D: Director> World<'_, D> {
             }
             Effect::Stop(id) => {
                 let work = WorkNo::from_task_id(&id);
-                self.cancels.insert(call, work);
+                let cancel = SentCancel {
+                    work,
+                    stored_events: self.ledger.len(),
+                };
+                self.cancels.insert(call, cancel);
                 self.schedule_at_agent(delay, AgentAction::Cancel(call, work));
             }
         }

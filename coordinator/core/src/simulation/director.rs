@@ -56,6 +56,11 @@ pub(super) trait Director {
         true
     }
 
+    /// Whether the agent refuses a first message that has a `contextId`.
+    fn refuses_contexts(&self, _agent: &AgentName) -> bool {
+        false
+    }
+
     /// How long the next request or report is on the network.
     fn network_delay(&mut self) -> Duration {
         Duration::ZERO
@@ -78,6 +83,8 @@ pub(super) trait Director {
 #[derive(Default)]
 pub(super) struct Behavior {
     pub fault: Option<Fault>,
+    /// The agent makes a task and then throws, which leaves that task `SUBMITTED` until its `end`.
+    pub abandons_task: bool,
     /// How long the work, or the fault, takes.
     pub duration: Duration,
     /// How long the agent takes to reveal the id of its task.

@@ -1,7 +1,7 @@
 //! One simulated task with all that surrounds it, and the loop that moves it through virtual time.
 
-use super::agents::{AgentAction, RemoteWork, WorkNo};
-use super::calls::{CallNo, ConnectorCall, SentMessage};
+use super::agents::{AgentAction, RemoteWork};
+use super::calls::{CallNo, ConnectorCall, SentCancel, SentMessage};
 use super::director::{Crash, Director};
 use super::driver::{OwnerNo, SimulatedOwner};
 use super::outages::Outages;
@@ -72,7 +72,7 @@ pub(super) struct World<'a, D> {
     pub calls: Vec<ConnectorCall>,
 
     // The agents.
-    /// All the work that any agent has begun, by [`WorkNo`].
+    /// All the work that any agent has begun, by `WorkNo`.
     pub remote_work: Vec<RemoteWork>,
     pub outages: Outages,
 
@@ -80,7 +80,7 @@ pub(super) struct World<'a, D> {
     /// Every message that has left the coordinator, in order.
     pub sent: Vec<SentMessage>,
     /// Every cancel that has left the coordinator, by the call that made it.
-    pub cancels: BTreeMap<CallNo, WorkNo>,
+    pub cancels: BTreeMap<CallNo, SentCancel>,
     /// How many events the ledger had each time that a draining owner left.
     pub handovers: Vec<usize>,
     /// How many owners have woken from a freeze to find that another has committed since.

@@ -3,8 +3,8 @@
 use super::plans::{AGENTS, N_LIMIT};
 use super::random::Draw;
 use crate::machine::{
-    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, Purpose, Reply,
-    Resolution, Ruling, State, WaitCause,
+    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, EventKind, Input, Purpose,
+    Reply, Resolution, Ruling, State, WaitCause,
 };
 use crate::plan::test_file::{Fault, OnCancel};
 use crate::simulation::agents::RemoteWork;
@@ -16,6 +16,7 @@ use a2a_types::{Message, Part};
 use fastrand::Rng;
 use muster_base::{AgentName, Caller, PinId};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 // The longest that each thing takes. Most take far less; see `Draw::log_uniform`.
@@ -35,6 +36,10 @@ pub(super) struct Chaos {
     trouble_percent: u8,
     /// In the order of [`AGENTS`].
     profiles: [AgentProfile; AGENTS.len()],
+    /// The agents that the registry has been told take no `contextId`.
+    known_to_refuse_contexts: BTreeSet<AgentName>,
+    /// How many of the stored events have been read for that.
+    events_read: usize,
     fold_check: FoldCheck,
 }
 
@@ -52,6 +57,7 @@ struct AgentProfile {
     dedupes: bool,
     lists_tasks: bool,
     names_tasks_early: bool,
+    refuses_contexts: bool,
 }
 
 /// What a person replies to a question. It names the attempt, so a rule can tell whom it was for.
@@ -78,11 +84,14 @@ impl Chaos {
             dedupes: rng.one_in(4),
             lists_tasks: !rng.one_in(4),
             names_tasks_early: !rng.one_in(4),
+            refuses_contexts: rng.one_in(12),
         });
         Self {
             trouble_percent: rng.pick([0, 5, 15, 30, 60]),
             rng,
             profiles,
+            known_to_refuse_contexts: BTreeSet::new(),
+            events_read: 0,
             fold_check,
         }
     }
@@ -132,7 +141,13 @@ impl Director for Chaos {
     fn behavior(&mut self, _: &AgentName, _: &str, _: &Message) -> Result<Behavior, String> {
         let fault = self.draw_fault();
         let end = self.draw_end();
-        let comes_to_its_end = !matches!(fault, Some(Fault::Hang | Fault::Forget));
+        let abandons_task = fault.is_none() && self.goes_wrong(5);
+        let comes_to_its_end = match fault {
+            Some(Fault::Hang | Fault::Forget) => false,
+            // A task that looks abandoned is sometimes done after all.
+            _ if abandons_task => self.rng.one_in(3),
+            _ => true,
+        };
 
         let longest = if self.goes_wrong(1) {
             SLOW_WORK
@@ -154,6 +169,7 @@ impl Director for Chaos {
         ]);
         Ok(Behavior {
             fault,
+            abandons_task,
             duration,
             id_delay,
             end: comes_to_its_end.then_some(end),
@@ -217,6 +233,7 @@ impl Director for Chaos {
     fn capabilities(&self, agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities {
             dedupes: self.profile(agent).dedupes,
+            bare: self.known_to_refuse_contexts.contains(agent),
             ..AgentCapabilities::default()
         }
     }
@@ -249,6 +266,10 @@ impl Director for Chaos {
         self.profile(agent).names_tasks_early
     }
 
+    fn refuses_contexts(&self, agent: &AgentName) -> bool {
+        self.profile(agent).refuses_contexts
+    }
+
     fn network_delay(&mut self) -> Duration {
         let longest = if self.goes_wrong(4) {
             SLOW_NETWORK_DELAY
@@ -279,6 +300,13 @@ impl Director for Chaos {
     }
 
     fn after_commit(&mut self, state: &State, ledger: &[Event]) {
+        for event in &ledger[self.events_read..] {
+            if let EventKind::AgentRefusesContexts { agent, .. } = &event.kind {
+                self.known_to_refuse_contexts.insert(agent.clone());
+            }
+        }
+        self.events_read = ledger.len();
+
         if self.fold_check == FoldCheck::AfterEveryCommit || state.settled {
             let recovered = recover_state(state.id, ledger).unwrap();
             assert_eq!(

@@ -41,6 +41,8 @@ const MUST_OCCUR: &[&str] = &[
     "excused attempts",
     "children passed over",
     "looks after a takeover",
+    "abandoned tasks",
+    "agents found to refuse contexts",
 ];
 
 #[derive(Default)]
@@ -109,6 +111,8 @@ fn label_of(event: &EventKind) -> Option<&'static str> {
         EventKind::TaskPaused { .. } => "pauses",
         EventKind::AttemptEnded { excused: true, .. } => "excused attempts",
         EventKind::ChildPassedOver { .. } => "children passed over",
+        EventKind::CancelRequested { .. } => "abandoned tasks",
+        EventKind::AgentRefusesContexts { .. } => "agents found to refuse contexts",
         _ => return None,
     })
 }

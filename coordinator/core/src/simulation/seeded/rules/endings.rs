@@ -72,7 +72,7 @@ pub(super) fn check_running_work_is_canceled(
         let number = WorkNo(index);
         let task_id = number.task_id();
         let is_id_known = world.events().any(|event| event.remote() == Some(&task_id));
-        let was_canceled = world.cancels.values().any(|canceled| *canceled == number);
+        let was_canceled = world.cancels.values().any(|cancel| cancel.work == number);
         ensure!(
             !is_id_known || was_canceled,
             "{:?} was never asked",

@@ -5,9 +5,14 @@ use crate::machine::{Event, EventKind};
 use crate::simulation::seeded::chaos::{ChaosWorld, reply_for};
 use crate::simulation::seeded::plans::GeneratedPlan;
 
+pub(super) fn check_committed_first(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
+    check_messages_are_committed(world)?;
+    check_cancels_are_committed(world)
+}
+
 /// Each transmission has an event of its own that was on disk when it left, and none leaves after
 /// its attempt has ended.
-pub(super) fn check_committed_first(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
+fn check_messages_are_committed(world: &ChaosWorld<'_>) -> RuleResult {
     for (index, sent) in world.sent.iter().enumerate() {
         let attempt = sent.attempt;
         let mut permitted = 0;
@@ -30,6 +35,25 @@ pub(super) fn check_committed_first(_: &GeneratedPlan, world: &ChaosWorld<'_>) -
             "transmission {transmission} of {attempt:?} has no event behind it"
         );
         ensure!(!had_ended, "{attempt:?} was sent after its end");
+    }
+    Ok(())
+}
+
+/// A cancel leaves only once the ledger says that its attempt has ended, or that its task is
+/// abandoned.
+fn check_cancels_are_committed(world: &ChaosWorld<'_>) -> RuleResult {
+    for cancel in world.cancels.values() {
+        let canceled = world.remote_work[cancel.work.0].attempt;
+        let mut on_disk = world.events().take(cancel.stored_events);
+        let is_decided = on_disk.any(|event| match *event {
+            EventKind::AttemptEnded { attempt, .. }
+            | EventKind::CancelRequested { attempt, .. } => attempt == canceled,
+            _ => false,
+        });
+        ensure!(
+            is_decided,
+            "the cancel of {canceled:?} has no event behind it"
+        );
     }
     Ok(())
 }
