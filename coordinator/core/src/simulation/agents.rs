@@ -9,7 +9,7 @@ use super::world::{Occurrence, World};
 use crate::machine::{Answer, Asked, AttemptId, Finish, Observation, Obstacle};
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Artifact, Message, Part, TaskId, TaskState, TaskStatus};
-use muster_base::Moment;
+use muster_base::{Kind, Moment};
 use std::time::Duration;
 
 /// How long a connector waits before it asks again, if the agent was unreachable or did not know
@@ -20,7 +20,7 @@ const ABANDONMENT_DELAY: Duration = Duration::from_secs(2);
 /// A remote task's id is this, followed by its [`WorkNo`].
 const TASK_ID_PREFIX: &str = "remote-";
 
-/// Work that an agent has begun, which is one A2A task.
+/// Work that has begun: an agent's A2A task, or one call of a model or a tool.
 pub(super) struct RemoteWork {
     pub attempt: AttemptId,
     /// The message that began it, and then the replies to its questions.
@@ -31,7 +31,7 @@ pub(super) struct RemoteWork {
     pub began: Moment,
     /// When it last came to an end or a question. Until then, this is when it began.
     pub updated: Moment,
-    on_cancel: OnCancel,
+    pub on_cancel: OnCancel,
 }
 
 /// An index into [`World::remote_work`].
@@ -104,7 +104,7 @@ impl RemoteWork {
                 artifacts: vec![Artifact::named("result", vec![part])],
                 ..Answer::default()
             })),
-            Some(WorkEnd::Fail(why)) => Finish::Failed(why),
+            Some(WorkEnd::Fail(why) | WorkEnd::CutShort(why)) => Finish::Failed(why),
             Some(WorkEnd::Canceled) => Finish::Canceled,
         };
         Observation::Finished(Some(number.task_id()), finish)
@@ -130,7 +130,7 @@ impl RemoteWork {
 }
 
 /// What the connector reports if the fault keeps the work from beginning.
-fn failure_to_begin(fault: Fault) -> Option<Observation> {
+pub(super) fn failure_to_begin(fault: Fault) -> Option<Observation> {
     match fault {
         Fault::Unreachable => Some(Observation::NotStarted {
             detail: "cannot connect".into(),
@@ -144,7 +144,7 @@ fn failure_to_begin(fault: Fault) -> Option<Observation> {
 }
 
 /// A lost request and a lost reply look the same to the connector.
-fn lost_connection() -> Observation {
+pub(super) fn lost_connection() -> Observation {
     Observation::InDoubt("the connection closed with no reply".into())
 }
 
@@ -188,15 +188,22 @@ impl<D: Director> World<'_, D> {
         Ok(())
     }
 
-    /// A message reaches its agent. It is an attempt's first, or the reply to a question.
+    /// A message comes off the network.
     fn receive(&mut self, call: CallNo, number: MessageNo) -> Result<(), String> {
         self.sent[number.0].is_in_transit = false;
-        let sent = &self.sent[number.0];
-        if self.outages.blocks_sends_to(&sent.agent) {
+        if self.outages.blocks_sends_to(&self.calls[call.0].agent) {
             self.turn_away_in_outage(call, number);
             return Ok(());
         }
+        match self.calls[call.0].kind {
+            Kind::Agent => self.receive_at_agent(call, number),
+            Kind::Model | Kind::Tools => self.receive_at_provider(call, number),
+        }
+    }
 
+    /// The message is an attempt's first, or the reply to a question.
+    fn receive_at_agent(&mut self, call: CallNo, number: MessageNo) -> Result<(), String> {
+        let sent = &self.sent[number.0];
         let replies_to = sent.message.task_id.as_ref().map(WorkNo::from_task_id);
         let brings_context = replies_to.is_none() && sent.message.context_id.is_some();
         if brings_context && self.director.refuses_contexts(&sent.agent) {
@@ -223,15 +230,14 @@ impl<D: Director> World<'_, D> {
             .director
             .behavior(&sent.agent, &sent.step_path, &sent.message)?;
         if let Some(failure) = behavior.fault.and_then(failure_to_begin) {
-            self.calls[call.0].last_report_due = self.now + behavior.duration;
-            self.report(call, failure);
+            self.report_after(behavior.duration, call, failure);
             return Ok(());
         }
 
         let message = sent.message.clone();
         let work = match replies_to {
             Some(work) => self.resume_work(call, work, message, &behavior),
-            None => self.begin_work(call, message, &behavior),
+            None => self.begin_task(call, message, &behavior),
         };
         self.notify_other_calls(call, work);
         self.schedule_end(work, behavior);
@@ -247,7 +253,12 @@ impl<D: Director> World<'_, D> {
         self.remote_work.iter().position(has_it).map(WorkNo)
     }
 
-    fn begin_work(&mut self, call: CallNo, message: Message, behavior: &Behavior) -> WorkNo {
+    pub(super) fn add_work(
+        &mut self,
+        call: CallNo,
+        message: Message,
+        behavior: &Behavior,
+    ) -> WorkNo {
         let work = WorkNo(self.remote_work.len());
         self.remote_work.push(RemoteWork {
             attempt: self.calls[call.0].attempt,
@@ -257,6 +268,12 @@ impl<D: Director> World<'_, D> {
             updated: self.now,
             on_cancel: behavior.on_cancel,
         });
+        work
+    }
+
+    /// The agent makes a task for an attempt's first message.
+    fn begin_task(&mut self, call: CallNo, message: Message, behavior: &Behavior) -> WorkNo {
+        let work = self.add_work(call, message, behavior);
         if behavior.fault == Some(Fault::LoseReply) {
             self.report(call, lost_connection());
         } else if behavior.abandons_task {
@@ -315,7 +332,7 @@ impl<D: Director> World<'_, D> {
         }
     }
 
-    fn schedule_end(&mut self, work: WorkNo, behavior: Behavior) {
+    pub(super) fn schedule_end(&mut self, work: WorkNo, behavior: Behavior) {
         let end = match behavior.end {
             Some(end) => end,
             None if behavior.fault == Some(Fault::Forget) => WorkEnd::Forget,
@@ -342,14 +359,18 @@ impl<D: Director> World<'_, D> {
     /// Ends the work, and reports that on each call that waits for it.
     pub(super) fn end_work(&mut self, number: WorkNo, end: WorkEnd) {
         let work = &mut self.remote_work[number.0];
-        work.end = Some(end);
+        work.end = Some(end.clone());
         work.updated = self.now;
         // Only a finished task's status has its id. Any other needs an acknowledgement before it.
         let status_has_id = !work.is_running() && !work.is_forgotten();
         let attempt = work.attempt;
 
         for call in self.calls_of(attempt) {
+            let is_at_agent = self.calls[call.0].kind == Kind::Agent;
             match self.calls[call.0].awaiting {
+                Awaiting::FirstReply(awaited) if awaited == number && !is_at_agent => {
+                    self.report_provider_reply(call, end.clone());
+                }
                 Awaiting::FirstReply(awaited) if awaited == number => {
                     if !status_has_id {
                         self.report(call, Observation::Acknowledged(number.task_id()));

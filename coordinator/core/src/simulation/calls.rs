@@ -10,7 +10,8 @@ use super::director::Director;
 use super::world::{Occurrence, World};
 use crate::machine::{AttemptId, Effect, Input, Observation, Outgoing, SEARCH};
 use a2a_types::Message;
-use muster_base::{AgentName, Moment};
+use muster_base::{AgentName, Kind, Moment};
+use std::time::Duration;
 
 /// An index into [`World::calls`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +25,10 @@ pub(super) struct MessageNo(pub usize);
 pub(super) struct ConnectorCall {
     pub attempt: AttemptId,
     pub agent: AgentName,
+    pub kind: Kind,
     pub is_open: bool,
+    /// It has made a report, which may not have reached the owner yet.
+    pub has_reported: bool,
     pub awaiting: Awaiting,
     /// When its latest report reaches the owner, or when it began if it has made none. No later
     /// report arrives before this.
@@ -50,6 +54,10 @@ pub(super) struct SentMessage {
     /// The child's, as reports give it, such as `doc[2].edit#3`.
     pub step_path: String,
     pub message: Message,
+    /// The name of the tool, if it goes to a tool server.
+    pub tool: Option<String>,
+    /// It goes to a model, and asks for the answer to be held to a schema.
+    pub has_response_format: bool,
     /// How many events were on disk when it left.
     #[cfg_attr(not(test), expect(dead_code, reason = "the simulator's rules read it"))]
     pub stored_events: usize,
@@ -74,23 +82,32 @@ impl<D: Director> World<'_, D> {
         let call = CallNo(self.calls.len());
         let agent = self.state.child(attempt.child).agent.clone();
         let is_unreachable = self.outages.unreachable_until(&agent).is_some();
+        let kind = self.director.capabilities(&agent).kind;
         let lists_tasks = self.director.lists_tasks(&agent);
         self.calls.push(ConnectorCall {
             attempt,
             agent,
+            kind,
             is_open: true,
+            has_reported: false,
             awaiting: Awaiting::Nothing,
             last_report_due: self.now,
         });
+        let is_send = matches!(effect, Effect::Send(_));
+        if kind != Kind::Agent && !is_send {
+            let why = "a tool's server cannot be asked about a call".into();
+            self.report_locally(call, Observation::CannotSeek(why));
+            return call;
+        }
         // A send meets the outage when it arrives; see `turn_away_in_outage`.
-        if is_unreachable && !matches!(effect, Effect::Send(_)) {
+        if is_unreachable && !is_send {
             self.report_silence(call);
         }
 
         let delay = self.director.network_delay();
         match effect {
             Effect::Send(outgoing) => {
-                let message = self.record_send(attempt, *outgoing);
+                let message = self.record_send(attempt, kind, *outgoing);
                 self.schedule_at_agent(delay, AgentAction::Receive(call, message));
             }
             Effect::Seek(Some(_)) if lists_tasks => self.start_search(call),
@@ -115,7 +132,7 @@ impl<D: Director> World<'_, D> {
         call
     }
 
-    fn record_send(&mut self, attempt: AttemptId, outgoing: Outgoing) -> MessageNo {
+    fn record_send(&mut self, attempt: AttemptId, kind: Kind, outgoing: Outgoing) -> MessageNo {
         let number = MessageNo(self.sent.len());
         let child = self.state.child(attempt.child);
         self.sent.push(SentMessage {
@@ -123,6 +140,8 @@ impl<D: Director> World<'_, D> {
             agent: child.agent.clone(),
             step_path: self.state.place_of(child).to_string(),
             message: outgoing.message,
+            tool: outgoing.skill.filter(|_| kind == Kind::Tools),
+            has_response_format: outgoing.schema.is_some() && !outgoing.omits_response_format,
             stored_events: self.ledger.len(),
             is_in_transit: true,
             met_outage: false,
@@ -177,11 +196,18 @@ impl<D: Director> World<'_, D> {
         self.report_locally(number, observation);
     }
 
+    /// Like [`Self::report`], for something that the agent takes `delay` to say.
+    pub(super) fn report_after(&mut self, delay: Duration, call: CallNo, observation: Observation) {
+        self.calls[call.0].last_report_due = self.now + delay;
+        self.report(call, observation);
+    }
+
     /// Reports something that the connector sees for itself, such as a connection that was cut. No
     /// outage delays that.
     pub(super) fn report_locally(&mut self, number: CallNo, observation: Observation) {
         let arrival = self.now + self.director.network_delay();
         let call = &mut self.calls[number.0];
+        call.has_reported = true;
         call.last_report_due = call.last_report_due.max(arrival);
         let delay = call.last_report_due.since(self.now);
         self.schedule(delay, Occurrence::Report(number, observation));

@@ -6,11 +6,13 @@ use crate::machine::{
 };
 use crate::plan::test_file::{Fault, OnCancel};
 use a2a_types::{Message, Part};
-use muster_base::AgentName;
+use muster_base::{AgentName, PinId};
 use std::time::Duration;
 
 /// Makes the choices for one simulation. The default methods describe a world in which nothing goes
 /// wrong, nothing takes time, and no person ever answers.
+///
+/// An `agent` here may also be a model or a tool server, if [`Director::capabilities`] says so.
 pub(super) trait Director {
     /// What the agent does with a message that has reached it. `step_path` is the child's, as
     /// reports give it. An error ends the simulation.
@@ -37,6 +39,11 @@ pub(super) trait Director {
         Vec::new()
     }
 
+    /// The agent's pin when the task begins.
+    fn first_pin(&self, _agent: &AgentName) -> PinId {
+        PinId(0)
+    }
+
     fn capabilities(&self, _agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities::default()
     }
@@ -58,6 +65,11 @@ pub(super) trait Director {
 
     /// Whether the agent refuses a first message that has a `contextId`.
     fn refuses_contexts(&self, _agent: &AgentName) -> bool {
+        false
+    }
+
+    /// Whether the model's server refuses a request that has `response_format`.
+    fn refuses_response_format(&self, _model: &AgentName) -> bool {
         false
     }
 
@@ -83,6 +95,8 @@ pub(super) trait Director {
 #[derive(Default)]
 pub(super) struct Behavior {
     pub fault: Option<Fault>,
+    /// It takes the place of `fault`.
+    pub provider_fault: Option<ProviderFault>,
     /// The agent makes a task and then throws, which leaves that task `SUBMITTED` until its `end`.
     pub abandons_task: bool,
     /// How long the work, or the fault, takes.
@@ -94,15 +108,31 @@ pub(super) struct Behavior {
     pub on_cancel: OnCancel,
 }
 
+/// What keeps the work of a model or a tool from beginning, besides the faults that agents have.
+#[derive(Clone, Copy)]
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "only the simulator has models and tools")
+)]
+pub(super) enum ProviderFault {
+    /// The server answers 500 to a model's request, or to the listing that comes before a tool's.
+    ServerError,
+    /// The tool is no longer as it was pinned.
+    ToolChanged,
+}
+
 /// How an agent's work on a message ends.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum WorkEnd {
     Answer(Part),
     Fail(String),
+    /// A model has said this much, and then reached its limit of tokens.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the simulator has models"))]
+    CutShort(String),
     /// The agent asks this question. Its task stays open, and a reply sets it to work again.
     Ask(String),
     Canceled,
-    /// The agent no longer knows the task.
+    /// The agent no longer knows the task. The server of a model or a tool drops the connection.
     Forget,
 }
 

@@ -215,7 +215,11 @@ impl<D: Director> World<'_, D> {
             .errand(self.program, attempt, old_duty.as_ref(), None);
         if let Some(effect) = effect {
             // The new call replaces the old ones, except that `Listen` leaves the send open.
-            if duty != Duty::Listen {
+            if duty == Duty::Listen {
+                for &call in &calls {
+                    self.call_off_if_tool(call);
+                }
+            } else {
                 self.close_calls(calls.drain(..));
             }
             calls.push(self.start_call(attempt, effect));

@@ -23,6 +23,7 @@
 //! | `ownership` | Crashes, freezes and drains, by which the task changes owner |
 //! | `calls` | The connectors' calls, and how their reports reach the owner |
 //! | `agents` | What an A2A agent does with a message, a poll and a cancel |
+//! | `providers` | What a model or a tool does with a request |
 //! | `outages` | Times in which an agent takes no work |
 //! | `plan_test`, `script` | `muster plans test`, and its director |
 //! | `seeded` | The seeded simulator and its rules, which are compiled only for tests |
@@ -34,6 +35,7 @@ mod driver;
 mod outages;
 mod ownership;
 mod plan_test;
+mod providers;
 mod script;
 #[cfg(test)]
 mod seeded;

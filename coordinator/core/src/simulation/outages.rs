@@ -5,7 +5,7 @@
 //! |---|---|---|
 //! | `Down` | Cannot connect | Are cut, or fall silent |
 //! | `Redeploy` | Cannot connect | The same, and the agent forgets its running tasks |
-//! | `Gateway` | Gets a 502, which leaves it in doubt | Are cut, or fall silent |
+//! | `Gateway` | Gets a 502, and is in doubt unless it is a model's | Are cut, or fall silent |
 //! | `Hang` | Is never answered | Wait, or fall silent |
 //! | `Busy` | Gets a 429 | Go on |
 //! | `Paused`, `Drifted` | Is held before it leaves, unless it is a reply | Go on |
@@ -19,7 +19,7 @@ use super::director::{Director, WorkEnd};
 use super::world::{Occurrence, World};
 use crate::machine::{Admission, Ask, Input, Observation, Obstacle, Purpose, WaitCause};
 use crate::plan::test_file::{Outage, OutageKind};
-use muster_base::{AgentName, Caller, Moment};
+use muster_base::{AgentName, Caller, Kind, Moment};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -183,6 +183,9 @@ impl<D: Director> World<'_, D> {
             OutageKind::Busy => not_started("HTTP 429", Obstacle::Busy(Duration::ZERO)),
             OutageKind::Down | OutageKind::Redeploy => {
                 not_started("cannot connect", Obstacle::Unreachable)
+            }
+            OutageKind::Gateway if self.calls[call.0].kind == Kind::Model => {
+                not_started("HTTP 502", Obstacle::Unreachable)
             }
             OutageKind::Gateway => Observation::Outage(format!("HTTP 502, in {OUTAGE_MARKER}")),
         };

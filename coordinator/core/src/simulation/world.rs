@@ -10,7 +10,7 @@ use crate::machine;
 use crate::machine::{Event, EventCodec, Input, Observation, Request, Roster, State};
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};
-use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
+use muster_base::{AgentName, Badge, Caller, Moment, TaskId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -118,7 +118,7 @@ impl<'a, D: Director> World<'a, D> {
         request: Request,
         director: D,
     ) -> Self {
-        let roster = Roster::of(program, pins, |_| PinId(0));
+        let roster = Roster::of(program, pins, |agent| director.first_pin(agent));
         let caller = (Caller::Operator, Badge::default());
         let (state, created) = machine::create(id, program, roster, caller, request, START_TIME);
         let owner = SimulatedOwner {

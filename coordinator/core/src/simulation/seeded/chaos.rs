@@ -1,6 +1,8 @@
-//! The simulator's director: agents, people, a network and a store that behave as a seed says.
+//! The simulator's director: agents, models, tools, people, a network and a store that behave as a
+//! seed says.
 
-use super::plans::{AGENTS, N_LIMIT};
+use super::goal_model;
+use super::plans::{N_LIMIT, callees, data_of, is_briefing};
 use super::random::Draw;
 use crate::machine::{
     Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, EventKind, Input, Purpose,
@@ -9,14 +11,14 @@ use crate::machine::{
 use crate::plan::test_file::{Fault, OnCancel};
 use crate::simulation::agents::RemoteWork;
 use crate::simulation::director::{
-    Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, WorkEnd,
+    Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, ProviderFault, WorkEnd,
 };
 use crate::simulation::world::{World, recover_state};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
-use muster_base::{AgentName, Caller, PinId};
+use muster_base::{AgentName, Caller, Kind, PinId};
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 // The longest that each thing takes. Most take far less; see `Draw::log_uniform`.
@@ -34,8 +36,7 @@ pub(super) struct Chaos {
     rng: Rng,
     /// How often the most common kinds of trouble strike. Some seeds have none at all.
     trouble_percent: u8,
-    /// In the order of [`AGENTS`].
-    profiles: [AgentProfile; AGENTS.len()],
+    profiles: BTreeMap<AgentName, CalleeProfile>,
     /// The agents that the registry has been told take no `contextId`.
     known_to_refuse_contexts: BTreeSet<AgentName>,
     /// How many of the stored events have been read for that.
@@ -51,13 +52,35 @@ pub(super) enum FoldCheck {
     AfterEveryCommit,
 }
 
-/// What one agent can do, which stays the same for the whole task.
-#[derive(Clone, Copy)]
-struct AgentProfile {
+/// What one agent, model or tool server can do, which stays the same for the whole task.
+#[derive(Default)]
+struct CalleeProfile {
+    kind: Kind,
     dedupes: bool,
     lists_tasks: bool,
     names_tasks_early: bool,
     refuses_contexts: bool,
+    refuses_response_format: bool,
+}
+
+impl CalleeProfile {
+    fn draw(kind: Kind, rng: &mut Rng) -> Self {
+        let mut profile = Self {
+            kind,
+            ..Self::default()
+        };
+        match kind {
+            Kind::Agent => {
+                profile.dedupes = rng.one_in(4);
+                profile.lists_tasks = !rng.one_in(4);
+                profile.names_tasks_early = !rng.one_in(4);
+                profile.refuses_contexts = rng.one_in(12);
+            }
+            Kind::Model => profile.refuses_response_format = rng.one_in(4),
+            Kind::Tools => {}
+        }
+        profile
+    }
 }
 
 /// What a person replies to a question. It names the attempt, so a rule can tell whom it was for.
@@ -80,12 +103,11 @@ fn answer_with(n: Value) -> WorkEnd {
 
 impl Chaos {
     pub(super) fn new(mut rng: Rng, fold_check: FoldCheck) -> Self {
-        let profiles = AGENTS.map(|_| AgentProfile {
-            dedupes: rng.one_in(4),
-            lists_tasks: !rng.one_in(4),
-            names_tasks_early: !rng.one_in(4),
-            refuses_contexts: rng.one_in(12),
-        });
+        let mut profiles = BTreeMap::new();
+        for callee in callees::names() {
+            let profile = CalleeProfile::draw(callees::kind_of(&callee), &mut rng);
+            profiles.insert(callee, profile);
+        }
         Self {
             trouble_percent: rng.pick([0, 5, 15, 30, 60]),
             rng,
@@ -99,11 +121,6 @@ impl Chaos {
     /// Draws whether trouble strikes that is `rarity` times rarer than the most common kinds.
     fn goes_wrong(&mut self, rarity: u32) -> bool {
         self.rng.u32(..100 * rarity) < self.trouble_percent.into()
-    }
-
-    fn profile(&self, agent: &AgentName) -> AgentProfile {
-        let index = AGENTS.iter().position(|name| *name == agent.as_str());
-        self.profiles[index.unwrap()]
     }
 
     fn draw_fault(&mut self) -> Option<Fault> {
@@ -121,27 +138,64 @@ impl Chaos {
         self.goes_wrong(1).then_some(fault)
     }
 
-    fn draw_end(&mut self) -> WorkEnd {
-        // Valid answers sometimes differ, so that votes and merges have conflicts.
-        let valid = answer_with(json!(self.rng.pick([1, 1, 1, 2])));
-        let troubled = self.rng.pick([
+    fn draw_provider_fault(&mut self, kind: Kind) -> Option<ProviderFault> {
+        let fault = match kind {
+            Kind::Agent => return None,
+            Kind::Model => ProviderFault::ServerError,
+            Kind::Tools => self
+                .rng
+                .pick([ProviderFault::ServerError, ProviderFault::ToolChanged]),
+        };
+        self.goes_wrong(3).then_some(fault)
+    }
+
+    fn draw_end(&mut self, kind: Kind, message: &Message) -> WorkEnd {
+        if self.goes_wrong(1) {
+            self.draw_troubled_end(kind)
+        } else if is_briefing(message) {
+            WorkEnd::Answer(goal_model::reply_to(data_of(message), &mut self.rng))
+        } else {
+            // Valid answers sometimes differ, so that votes and merges have conflicts.
+            answer_with(json!(self.rng.pick([1, 1, 1, 2])))
+        }
+    }
+
+    fn draw_troubled_end(&mut self, kind: Kind) -> WorkEnd {
+        let mut ends = vec![
             // The first fails a generated step's `expect`, and the second its `check`.
             answer_with(json!("poison")),
             answer_with(json!(666)),
             WorkEnd::Fail("no".into()),
-            WorkEnd::Canceled,
-            WorkEnd::Ask("which?".into()),
-            WorkEnd::Ask("which?".into()),
-        ]);
-        if self.goes_wrong(1) { troubled } else { valid }
+        ];
+        match kind {
+            Kind::Agent => ends.extend([
+                WorkEnd::Canceled,
+                WorkEnd::Ask("which?".into()),
+                WorkEnd::Ask("which?".into()),
+            ]),
+            Kind::Model => ends.extend([
+                WorkEnd::CutShort(r#"{"n": "#.into()),
+                // What was said would pass, but the model had not finished.
+                WorkEnd::CutShort(r#"{"n": 1}"#.into()),
+            ]),
+            Kind::Tools => {}
+        }
+        self.rng.choice(ends).unwrap()
     }
 }
 
 impl Director for Chaos {
-    fn behavior(&mut self, _: &AgentName, _: &str, _: &Message) -> Result<Behavior, String> {
+    fn behavior(
+        &mut self,
+        agent: &AgentName,
+        _: &str,
+        message: &Message,
+    ) -> Result<Behavior, String> {
+        let kind = self.profiles[agent].kind;
         let fault = self.draw_fault();
-        let end = self.draw_end();
-        let abandons_task = fault.is_none() && self.goes_wrong(5);
+        let provider_fault = self.draw_provider_fault(kind);
+        let end = self.draw_end(kind, message);
+        let abandons_task = kind == Kind::Agent && fault.is_none() && self.goes_wrong(3);
         let comes_to_its_end = match fault {
             Some(Fault::Hang | Fault::Forget) => false,
             // A task that looks abandoned is sometimes done after all.
@@ -169,6 +223,7 @@ impl Director for Chaos {
         ]);
         Ok(Behavior {
             fault,
+            provider_fault,
             abandons_task,
             duration,
             id_delay,
@@ -230,9 +285,14 @@ impl Director for Chaos {
         commands
     }
 
+    fn first_pin(&self, agent: &AgentName) -> PinId {
+        callees::first_pin(agent)
+    }
+
     fn capabilities(&self, agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities {
-            dedupes: self.profile(agent).dedupes,
+            kind: self.profiles[agent].kind,
+            dedupes: self.profiles[agent].dedupes,
             bare: self.known_to_refuse_contexts.contains(agent),
             ..AgentCapabilities::default()
         }
@@ -252,22 +312,26 @@ impl Director for Chaos {
             3 if !is_reply => Admission::Held(WaitCause::Drifted, "it has drifted".into()),
             4 if ask.purpose == Purpose::Resend => Admission::Moved("it has moved".into()),
             4 if matches!(ask.purpose, Purpose::Attempt | Purpose::Preview) => {
-                Admission::Repin(PinId(ask.pin.0 + 1))
+                callees::next_pin(ask.pin).map_or(Admission::Wait, Admission::Repin)
             }
             _ => Admission::Wait,
         }
     }
 
     fn lists_tasks(&self, agent: &AgentName) -> bool {
-        self.profile(agent).lists_tasks
+        self.profiles[agent].lists_tasks
     }
 
     fn names_tasks_early(&self, agent: &AgentName) -> bool {
-        self.profile(agent).names_tasks_early
+        self.profiles[agent].names_tasks_early
     }
 
     fn refuses_contexts(&self, agent: &AgentName) -> bool {
-        self.profile(agent).refuses_contexts
+        self.profiles[agent].refuses_contexts
+    }
+
+    fn refuses_response_format(&self, model: &AgentName) -> bool {
+        self.profiles[model].refuses_response_format
     }
 
     fn network_delay(&mut self) -> Duration {

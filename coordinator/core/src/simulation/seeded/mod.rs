@@ -4,7 +4,7 @@
 //!
 //! 1. `plans` generates a plan.
 //! 2. `scenario` schedules crashes, outages and perhaps a cancel, and runs the task. `chaos` is its
-//!    director, and makes every other choice at random.
+//!    director, and makes every other choice at random. `goal_model` replies for a goal's model.
 //! 3. `rules` checks the stored events against what the agents really did.
 //! 4. If the task fell short, its redrive goes through steps 2 and 3 too.
 //! 5. `tally` counts what happened, to show that the seeds still reach each kind of trouble.
@@ -21,6 +21,7 @@
 
 mod chaos;
 mod comparison;
+mod goal_model;
 mod histories;
 mod plans;
 mod properties;

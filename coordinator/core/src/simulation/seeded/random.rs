@@ -1,6 +1,7 @@
 //! The random draws that the simulator makes.
 
 use fastrand::Rng;
+use serde_json::Value;
 use std::time::Duration;
 
 pub(super) trait Draw {
@@ -17,6 +18,22 @@ pub(super) trait Draw {
     /// A time up to `max`, drawn as [`Draw::log_uniform`] milliseconds.
     fn time_up_to(&mut self, max: Duration) -> Duration {
         Duration::from_millis(self.log_uniform(max.as_millis() as u64))
+    }
+
+    /// One time in `odds`, sets the object's `key` to one of the values. Returns whether it did.
+    fn maybe_set<T: Into<Value>, const N: usize>(
+        &mut self,
+        odds: u8,
+        object: &mut Value,
+        key: &str,
+        values: [T; N],
+    ) -> bool {
+        let value = self.pick(values);
+        let is_set = self.one_in(odds);
+        if is_set {
+            object[key] = value.into();
+        }
+        is_set
     }
 }
 

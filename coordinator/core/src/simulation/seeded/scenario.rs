@@ -1,7 +1,7 @@
 //! Sets up a seed's task, schedules the faults that come from outside it, runs it, and checks it.
 
 use super::chaos::{Chaos, ChaosWorld, FoldCheck};
-use super::plans::{AGENTS, GeneratedPlan, PlanFeatures};
+use super::plans::{GeneratedPlan, PlanFeatures};
 use super::random::Draw;
 use super::rules::{self, RuleResult};
 use crate::machine::{Input, RedriveBuilder, Request};
@@ -11,7 +11,8 @@ use crate::simulation::ownership::Disruption;
 use crate::simulation::world::{Occurrence, World};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
-use muster_base::{Caller, TaskId};
+use muster_base::{AgentName, Caller, TaskId};
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use uuid::Uuid;
@@ -89,8 +90,9 @@ pub(super) fn run_under_faults<'a>(
 ) -> CheckedTask<'a> {
     schedule_crashes(&mut world, &mut rng);
     schedule_disruptions(&mut world, &mut rng);
+    let callees = plan.program.agents(&plan.pins);
     for _ in 0..rng.pick([0, 0, 1, 3, 6]) {
-        world.schedule_outage(&random_outage(&mut rng));
+        world.schedule_outage(&random_outage(&callees, &mut rng));
     }
     if rng.one_in(6) {
         let delay = rng.time_up_to(FAULT_WINDOW);
@@ -133,13 +135,13 @@ fn schedule_disruptions(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
     }
 }
 
-/// An outage that lasts from half a second to two minutes.
-fn random_outage(rng: &mut Rng) -> Outage {
+/// An outage of one of the callees, which lasts from half a second to two minutes.
+fn random_outage(callees: &BTreeSet<AgentName>, rng: &mut Rng) -> Outage {
     use OutageKind::*;
     let kind = rng.pick([
         Down, Down, Redeploy, Gateway, Gateway, Hang, Busy, Paused, Drifted,
     ]);
-    let agent = rng.pick(AGENTS).parse().unwrap();
+    let agent = rng.choice(callees).unwrap().clone();
     // Half of the pauses are of the whole task.
     let is_of_one_agent = kind != Paused || rng.bool();
     Outage {

@@ -4,7 +4,10 @@
 //! quick set of seeds must reach each kind in [`MUST_OCCUR`].
 
 use super::chaos::ChaosWorld;
+use super::plans::callees::kind_of;
+use super::plans::{is_briefing, is_proposed_call};
 use crate::machine::{EventKind, Outcome};
+use muster_base::Kind;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MIN_OCCURRENCES: usize = 10;
@@ -43,6 +46,42 @@ const MUST_OCCUR: &[&str] = &[
     "looks after a takeover",
     "abandoned tasks",
     "agents found to refuse contexts",
+    "messages to models",
+    "messages to tools",
+    "briefings",
+    "proposed calls",
+    "resends without a schema",
+    "answers cut short",
+    "changed tools",
+    "tool calls called off unsent",
+    "tool calls called off in doubt",
+    "proposals outside the catalogue",
+    "invented numbers",
+    "repeated proposals given the earlier result",
+    "repeated proposals held back",
+    "goals answered",
+    "goals declined",
+    "goals past their max",
+];
+
+/// What is counted by the words in an event's detail, since no field of the event shows it.
+const LABELS_BY_DETAIL: &[(&str, &str)] = &[
+    ("was cut short at its limit", "answers cut short"),
+    ("no longer as it was pinned", "changed tools"),
+    (
+        "called off before it had left",
+        "tool calls called off unsent",
+    ),
+    (
+        "the tool was asked to stop",
+        "tool calls called off in doubt",
+    ),
+    ("not in the catalogue", "proposals outside the catalogue"),
+    ("in neither the request nor a result", "invented numbers"),
+    (
+        "sent the same, which may have been done",
+        "repeated proposals held back",
+    ),
 ];
 
 #[derive(Default)]
@@ -56,6 +95,8 @@ impl Tally {
         for label in world.events().filter_map(label_of) {
             self.add(label, 1);
         }
+        self.add_provider_messages(world);
+        self.add_goal_endings(world);
         self.add("events", world.ledger.len());
         self.add("adoptions", count_adoptions(world));
         self.add("handovers", world.handovers.len());
@@ -78,6 +119,46 @@ impl Tally {
         self.add("withheld undos", withheld.count());
         for (outcome, count) in &report.counts {
             self.add(&format!("child {outcome}"), *count);
+        }
+    }
+
+    fn add_provider_messages(&mut self, world: &ChaosWorld<'_>) {
+        for sent in &world.sent {
+            match kind_of(&sent.agent) {
+                Kind::Agent => {}
+                Kind::Model => self.add("messages to models", 1),
+                Kind::Tools => self.add("messages to tools", 1),
+            }
+            self.add("briefings", is_briefing(&sent.message).into());
+            self.add("proposed calls", is_proposed_call(&sent.message).into());
+        }
+        // In a task that is no redrive, only a goal reuses a result.
+        if world.state.redrive_of().is_none() {
+            let reused = world.state.workers().filter(|child| child.is_reused());
+            self.add(
+                "repeated proposals given the earlier result",
+                reused.count(),
+            );
+        }
+    }
+
+    fn add_goal_endings(&mut self, world: &ChaosWorld<'_>) {
+        for event in world.events() {
+            if !matches!(event, EventKind::FrameEnded { .. }) {
+                continue;
+            }
+            // The frames around a goal quote its detail after words of their own.
+            let detail = event.detail().unwrap_or_default();
+            if detail.starts_with("the model declined") {
+                self.add("goals declined", 1);
+            } else if detail.starts_with("the model had no answer after") {
+                self.add("goals past their max", 1);
+            } else if event
+                .result()
+                .is_some_and(|result| result.get("answer").is_some())
+            {
+                self.add("goals answered", 1);
+            }
         }
     }
 
@@ -113,8 +194,20 @@ fn label_of(event: &EventKind) -> Option<&'static str> {
         EventKind::ChildPassedOver { .. } => "children passed over",
         EventKind::CancelRequested { .. } => "abandoned tasks",
         EventKind::AgentRefusesContexts { .. } => "agents found to refuse contexts",
+        EventKind::SendDeferred {
+            without_schema: true,
+            ..
+        } => "resends without a schema",
+        _ if event.child().is_some() => label_by_detail(event.detail()?)?,
         _ => return None,
     })
+}
+
+fn label_by_detail(detail: &str) -> Option<&'static str> {
+    let (_, label) = LABELS_BY_DETAIL
+        .iter()
+        .find(|(words, _)| detail.contains(words))?;
+    Some(label)
 }
 
 /// How many attempts were in doubt, were found by a search, and then had their result accepted.

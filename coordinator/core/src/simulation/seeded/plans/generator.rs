@@ -1,22 +1,28 @@
 //! Writes a random plan, as JSON. To have the simulator use a new step key, set it here.
 
-use super::{AGENTS, CallSpec, GeneratedPlan, N_LIMIT, PlanFeatures};
+use super::callees::{AGENTS, MODELS, TOOL_SERVER, TOOLS};
+use super::{
+    CallSpec, GeneratedPlan, GoalSpec, PROPOSED_STEP, PROPOSED_STEP_RETRIES, PlanFeatures,
+    result_check,
+};
 use crate::simulation::seeded::random::Draw;
 use fastrand::Rng;
 use muster_base::parse_duration;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// How deep groups and stored plans may be nested.
 const MAX_DEPTH: usize = 2;
 /// The `deadline` of a call that gives none.
-const DEFAULT_DEADLINE: &str = "15m";
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct PlanGenerator {
     rng: Rng,
     features: PlanFeatures,
     step_count: usize,
     calls: BTreeMap<String, CallSpec>,
+    goals: BTreeMap<String, GoalSpec>,
     stored_plans: Vec<Value>,
     /// The names of the calls that an approval may name as its `recheck`.
     recheckable: Vec<String>,
@@ -33,6 +39,14 @@ struct StepContext {
     builds_on: Vec<String>,
 }
 
+impl StepContext {
+    /// An expression for the result of the step that it depends on.
+    fn earlier_result(&self) -> Option<String> {
+        let name = self.dependency.as_ref()?;
+        Some(format!("${{{{ steps.{name}.result }}}}"))
+    }
+}
+
 /// A step that has been written, and that later steps of its body may depend on.
 struct EarlierStep {
     name: String,
@@ -47,6 +61,7 @@ impl PlanGenerator {
             features,
             step_count: 0,
             calls: BTreeMap::new(),
+            goals: BTreeMap::new(),
             stored_plans: Vec::new(),
             recheckable: Vec::new(),
         }
@@ -57,27 +72,20 @@ impl PlanGenerator {
         let max_children = root["limits"]["children"].as_u64();
         let mut documents = self.stored_plans;
         documents.push(root);
+
+        let proposed_call = CallSpec {
+            max_retries: PROPOSED_STEP_RETRIES,
+            max_wait_for_agent: Some(DEFAULT_DEADLINE),
+            has_single_agent: true,
+            ..CallSpec::default()
+        };
+        self.calls.insert(PROPOSED_STEP.into(), proposed_call);
         GeneratedPlan {
             calls: self.calls,
+            goals: self.goals,
             max_children: max_children.map(|max| max as usize),
             ..GeneratedPlan::from_documents(documents)
         }
-    }
-
-    /// One time in `odds`, sets the object's `key` to one of the values. Returns whether it did.
-    fn maybe_set<T: Into<Value>, const N: usize>(
-        &mut self,
-        odds: u8,
-        object: &mut Value,
-        key: &str,
-        values: [T; N],
-    ) -> bool {
-        let value = self.rng.pick(values);
-        let is_set = self.rng.one_in(odds);
-        if is_set {
-            object[key] = value.into();
-        }
-        is_set
     }
 
     fn may_depend_on_time(&self) -> bool {
@@ -87,9 +95,14 @@ impl PlanGenerator {
     fn plan(&mut self, name: &str, depth: usize) -> Value {
         let mut plan = json!({"name": name, "steps": self.body(depth, &[])});
         if self.may_depend_on_time() {
-            self.maybe_set(3, &mut plan, "deadline", ["20s", "2m", "10m"]);
-            let limits = [json!({"children": 5}), json!({"attempts": 8})];
-            self.maybe_set(10, &mut plan, "limits", limits);
+            self.rng
+                .maybe_set(3, &mut plan, "deadline", ["20s", "2m", "10m"]);
+            let limits = [
+                json!({"children": 5}),
+                json!({"attempts": 8}),
+                json!({"model_calls": 3, "tokens": 200}),
+            ];
+            self.rng.maybe_set(10, &mut plan, "limits", limits);
         }
         plan
     }
@@ -143,27 +156,34 @@ impl PlanGenerator {
 
     fn step(&mut self, context: &StepContext) -> Value {
         let may_nest = context.depth < MAX_DEPTH;
+        let may_use_providers = self.features == PlanFeatures::All;
         let mut step = match self.rng.u8(..12) {
             0 | 1 if may_nest => self.group(context),
             2 if may_nest => self.stored_plan(context),
+            3 if may_use_providers => self.model_call(context),
+            4 if may_use_providers => self.tool_call(context),
+            5 if may_use_providers => self.goal(context),
             _ => self.agent_call(context),
         };
 
         let lists = [json!([1]), json!([1, 2]), json!([1, 2, 3])];
-        if self.maybe_set(3, &mut step, "for_each", lists) {
-            self.maybe_set(2, &mut step, "require", ["any", "50%"]);
-            self.maybe_set(3, &mut step, "concurrency", [1, 2]);
+        if self.rng.maybe_set(3, &mut step, "for_each", lists) {
+            self.rng.maybe_set(2, &mut step, "require", ["any", "50%"]);
+            self.rng.maybe_set(3, &mut step, "concurrency", [1, 2]);
         }
-        if self.maybe_set(7, &mut step, "repeat", [json!({"max": 2})]) {
+        if self
+            .rng
+            .maybe_set(7, &mut step, "repeat", [json!({"max": 2})])
+        {
             self.recheckable.retain(|name| *name != context.name);
             // Only a single agent's result is sure to have an `n`.
-            if step["agent"].is_string() {
+            if has_single_agent(&step) {
                 let on_max = self.rng.pick(["fail", "last"]);
                 step["repeat"] =
                     json!({"until": "${{ result.n == 1 }}", "max": 3, "on_max": on_max});
             }
         }
-        self.maybe_set(3, &mut step, "on_failure", ["continue"]);
+        self.rng.maybe_set(3, &mut step, "on_failure", ["continue"]);
         step
     }
 
@@ -188,7 +208,7 @@ impl PlanGenerator {
             step["needs"] = json!(dependency);
         }
         if self.may_depend_on_time() {
-            self.maybe_set(4, step, "deadline", ["5s", "1m"]);
+            self.rng.maybe_set(4, step, "deadline", ["5s", "1m"]);
         }
     }
 
@@ -196,8 +216,11 @@ impl PlanGenerator {
         let mut agents = AGENTS;
         self.rng.shuffle(&mut agents);
         let mut step = bare_call("agent", agents[0], context);
-        self.maybe_set(2, &mut step, "idempotent", [true]);
-        if self.maybe_set(3, &mut step, "agent", [&agents[..2], &agents[..3]]) {
+        self.rng.maybe_set(2, &mut step, "idempotent", [true]);
+        if self
+            .rng
+            .maybe_set(3, &mut step, "agent", [&agents[..2], &agents[..3]])
+        {
             self.add_combine(&mut step);
         }
         self.maybe_add_retry(&mut step);
@@ -207,15 +230,92 @@ impl PlanGenerator {
             json!({"expect": "any"}),
             json!({"expect": "any", "retry": 2, "agent": agents[3]}),
         ];
-        self.maybe_set(3, &mut step, "compensate", undos);
+        self.rng.maybe_set(3, &mut step, "compensate", undos);
         if self.may_depend_on_time() {
             self.maybe_add_failure_keys(&mut step);
-            self.maybe_set(6, &mut step, "on_question", ["fail"]);
-            self.maybe_set(8, &mut step, "session", ["task", "context"]);
+            self.rng.maybe_set(6, &mut step, "on_question", ["fail"]);
+            self.rng
+                .maybe_set(8, &mut step, "session", ["task", "context"]);
             self.maybe_add_approval(&mut step, context);
         }
         self.note_call(&step, context);
         step
+    }
+
+    /// It has no undo, since a model's work changes nothing.
+    fn model_call(&mut self, context: &StepContext) -> Value {
+        let mut models = MODELS;
+        self.rng.shuffle(&mut models);
+        let mut step = bare_call("model", models[0], context);
+        // `false` belongs here, but breaks the rule on repeats: the machine asks a model again
+        // after a lost reply, whatever this key says.
+        self.rng.maybe_set(4, &mut step, "idempotent", [true]);
+        if self.rng.maybe_set(3, &mut step, "model", [&models[..]]) {
+            self.add_combine(&mut step);
+        }
+        self.maybe_add_retry(&mut step);
+        self.maybe_add_failure_keys(&mut step);
+        self.maybe_add_approval(&mut step, context);
+        self.note_call(&step, context);
+        step
+    }
+
+    fn tool_call(&mut self, context: &StepContext) -> Value {
+        let [find, save, undo] = TOOLS;
+        let mut step = bare_call("tool", self.rng.pick([find, save]), context);
+        self.rng.maybe_set(3, &mut step, "idempotent", [true]);
+        self.maybe_add_retry(&mut step);
+
+        let undos = [
+            json!({"expect": "any", "tool": undo}),
+            json!({"expect": "any", "tool": undo, "retry": 2}),
+            json!({"expect": "any", "agent": self.rng.pick(AGENTS)}),
+        ];
+        self.rng.maybe_set(3, &mut step, "compensate", undos);
+        self.maybe_add_failure_keys(&mut step);
+        self.maybe_add_approval(&mut step, context);
+        self.note_call(&step, context);
+        step
+    }
+
+    fn goal(&mut self, context: &StepContext) -> Value {
+        let agent = self.rng.pick(AGENTS);
+        let tool = self.rng.pick(TOOLS);
+        let among = self.rng.pick([
+            vec![agent],
+            vec![tool],
+            vec![agent, tool],
+            vec![agent, TOOL_SERVER],
+        ]);
+        let mode = self.rng.pick(["plan", "step"]);
+        let max = self.rng.usize(1..=3);
+        let mut goal = json!({
+            "model": self.rng.pick(MODELS),
+            "text": context.name,
+            "among": among,
+            "mode": mode,
+            "max": max,
+        });
+        let has_substitutes = self.rng.maybe_set(3, &mut goal, "model", [&MODELS[..]]);
+        self.rng.maybe_set(3, &mut goal, "timeout", ["2s", "1m"]);
+        let is_dry_run = self.rng.maybe_set(10, &mut goal, "dry_run", [true]);
+
+        let goal_spec = GoalSpec {
+            among: among.into_iter().map(str::to_owned).collect(),
+            max_proposals_run: if is_dry_run { 0 } else { max },
+        };
+        self.goals.insert(context.name.clone(), goal_spec);
+        let model_spec = CallSpec {
+            is_idempotent: true,
+            max_wait_for_agent: Some(DEFAULT_DEADLINE),
+            has_single_agent: !has_substitutes,
+            has_substitutes,
+            ..CallSpec::default()
+        };
+        self.calls.insert(context.name.clone(), model_spec);
+
+        // A real model learns the mode from its system prompt, which no director is shown.
+        json!({"goal": goal, "send": {"mode": mode, "from": context.earlier_result()}})
     }
 
     /// Says how the results of a step's several agents make one.
@@ -231,10 +331,10 @@ impl PlanGenerator {
         step["combine"] = combine.into();
         match combine {
             "first" if is_idempotent(step) && self.may_depend_on_time() => {
-                self.maybe_set(2, step, "hedge", ["0s", "1s"]);
+                self.rng.maybe_set(2, step, "hedge", ["0s", "1s"]);
             }
             "collect" | "merge" => {
-                self.maybe_set(2, step, "quorum", [1]);
+                self.rng.maybe_set(2, step, "quorum", [1]);
             }
             _ => {}
         }
@@ -242,24 +342,28 @@ impl PlanGenerator {
 
     fn maybe_add_retry(&mut self, step: &mut Value) {
         let policy = json!({"max": 2, "delay": "1s", "if": "${{ error.outcome != 'invalid' }}"});
-        self.maybe_set(2, step, "retry", [json!(1), json!(2), policy]);
+        self.rng
+            .maybe_set(2, step, "retry", [json!(1), json!(2), policy]);
     }
 
     /// The keys that say when a call gives up, and what follows then.
     fn maybe_add_failure_keys(&mut self, step: &mut Value) {
-        self.maybe_set(2, step, "deadline", ["10s", "1m"]);
-        self.maybe_set(4, step, "timeout", ["2s", "8s"]);
-        self.maybe_set(4, step, "on_unknown", ["escalate"]);
-        self.maybe_set(8, step, "on_unavailable", ["fail"]);
+        self.rng.maybe_set(2, step, "deadline", ["10s", "1m"]);
+        self.rng.maybe_set(4, step, "timeout", ["2s", "8s"]);
+        self.rng.maybe_set(4, step, "on_unknown", ["escalate"]);
+        self.rng.maybe_set(8, step, "on_unavailable", ["fail"]);
     }
 
     fn maybe_add_approval(&mut self, step: &mut Value, context: &StepContext) {
+        let dependency = context.dependency.as_ref();
+        let recheck = dependency.filter(|name| self.recheckable.contains(name));
+        // Few steps have a dependency that can be rechecked, so those get an approval more often.
+        let odds = if recheck.is_some() { 2 } else { 5 };
         let approvals = [json!({"role": "r"}), json!({"role": "r", "expires": "20s"})];
-        if self.maybe_set(5, step, "approval", approvals)
-            && let Some(dependency) = &context.dependency
-            && self.recheckable.contains(dependency)
+        if self.rng.maybe_set(odds, step, "approval", approvals)
+            && let Some(recheck) = recheck
         {
-            step["approval"]["recheck"] = json!(dependency);
+            step["approval"]["recheck"] = json!(recheck);
         }
     }
 
@@ -275,33 +379,39 @@ impl PlanGenerator {
 
 /// A call with only the keys that all have. `key` is the one that names its `callee`.
 fn bare_call(key: &str, callee: &str, context: &StepContext) -> Value {
-    let earlier_result = context
-        .dependency
-        .as_ref()
-        .map(|name| format!("${{{{ steps.{name}.result }}}}"));
     json!({
         key: callee,
-        "send": {"step": context.name, "from": earlier_result},
+        "send": {"step": context.name, "from": context.earlier_result()},
         "expect": {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}},
-        "check": format!("${{{{ result.n < {N_LIMIT} }}}}"),
+        "check": result_check(),
     })
 }
 
 fn is_idempotent(step: &Value) -> bool {
-    step["idempotent"] == true
+    let is_by_default = step.get("model").is_some();
+    step["idempotent"].as_bool().unwrap_or(is_by_default)
+}
+
+fn has_single_agent(step: &Value) -> bool {
+    ["agent", "model", "tool"]
+        .iter()
+        .any(|key| step[key].is_string())
 }
 
 fn spec_of_call(step: &Value, context: &StepContext) -> CallSpec {
     let max_retries = step["retry"].as_u64().or(step["retry"]["max"].as_u64());
-    let deadline = step["deadline"].as_str().unwrap_or(DEFAULT_DEADLINE);
+    let deadline = match step["deadline"].as_str() {
+        Some(text) => parse_duration(text).unwrap(),
+        None => DEFAULT_DEADLINE,
+    };
     let waits_for_agent = step["on_unavailable"] != "fail";
     CallSpec {
         is_idempotent: is_idempotent(step),
         max_retries: max_retries.unwrap_or(0) as usize,
-        max_wait_for_agent: waits_for_agent.then(|| parse_duration(deadline).unwrap()),
+        max_wait_for_agent: waits_for_agent.then_some(deadline),
         has_quorum: step.get("quorum").is_some(),
         has_undo: step.get("compensate").is_some(),
-        has_single_agent: step["agent"].is_string(),
+        has_single_agent: has_single_agent(step),
         has_substitutes: step["combine"] == "first",
         needs_approval: step.get("approval").is_some(),
         has_recheck: step["approval"].get("recheck").is_some(),

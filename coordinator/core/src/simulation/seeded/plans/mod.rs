@@ -6,10 +6,15 @@
 //! Every generated call sends `{"step": NAME, "from": AN_EARLIER_RESULT}`, and accepts only
 //! `{"n": AN_INTEGER}` below [`N_LIMIT`]. No two steps have one name. So a message shows which step
 //! sent it, and any value shows whether an invalid answer has got into it.
+//!
+//! A goal's `text` is the name of its step, so the briefing of its model shows that step too. The
+//! calls that such a model proposes all give [`PROPOSED_STEP`] as their name, and share one spec.
 
+pub(super) mod callees;
 mod generator;
 
-use crate::plan::{PinSnapshot, Pins, Plan, Program, Source};
+use crate::machine::StepPath;
+use crate::plan::{Pins, Plan, Program, Source};
 use a2a_types::Message;
 use generator::PlanGenerator;
 use muster_base::PlanName;
@@ -18,19 +23,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) const AGENTS: [&str; 4] = ["a", "b", "c", "d"];
 /// A generated call's `check` passes only an `n` that is less than this.
 pub(super) const N_LIMIT: u64 = 100;
+/// What every call that a model proposes sends as its `step`.
+pub(super) const PROPOSED_STEP: &str = "proposed";
+/// The `retry` of such a call, if it has one.
+pub(super) const PROPOSED_STEP_RETRIES: usize = 1;
 
 /// Which keys a generated plan may use.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PlanFeatures {
     All,
-    /// Nothing that makes time matter: no hedge, vote, deadline or limit.
+    /// Only calls to agents, and nothing that makes time matter: no hedge, vote, deadline or limit.
     TimeIndependent,
 }
 
-/// What the plan says of one step that calls an agent.
+/// What the plan says of one step that calls an agent, a model or a tool.
+#[derive(Default)]
 pub(super) struct CallSpec {
     pub is_idempotent: bool,
     pub max_retries: usize,
@@ -49,6 +58,13 @@ pub(super) struct CallSpec {
     pub builds_on: Vec<String>,
 }
 
+/// What the plan says of one goal. The calls to its model have a [`CallSpec`] besides.
+pub(super) struct GoalSpec {
+    pub among: Vec<String>,
+    /// Its `max`, or 0 for a `dry_run`.
+    pub max_proposals_run: usize,
+}
+
 /// A compiled plan, with the stored plans that it runs and the agents that it may call.
 pub(super) struct GeneratedPlan {
     pub program: Program,
@@ -57,6 +73,7 @@ pub(super) struct GeneratedPlan {
     pub documents: Vec<Value>,
     /// By the name of the step. It is empty for a plan that was written by hand.
     pub calls: BTreeMap<String, CallSpec>,
+    pub goals: BTreeMap<String, GoalSpec>,
     /// The root's `limits.children`.
     pub max_children: Option<usize>,
 }
@@ -68,7 +85,22 @@ pub(super) fn data_of(message: &Message) -> &Value {
 
 /// The name of the step that sent this message. `None` for an undo, or a person's reply.
 pub(super) fn step_name_of(message: &Message) -> Option<&str> {
-    data_of(message)["step"].as_str()
+    let key = if is_briefing(message) { "goal" } else { "step" };
+    data_of(message)[key].as_str()
+}
+
+/// Whether the message asks a goal's model what to do next.
+pub(super) fn is_briefing(message: &Message) -> bool {
+    data_of(message).get("catalogue").is_some()
+}
+
+pub(super) fn is_proposed_call(message: &Message) -> bool {
+    step_name_of(message) == Some(PROPOSED_STEP)
+}
+
+/// The `check` of every generated or proposed call.
+pub(super) fn result_check() -> String {
+    format!("${{{{ result.n < {N_LIMIT} }}}}")
 }
 
 impl GeneratedPlan {
@@ -78,12 +110,7 @@ impl GeneratedPlan {
 
     /// The last document is the root. Each may run those before it as stored plans.
     pub(super) fn from_documents(documents: Vec<Value>) -> Self {
-        let snapshot = PinSnapshot {
-            skills: vec!["k".into()],
-            ..PinSnapshot::default()
-        };
-        let pins = Pins::from(AGENTS.map(|name| (name.parse().unwrap(), snapshot.clone())));
-
+        let pins = callees::pins();
         let mut stored_plans = BTreeMap::<PlanName, Arc<Plan>>::new();
         let mut last_program = None;
         for document in &documents {
@@ -95,11 +122,14 @@ impl GeneratedPlan {
             stored_plans.insert(program.root.name.clone(), Arc::clone(&program.root));
             last_program = Some(program);
         }
+        let mut program = last_program.unwrap();
+        program.snapshots = callees::snapshots();
         Self {
-            program: last_program.unwrap(),
+            program,
             pins,
             documents,
             calls: BTreeMap::new(),
+            goals: BTreeMap::new(),
             max_children: None,
         }
     }
@@ -107,6 +137,14 @@ impl GeneratedPlan {
     /// The spec of the step that sent this message. `None` for an undo, or a person's reply.
     pub(super) fn spec_of(&self, message: &Message) -> Option<&CallSpec> {
         self.calls.get(step_name_of(message)?)
+    }
+
+    /// The spec of the calls at this path. For the calls to a goal's model, the path is the goal's.
+    /// `None` in a plan that was written by hand.
+    pub(super) fn spec_at(&self, path: &StepPath) -> Option<&CallSpec> {
+        let name = path.step.rsplit('.').next().unwrap();
+        // Any name that the generator has not given is a model's.
+        self.calls.get(name).or(self.calls.get(PROPOSED_STEP))
     }
 
     /// Each document as a line of JSON.

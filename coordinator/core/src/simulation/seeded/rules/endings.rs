@@ -1,10 +1,12 @@
 //! The rules on how children and their work end, and on what the record says of that.
 
-use super::RuleResult;
+use super::{RuleResult, recorded_fate};
 use crate::machine::{AttemptId, EventKind, Fate};
 use crate::simulation::agents::WorkNo;
 use crate::simulation::seeded::chaos::ChaosWorld;
 use crate::simulation::seeded::plans::GeneratedPlan;
+use crate::simulation::seeded::plans::callees::kind_of;
+use muster_base::Kind;
 use std::collections::BTreeMap;
 
 /// Each child gets exactly one outcome. The task ends once, after its children and before its
@@ -61,6 +63,7 @@ pub(super) fn check_all_ends_once(plan: &GeneratedPlan, world: &ChaosWorld<'_>) 
 }
 
 /// Each remote task that is still running has been sent a cancel, if Muster ever learned its id.
+/// The call of a model or a tool has no id. Its connector stops it, with no word from the machine.
 pub(super) fn check_running_work_is_canceled(
     _: &GeneratedPlan,
     world: &ChaosWorld<'_>,
@@ -92,8 +95,10 @@ pub(super) fn check_record_is_true(plan: &GeneratedPlan, world: &ChaosWorld<'_>)
             fate != Fate::NeverStarted,
             "{attempt:?} ran, and is said never to have started"
         );
+        // A model's work changes nothing, so it counts as ended once Muster has hung up.
+        let is_at_model = kind_of(&world.send_behind(work).agent) == Kind::Model;
         ensure!(
-            fate != Fate::Ended || !work.is_running(),
+            fate != Fate::Ended || !work.is_running() || is_at_model,
             "{attempt:?} runs, and is said to have ended"
         );
     }
@@ -111,15 +116,6 @@ pub(super) fn check_record_is_true(plan: &GeneratedPlan, world: &ChaosWorld<'_>)
         );
     }
     Ok(())
-}
-
-/// The attempt whose work the event gives a fate, and that fate.
-fn recorded_fate(event: &EventKind) -> Option<(AttemptId, Fate)> {
-    match *event {
-        EventKind::AttemptEnded { attempt, work, .. }
-        | EventKind::WatchEnded { attempt, work, .. } => Some((attempt, work)),
-        _ => None,
-    }
 }
 
 /// Whether the event records that Muster or an operator has seen the attempt's work end.

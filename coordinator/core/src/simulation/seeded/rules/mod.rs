@@ -18,7 +18,9 @@ macro_rules! ensure {
 
 mod approvals;
 mod endings;
+mod goals;
 mod outages;
+mod providers;
 mod repeats;
 mod results;
 mod sends;
@@ -28,7 +30,7 @@ pub(super) use repeats::check_redrive;
 
 use super::chaos::ChaosWorld;
 use super::plans::GeneratedPlan;
-use crate::machine::{AttemptId, EventKind};
+use crate::machine::{AttemptId, EventKind, Fate};
 use crate::simulation::agents::RemoteWork;
 use crate::simulation::calls::SentMessage;
 use a2a_types::{Coordination, Message};
@@ -47,6 +49,10 @@ const RULES: &[(&str, Checker)] = &[
         sends::check_committed_first,
     ),
     ("work is undone once, and in order", undos::check),
+    (
+        "a tool call is not repeated without consent",
+        providers::check_tool_repeats,
+    ),
     ("work is never repeated without consent", repeats::check),
     ("only accepted results go on", results::check),
     (
@@ -60,6 +66,19 @@ const RULES: &[(&str, Checker)] = &[
     ("the record is true", endings::check_record_is_true),
     ("a reply reaches the child that asked", sends::check_replies),
     ("an outage costs time, and never work", outages::check),
+    (
+        "a model leaves no unresolved work",
+        providers::check_models_leave_nothing,
+    ),
+    (
+        "a goal never runs the same call twice",
+        goals::check_repeats,
+    ),
+    (
+        "a goal calls nothing outside its catalogue",
+        goals::check_among,
+    ),
+    ("a goal never passes its max", goals::check_max),
 ];
 
 pub(super) fn check_all(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
@@ -70,6 +89,15 @@ pub(super) fn check_all(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleRes
 }
 
 // Look-ups that several rules share.
+
+/// The attempt whose work the event gives a fate, and that fate.
+fn recorded_fate(event: &EventKind) -> Option<(AttemptId, Fate)> {
+    match *event {
+        EventKind::AttemptEnded { attempt, work, .. }
+        | EventKind::WatchEnded { attempt, work, .. } => Some((attempt, work)),
+        _ => None,
+    }
+}
 
 impl ChaosWorld<'_> {
     /// The stored events, without their times.

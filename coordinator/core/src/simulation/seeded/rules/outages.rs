@@ -18,13 +18,12 @@ const MIN_TIME_TO_RESEND: Duration = Duration::from_millis(250);
 pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     for end in world.ledger.iter().filter(|event| event.kind.ends_child()) {
         let child = world.state.child(end.kind.child().unwrap());
-        let step = &world.state.runs[child.run.0].step;
         let ended = EndedChild {
             world,
             child,
             spec: match child.undoes {
                 Some(_) => None,
-                None => plan.calls.get(step.as_str()),
+                None => plan.spec_at(&world.state.place_of(child)),
             },
             end,
         };
@@ -117,7 +116,9 @@ impl EndedChild<'_> {
     fn may_be_sent_again(&self) -> bool {
         let may_have_begun = self.events_of_final_attempt().any(|event| match event {
             EventKind::SendDoubted { .. } | EventKind::Acknowledged { .. } => true,
-            EventKind::AttemptEnded { outcome, .. } => *outcome == Outcome::TimedOut,
+            EventKind::AttemptEnded { outcome, .. } => {
+                matches!(outcome, Outcome::TimedOut | Outcome::Unknown)
+            }
             _ => false,
         });
         let has_asked = self

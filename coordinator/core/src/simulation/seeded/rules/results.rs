@@ -2,8 +2,11 @@
 
 use super::RuleResult;
 use crate::machine::{AttemptId, EventKind, Outcome};
+use crate::simulation::agents::RemoteWork;
+use crate::simulation::director::WorkEnd;
 use crate::simulation::seeded::chaos::{ChaosWorld, valid_answer};
-use crate::simulation::seeded::plans::{GeneratedPlan, N_LIMIT, data_of};
+use crate::simulation::seeded::goal_model::INVENTED_NUMBER;
+use crate::simulation::seeded::plans::{GeneratedPlan, N_LIMIT, data_of, is_briefing};
 use serde_json::Value;
 
 pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
@@ -43,7 +46,7 @@ fn check_recorded_result(world: &ChaosWorld<'_>, event: &EventKind) -> RuleResul
         ..
     } = *event
     {
-        let answer = world.remote_work_of(attempt).and_then(valid_answer);
+        let answer = world.remote_work_of(attempt).and_then(acceptable_answer);
         ensure!(
             answer.is_some() && answer == result,
             "{attempt:?} is accepted with {result:?}, and its agent said {answer:?}"
@@ -52,7 +55,16 @@ fn check_recorded_result(world: &ChaosWorld<'_>, event: &EventKind) -> RuleResul
     Ok(())
 }
 
-/// Whether the value has, at any depth, an `n` that no generated call accepts.
+/// Any whole reply of a goal's model counts here. The rules in `goals` check what comes of it.
+fn acceptable_answer(work: &RemoteWork) -> Option<&Value> {
+    match &work.end {
+        Some(WorkEnd::Answer(reply)) if is_briefing(work.first_message()) => reply.as_data(),
+        _ => valid_answer(work),
+    }
+}
+
+/// Whether the value has, at any depth, an `n` that no generated call accepts, or a number that a
+/// goal's model has invented.
 fn has_invalid_answer(value: &Value) -> bool {
     match value {
         Value::Object(fields) => {
@@ -60,6 +72,7 @@ fn has_invalid_answer(value: &Value) -> bool {
             fields.get("n").is_some_and(is_invalid) || fields.values().any(has_invalid_answer)
         }
         Value::Array(items) => items.iter().any(has_invalid_answer),
+        Value::String(text) => text.contains(INVENTED_NUMBER),
         _ => false,
     }
 }
