@@ -196,7 +196,10 @@ impl Attempt {
                 reply: None,
             })
         });
-        self.abandonment = None;
+        // The task has begun after all, so no further cancel is sent.
+        if let Some(abandonment) = &mut self.abandonment {
+            abandonment.is_cancel_answered = true;
+        }
         self.phase = Phase::Asking;
     }
 

@@ -109,3 +109,12 @@ fn a_new_owner_does_not_repeat_a_refused_cancel_and_accepts_a_later_answer() {
     task.observe(0, completed(json!(1)));
     assert_eq!(task.result(), json!({"s": 1}));
 }
+
+#[test]
+fn the_answer_to_the_cancel_gives_back_the_time_of_an_outage() {
+    let mut task = abandoned("timeout: 10s, deadline: 10m");
+    task.observe(0, Observation::Silent(Some("down".into())))
+        .sleep(60)
+        .observe(0, cancel_refused());
+    assert_eq!(task.outcomes(), ["working"]);
+}

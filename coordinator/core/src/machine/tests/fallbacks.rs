@@ -128,3 +128,11 @@ fn a_changed_tool_shows_that_a_canceled_call_never_started() {
     assert_eq!(task.report()["unresolved"], json!([]));
     assert!(task.state.settled);
 }
+
+#[test]
+fn a_request_goes_without_its_response_format_only_once() {
+    let mut task = model_step("");
+    task.observe(0, schema_refused())
+        .observe(0, schema_refused());
+    assert_eq!(task.outcomes(), ["failed"]);
+}

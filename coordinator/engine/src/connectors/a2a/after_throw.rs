@@ -12,6 +12,7 @@ use crate::connectors::CallContext;
 use a2a_types::{TaskId, TaskState};
 use muster_core::machine::{Finish, Observation, Trail};
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::sleep;
 
@@ -44,6 +45,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
     /// Follows the task to its end, if the agent still has it. If it then fails or is canceled, the
     /// agent's error is given as the cause.
     pub(super) async fn follow_after_throw(&self, id: &TaskId, thrown: String) -> Observation {
+        let was_reported = AtomicBool::new(false);
         let last = match self.reader().read(id).await {
             Err(error) if error.is_task_not_found() => {
                 return Observation::Finished(None, Finish::Failed(thrown));
@@ -51,11 +53,13 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             Ok(task) if has_ended(&task) => final_observation(task),
             Ok(task) if task.status.state == TaskState::Submitted => tokio::select! {
                 last = self.poll_until_ended(id, FIRST_POLL_PAUSE) => last,
-                never = self.report_if_abandoned(id, &thrown) => match never {},
+                never = self.report_if_abandoned(id, &thrown, &was_reported) => match never {},
             },
             _ => self.poll_until_ended(id, FIRST_POLL_PAUSE).await,
         };
         match last {
+            // The machine has the error then, and adds it itself.
+            _ if was_reported.load(Relaxed) => last,
             Observation::Finished(remote, Finish::Failed(reason)) => {
                 Observation::Finished(remote, Finish::Failed(format!("{thrown}; {reason}")))
             }
@@ -68,12 +72,18 @@ impl<C: CallContext> AttemptCalls<'_, C> {
 
     /// Reports if the task has still not begun after a while. It never returns, so that the polls
     /// beside it go on until the machine has decided.
-    async fn report_if_abandoned(&self, id: &TaskId, thrown: &str) -> Infallible {
+    async fn report_if_abandoned(
+        &self,
+        id: &TaskId,
+        thrown: &str,
+        was_reported: &AtomicBool,
+    ) -> Infallible {
         sleep(ABANDONED_AFTER).await;
         let state = self.reader().read(id).await.map(|task| task.status.state);
         if matches!(state, Ok(TaskState::Submitted)) {
             let not_begun = Observation::NotBegunAfterError(thrown.to_owned());
             self.context.report(vec![not_begun]).await;
+            was_reported.store(true, Relaxed);
         }
         std::future::pending().await
     }

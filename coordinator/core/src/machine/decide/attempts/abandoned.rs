@@ -14,6 +14,7 @@ impl Decider<'_> {
     pub(super) fn cancel_abandoned(&mut self, id: AttemptId, error: &str) {
         let attempt = self.attempt(id);
         if attempt.phase == Phase::Running && attempt.abandonment.is_none() {
+            self.regain_contact(id);
             self.emit(EventKind::CancelRequested {
                 attempt: id,
                 payload: payload::Detail::new(error),
@@ -27,6 +28,7 @@ impl Decider<'_> {
         if !self.attempt(id).must_cancel_abandoned() {
             return;
         }
+        self.regain_contact(id);
         let (cancel, payload) = match refusal {
             Some(why) => (Cancel::Refused, payload::Detail::new(why)),
             None => (Cancel::Unconfirmed, payload::Detail::default()),

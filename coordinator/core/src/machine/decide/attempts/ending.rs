@@ -35,7 +35,8 @@ impl AttemptEnd {
 
     /// Whether the work is certainly not running any more.
     fn is_definite(&self) -> bool {
-        matches!(self.fate, Fate::Ended | Fate::NeverStarted) && self.outcome != Outcome::TimedOut
+        matches!(self.fate, Fate::Ended | Fate::NeverStarted)
+            && !matches!(self.outcome, Outcome::TimedOut | Outcome::Unknown)
     }
 }
 

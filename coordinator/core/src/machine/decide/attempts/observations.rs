@@ -63,6 +63,13 @@ impl Decider<'_> {
         });
     }
 
+    /// The agent has answered. If it was out of reach, the attempt gets that time back.
+    pub(super) fn regain_contact(&mut self, id: AttemptId) {
+        if self.attempt(id).silence.is_some() {
+            self.emit(EventKind::ContactRegained { attempt: id });
+        }
+    }
+
     /// For an attempt whose message has gone out, and which has no outcome yet.
     fn observe_live(&mut self, id: AttemptId, observation: Observation) {
         let attempt = self.attempt(id);
@@ -91,11 +98,14 @@ impl Decider<'_> {
                     self.lose_contact(id, &why);
                 }
             }
-            Observation::Silent(None) => {
-                if attempt.silence.is_some() {
-                    self.emit(EventKind::ContactRegained { attempt: id });
-                }
-            }
+            Observation::Silent(None) => self.regain_contact(id),
+
+            // While a question is open no request is out, so this is left over from an earlier one.
+            Observation::NotStarted { .. }
+            | Observation::InDoubt(_)
+            | Observation::Outage(_)
+            | Observation::BadRequestWithSchema(_)
+                if attempt.phase == Phase::Asking => {}
 
             // The send failed. If it was a resend, that proves nothing about the send before it.
             Observation::Refused(detail)
@@ -110,6 +120,9 @@ impl Decider<'_> {
             }
             Observation::Refused(detail) => self.end_attempt(id, AttemptEnd::never_started(detail)),
             Observation::ContextRefused(detail) => self.on_context_refused(id, &detail),
+            Observation::BadRequestWithSchema(detail) if attempt.was_schema_refused => {
+                self.end_attempt(id, AttemptEnd::never_started(detail));
+            }
             Observation::BadRequestWithSchema(detail) => {
                 self.resend_without(id, Omission::Schema, &detail);
             }

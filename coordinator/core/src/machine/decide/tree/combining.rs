@@ -72,7 +72,7 @@ fn take_first(call: &Call, panel: &Panel, children: &[&Child], now: Moment) -> P
     // As with `retry`, the next agent repeats the work only if Muster saw it end, or if the step is
     // `idempotent`.
     let is_over = |phase| matches!(phase, Phase::Closed(Fate::Ended | Fate::NeverStarted));
-    let has_definitely_ended = verdict.outcome != Outcome::TimedOut
+    let has_definitely_ended = !matches!(verdict.outcome, Outcome::TimedOut | Outcome::Unknown)
         && latest.attempts.iter().all(|attempt| is_over(attempt.phase));
     let has_next_agent = children.len() < panel.agents.len();
     if has_next_agent && (has_definitely_ended || call.idempotent) {

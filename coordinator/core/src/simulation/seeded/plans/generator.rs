@@ -247,9 +247,7 @@ impl PlanGenerator {
         let mut models = MODELS;
         self.rng.shuffle(&mut models);
         let mut step = bare_call("model", models[0], context);
-        // `false` belongs here, but breaks the rule on repeats: the machine asks a model again
-        // after a lost reply, whatever this key says.
-        self.rng.maybe_set(4, &mut step, "idempotent", [true]);
+        self.rng.maybe_set(4, &mut step, "idempotent", [false]);
         if self.rng.maybe_set(3, &mut step, "model", [&models[..]]) {
             self.add_combine(&mut step);
         }
