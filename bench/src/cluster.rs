@@ -182,7 +182,7 @@ struct Counters {
 impl Counters {
     fn read(servers: &[Server], postgres: &Postgres, url: &str) -> Result<Self> {
         let servers_cpu_ms = servers.iter().map(Server::cpu_ms).sum::<Result<f64>>()?;
-        let database_cpu_ms = cpu_ms_with_children(postgres.process())?;
+        let database_cpu_ms = cpu_ms_with_children(postgres.postmaster_pid())?;
         Ok(Self {
             total_cpu_ms: servers_cpu_ms + database_cpu_ms,
             database_cpu_ms,
@@ -208,7 +208,7 @@ async fn measure(
     postgres: &Postgres,
     contender: ClusterContender,
 ) -> Result<[f64; FIGURES.len()]> {
-    let url = postgres.database();
+    let url = postgres.create_database();
     // Declared here so that its data directory outlives the servers.
     let muster;
     let (servers, demand) = match contender {
@@ -280,7 +280,7 @@ async fn time_takeover(
     postgres: &Postgres,
     signal: StopSignal,
 ) -> Result<Duration> {
-    let url = postgres.database();
+    let url = postgres.create_database();
     let plan = "name: held\nsteps: { s: { agent: child0, expect: any } }";
     let muster = Muster::on_postgres(&url, harness, StubBehavior::Held, plan)?;
     let owner = muster.serve()?;

@@ -109,7 +109,7 @@ fn fuzz_answer(text: &str) {
         let _ = in_one_message.result(&expect, None);
         let _ = line_by_line.result(&expect, None);
     }
-    let _ = numbers::figures(text);
+    let _ = numbers::find_numbers(text);
     let _ = unreadable::rejoin_surrogates(text);
     let _ = unreadable::mark(text.into());
 }
@@ -157,7 +157,7 @@ fn fuzz_time(text: &str) {
         let Work::Value(property) = &step.work else {
             unreachable!("each property is a value")
         };
-        let holds = property.holds(&scope, &Budget::default());
+        let holds = property.evaluate_bool(&scope, &Budget::default());
         assert_ne!(holds, Ok(false), "{}", step.name);
     }
 }

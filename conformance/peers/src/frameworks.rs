@@ -2,7 +2,7 @@
 //!
 //! `frameworks/canned.py` lists the requests that they understand.
 
-use crate::{Agent, start_server};
+use crate::{PeerServer, start_server};
 use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -29,7 +29,7 @@ pub enum Framework {
 impl Framework {
     /// Starts this framework's agent on loopback, in a `folder` where it may leave files. The
     /// agent's `url` leads to its card.
-    pub fn agent(self, folder: &Path) -> io::Result<Agent> {
+    pub fn agent(self, folder: &Path) -> io::Result<PeerServer> {
         let (name, flag) = match self {
             Self::AgentFramework => ("agent_framework", None),
             Self::AgentFrameworkStreaming => ("agent_framework", Some("--stream")),

@@ -35,7 +35,7 @@ pub enum Sdk {
 }
 
 /// A running peer: an agent, an MCP server or an OpenID provider. Dropping this stops it.
-pub struct Agent {
+pub struct PeerServer {
     /// Where it listens. For an agent on an SDK, this is its origin.
     pub url: String,
     _stop_on_drop: Box<dyn Send + Sync>,
@@ -51,7 +51,7 @@ impl Drop for KillOnDrop {
 }
 
 /// Starts a server, and waits for the first line of its output, which is its URL.
-fn start_server(command: &mut Command) -> io::Result<Agent> {
+fn start_server(command: &mut Command) -> io::Result<PeerServer> {
     let mut child = command.spawn()?;
     let stdout = child.stdout.take();
     let process = KillOnDrop(child);
@@ -59,19 +59,19 @@ fn start_server(command: &mut Command) -> io::Result<Agent> {
         return Err(io::Error::other("the server ended before it had started"));
     };
     let url = first_line?;
-    Ok(Agent {
+    Ok(PeerServer {
         url,
         _stop_on_drop: Box::new(process),
     })
 }
 
 /// Starts an OpenID provider on loopback. `provider.mjs` says which clients it has.
-pub fn provider() -> io::Result<Agent> {
+pub fn start_oidc_provider() -> io::Result<PeerServer> {
     start_server(&mut Sdk::JavaScript.command("provider")?)
 }
 
 /// Starts the Python SDK's agent under OpenTelemetry, sending its spans to this OTLP collector.
-pub fn traced(collector: &str) -> io::Result<Agent> {
+pub fn start_traced_agent(collector: &str) -> io::Result<PeerServer> {
     start_server(
         Sdk::Python
             .command("traced")?
@@ -113,7 +113,7 @@ impl Sdk {
 
     /// Starts an agent on loopback. `agent.py` lists the requests that it understands. Without
     /// `streaming`, its card says that it must be polled.
-    pub fn agent(self, streaming: bool) -> io::Result<Agent> {
+    pub fn agent(self, streaming: bool) -> io::Result<PeerServer> {
         if self == Self::Rust {
             return rust_agent::start(streaming);
         }
@@ -126,12 +126,12 @@ impl Sdk {
 
     /// Starts an MCP server on streamable HTTP, built on the official MCP SDK for this language.
     /// Its `url` includes the path. `tools.py` says what it offers.
-    pub fn tools(self) -> io::Result<Agent> {
+    pub fn start_mcp_server(self) -> io::Result<PeerServer> {
         start_server(self.command("tools")?.arg("http"))
     }
 
     /// The program and the arguments that run the same MCP server on standard input and output.
-    pub fn tools_command(self) -> io::Result<Vec<String>> {
+    pub fn mcp_stdio_command(self) -> io::Result<Vec<String>> {
         let command = self.command("tools")?;
         let argv = std::iter::once(command.get_program()).chain(command.get_args());
         Ok(argv.map(|arg| arg.to_string_lossy().into()).collect())

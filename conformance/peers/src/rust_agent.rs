@@ -2,7 +2,7 @@
 //!
 //! `agent.py` lists the requests that it understands.
 
-use crate::Agent;
+use crate::PeerServer;
 use crate::rust_sdk::{new_message, to_sdk_type};
 use futures::stream::{self, BoxStream, StreamExt};
 use sdk::{A2AError, StreamResponse};
@@ -170,7 +170,7 @@ impl Drop for ShutdownOnDrop {
 }
 
 /// Serves the agent on loopback, on all three bindings.
-pub(crate) fn start(streaming: bool) -> io::Result<Agent> {
+pub(crate) fn start(streaming: bool) -> io::Result<PeerServer> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
@@ -180,7 +180,7 @@ pub(crate) fn start(streaming: bool) -> io::Result<Agent> {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         axum::serve(listener, router(card)).await
     });
-    Ok(Agent {
+    Ok(PeerServer {
         url: format!("http://{address}"),
         _stop_on_drop: Box::new(ShutdownOnDrop(Some(runtime))),
     })

@@ -27,7 +27,7 @@ impl<Key, Value: Cached> Weighter<Key, Arc<Value>> for BySize {
 }
 
 /// An empty cache that holds up to `capacity_bytes`.
-pub fn cache<Key: Eq + Hash, Value: Cached>(capacity_bytes: u64) -> Cache<Key, Value> {
+pub fn new_cache<Key: Eq + Hash, Value: Cached>(capacity_bytes: u64) -> Cache<Key, Value> {
     // An item must fit in one shard. With a single shard, an item may use the whole capacity.
     let options = OptionsBuilder::new()
         .shards(1)

@@ -10,14 +10,14 @@ const MAX_TOOL_NAME_BYTES: usize = 200;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "CalleeKind")]
-pub enum Kind {
+pub enum CalleeKind {
     #[default]
     Agent,
     Model,
     Tools,
 }
 
-impl Kind {
+impl CalleeKind {
     /// What messages call it.
     pub fn noun(self) -> &'static str {
         match self {
@@ -34,7 +34,7 @@ impl Kind {
     }
 
     /// The key with which a plan's step calls this kind.
-    pub fn key(self) -> &'static str {
+    pub fn step_key(self) -> &'static str {
         match self {
             Self::Agent => "agent",
             Self::Model => "model",

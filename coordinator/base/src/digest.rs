@@ -26,13 +26,13 @@ impl Digest {
     }
 
     /// The first 128 bits. They are enough for a key that only has to be unique.
-    pub fn half(self) -> [u8; 16] {
+    pub fn first_half(self) -> [u8; 16] {
         std::array::from_fn(|index| self.0[index])
     }
 
     /// A UUID that is derived from the digest, so the same input always gives the same id.
     pub fn to_uuid(self) -> Uuid {
-        uuid::Builder::from_custom_bytes(self.half()).into_uuid()
+        uuid::Builder::from_custom_bytes(self.first_half()).into_uuid()
     }
 }
 

@@ -13,14 +13,15 @@ mod names;
 mod resolution;
 mod text;
 
-pub use cache::{Cache, Cached, cache};
-pub use callee::{Callee, Kind};
+pub use cache::{Cache, Cached, new_cache};
+pub use callee::{Callee, CalleeKind};
 pub use digest::Digest;
-pub use moment::{Moment, parse_duration, parse_period, spell_duration};
+pub use moment::{Moment, format_duration, parse_duration, parse_retention};
 pub use names::{
-    AgentName, Badge, Caller, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId, spell_uuid,
+    AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId,
+    format_uuid,
 };
 pub use resolution::Resolution;
 pub use text::{
-    clip, counted, did_you_mean, nearest, one_or_more, printable, printable_json, to_json,
+    clip, counted, did_you_mean, nearest, parse_nonzero, printable, printable_json, to_json,
 };

@@ -75,7 +75,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Like [`parse_duration`], but allows up to 100 years. It is for how long data is kept.
-pub fn parse_period(text: &str) -> Result<Duration, String> {
+pub fn parse_retention(text: &str) -> Result<Duration, String> {
     parse_up_to(text, LEAP_YEAR * 100)
 }
 
@@ -139,7 +139,7 @@ fn check_common_mistakes(text: &str, lowercase: &str, span: Option<Span>) -> Res
 }
 
 /// Formats a duration for people, such as `1h 30m`.
-pub fn spell_duration(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
     format!("{signed:#}")
 }

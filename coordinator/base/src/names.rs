@@ -17,13 +17,13 @@ pub struct TaskId(pub Uuid);
 
 impl TaskId {
     /// The id of the task's child with this number, as users see it: `TASK.NUMBER`.
-    pub fn child(self, number: usize) -> String {
+    pub fn child_id(self, number: usize) -> String {
         format!("{self}.{number}")
     }
 
     /// When the id was made, which a version 7 UUID records. `None` for other versions that hold no
     /// time.
-    pub fn began(self) -> Option<crate::Moment> {
+    pub fn created_at(self) -> Option<crate::Moment> {
         let (seconds, nanos) = self.0.get_timestamp()?.to_unix();
         let millis = seconds * 1000 + u64::from(nanos) / 1_000_000;
         Some(crate::Moment(millis as i64))
@@ -49,12 +49,12 @@ impl fmt::Display for TaskId {
 
 impl From<TaskId> for a2a_types::TaskId {
     fn from(id: TaskId) -> Self {
-        spell_uuid(id.0)
+        format_uuid(id.0)
     }
 }
 
 /// Formats a UUID as one of A2A's id types, without an intermediate `String`.
-pub fn spell_uuid<Id: for<'a> From<&'a str>>(uuid: Uuid) -> Id {
+pub fn format_uuid<Id: for<'a> From<&'a str>>(uuid: Uuid) -> Id {
     Id::from(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
 }
 
@@ -123,7 +123,7 @@ impl fmt::Display for Caller {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "Badge")]
-pub struct Badge {
+pub struct CallerAuth {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<KeyId>,
     /// The roles in the caller's token. A key's roles can change, so they are looked up when

@@ -98,7 +98,7 @@ pub fn printable_json(json: String) -> String {
 }
 
 /// Parses a type such as `NonZeroU32`, with an error message for the command line.
-pub fn one_or_more<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
+pub fn parse_nonzero<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse()
         .map_err(|_| "expected a whole number from 1 to about four billion")
 }

@@ -18,7 +18,7 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use muster_base::to_json;
 use muster_engine::runtime::Capacity;
 use muster_server::front::{self, ErrorBody};
-use muster_server::service::{Code, DataDir, Failure, Service};
+use muster_server::service::{DataDir, ErrorCode, Service, ServiceError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -41,11 +41,11 @@ impl Coordinator {
     /// Runs `work` with a client of this coordinator.
     pub(super) async fn connect<T>(
         &self,
-        work: impl AsyncFnOnce(&ApiClient) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        work: impl AsyncFnOnce(&ApiClient) -> Result<T, ServiceError>,
+    ) -> Result<T, ServiceError> {
         let transport = if let Some(url) = &self.server {
             ApiTransport::http(url.clone(), reqwest::Client::builder())?
-        } else if let Some(url) = self.data.server() {
+        } else if let Some(url) = self.data.running_server_url() {
             // That server is on this machine, so a proxy must not come between.
             ApiTransport::http(url, reqwest::Client::builder().no_proxy())?
         } else {
@@ -55,7 +55,7 @@ impl Coordinator {
         work(&client).await
     }
 
-    fn token(&self) -> Result<String, Failure> {
+    fn token(&self) -> Result<String, ServiceError> {
         match std::env::var("MUSTER_TOKEN") {
             Ok(token) if !token.is_empty() => Ok(token),
             _ => self.data.operator_token(),
@@ -76,9 +76,9 @@ impl ApiClient {
     /// before that.
     pub(super) async fn in_process<T>(
         data: &DataDir,
-        token: impl FnOnce() -> Result<String, Failure>,
-        work: impl AsyncFnOnce(&Self) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        token: impl FnOnce() -> Result<String, ServiceError>,
+        work: impl AsyncFnOnce(&Self) -> Result<T, ServiceError>,
+    ) -> Result<T, ServiceError> {
         data_dir::create_if_missing(data)?;
         let service = Service::open(data, Capacity::of_this_process()).await?;
         let transport = ApiTransport::InProcess {
@@ -93,10 +93,10 @@ impl ApiClient {
         result
     }
 
-    fn new(transport: ApiTransport, token: &str) -> Result<Self, Failure> {
+    fn new(transport: ApiTransport, token: &str) -> Result<Self, ServiceError> {
         let token = token.trim().trim_start_matches("Bearer ");
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
-            Code::Invalid
+            ErrorCode::Invalid
                 .because("the token holds characters that no token has; check MUSTER_TOKEN")
         })?;
         authorization.set_sensitive(true);
@@ -119,12 +119,12 @@ impl ApiClient {
         self.in_process_service().is_some()
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ServiceError> {
         self.get_stream(path).await?.json().await
     }
 
     /// A GET whose body the caller reads as it arrives, with [`ResponseBody::next_line`].
-    pub(super) async fn get_stream(&self, path: &str) -> Result<ResponseBody, Failure> {
+    pub(super) async fn get_stream(&self, path: &str) -> Result<ResponseBody, ServiceError> {
         self.send(Method::GET, path, String::new()).await
     }
 
@@ -132,12 +132,12 @@ impl ApiClient {
         &self,
         path: &str,
         body: &impl Serialize,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ServiceError> {
         let response = self.send(Method::POST, path, to_json(body)).await?;
         response.json().await
     }
 
-    pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+    pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, ServiceError> {
         let response = self.send(Method::DELETE, path, String::new()).await?;
         response.json().await
     }
@@ -148,7 +148,7 @@ impl ApiClient {
         method: Method,
         path: &str,
         body: String,
-    ) -> Result<ResponseBody, Failure> {
+    ) -> Result<ResponseBody, ServiceError> {
         let request = Request::builder()
             .method(method)
             .header(AUTHORIZATION, &self.authorization)
@@ -160,7 +160,7 @@ impl ApiClient {
         let body = response.bytes().await?;
         match serde_json::from_slice(&body) {
             Ok(ErrorBody { error }) => Err(error),
-            Err(_) => Err(Code::Unavailable.because(format!(
+            Err(_) => Err(ErrorCode::Unavailable.because(format!(
                 "the server answered HTTP {status}, and not as Muster does; check `--server`. \
                  {:.300}",
                 String::from_utf8_lossy(&body).trim()
@@ -181,7 +181,7 @@ enum ApiTransport {
 }
 
 impl ApiTransport {
-    fn http(base_url: Url, mut builder: reqwest::ClientBuilder) -> Result<Self, Failure> {
+    fn http(base_url: Url, mut builder: reqwest::ClientBuilder) -> Result<Self, ServiceError> {
         if base_url.scheme() == "http" {
             // Plain HTTP needs none of the system's certificates, so do not load them.
             builder = builder.tls_certs_only([]);
@@ -191,7 +191,9 @@ impl ApiTransport {
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(0)
             .build()
-            .map_err(|error| Code::Unavailable.because(format!("cannot set up HTTP: {error}")))?;
+            .map_err(|error| {
+                ErrorCode::Unavailable.because(format!("cannot set up HTTP: {error}"))
+            })?;
         Ok(Self::Http { client, base_url })
     }
 
@@ -200,8 +202,8 @@ impl ApiTransport {
         request: request::Builder,
         path: &str,
         body: String,
-    ) -> Result<(StatusCode, ResponseBody), Failure> {
-        let invalid = |error| Code::Invalid.because(error);
+    ) -> Result<(StatusCode, ResponseBody), ServiceError> {
+        let invalid = |error| ErrorCode::Invalid.because(error);
         match self {
             Self::InProcess { router, .. } => {
                 let request = request
@@ -212,7 +214,7 @@ impl ApiTransport {
                 let Ok(response) = router.clone().oneshot(request).await;
                 let status = response.status();
                 let chunks = response.into_body().into_data_stream();
-                let chunks = chunks.map_err(|error| Code::Unavailable.because(error));
+                let chunks = chunks.map_err(|error| ErrorCode::Unavailable.because(error));
                 Ok((status, ResponseBody::new(chunks.boxed())))
             }
             Self::Http { client, base_url } => {
@@ -223,7 +225,7 @@ impl ApiTransport {
                     .map_err(invalid)?;
                 let no_answer = move |error: reqwest::Error| {
                     let cause = a2a_client::CallError::from(error);
-                    Code::Unavailable
+                    ErrorCode::Unavailable
                         .because(format!("no answer from the coordinator at {base}: {cause}"))
                 };
                 let request = request.try_into().map_err(&no_answer)?;
@@ -237,29 +239,31 @@ impl ApiTransport {
 }
 
 pub(super) struct ResponseBody {
-    chunks: BoxStream<'static, Result<Bytes, Failure>>,
+    chunks: BoxStream<'static, Result<Bytes, ServiceError>>,
     /// What has arrived, and has not been returned as a line yet.
     buffer: BytesMut,
 }
 
 impl ResponseBody {
-    fn new(chunks: BoxStream<'static, Result<Bytes, Failure>>) -> Self {
+    fn new(chunks: BoxStream<'static, Result<Bytes, ServiceError>>) -> Self {
         Self {
             chunks,
             buffer: BytesMut::new(),
         }
     }
 
-    async fn bytes(self) -> Result<Vec<u8>, Failure> {
+    async fn bytes(self) -> Result<Vec<u8>, ServiceError> {
         self.chunks.map_ok(Vec::from).try_concat().await
     }
 
-    async fn json<T: DeserializeOwned>(self) -> Result<T, Failure> {
+    async fn json<T: DeserializeOwned>(self) -> Result<T, ServiceError> {
         parse_json(&self.bytes().await?)
     }
 
     /// The next line of a body in JSON Lines, or `None` at its end. This is cancel safe.
-    pub(super) async fn next_line<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Failure> {
+    pub(super) async fn next_line<T: DeserializeOwned>(
+        &mut self,
+    ) -> Result<Option<T>, ServiceError> {
         let mut searched = 0;
         loop {
             let unsearched = &self.buffer[searched..];
@@ -276,7 +280,7 @@ impl ResponseBody {
                 Some(chunk) => self.buffer.extend_from_slice(&chunk),
                 None if self.buffer.is_empty() => return Ok(None),
                 None => {
-                    return Err(Code::Unavailable
+                    return Err(ErrorCode::Unavailable
                         .because("the reply ended in the middle of a line; try again"));
                 }
             }
@@ -290,9 +294,9 @@ pub(super) fn with_query(path: &str, query: &impl Serialize) -> String {
     format!("{path}?{query}")
 }
 
-fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
+fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ServiceError> {
     serde_json::from_slice(body).map_err(|error| {
-        Code::Unavailable.because(format!(
+        ErrorCode::Unavailable.because(format!(
             "the reply cannot be read ({error}); is that a Muster server of this version?"
         ))
     })

@@ -10,7 +10,7 @@ use super::commands::{
 };
 use super::input::{files, plan};
 use super::output::Printer;
-use muster_server::service::{Code, DataDir, Failure};
+use muster_server::service::{DataDir, ErrorCode, ServiceError};
 use tempfile::TempDir;
 
 /// Where the data directory's path came from.
@@ -41,7 +41,7 @@ pub(super) async fn check_for(
     command: &CliCommand,
     data: &DataDir,
     origin: DataDirOrigin,
-) -> Result<Option<TempDir>, Failure> {
+) -> Result<Option<TempDir>, ServiceError> {
     if needs_existing_ledger(command) {
         data.check_ledger().await?;
     }
@@ -51,12 +51,11 @@ pub(super) async fn check_for(
     let prints_public_keys = matches!(command, CliCommand::Keys(KeysCommand::Public));
     match data_dir_use(command) {
         DataDirUse::CreatesOrIgnores => Ok(None),
-        DataDirUse::NeedsContent if origin == DataDirOrigin::User => {
-            Err(Code::Invalid.because(format!(
+        DataDirUse::NeedsContent if origin == DataDirOrigin::User => Err(ErrorCode::Invalid
+            .because(format!(
                 "there is no data directory {}; check `--data` and MUSTER_DATA",
                 data.path().display()
-            )))
-        }
+            ))),
         // This makes a signing key, which would be lost with a temporary directory.
         DataDirUse::NeedsContent if prints_public_keys => Ok(None),
         DataDirUse::NeedsContent | DataDirUse::ComparesFiles => tempfile::tempdir()
@@ -66,8 +65,8 @@ pub(super) async fn check_for(
 }
 
 /// Makes the directory if it is not there, and then says so on stderr.
-pub(super) fn create_if_missing(data: &DataDir) -> Result<(), Failure> {
-    let was_created = data.make()?;
+pub(super) fn create_if_missing(data: &DataDir) -> Result<(), ServiceError> {
+    let was_created = data.create_if_missing()?;
     if was_created {
         let path = data.path().display();
         Printer { json: false }.note(format_args!("Made the data directory {path}."));

@@ -19,7 +19,7 @@ use super::output::progress::ProgressDisplay;
 use clap::Args;
 use muster_base::{TaskId, parse_duration};
 use muster_core::machine::EventKind;
-use muster_server::service::{Answering, Code, Failure, Progress, TaskView};
+use muster_server::service::{ErrorCode, Progress, ReplyRequest, ServiceError, TaskView};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
@@ -49,7 +49,7 @@ pub(super) async fn follow(
     signals: &mut Signals,
     mode: FollowMode,
     out: Printer,
-) -> Result<TaskView, Failure> {
+) -> Result<TaskView, ServiceError> {
     let is_interactive = mode == FollowMode::Interactive;
     let waiter = TaskWaiter {
         api,
@@ -76,8 +76,8 @@ pub(super) async fn follow(
 }
 
 /// The failure of a command that stops waiting while its task goes on.
-pub(super) fn stopped_following(id: TaskId) -> Failure {
-    Code::Unavailable.because(format!(
+pub(super) fn stopped_following(id: TaskId) -> ServiceError {
+    ErrorCode::Unavailable.because(format!(
         "stopped following task {id} before it settled; it is kept, and `muster tasks watch {id}` \
          goes on"
     ))
@@ -109,7 +109,7 @@ enum NextAction {
 
 impl TaskWaiter<'_> {
     /// Consumes the waiter, which takes the progress bars off the screen.
-    async fn wait(mut self, signals: &mut Signals) -> Result<(), Failure> {
+    async fn wait(mut self, signals: &mut Signals) -> Result<(), ServiceError> {
         let path = format!("/tasks/{}/watch", self.id);
         let mut events = self.api.get_stream(&path).await?;
         loop {
@@ -135,7 +135,7 @@ impl TaskWaiter<'_> {
         &mut self,
         signal: StopSignal,
         signals: &mut Signals,
-    ) -> Result<NextAction, Failure> {
+    ) -> Result<NextAction, ServiceError> {
         if self.settle_deadline.is_some() {
             return Ok(NextAction::Finish);
         }
@@ -154,7 +154,7 @@ impl TaskWaiter<'_> {
         }
     }
 
-    async fn cancel_task(&mut self) -> Result<(), Failure> {
+    async fn cancel_task(&mut self) -> Result<(), ServiceError> {
         self.is_canceling = true;
         self.prompt.close();
         if let Some(display) = &self.display {
@@ -164,25 +164,25 @@ impl TaskWaiter<'_> {
         match self.api.post::<TaskView>(&path, &()).await {
             Ok(_) => Ok(()),
             // The task has just ended, and the next events will say how.
-            Err(failure) if failure.code == Code::Conflict => Ok(()),
+            Err(failure) if failure.code == ErrorCode::Conflict => Ok(()),
             Err(failure) => Err(failure),
         }
     }
 
     fn on_watch_line(
         &mut self,
-        line: Result<Option<Progress>, Failure>,
-    ) -> Result<NextAction, Failure> {
+        line: Result<Option<Progress>, ServiceError>,
+    ) -> Result<NextAction, ServiceError> {
         match line {
             Ok(Some(progress)) => Ok(self.on_event(&progress)),
             // An operator's resolution reopens a settled task, so only the end of the stream shows
             // that an event was the last.
             Ok(None) if self.is_settled => Ok(NextAction::Finish),
             Ok(None) => Err(stopped_following(self.id)),
-            Err(failure) if failure.code == Code::Damaged => Err(failure),
+            Err(failure) if failure.code == ErrorCode::Damaged => Err(failure),
             Err(failure) => {
                 let stopped = stopped_following(self.id);
-                Err(Code::Unavailable.because(format!("{failure}; {stopped}")))
+                Err(ErrorCode::Unavailable.because(format!("{failure}; {stopped}")))
             }
         }
     }
@@ -209,7 +209,7 @@ impl TaskWaiter<'_> {
         }
     }
 
-    async fn on_reply(&self, reply: Option<Answering>) -> NextAction {
+    async fn on_reply(&self, reply: Option<ReplyRequest>) -> NextAction {
         if let Some(reply) = reply {
             let path = format!("/tasks/{}/reply", self.id);
             if let Err(failure) = self.api.post::<TaskView>(&path, &reply).await {
@@ -221,7 +221,7 @@ impl TaskWaiter<'_> {
 
     /// Shows the task's current question, if it has one. The events alone cannot tell: the stream
     /// replays them from the first, so a wait that one reports may be long over.
-    async fn refresh_task(&mut self) -> Result<NextAction, Failure> {
+    async fn refresh_task(&mut self) -> Result<NextAction, ServiceError> {
         let task: TaskView = self.api.get(&format!("/tasks/{}", self.id)).await?;
         let question = self.prompt.first_answerable(&task.report.questions);
         if let Some(display) = &self.display {

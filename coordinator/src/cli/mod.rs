@@ -22,7 +22,7 @@ mod input;
 mod output;
 
 use commands::{Cli, CliCommand};
-use muster_server::service::{Code, Failure};
+use muster_server::service::{ErrorCode, ServiceError};
 use output::{Printer, logging};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -57,7 +57,7 @@ impl Exit {
 }
 
 /// With `Ok`, the command has printed all that it has to say. An `Err` is printed by [`main`].
-type CommandResult = Result<Exit, Failure>;
+type CommandResult = Result<Exit, ServiceError>;
 
 /// Runs the `muster` command with this process's arguments.
 pub fn main() -> ExitCode {
@@ -76,16 +76,19 @@ pub fn main() -> ExitCode {
     let exit = result.unwrap_or_else(|failure| {
         out.failure(&failure);
         match failure.code {
-            Code::Invalid | Code::NotFound | Code::Unauthorized | Code::Forbidden => Exit::Usage,
+            ErrorCode::Invalid
+            | ErrorCode::NotFound
+            | ErrorCode::Unauthorized
+            | ErrorCode::Forbidden => Exit::Usage,
             // From `muster run`, a status of 1 would say that a task had started and failed.
-            Code::BadPlan if is_run_command => Exit::Usage,
+            ErrorCode::BadPlan if is_run_command => Exit::Usage,
             _ => Exit::Failed,
         }
     });
     ExitCode::from(exit as u8)
 }
 
-fn start_runtime() -> Result<TokioRuntime, Failure> {
+fn start_runtime() -> Result<TokioRuntime, ServiceError> {
     // One core is left for the ledger's writer thread. On a machine with two cores, a second worker
     // adds more CPU time than it does throughput.
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
@@ -95,5 +98,5 @@ fn start_runtime() -> Result<TokioRuntime, Failure> {
         .enable_all()
         .thread_stack_size(THREAD_STACK_BYTES)
         .build()
-        .map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")))
+        .map_err(|error| ErrorCode::Unavailable.because(format!("cannot start: {error}")))
 }

@@ -53,7 +53,7 @@ fn name_and_arguments(call: &Value) -> String {
 
 /// Replaces the text and data of a plain `reply` with a function response for each pending call.
 /// ADK continues only after a response that quotes the call's id. Files stay in the reply.
-pub(crate) fn as_responses(question: &[Part], reply: &mut Vec<Part>) {
+pub(crate) fn convert_reply_to_responses(question: &[Part], reply: &mut Vec<Part>) {
     let is_in_adk_form = reply
         .iter()
         .any(|part| part.metadata.contains_key(TYPE_KEY));

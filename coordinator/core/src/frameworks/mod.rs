@@ -19,7 +19,7 @@ pub const USAGE_KEYS: [&str; 2] = [adk::USAGE_KEY, kagent::USAGE_KEY];
 
 /// Whether a framework marks the part as reasoning, a tool call or a tool's result. Such a part
 /// belongs neither to an answer nor to the text of a question.
-pub fn is_aside(part: &Part) -> bool {
+pub fn is_internal_part(part: &Part) -> bool {
     adk::is_internal_part(part)
         || kagent::is_internal_part(part)
         || fasta2a::is_internal_part(part)

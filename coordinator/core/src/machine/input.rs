@@ -1,8 +1,8 @@
 //! What can happen to a task: the inputs of `decide`.
 
-use super::answer::{Stamp, without_reasoning};
+use super::answer::{ArtifactStamp, without_reasoning};
 use super::{Answer, ApprovalNo, AttemptId, Fate};
-use crate::frameworks::{adk, is_aside};
+use crate::frameworks::{adk, is_internal_part};
 use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// How long a search must go on, with the agent answering, before [`Observation::NotFound`]. This
 /// applies to an agent that lists each task from its start.
-pub const SEARCH: Duration = Duration::from_secs(30);
+pub const MIN_SEARCH_TIME: Duration = Duration::from_secs(30);
 
 /// Something that has happened, for `decide` to act on.
 #[derive(Clone, Debug)]
@@ -20,26 +20,26 @@ pub enum Input {
     Claim,
     Cancel(Caller),
     /// A connector has seen something of this attempt.
-    Seen(AttemptId, Observation),
+    Observed(AttemptId, Observation),
     /// An operator says whether this attempt's work happened.
     Resolve(AttemptId, Resolution, Option<Caller>),
-    Reply(Reply),
+    Reply(QuestionReply),
     /// A person's reply was refused, and they were told that a question had been withdrawn.
-    TurnedAway(Option<Caller>),
-    Rule(Ruling),
+    ReplyTurnedAway(Option<Caller>),
+    ApprovalDecided(ApprovalDecision),
     /// The ledger was restored from a backup, and the original may have gone further.
     Restored,
     Pause(Caller),
     Resume(Caller),
     /// The text of a command in the inbox that cannot be read.
-    Unreadable(String),
+    UnreadableCommand(String),
     /// Some agent has gone down, come back, or been changed by an operator.
     AgentsChanged,
 }
 
 /// An approver's decision. Whoever passes it on has checked that they hold the role.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ruling {
+pub struct ApprovalDecision {
     pub approval: ApprovalNo,
     pub by: Caller,
     pub is_granted: bool,
@@ -49,7 +49,7 @@ pub struct Ruling {
 /// A person's reply. It names its question exactly, so a reply that comes late or twice cannot
 /// answer another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reply {
+pub struct QuestionReply {
     pub attempt: AttemptId,
     /// Which of the attempt's questions, from 1.
     pub question: usize,
@@ -60,7 +60,7 @@ pub struct Reply {
 
 /// An agent's question: the status of a remote task that waits for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Asked {
+pub struct AgentQuestion {
     pub status: TaskStatus,
     /// The context that a reply must name.
     pub context: Option<ContextId>,
@@ -70,10 +70,10 @@ pub struct Asked {
     /// Identifies each artifact that the task had when it asked, so that a later answer can be
     /// separated from the question.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stamps: Vec<Stamp>,
+    pub stamps: Vec<ArtifactStamp>,
 }
 
-impl Asked {
+impl AgentQuestion {
     pub(crate) fn needs_authorization(&self) -> bool {
         self.status.state == TaskState::AuthRequired
     }
@@ -99,7 +99,7 @@ impl Asked {
         let texts: Vec<_> = self
             .parts()
             .iter()
-            .filter(|part| !is_aside(part))
+            .filter(|part| !is_internal_part(part))
             .filter_map(Part::as_text)
             .collect();
         let joined = texts.join("\n");
@@ -112,7 +112,7 @@ impl Asked {
     }
 
     /// What to show a person: its text, or else its data as JSON, or else a stock sentence.
-    pub fn words(&self) -> String {
+    pub fn display_text(&self) -> String {
         if let Some(text) = self.text() {
             return text;
         }
@@ -130,7 +130,7 @@ impl Asked {
     /// Whether this is no new question, but only what is left of one that has had its reply. After
     /// a reply, the Python SDK takes the message out of the status, and the JavaScript SDK leaves
     /// the whole status as it was.
-    pub(super) fn echoes(&self, answered: &Self) -> bool {
+    pub(super) fn is_leftover_of(&self, answered: &Self) -> bool {
         let now = &self.status;
         let before = &answered.status;
         let has_new_message = now.message.is_some() && now.message != before.message;
@@ -176,16 +176,16 @@ pub enum Observation {
     /// The agent has taken a person's reply.
     ReplyTaken,
     /// The remote task waits for a person.
-    Asked(Arc<Asked>),
+    Asked(Arc<AgentQuestion>),
     /// The remote task is at work, which is news only if it was waiting.
     Working,
     /// Why the remote task cannot be read or searched for. `None` says that the agent answers.
-    Silent(Option<String>),
+    ContactError(Option<String>),
     /// The agent does not know the remote task.
     Missing,
     /// The work is over. The id is `None` if the agent answered with a direct message, and made no
     /// task.
-    Finished(Option<a2a_types::TaskId>, Finish),
+    Finished(Option<a2a_types::TaskId>, RemoteOutcome),
     /// The agent took the cancel, but has not stopped yet.
     CancelTaken,
     CancelRefused(String),
@@ -203,7 +203,7 @@ pub enum Obstacle {
 
 /// How the work at an agent ended.
 #[derive(Clone, Debug)]
-pub enum Finish {
+pub enum RemoteOutcome {
     Completed(Box<Answer>),
     /// The work completed, but its answer is past a limit.
     Unreadable(String),
@@ -215,7 +215,7 @@ pub enum Finish {
     InDoubt(String),
 }
 
-impl Finish {
+impl RemoteOutcome {
     pub(super) fn fate(&self) -> Fate {
         if matches!(self, Self::InDoubt(_)) {
             Fate::InDoubt

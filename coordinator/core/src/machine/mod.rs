@@ -52,26 +52,29 @@ mod tests;
 mod trace;
 pub mod views;
 
-pub use answer::{Answer, Flaw, FoundIn};
+pub use answer::{Answer, AnswerViolation, FoundIn};
 pub use apply::IllegalTransition;
 pub use codec::EventCodec;
-pub use decide::{Admission, Ask, Purpose, Roster, create, decide};
+pub use decide::{Admission, AdmissionPurpose, AdmissionRequest, TaskAgents, create, decide};
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
-pub use input::{Asked, Finish, Input, Observation, Obstacle, Reply, Ruling, SEARCH};
+pub use input::{
+    AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,
+    RemoteOutcome,
+};
 pub use muster_base::Resolution;
 pub(crate) use outcomes::Reason;
 pub use outcomes::{
-    Activity, Cancel, Fate, Ignored, Need, Outcome, Stage, Standing, StepEnd, TaskEnd, Wait,
+    Activity, ApprovalState, Cancel, Fate, Ignored, Need, Outcome, Stage, StepEnd, TaskEnd, Wait,
     WaitCause,
 };
-pub use outgoing::{Evidence, Outgoing, Recipient, Trail};
+pub use outgoing::{MatchRule, Outgoing, Recipient, SearchKey};
 pub use redrive::RedriveBuilder;
 pub use report::{Question, Report};
-pub use request::{Asking, Form, Request};
-pub use scope::gist;
+pub use request::{Request, RequestOptions, ResultFormat};
+pub use scope::first_part_value;
 pub use state::State;
-pub use state::accounts::{Spent, Tokens};
-pub(crate) use state::approval::Awaited;
+pub use state::accounts::{Spent, TokenCounts};
+pub(crate) use state::approval::PendingApproval;
 pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
 pub use state::footprint::footprint_of_text;

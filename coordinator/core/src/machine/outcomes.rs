@@ -219,7 +219,7 @@ pub enum Activity {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
 #[schemars(rename = "ApprovalState")]
-pub enum Standing {
+pub enum ApprovalState {
     Pending,
     Approved,
     Denied,

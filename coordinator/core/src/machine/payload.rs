@@ -6,7 +6,7 @@
 
 use super::event::is_default;
 use super::state::panel::{Disagreement, Side};
-use super::{Answer, Asked, FoundIn, Request, Tokens};
+use super::{AgentQuestion, Answer, FoundIn, Request, TokenCounts};
 use a2a_types::{Message, Part, TaskId};
 use muster_base::Digest;
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,7 @@ pub struct StepStarted {
 /// How a frame, a computed slot or a child ended: with a result, or with the reason for none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Verdict {
+pub struct WorkEnded {
     /// An accepted result. `None` stands for null.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Arc<Value>>,
@@ -88,7 +88,7 @@ pub struct Verdict {
     pub detail: Option<String>,
 }
 
-impl Verdict {
+impl WorkEnded {
     pub(super) fn accepted(value: Value) -> Self {
         Self {
             result: result(value),
@@ -184,7 +184,7 @@ pub struct Acknowledged {
 #[serde(default)]
 pub struct QuestionAsked {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub question: Option<Arc<Asked>>,
+    pub question: Option<Arc<AgentQuestion>>,
     /// Why it is asked again, if a reply did not get through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
@@ -221,7 +221,7 @@ pub struct AttemptEnded {
     #[serde(skip_serializing_if = "is_default")]
     pub valid: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<TokenCounts>,
     /// The model that answered, as its server names it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -249,8 +249,8 @@ impl AttemptEnded {
     }
 
     /// How the child ends, if this attempt is its last.
-    pub(super) fn verdict(&self) -> Verdict {
-        Verdict {
+    pub(super) fn verdict(&self) -> WorkEnded {
+        WorkEnded {
             result: self.result.clone(),
             partial: self.partial,
             detail: self.detail.clone(),
@@ -261,7 +261,7 @@ impl AttemptEnded {
 /// The result that an operator gives for work that happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Resolution {
+pub struct OperatorResult {
     /// An accepted result. `None` stands for null.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Arc<Value>>,
@@ -274,7 +274,7 @@ pub struct AnswerIgnored {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Box<Answer>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<TokenCounts>,
     /// The model that answered, as its server names it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,

@@ -2,7 +2,7 @@
 //! [`Reports`](super::views::Reports) builds it.
 
 use super::state::panel::Disagreement;
-use super::{AgentWait, Awaited, Cancel, Outcome, Pause, PlanRef, Reason, StepPath, Wait};
+use super::{AgentWait, Cancel, Outcome, Pause, PendingApproval, PlanRef, Reason, StepPath, Wait};
 use a2a_types::{MessageId, Metadata, Part};
 use muster_base::{AgentName, json_schemas};
 use schemars::JsonSchema;
@@ -27,7 +27,7 @@ pub struct Report {
     pub questions: Vec<Question>,
     /// The approvals that are pending.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub approvals: Vec<Awaited>,
+    pub approvals: Vec<PendingApproval>,
     /// The agents that children wait for.
     #[serde(default, rename = "waitingFor", skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<AgentWait>,
@@ -47,7 +47,7 @@ pub struct Report {
 #[serde(rename_all = "camelCase")]
 pub struct Exception {
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,
@@ -74,9 +74,9 @@ pub struct Exception {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Conflict {
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     #[serde(flatten)]
-    pub over: Disagreement,
+    pub disagreement: Disagreement,
 }
 
 /// Something that waits for a person.
@@ -89,7 +89,7 @@ pub struct Question {
     pub child: String,
     pub attempt: usize,
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     pub agent: AgentName,
     pub awaits: Wait,
     pub text: String,
@@ -106,7 +106,7 @@ pub struct Question {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Compensation {
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     /// The id of the child whose work it undoes. `attempt` says which attempt of that child.
     pub child: String,
     pub attempt: usize,

@@ -3,7 +3,7 @@
 use super::Trace;
 use super::answer::JsonInText;
 use super::redrive::Inheritance;
-use crate::plan::{End, Plan, json};
+use crate::plan::{Plan, PlanSide, json};
 use a2a_types::{COORDINATION_URI, Coordination, Error, Message, ProtocolVersion};
 use muster_base::Moment;
 use serde::{Deserialize, Serialize};
@@ -30,13 +30,13 @@ pub struct Request {
     pub protocol: Option<ProtocolVersion>,
     /// The media type that the caller wants its result in, if not the usual one.
     #[serde(rename = "form", skip_serializing_if = "Option::is_none")]
-    pub form: Option<Form>,
+    pub result_format: Option<ResultFormat>,
     /// The plan's document, if it came with the request and is not in the registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Arc<Value>>,
     /// That plan came from the task's caller, and not from an operator.
     #[serde(rename = "is_own", default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_own: bool,
+    pub is_callers_plan: bool,
     /// Everything that the task's goals may call, if the caller's key says so. Otherwise it is
     /// empty.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
@@ -52,21 +52,21 @@ pub struct Request {
 /// A media type that a caller can ask to get its result in.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Form {
+pub enum ResultFormat {
     Text,
     /// The type whose schema the plan's card publishes.
     Typed,
 }
 
 /// The settings that came with a request, beside its message.
-pub struct Asking {
+pub struct RequestOptions {
     pub trace: Option<Trace>,
     pub version: ProtocolVersion,
     /// Its `acceptedOutputModes`.
     pub accepts: Vec<String>,
 }
 
-impl Default for Asking {
+impl Default for RequestOptions {
     fn default() -> Self {
         Self {
             trace: None,
@@ -133,9 +133,9 @@ impl Request {
             parent,
             trace: None,
             protocol: None,
-            form: None,
+            result_format: None,
             plan: None,
-            is_own: false,
+            is_callers_plan: false,
             may_call: Box::default(),
             history: None,
             inheritance: None,
@@ -143,23 +143,23 @@ impl Request {
     }
 
     /// Adds the settings that came with the message.
-    pub fn asked(self, options: Asking, plan: &Plan) -> Self {
-        let typed_output = End::Output.media_type(&plan.name);
+    pub fn with_options(self, options: RequestOptions, plan: &Plan) -> Self {
+        let typed_output = PlanSide::Output.media_type(&plan.name);
         let accepts_typed_output = options
             .accepts
             .iter()
             .any(|mode| mode.eq_ignore_ascii_case(&typed_output));
-        let format = if accepts_typed_output && plan.schema_of(End::Output).is_some() {
-            Some(Form::Typed)
+        let format = if accepts_typed_output && plan.schema_of(PlanSide::Output).is_some() {
+            Some(ResultFormat::Typed)
         } else if agent_card::is_only_text(&options.accepts) {
-            Some(Form::Text)
+            Some(ResultFormat::Text)
         } else {
             None
         };
         Self {
             trace: options.trace,
             protocol: (options.version != ProtocolVersion::V1_0).then_some(options.version),
-            form: format,
+            result_format: format,
             ..self
         }
     }
@@ -218,7 +218,7 @@ fn find_input(message: &Message, plan: &Plan) -> Result<InputSource, Error> {
     }
     let JsonInText {
         values: found,
-        fault,
+        error: fault,
         ..
     } = JsonInText::find(&text);
     if let Some(fault) = fault {

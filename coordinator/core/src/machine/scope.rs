@@ -13,7 +13,7 @@ static NULL: Value = Value::Null;
 
 /// The variables and steps that an expression can read at one point in a task.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(super) struct ExpressionScope<'a> {
     state: &'a State,
     frame: FrameNo,
     /// The innermost `for_each` item, and its position in its list.
@@ -30,7 +30,7 @@ pub(super) struct View<'a> {
     recheck: Option<&'a Run>,
 }
 
-impl<'a> View<'a> {
+impl<'a> ExpressionScope<'a> {
     pub(super) fn of_frame(state: &'a State, frame: FrameNo) -> Self {
         Self {
             state,
@@ -55,7 +55,7 @@ impl<'a> View<'a> {
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
         // An undo sees the same recheck as the work that it undoes.
         let (worker, _) = child.work();
-        let progress = state.child(worker).vetting.as_ref();
+        let progress = state.child(worker).approval_progress.as_ref();
         let recheck = progress.and_then(|progress| progress.basis);
         let scope = Self {
             attempt,
@@ -117,8 +117,11 @@ impl<'a> View<'a> {
         }
         // A plan that a model proposed also sees the steps that completed in earlier rounds.
         let mut ancestry = state.tree().ancestry(self.frame);
-        let round = ancestry.find_map(|frame| state.round_of_proposal(frame))?;
-        state.done_before(round).find(|run| run.step == *name)
+        let round = ancestry.find_map(|frame| state.goals().round_of_proposal(frame))?;
+        state
+            .goals()
+            .runs_completed_before(round)
+            .find(|run| run.step == *name)
     }
 
     /// What the innermost plan was asked.
@@ -185,13 +188,13 @@ impl<'a> View<'a> {
         Some(json!({
             "idempotency_key": state.ids().idempotency_key(state.child(undone.child)),
             "remote_task_id": attempt.remote,
-            "sent": gist(sent),
+            "sent": first_part_value(sent),
         }))
     }
 }
 
 /// The data or the text of a message's first part. Null for a file, or if there are no parts.
-pub fn gist(parts: &[Part]) -> Value {
+pub fn first_part_value(parts: &[Part]) -> Value {
     match parts.first().map(|part| &part.content) {
         Some(Content::Data(data)) => json::normalised(data.clone()),
         Some(Content::Text(text)) => text.as_str().into(),
@@ -199,7 +202,7 @@ pub fn gist(parts: &[Part]) -> Value {
     }
 }
 
-impl Scope for View<'_> {
+impl Scope for ExpressionScope<'_> {
     fn variable(&self, variable: Variable) -> Cow<'_, Value> {
         let state = self.state;
         match variable {

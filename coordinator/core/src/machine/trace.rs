@@ -51,7 +51,7 @@ impl Trace {
     }
 
     /// A new trace that has the task's id, for a task whose caller gave none.
-    pub fn of_its_own(task: TaskId) -> Self {
+    pub fn starting_at(task: TaskId) -> Self {
         Self {
             id: task.0.simple().to_string(),
             span: None,
@@ -65,7 +65,7 @@ impl Trace {
     }
 
     /// The caller's span. `None` if the trace begins with this task.
-    pub fn parent(&self) -> Option<u64> {
+    pub fn parent_span(&self) -> Option<u64> {
         u64::from_str_radix(self.span.as_ref()?, 16).ok()
     }
 
@@ -78,7 +78,7 @@ impl Trace {
     }
 
     /// The same trace, with its sampled flag set or cleared.
-    pub fn sampled(self, is_sampled: bool) -> Self {
+    pub fn with_sampled(self, is_sampled: bool) -> Self {
         let bits = if is_sampled {
             self.flag_bits() | SAMPLED
         } else {

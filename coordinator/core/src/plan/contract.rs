@@ -17,7 +17,7 @@ const NO_SKILL: &str = "";
 
 /// A card's schemas, in the form in which a pin stores them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Published {
+pub struct PublishedSchemas {
     /// By media type.
     schemas: BTreeMap<String, Value>,
     /// By skill id, or [`NO_SKILL`]. A skill that has no schemas is left out.
@@ -32,7 +32,7 @@ struct SkillModes {
     output: Option<String>,
 }
 
-impl Published {
+impl PublishedSchemas {
     /// The card's usable schemas, and a warning for each one that is ignored.
     pub fn read(card: &AgentCard) -> (Self, Vec<String>) {
         let mut published = Self::default();
@@ -127,7 +127,7 @@ pub struct Contracts {
 }
 
 impl Contracts {
-    pub fn of(published: &Published) -> Self {
+    pub fn of(published: &PublishedSchemas) -> Self {
         let mut schemas = BTreeMap::new();
         for (media_type, schema) in &published.schemas {
             if let Ok(schema) = Schema::compile_published(schema) {
@@ -162,7 +162,7 @@ impl Contracts {
     }
 
     /// The skill's first input schema and its output schema, in that order, as JSON text.
-    pub fn texts(&self, skill: Option<&str>) -> [Option<&str>; 2] {
+    pub fn schema_texts(&self, skill: Option<&str>) -> [Option<&str>; 2] {
         let modes = self.modes_of(skill);
         let input = modes.and_then(|modes| modes.inputs.first());
         let output = modes.and_then(|modes| modes.output.as_ref());
@@ -174,7 +174,11 @@ impl Contracts {
     ///
     /// A data part that declares one of the skill's media types must pass that type's schema.
     /// Otherwise only the first data part is checked, and it must pass any one of the schemas.
-    pub fn labels(&self, skill: Option<&str>, parts: &[Part]) -> Result<Vec<Option<&str>>, String> {
+    pub fn check_parts(
+        &self,
+        skill: Option<&str>,
+        parts: &[Part],
+    ) -> Result<Vec<Option<&str>>, String> {
         let inputs = self.modes_of(skill).map_or(&[][..], |modes| &modes.inputs);
         let first_data = parts.iter().position(|part| part.as_data().is_some());
         let check = |(position, part): (usize, &Part)| {

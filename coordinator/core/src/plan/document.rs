@@ -280,7 +280,7 @@ pub(super) struct StepDocument {
     /// underneath.
     pub instruct: Option<bool>,
     /// How long the agent's conversation lasts.
-    pub session: Option<Session>,
+    pub session: Option<SessionScope>,
     /// What follows when the agent asks for input or authorization.
     pub on_question: Option<OnQuestion>,
     /// A person must approve the exact message before it is sent.
@@ -316,7 +316,7 @@ pub enum OnQuestion {
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Session")]
-pub enum Session {
+pub enum SessionScope {
     /// Each attempt has a context of its own.
     #[default]
     Attempt,

@@ -13,7 +13,7 @@ const MAX_LABEL_LINE_CHARS: usize = 80;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Node")]
-pub struct Node {
+pub struct GraphNode {
     name: StepName,
     kind: NodeKind,
     /// Whom it calls, and how often.
@@ -24,7 +24,7 @@ pub struct Node {
     undo: Option<String>,
     needs_approval: bool,
     /// A group's own.
-    steps: Vec<Node>,
+    steps: Vec<GraphNode>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ struct Edge {
 
 impl Plan {
     /// The plan's own steps. A stored plan or a goal is one node, with no steps inside.
-    pub fn graph(&self) -> Vec<Node> {
+    pub fn graph(&self) -> Vec<GraphNode> {
         nodes(&self.body, "", &|_, _| None)
     }
 
@@ -65,7 +65,7 @@ impl Program {
         &'p self,
         has_run: &dyn Fn(&str) -> bool,
         proposed: &dyn Fn(&str) -> Option<&'p Plan>,
-    ) -> Vec<Node> {
+    ) -> Vec<GraphNode> {
         nodes(&self.root.body, "", &|full_name, stored_plan| {
             let plan = match stored_plan {
                 Some(name) => has_run(full_name).then(|| self.plan(name)),
@@ -80,14 +80,14 @@ impl Program {
 /// the stored plan that the step runs, which is `None` for a goal.
 type Expand<'f, 'p> = &'f dyn Fn(&str, Option<&PlanName>) -> Option<&'p Body>;
 
-fn nodes(body: &Body, prefix: &str, expand: Expand<'_, '_>) -> Vec<Node> {
+fn nodes(body: &Body, prefix: &str, expand: Expand<'_, '_>) -> Vec<GraphNode> {
     body.steps
         .iter()
         .map(|step| node(step, prefix, expand))
         .collect()
 }
 
-fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> Node {
+fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> GraphNode {
     let full_name = format!("{prefix}{}", step.name);
     // A step with `repeat` is drawn as the step that it repeats.
     let drawn = match &step.work {
@@ -122,11 +122,11 @@ fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> Node {
         Work::Value(_) | Work::Repeat(..) | Work::Proposed => NodeKind::Value,
     };
     words.extend(describe_control_flow(step));
-    let edges = step.after.iter().map(|dependency| Edge {
+    let edges = step.dependencies.iter().map(|dependency| Edge {
         step: dependency.step.clone(),
         in_condition: dependency.in_condition,
     });
-    Node {
+    GraphNode {
         name: step.name.clone(),
         kind,
         words,
@@ -166,7 +166,9 @@ fn describe_callees(call: &Call) -> String {
     let names = names.join(", ");
     let skill = call.skill.as_deref().unwrap_or_default();
     let callees = match call.agents {
-        Agents::Listed(_) if call.kind == muster_base::Kind::Tools => format!("{names}/{skill}"),
+        Agents::Listed(_) if call.kind == muster_base::CalleeKind::Tools => {
+            format!("{names}/{skill}")
+        }
         Agents::Listed(_) => names,
         Agents::Chosen(..) => format!("chosen among {names}"),
         Agents::Offering => format!("all that offer {skill}"),
@@ -183,7 +185,7 @@ fn describe_callees(call: &Call) -> String {
 
 /// Appends the Mermaid lines for these nodes and the edges between them. A node's id is its
 /// position and not its name, because a step may be called `end`, which is a keyword in Mermaid.
-fn draw(nodes: &[Node], id_prefix: &str, depth: usize, lines: &mut Vec<String>) {
+fn draw(nodes: &[GraphNode], id_prefix: &str, depth: usize, lines: &mut Vec<String>) {
     let indent = "    ".repeat(depth);
     let id_at = |position: usize| format!("{id_prefix}_{position}");
     for (position, node) in nodes.iter().enumerate() {

@@ -5,14 +5,14 @@ use serde_json::Value;
 
 /// Selects a plan's input or its output.
 #[derive(Clone, Copy)]
-pub enum End {
+pub enum PlanSide {
     Input,
     Output,
 }
 
-impl End {
+impl PlanSide {
     /// What the media types of all plans start with.
-    pub(crate) const FAMILY: &str = "application/vnd.muster.";
+    pub(crate) const MEDIA_TYPE_PREFIX: &str = "application/vnd.muster.";
 
     /// For example, `application/vnd.muster.review.input+json`.
     pub fn media_type(self, plan: &PlanName) -> String {
@@ -21,16 +21,16 @@ impl End {
             Self::Output => "output",
         };
         let plan = plan.as_str().to_ascii_lowercase();
-        format!("{}{plan}.{side}+json", Self::FAMILY)
+        format!("{}{plan}.{side}+json", Self::MEDIA_TYPE_PREFIX)
     }
 }
 
 impl Plan {
     /// The JSON Schema of the plan's input or output, if it has one.
-    pub fn schema_of(&self, side: End) -> Option<&Value> {
+    pub fn schema_of(&self, side: PlanSide) -> Option<&Value> {
         match side {
-            End::Input => self.document.get("input"),
-            End::Output => self.output_schema(),
+            PlanSide::Input => self.document.get("input"),
+            PlanSide::Output => self.output_schema(),
         }
     }
 
@@ -69,7 +69,7 @@ impl Plan {
         while let Some(&current) = reached.get(next) {
             for step in &self.body.steps {
                 let waits = step
-                    .after
+                    .dependencies
                     .iter()
                     .any(|dependency| dependency.step == *current);
                 if waits && !reached.contains(&&step.name) {

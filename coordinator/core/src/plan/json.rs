@@ -46,13 +46,13 @@ pub fn normalised(mut value: Value) -> Value {
 }
 
 /// Roughly the bytes that a value takes in memory.
-pub(crate) fn weight(value: &Value) -> usize {
+pub(crate) fn estimated_bytes(value: &Value) -> usize {
     let contents = match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Array(items) => items.iter().map(estimated_bytes).sum(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, field)| key.len() + weight(field))
+            .map(|(key, field)| key.len() + estimated_bytes(field))
             .sum(),
         _ => 0,
     };

@@ -35,20 +35,20 @@ mod yaml;
 
 pub use check::agents::PinSnapshot;
 pub(crate) use check::agents::{AgentRef, Pins};
-pub use check::confined::narrowed;
+pub use check::confined::narrow_pins;
 pub(crate) use compile::approval::ApprovalRule;
 pub(crate) use compile::goal::Goal;
 pub use compile::panel::Agents;
 pub(crate) use compile::panel::Combine;
 pub(crate) use compile::retry::Retry;
-pub use contract::{Contracts, Published};
+pub use contract::{Contracts, PublishedSchemas};
 pub(crate) use document::{OnFailure, OnMax, OnQuestion, OnUnavailable, OnUnknown};
-pub use document::{Session, json_schema};
+pub use document::{SessionScope, json_schema};
 pub use expr::{Budget, Scope, StepField, Variable};
-pub use graph::Node;
-pub use interface::End;
+pub use graph::GraphNode;
+pub use interface::PlanSide;
 pub use problem::{Diagnostic, Severity};
-pub use program::{AllContracts, Guards, Program, Shelf, Snapshots};
+pub use program::{ApprovalRoles, PinContracts, PinSnapshots, PlanLookup, Program};
 pub use schema::Schema;
 pub use source::Source;
 pub(crate) use template::Template;
@@ -69,7 +69,7 @@ pub struct Plan {
     pub document: Arc<Value>,
     pub input: Option<Schema>,
     pub deadline: Duration,
-    pub limits: Limits,
+    pub limits: PlanLimits,
     pub body: Body,
     /// The result in words, for chat clients.
     pub text: Option<Template>,
@@ -81,18 +81,18 @@ pub struct Plan {
 /// What a plan may spend, together with everything that is nested in it. A limit is `None` if the
 /// plan does not set it.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct PlanLimits {
     pub children: Option<usize>,
     pub attempts: Option<usize>,
     pub model_calls: Option<usize>,
     pub tokens: Option<usize>,
 }
 
-impl Limits {
+impl PlanLimits {
     /// The default limit on the children of a task.
-    pub(crate) const CHILDREN: usize = 100_000;
+    pub(crate) const DEFAULT_CHILDREN: usize = 100_000;
     /// The default limit on a task's calls to models.
-    pub(crate) const MODEL_CALLS: usize = 1000;
+    pub(crate) const DEFAULT_MODEL_CALLS: usize = 1000;
 }
 
 /// A list of steps that can refer to each other by name: those of a plan, a group or a round.
@@ -143,7 +143,7 @@ pub struct Step {
     /// The step's `if`.
     pub condition: Option<Template>,
     /// Every step of the same body that this one names, each of which must end first.
-    pub after: Vec<Dependency>,
+    pub dependencies: Vec<Dependency>,
     pub on_failure: OnFailure,
     /// Where the step is in the document.
     path: KeyPath,
@@ -161,7 +161,7 @@ impl Step {
             concurrency: compile::step::DEFAULT_CONCURRENCY,
             require: Require::All,
             condition: None,
-            after: Vec::new(),
+            dependencies: Vec::new(),
             on_failure: OnFailure::Fail,
             path: path.clone(),
         }
@@ -215,7 +215,7 @@ pub enum Work {
     /// A group's steps, and its deadline if it has one.
     Group(Body, Option<Duration>),
     /// A stored plan's name, the message that is its input, and the step's deadline if it has one.
-    Plan(PlanName, Box<Wording>, Option<Duration>),
+    Plan(PlanName, Box<MessageTemplate>, Option<Duration>),
     /// The body is one round. Its only step is this step without `repeat` and `for_each`.
     Repeat(Body, Box<Repeat>),
     /// The body is one round: a step that asks the model, and a step with [`Work::Proposed`].
@@ -232,7 +232,7 @@ pub struct Repeat {
 }
 
 /// The templates from which a step's message is composed.
-pub struct Wording {
+pub struct MessageTemplate {
     pub send: Option<Template>,
     pub attach: Option<Template>,
 }
@@ -240,7 +240,7 @@ pub struct Wording {
 /// A call to agents, models or a tool. `StepDocument` describes the keys that the fields come from.
 pub struct Call {
     pub agents: Agents,
-    pub kind: muster_base::Kind,
+    pub kind: muster_base::CalleeKind,
     /// A model's system prompt.
     pub system: Option<String>,
     /// Whether this call asks a goal's model what to do next.
@@ -249,7 +249,7 @@ pub struct Call {
     pub quorum: Option<usize>,
     /// The agent's skill, or the name of the tool.
     pub skill: Option<String>,
-    pub wording: Wording,
+    pub message: MessageTemplate,
     /// Whether the schema is appended to the message, and on a retry what was wrong.
     pub instruct: bool,
     pub artifact: Option<String>,
@@ -259,7 +259,7 @@ pub struct Call {
     pub timeout: Option<Duration>,
     pub retry: Retry,
     pub idempotent: bool,
-    pub session: Session,
+    pub session: SessionScope,
     pub on_unknown: OnUnknown,
     pub on_question: OnQuestion,
     pub on_unavailable: OnUnavailable,

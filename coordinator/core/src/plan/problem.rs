@@ -145,7 +145,7 @@ impl Problem {
     }
 
     /// The message and the help, on one line.
-    pub fn in_words(&self) -> String {
+    pub fn message_with_help(&self) -> String {
         match &self.help {
             Some(help) => format!("{}; {help}", self.message),
             None => self.message.clone(),
@@ -154,7 +154,7 @@ impl Problem {
 
     /// Several problems as one text, for a reader who has no file to look at.
     pub(super) fn join_all(problems: &[Self]) -> String {
-        let sentences: Vec<_> = problems.iter().map(Self::in_words).collect();
+        let sentences: Vec<_> = problems.iter().map(Self::message_with_help).collect();
         sentences.join(". ")
     }
 }

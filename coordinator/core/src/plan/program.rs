@@ -12,13 +12,13 @@ use std::sync::{Arc, OnceLock};
 const MAX_NESTED_PLANS: usize = 32;
 
 /// Looks up stored plans by name.
-pub trait Shelf {
+pub trait PlanLookup {
     fn plan(&self, name: &PlanName) -> Option<Arc<Plan>>;
     /// The names of all the plans, for a hint about a mistyped one.
     fn names(&self) -> Vec<&str>;
 }
 
-impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
+impl PlanLookup for BTreeMap<PlanName, Arc<Plan>> {
     fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
         self.get(name).cloned()
     }
@@ -29,22 +29,22 @@ impl Shelf for BTreeMap<PlanName, Arc<Plan>> {
 }
 
 /// The schemas that each pinned card publishes. A pin whose card has none is left out.
-pub type AllContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
+pub type PinContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
 
 /// What plans need to know of each pin.
-pub type Snapshots = Arc<HashMap<PinId, super::PinSnapshot>>;
+pub type PinSnapshots = Arc<HashMap<PinId, super::PinSnapshot>>;
 
 /// The role that must approve every call under a pin. A pin that needs no approval is left out.
-pub type Guards = Arc<HashMap<PinId, muster_base::Role>>;
+pub type ApprovalRoles = Arc<HashMap<PinId, muster_base::Role>>;
 
 /// A root plan, the stored plans that it runs, and what is known of its agents' pins.
 pub struct Program {
     pub root: Arc<Plan>,
     pub(super) nested: BTreeMap<PlanName, NestedPlan>,
     /// This and the next two fields are empty after [`Self::link`]. Its caller fills them in.
-    pub contracts: AllContracts,
-    pub guards: Guards,
-    pub snapshots: Snapshots,
+    pub contracts: PinContracts,
+    pub approval_roles: ApprovalRoles,
+    pub snapshots: PinSnapshots,
     /// A cache of the compiled plans that models have proposed. The key is the address of a plan's
     /// document. The plan keeps that document alive, so the address is never reused.
     proposed: Arc<OnceLock<elsa::sync::FrozenMap<usize, Arc<Plan>>>>,
@@ -59,12 +59,12 @@ pub(super) struct NestedPlan {
 
 impl Program {
     /// Looks up every stored plan that `root` runs, at any depth.
-    pub fn link(root: Arc<Plan>, stored: &dyn Shelf) -> Result<Self, Problem> {
+    pub fn link(root: Arc<Plan>, stored: &dyn PlanLookup) -> Result<Self, Problem> {
         let mut program = Self {
             root: Arc::clone(&root),
             nested: BTreeMap::new(),
             contracts: Arc::default(),
-            guards: Arc::default(),
+            approval_roles: Arc::default(),
             snapshots: Arc::default(),
             proposed: Arc::default(),
         };
@@ -79,7 +79,7 @@ impl Program {
         plan: &Plan,
         stack: &mut Vec<PlanName>,
         entry: Option<&KeyPath>,
-        stored: &dyn Shelf,
+        stored: &dyn PlanLookup,
     ) -> Result<(), Problem> {
         for step in plan.body.all_steps() {
             let Work::Plan(name, ..) = &step.work else {
@@ -192,7 +192,7 @@ impl Program {
 
     /// Whether some expression may cost far more than the size of its data. A goal counts, since
     /// its model may propose any expression.
-    pub fn has_loops(&self) -> bool {
+    pub fn has_costly_expressions(&self) -> bool {
         self.plans()
             .any(|plan| plan.uses.costly_expressions || plan.uses.goals)
     }

@@ -5,7 +5,7 @@
 
 use super::problem::{Diagnostic, KeyPath, Problem, Severity};
 use super::yaml::{YamlFile, read_yaml};
-use super::{Pins, Plan, Program, Shelf};
+use super::{Pins, Plan, PlanLookup, Program};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -55,7 +55,7 @@ impl Source {
 
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
     /// Without `pins`, it may name any agent.
-    pub fn check(&self, stored: &dyn Shelf, pins: Option<&Pins>) -> CompileResult<Program> {
+    pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
                 if let Some(pins) = pins {
@@ -72,7 +72,7 @@ impl Source {
 
     /// Compiles a plan that a caller sent. It may call only `pins`, and may not use the keys that
     /// are reserved for operators.
-    pub fn confine(&self, pins: &Pins) -> CompileResult<Arc<Plan>> {
+    pub fn check_confined(&self, pins: &Pins) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
             problems.extend(plan.check_confinement(pins));
             Some(plan)

@@ -117,7 +117,7 @@ impl Template {
     }
 
     /// Evaluates a condition. Any value but `true` or `false` is an error.
-    pub fn holds(&self, scope: &dyn Scope, budget: &Budget) -> Result<bool, String> {
+    pub fn evaluate_bool(&self, scope: &dyn Scope, budget: &Budget) -> Result<bool, String> {
         let value = self.render(scope, budget)?;
         value.as_bool().ok_or_else(|| {
             let source = clip(self.source().unwrap_or_default(), 200);

@@ -41,7 +41,7 @@ struct TestDocument {
     agents: Option<Map<String, Value>>,
     replies: Option<Vec<Value>>,
     resolutions: Option<Vec<Resolution>>,
-    approvals: Option<Vec<Word>>,
+    approvals: Option<Vec<ApproverDecision>>,
     reply_after: Option<Value>,
     cancel_after: Option<Value>,
     crash_after: Option<Value>,
@@ -87,7 +87,7 @@ struct RuleDocument {
     answer: Option<Value>,
     fail: Option<Value>,
     ask: Option<Value>,
-    fault: Option<Fault>,
+    fault: Option<InjectedFault>,
     when: Option<Value>,
     step: Option<String>,
     times: Option<usize>,
@@ -98,7 +98,7 @@ struct RuleDocument {
 /// A failure that a rule injects into a call.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fault {
+pub enum InjectedFault {
     Unreachable,
     Refuse,
     Throw,
@@ -121,7 +121,7 @@ pub enum OnCancel {
 /// What an approver decides.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Word {
+pub enum ApproverDecision {
     Approve,
     Deny,
 }
@@ -161,22 +161,22 @@ fn some_even_if_null<'de, D: serde::Deserializer<'de>>(
 }
 
 /// One compiled plan test.
-pub struct Trial {
+pub struct PlanTest {
     pub name: String,
     pub input: Option<Value>,
     pub text: Option<String>,
     pub history: Vec<Value>,
     /// A message is handled by the first rule of its agent that matches it and is not used up.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<MockRule>,
     /// How many of the rules, from the first, are the test's own. The rest are the file's shared
     /// rules.
-    pub own_rules: usize,
+    pub own_rule_count: usize,
     /// The caller's replies to questions, in order.
     pub replies: Vec<Value>,
     /// The operator's resolutions of attempts in doubt, in order.
     pub resolutions: Vec<Resolution>,
     /// The approvers' decisions, in order.
-    pub approvals: Vec<Word>,
+    pub approvals: Vec<ApproverDecision>,
     /// How long a person takes over each reply, resolution or decision.
     pub reply_after: Duration,
     pub cancel_after: Option<Duration>,
@@ -187,7 +187,7 @@ pub struct Trial {
 }
 
 /// How a mock agent responds to the messages that match `step` and `when`.
-pub struct Rule {
+pub struct MockRule {
     pub agent: AgentName,
     pub step: Option<String>,
     pub when: Option<Template>,
@@ -196,21 +196,21 @@ pub struct Rule {
     /// How long the agent works before it responds.
     pub after: Duration,
     /// How the work ends, and with what content. `None` if a fault keeps it from ending.
-    pub deed: Option<(Deed, Template)>,
-    pub fault: Option<Fault>,
+    pub action: Option<(MockAction, Template)>,
+    pub fault: Option<InjectedFault>,
     pub on_cancel: OnCancel,
 }
 
 /// How a mock agent's work ends: with an answer, a failure or a question.
 #[derive(Clone, Copy)]
-pub enum Deed {
+pub enum MockAction {
     Answer,
     Fail,
     Ask,
 }
 
 /// A file of tests that has been read, but not yet compiled against its plan.
-pub struct TrialFile<'a> {
+pub struct PlanTestFile<'a> {
     yaml: YamlFile<'a>,
     document: FileDocument,
 }
@@ -227,7 +227,7 @@ pub(crate) fn step_names(path: &str) -> impl Iterator<Item = &str> {
         .filter_map(|step| step.split(['[', '#']).next())
 }
 
-impl<'a> TrialFile<'a> {
+impl<'a> PlanTestFile<'a> {
     pub fn read(file: &'a str, text: &'a str) -> Result<Self, Vec<Diagnostic>> {
         let (yaml, value) = YamlFile::read(file, text).map_err(|error| vec![*error])?;
         let mut problems = Vec::new();
@@ -243,7 +243,7 @@ impl<'a> TrialFile<'a> {
     }
 
     /// The tests, and a pin for each agent that the file gives a skill to.
-    pub fn compile(self, program: &Program) -> Result<(Vec<Trial>, Pins), Vec<Diagnostic>> {
+    pub fn compile(self, program: &Program) -> Result<(Vec<PlanTest>, Pins), Vec<Diagnostic>> {
         let mut problems = Vec::new();
         let mut compiler = Compiler::new(&mut problems);
         let pins = compiler.mock_pins(&self.document, program);
@@ -282,7 +282,7 @@ impl Compiler<'_> {
                 }
             }
         }
-        let agents_by_skill = program.offers(&pins);
+        let agents_by_skill = program.agents_by_skill(&pins);
         if let Some((skill, _)) = agents_by_skill.iter().find(|(_, agents)| agents.is_empty()) {
             let message = format!("no agent offers the skill `{skill:.64}`");
             let help = format!("add `skills: {{ {skill:.64}: [a, b] }}`");
@@ -291,7 +291,7 @@ impl Compiler<'_> {
         pins
     }
 
-    fn plan_tests(&mut self, file: &FileDocument, known: &KnownNames<'_>) -> Vec<Trial> {
+    fn plan_tests(&mut self, file: &FileDocument, known: &KnownNames<'_>) -> Vec<PlanTest> {
         let root = KeyPath::default();
         let path = root.join("tests");
         if file.tests.is_empty() {
@@ -323,7 +323,7 @@ impl Compiler<'_> {
         value: &Value,
         path: &KeyPath,
         known: &KnownNames<'_>,
-    ) -> Option<Trial> {
+    ) -> Option<PlanTest> {
         let document: TestDocument = self.read_as(value, path)?;
         let expect_path = path.join("expect");
         let mut expected = self.expected(&document.expect, &expect_path, known)?;
@@ -341,12 +341,12 @@ impl Compiler<'_> {
         let cancel_after = self.duration_or_zero(document.cancel_after, &path.join("cancel_after"));
         let crash_after = self.duration_or_zero(document.crash_after, &path.join("crash_after"));
         let within = self.duration_or_zero(expected.within.take(), &expect_path.join("within"));
-        Some(Trial {
+        Some(PlanTest {
             name: name.to_owned(),
             input: document.input,
             text: document.text,
             history: document.history.unwrap_or_default(),
-            own_rules: rules.len(),
+            own_rule_count: rules.len(),
             rules,
             replies: document.replies.unwrap_or_default(),
             resolutions: document.resolutions.unwrap_or_default(),
@@ -407,7 +407,7 @@ impl Compiler<'_> {
         by_agent: Option<Map<String, Value>>,
         path: &KeyPath,
         known: &KnownNames<'_>,
-    ) -> Vec<Rule> {
+    ) -> Vec<MockRule> {
         let mut rules = Vec::new();
         for (name, value) in by_agent.into_iter().flatten() {
             let Some(agent) = self.ok_or_report(known.agent(&name, path)) else {
@@ -428,7 +428,7 @@ impl Compiler<'_> {
         value: &Value,
         path: &KeyPath,
         known: &KnownNames<'_>,
-    ) -> Option<Rule> {
+    ) -> Option<MockRule> {
         let document: RuleDocument = self.read_as(value, path)?;
         if let Some(step_path) = &document.step {
             self.ok_or_report(known.check_step_path(step_path, &path.join("step")))?;
@@ -438,14 +438,14 @@ impl Compiler<'_> {
             .get("answer")
             .map(|_| document.answer.unwrap_or_default());
         let mut actions: Vec<_> = [
-            ("answer", Deed::Answer, answer),
-            ("fail", Deed::Fail, document.fail),
-            ("ask", Deed::Ask, document.ask),
+            ("answer", MockAction::Answer, answer),
+            ("fail", MockAction::Fail, document.fail),
+            ("ask", MockAction::Ask, document.ask),
         ]
         .into_iter()
         .filter_map(|(key, action, content)| Some((key, action, content?)))
         .collect();
-        let work_ends = matches!(document.fault, None | Some(Fault::LoseReply));
+        let work_ends = matches!(document.fault, None | Some(InjectedFault::LoseReply));
         let mistake = match actions.len() {
             0 | 2.. if work_ends => Some("needs exactly one of `answer`, `fail` and `ask`"),
             1.. if !work_ends => Some("has a `fault` that leaves nothing to answer"),
@@ -467,13 +467,13 @@ impl Compiler<'_> {
             let content = self.template(content, &path.join(key), variables, referenced)?;
             Some((action, content))
         });
-        Some(Rule {
+        Some(MockRule {
             agent,
             step: document.step,
             when,
             times,
             after: after.unwrap_or_default(),
-            deed: action,
+            action,
             fault: document.fault,
             on_cancel: document.on_cancel.unwrap_or_default(),
         })

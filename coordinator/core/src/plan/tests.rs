@@ -306,7 +306,7 @@ fn a_legal_but_likely_mistake_gets_a_warning() {
     ] {
         let problems: Vec<_> = warnings(lines)
             .iter()
-            .map(|warning| warning.in_words())
+            .map(|warning| warning.message_with_help())
             .collect();
         assert!(
             problems.len() == 1 && problems[0].contains(expected_text),

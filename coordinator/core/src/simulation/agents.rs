@@ -6,10 +6,10 @@
 use super::calls::{Awaiting, CallNo, MessageNo, SentMessage};
 use super::director::{Behavior, Director, GroundTruth, WorkEnd};
 use super::world::{Occurrence, World};
-use crate::machine::{Answer, Asked, AttemptId, Finish, Observation, Obstacle};
-use crate::plan::test_file::{Fault, OnCancel};
+use crate::machine::{AgentQuestion, Answer, AttemptId, Observation, Obstacle, RemoteOutcome};
+use crate::plan::test_file::{InjectedFault, OnCancel};
 use a2a_types::{Artifact, Message, Part, TaskId, TaskState, TaskStatus};
-use muster_base::{Kind, Moment};
+use muster_base::{CalleeKind, Moment};
 use std::time::Duration;
 
 /// How long a connector waits before it asks again, if the agent was unreachable or did not know
@@ -100,23 +100,23 @@ impl RemoteWork {
             None => return Observation::Working,
             Some(WorkEnd::Forget) => return Observation::Missing,
             Some(WorkEnd::Ask(text)) => return Observation::Asked(self.question(text).into()),
-            Some(WorkEnd::Answer(part)) => Finish::Completed(Box::new(Answer {
+            Some(WorkEnd::Answer(part)) => RemoteOutcome::Completed(Box::new(Answer {
                 artifacts: vec![Artifact::named("result", vec![part])],
                 ..Answer::default()
             })),
-            Some(WorkEnd::Fail(why) | WorkEnd::CutShort(why)) => Finish::Failed(why),
-            Some(WorkEnd::Canceled) => Finish::Canceled,
+            Some(WorkEnd::Fail(why) | WorkEnd::CutShort(why)) => RemoteOutcome::Failed(why),
+            Some(WorkEnd::Canceled) => RemoteOutcome::Canceled,
         };
         Observation::Finished(Some(number.task_id()), finish)
     }
 
-    fn question(&self, text: String) -> Asked {
+    fn question(&self, text: String) -> AgentQuestion {
         let message = Message {
             message_id: format!("question-{}", self.messages.len()).into(),
             parts: vec![Part::text(text)],
             ..Message::default()
         };
-        Asked {
+        AgentQuestion {
             status: TaskStatus {
                 state: TaskState::InputRequired,
                 message: Some(message),
@@ -130,16 +130,16 @@ impl RemoteWork {
 }
 
 /// What the connector reports if the fault keeps the work from beginning.
-pub(super) fn failure_to_begin(fault: Fault) -> Option<Observation> {
+pub(super) fn failure_to_begin(fault: InjectedFault) -> Option<Observation> {
     match fault {
-        Fault::Unreachable => Some(Observation::NotStarted {
+        InjectedFault::Unreachable => Some(Observation::NotStarted {
             detail: "cannot connect".into(),
             obstacle: Obstacle::Unreachable,
         }),
-        Fault::Refuse => Some(Observation::Refused("the agent refused the request".into())),
-        Fault::Throw => Some(Observation::Threw("the agent had an internal error".into())),
-        Fault::LoseRequest => Some(lost_connection()),
-        Fault::LoseReply | Fault::Hang | Fault::Forget => None,
+        InjectedFault::Refuse => Some(Observation::Refused("the agent refused the request".into())),
+        InjectedFault::Throw => Some(Observation::Threw("the agent had an internal error".into())),
+        InjectedFault::LoseRequest => Some(lost_connection()),
+        InjectedFault::LoseReply | InjectedFault::Hang | InjectedFault::Forget => None,
     }
 }
 
@@ -196,8 +196,8 @@ impl<D: Director> World<'_, D> {
             return Ok(());
         }
         match self.calls[call.0].kind {
-            Kind::Agent => self.receive_at_agent(call, number),
-            Kind::Model | Kind::Tools => self.receive_at_provider(call, number),
+            CalleeKind::Agent => self.receive_at_agent(call, number),
+            CalleeKind::Model | CalleeKind::Tools => self.receive_at_provider(call, number),
         }
     }
 
@@ -274,7 +274,7 @@ impl<D: Director> World<'_, D> {
     /// The agent makes a task for an attempt's first message.
     fn begin_task(&mut self, call: CallNo, message: Message, behavior: &Behavior) -> WorkNo {
         let work = self.add_work(call, message, behavior);
-        if behavior.fault == Some(Fault::LoseReply) {
+        if behavior.fault == Some(InjectedFault::LoseReply) {
             self.report(call, lost_connection());
         } else if behavior.abandons_task {
             // The connector finds the task behind the error, and follows it.
@@ -311,7 +311,7 @@ impl<D: Director> World<'_, D> {
         work.messages.push(reply);
         work.end = None;
         work.on_cancel = behavior.on_cancel;
-        if behavior.fault == Some(Fault::LoseReply) {
+        if behavior.fault == Some(InjectedFault::LoseReply) {
             self.report(call, lost_connection());
         } else {
             self.report(call, Observation::ReplyTaken);
@@ -335,7 +335,7 @@ impl<D: Director> World<'_, D> {
     pub(super) fn schedule_end(&mut self, work: WorkNo, behavior: Behavior) {
         let end = match behavior.end {
             Some(end) => end,
-            None if behavior.fault == Some(Fault::Forget) => WorkEnd::Forget,
+            None if behavior.fault == Some(InjectedFault::Forget) => WorkEnd::Forget,
             None => return,
         };
         self.schedule_at_agent(behavior.duration, AgentAction::EndWork(work, end));
@@ -366,7 +366,7 @@ impl<D: Director> World<'_, D> {
         let attempt = work.attempt;
 
         for call in self.calls_of(attempt) {
-            let is_at_agent = self.calls[call.0].kind == Kind::Agent;
+            let is_at_agent = self.calls[call.0].kind == CalleeKind::Agent;
             match self.calls[call.0].awaiting {
                 Awaiting::FirstReply(awaited) if awaited == number && !is_at_agent => {
                     self.report_provider_reply(call, end.clone());

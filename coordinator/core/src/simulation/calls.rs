@@ -8,9 +8,9 @@
 use super::agents::{AgentAction, WorkNo};
 use super::director::Director;
 use super::world::{Occurrence, World};
-use crate::machine::{AttemptId, Effect, Input, Observation, Outgoing, SEARCH};
+use crate::machine::{AttemptId, Effect, Input, MIN_SEARCH_TIME, Observation, Outgoing};
 use a2a_types::Message;
-use muster_base::{AgentName, Kind, Moment};
+use muster_base::{AgentName, CalleeKind, Moment};
 use std::time::Duration;
 
 /// An index into [`World::calls`].
@@ -25,7 +25,7 @@ pub(super) struct MessageNo(pub usize);
 pub(super) struct ConnectorCall {
     pub attempt: AttemptId,
     pub agent: AgentName,
-    pub kind: Kind,
+    pub kind: CalleeKind,
     pub is_open: bool,
     /// It has made a report, which may not have reached the owner yet.
     pub has_reported: bool,
@@ -94,7 +94,7 @@ impl<D: Director> World<'_, D> {
             last_report_due: self.now,
         });
         let is_send = matches!(effect, Effect::Send(_));
-        if kind != Kind::Agent && !is_send {
+        if kind != CalleeKind::Agent && !is_send {
             let why = "a tool's server cannot be asked about a call".into();
             self.report_locally(call, Observation::CannotSeek(why));
             return call;
@@ -132,15 +132,20 @@ impl<D: Director> World<'_, D> {
         call
     }
 
-    fn record_send(&mut self, attempt: AttemptId, kind: Kind, outgoing: Outgoing) -> MessageNo {
+    fn record_send(
+        &mut self,
+        attempt: AttemptId,
+        kind: CalleeKind,
+        outgoing: Outgoing,
+    ) -> MessageNo {
         let number = MessageNo(self.sent.len());
         let child = self.state.child(attempt.child);
         self.sent.push(SentMessage {
             attempt,
             agent: child.agent.clone(),
-            step_path: self.state.place_of(child).to_string(),
+            step_path: self.state.paths().of_child(child).to_string(),
             message: outgoing.message,
-            tool: outgoing.skill.filter(|_| kind == Kind::Tools),
+            tool: outgoing.skill.filter(|_| kind == CalleeKind::Tools),
             has_response_format: outgoing.schema.is_some() && !outgoing.omits_response_format,
             stored_events: self.ledger.len(),
             is_in_transit: true,
@@ -166,10 +171,10 @@ impl<D: Director> World<'_, D> {
         }
 
         // This tells the machine that the agent answers, though it has listed nothing.
-        self.report(call, Observation::Silent(None));
+        self.report(call, Observation::ContactError(None));
         // Any other agent may be at work on a task that it does not list yet.
         if self.director.names_tasks_early(&self.calls[call.0].agent) {
-            self.schedule_at_agent(SEARCH, AgentAction::GiveUpSearch(call));
+            self.schedule_at_agent(MIN_SEARCH_TIME, AgentAction::GiveUpSearch(call));
         }
     }
 
@@ -225,7 +230,9 @@ impl<D: Director> World<'_, D> {
             .map(|frozen| &mut frozen.owner)
             .find(|owner| owner.has_call(number));
         if let Some(owner) = frozen_owner.or(self.owner.as_mut()) {
-            owner.mailbox.push(Input::Seen(call.attempt, observation));
+            owner
+                .mailbox
+                .push(Input::Observed(call.attempt, observation));
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use super::agents::RemoteWork;
 use crate::machine::{
-    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, Input, State,
+    Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input, State,
 };
-use crate::plan::test_file::{Fault, OnCancel};
+use crate::plan::test_file::{InjectedFault, OnCancel};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, PinId};
 use std::time::Duration;
@@ -49,7 +49,7 @@ pub(super) trait Director {
     }
 
     /// Stands in for the registry and the limiter. It is not asked while an outage holds the agent.
-    fn admit(&mut self, ask: Ask<'_>) -> Admission {
+    fn admit(&mut self, ask: AdmissionRequest<'_>) -> Admission {
         Admission::Go(self.capabilities(ask.agent))
     }
 
@@ -94,7 +94,7 @@ pub(super) trait Director {
 /// What an agent does with one message.
 #[derive(Default)]
 pub(super) struct Behavior {
-    pub fault: Option<Fault>,
+    pub fault: Option<InjectedFault>,
     /// It takes the place of `fault`.
     pub provider_fault: Option<ProviderFault>,
     /// The agent makes a task and then throws, which leaves that task `SUBMITTED` until its `end`.

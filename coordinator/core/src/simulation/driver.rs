@@ -13,7 +13,7 @@ use super::calls::CallNo;
 use super::director::{Director, GroundTruth};
 use super::world::{Occurrence, World};
 use crate::machine;
-use crate::machine::{Admission, Ask, AttemptId, Duty, Event, EventKind, Input};
+use crate::machine::{Admission, AdmissionRequest, AttemptId, Duty, Event, EventKind, Input};
 use muster_base::Moment;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -93,7 +93,7 @@ impl<D: Director> World<'_, D> {
         let inputs = owner.mailbox.drain(..).chain(commands).collect();
 
         let mut must_ask_again = false;
-        let mut admit = |ask: Ask<'_>| {
+        let mut admit = |ask: AdmissionRequest<'_>| {
             if owner.is_draining && ask.purpose.is_a_send() {
                 return Admission::Draining;
             }
@@ -107,7 +107,7 @@ impl<D: Director> World<'_, D> {
             admission
         };
         let decided = machine::decide(&mut self.state, self.program, inputs, self.now, &mut admit);
-        owner.must_decide = decided.more;
+        owner.must_decide = decided.has_more_work;
 
         if !decided.events.is_empty() || !self.inbox.is_empty() {
             owner.commit = Some(PendingCommit {
@@ -205,14 +205,15 @@ impl<D: Director> World<'_, D> {
             Some(job) => (Some(job.duty), job.calls),
             None => (None, Vec::new()),
         };
-        let Some(duty) = self.state.duty(attempt) else {
+        let Some(duty) = self.state.duties().of_attempt(attempt) else {
             self.close_calls(calls);
             return None;
         };
 
         let effect = self
             .state
-            .errand(self.program, attempt, old_duty.as_ref(), None);
+            .duties()
+            .effect(self.program, attempt, old_duty.as_ref(), None);
         if let Some(effect) = effect {
             // The new call replaces the old ones, except that `Listen` leaves the send open.
             if duty == Duty::Listen {

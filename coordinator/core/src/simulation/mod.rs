@@ -41,4 +41,4 @@ mod script;
 mod seeded;
 mod world;
 
-pub use plan_test::{Verdict, rehearse};
+pub use plan_test::{PlanTestOutcome, run_plan_test};

@@ -17,9 +17,11 @@ use super::agents::WorkNo;
 use super::calls::{Awaiting, CallNo, MessageNo};
 use super::director::{Director, WorkEnd};
 use super::world::{Occurrence, World};
-use crate::machine::{Admission, Ask, Input, Observation, Obstacle, Purpose, WaitCause};
+use crate::machine::{
+    Admission, AdmissionPurpose, AdmissionRequest, Input, Observation, Obstacle, WaitCause,
+};
 use crate::plan::test_file::{Outage, OutageKind};
-use muster_base::{AgentName, Caller, Kind, Moment};
+use muster_base::{AgentName, CalleeKind, Caller, Moment};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -41,21 +43,21 @@ pub(super) struct Outages {
 impl Outages {
     /// Nothing fails at an agent that hangs, so its breaker opens only once the machine says that a
     /// send has timed out.
-    pub(super) fn open_breaker_on_timeout(&mut self, ask: Ask<'_>) {
+    pub(super) fn open_breaker_on_timeout(&mut self, ask: AdmissionRequest<'_>) {
         if let Some(outage) = self.by_agent.get_mut(ask.agent)
             && outage.kind == OutageKind::Hang
-            && matches!(ask.purpose, Purpose::TimedOut(_))
+            && matches!(ask.purpose, AdmissionPurpose::TimedOut(_))
         {
             outage.is_breaker_open = true;
         }
     }
 
     /// What the registry or the breaker says, if either holds the message.
-    pub(super) fn hold_for(&self, ask: Ask<'_>) -> Option<Admission> {
+    pub(super) fn hold_for(&self, ask: AdmissionRequest<'_>) -> Option<Admission> {
         let outage = self.by_agent.get(ask.agent)?;
         let cause = match outage.kind {
             _ if outage.is_breaker_open => WaitCause::Down,
-            _ if ask.purpose == Purpose::Reply => return None,
+            _ if ask.purpose == AdmissionPurpose::Reply => return None,
             OutageKind::Paused => WaitCause::Paused,
             OutageKind::Drifted => WaitCause::Drifted,
             _ => return None,
@@ -157,7 +159,7 @@ impl<D: Director> World<'_, D> {
             let awaiting = self.calls[call.0].awaiting;
             if matches!(awaiting, Awaiting::SearchResult | Awaiting::StatusChange(_)) {
                 // The agent answers again.
-                self.report(call, Observation::Silent(None));
+                self.report(call, Observation::ContactError(None));
             }
         }
     }
@@ -184,7 +186,7 @@ impl<D: Director> World<'_, D> {
             OutageKind::Down | OutageKind::Redeploy => {
                 not_started("cannot connect", Obstacle::Unreachable)
             }
-            OutageKind::Gateway if self.calls[call.0].kind == Kind::Model => {
+            OutageKind::Gateway if self.calls[call.0].kind == CalleeKind::Model => {
                 not_started("HTTP 502", Obstacle::Unreachable)
             }
             OutageKind::Gateway => Observation::Outage(format!("HTTP 502, in {OUTAGE_MARKER}")),
@@ -196,7 +198,7 @@ impl<D: Director> World<'_, D> {
     /// Reports that the call's polls, or its search, get no answer.
     pub(super) fn report_silence(&mut self, call: CallNo) {
         let why = format!("there is no answer, in {OUTAGE_MARKER}");
-        self.report_locally(call, Observation::Silent(Some(why)));
+        self.report_locally(call, Observation::ContactError(Some(why)));
     }
 
     fn notify_owner_of_change(&mut self) {

@@ -93,7 +93,7 @@ impl<D: Director> World<'_, D> {
         let is_drained = self.idle_owner().is_some_and(|owner| {
             owner.is_draining && !owner.must_decide && owner.mailbox.is_empty()
         });
-        is_drained && !self.state.settled && self.state.open_sends().next().is_none()
+        is_drained && !self.state.settled && self.state.duties().open_sends().next().is_none()
     }
 
     /// The next owner cannot tell a handover from a crash, so it is simulated as one.

@@ -3,11 +3,11 @@
 use super::director::Crash;
 use super::script::{Script, to_part};
 use super::world::{Occurrence, START_TIME, World};
-use crate::machine::{Event, Input, Request, State, gist};
-use crate::plan::test_file::{FinalState, Trial};
+use crate::machine::{Event, Input, Request, State, first_part_value};
+use crate::plan::test_file::{FinalState, PlanTest};
 use crate::plan::{Pins, Program, json};
 use a2a_types::{Message, Part};
-use muster_base::{Caller, TaskId, clip, spell_duration};
+use muster_base::{Caller, TaskId, clip, format_duration};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ type ScriptedWorld<'a> = World<'a, Script<'a>>;
 
 /// What came of one test.
 #[derive(Default)]
-pub struct Verdict {
+pub struct PlanTestOutcome {
     /// Why the test failed, in words for its author. It is empty if the test passed.
     pub faults: Vec<String>,
     /// Virtual time, until the task ended or came to wait for a person.
@@ -28,13 +28,13 @@ pub struct Verdict {
 }
 
 /// Runs the test in virtual time. No real agent is called.
-pub fn rehearse(program: &Program, pins: &Pins, test: &Trial) -> Verdict {
+pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTestOutcome {
     let mut request = match Request::admit(caller_message(test), &program.root) {
         Ok(request) => request,
         Err(refusal) => {
-            return Verdict {
+            return PlanTestOutcome {
                 faults: vec![format!("the input is refused: {}", refusal.message)],
-                ..Verdict::default()
+                ..PlanTestOutcome::default()
             };
         }
     };
@@ -53,7 +53,7 @@ pub fn rehearse(program: &Program, pins: &Pins, test: &Trial) -> Verdict {
         Ok(()) => unmet_expectations(test, &world, took),
         Err(why) => vec![why],
     };
-    Verdict {
+    PlanTestOutcome {
         faults,
         took,
         record: Some((id, world.ledger)),
@@ -61,7 +61,7 @@ pub fn rehearse(program: &Program, pins: &Pins, test: &Trial) -> Verdict {
 }
 
 /// The test's `input` and `text`. With neither, the input is an empty object.
-fn caller_message(test: &Trial) -> Message {
+fn caller_message(test: &PlanTest) -> Message {
     let input = test.input.clone().map(to_part);
     let text = test.text.clone().map(Part::text);
     let mut parts: Vec<_> = input.into_iter().chain(text).collect();
@@ -75,7 +75,7 @@ fn caller_message(test: &Trial) -> Message {
     }
 }
 
-fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &Trial) {
+fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &PlanTest) {
     if let Some(delay) = test.cancel_after {
         world.schedule_command(delay, Input::Cancel(Caller::Operator));
     }
@@ -91,7 +91,7 @@ fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &Trial) {
     }
 }
 
-fn unmet_expectations(test: &Trial, world: &ScriptedWorld<'_>, took: Duration) -> Vec<String> {
+fn unmet_expectations(test: &PlanTest, world: &ScriptedWorld<'_>, took: Duration) -> Vec<String> {
     let mut mismatches = Mismatches::default();
     mismatches.check_ending(test, &world.state);
     mismatches.check_report(test, &world.state);
@@ -117,7 +117,7 @@ struct Mismatches {
 }
 
 impl Mismatches {
-    fn check_ending(&mut self, test: &Trial, state: &State) {
+    fn check_ending(&mut self, test: &PlanTest, state: &State) {
         let ending = state.ending.as_ref();
         if let Some(expected) = test.expected.state {
             let stage = state.stage().into_str();
@@ -133,11 +133,11 @@ impl Mismatches {
         }
     }
 
-    fn check_report(&mut self, test: &Trial, state: &State) {
+    fn check_report(&mut self, test: &PlanTest, state: &State) {
         let Some(expected) = &test.expected.report else {
             return;
         };
-        let mut report = state.report();
+        let mut report = state.reports().full();
         // A report leaves out the counts that are 0, but a test may name them.
         if let Some(expected_counts) = expected["counts"].as_object() {
             for name in expected_counts.keys() {
@@ -154,13 +154,13 @@ impl Mismatches {
         );
     }
 
-    fn check_messages(&mut self, test: &Trial, world: &ScriptedWorld<'_>) {
+    fn check_messages(&mut self, test: &PlanTest, world: &ScriptedWorld<'_>) {
         let received_by = |agent: &str| -> Vec<Value> {
             world
                 .sent
                 .iter()
                 .filter(|sent| !sent.met_outage && sent.agent.as_str() == agent)
-                .map(|sent| gist(&sent.message.parts))
+                .map(|sent| first_part_value(&sent.message.parts))
                 .collect()
         };
         for (agent, expected) in test.expected.calls.iter().flatten() {
@@ -175,16 +175,16 @@ impl Mismatches {
         }
     }
 
-    fn check_time(&mut self, test: &Trial, state: &State, took: Duration) {
+    fn check_time(&mut self, test: &PlanTest, state: &State, took: Duration) {
         let Some(limit) = test.within else { return };
         let what_it_did = if state.ending.is_none() {
             "did not end".to_owned()
         } else if took > limit {
-            format!("took {}", spell_duration(took))
+            format!("took {}", format_duration(took))
         } else {
             return;
         };
-        let limit = spell_duration(limit);
+        let limit = format_duration(limit);
         self.descriptions
             .push(format!("within: expected {limit}, but it {what_it_did}"));
     }

@@ -13,15 +13,15 @@ use super::agents::{AgentAction, WorkNo, failure_to_begin, lost_connection};
 use super::calls::{Awaiting, CallNo, MessageNo};
 use super::director::{Director, ProviderFault, WorkEnd};
 use super::world::{Occurrence, World};
-use crate::machine::answer::Origin;
-use crate::machine::{Answer, Finish, Observation, Obstacle, Tokens};
-use crate::plan::test_file::{Fault, OnCancel};
+use crate::machine::answer::AnswerOrigin;
+use crate::machine::{Answer, Observation, Obstacle, RemoteOutcome, TokenCounts};
+use crate::plan::test_file::{InjectedFault, OnCancel};
 use a2a_types::Part;
-use muster_base::{Kind, to_json};
+use muster_base::{CalleeKind, to_json};
 use std::time::Duration;
 
 /// What every reply of a model costs.
-const TOKENS_PER_REPLY: Tokens = Tokens {
+const TOKENS_PER_REPLY: TokenCounts = TokenCounts {
     input: 80,
     output: 20,
 };
@@ -29,7 +29,7 @@ const TOKENS_PER_REPLY: Tokens = Tokens {
 fn model_answer(text: String) -> Box<Answer> {
     Box::new(Answer {
         message: vec![Part::text(text)],
-        origin: Origin::Reply,
+        origin: AnswerOrigin::Reply,
         tokens: Some(TOKENS_PER_REPLY),
         model: Some("simulated".into()),
         ..Answer::default()
@@ -37,36 +37,36 @@ fn model_answer(text: String) -> Box<Answer> {
 }
 
 /// `None` if the work ended without a reply. A model gives only text, so data comes as JSON.
-fn model_reply(end: WorkEnd) -> Option<Finish> {
+fn model_reply(end: WorkEnd) -> Option<RemoteOutcome> {
     match end {
         WorkEnd::Answer(part) => {
             let text = match part.as_data() {
                 Some(data) => to_json(data),
                 None => part.as_text().unwrap_or_default().to_owned(),
             };
-            Some(Finish::Completed(model_answer(text)))
+            Some(RemoteOutcome::Completed(model_answer(text)))
         }
         WorkEnd::CutShort(text) => {
             let why = "the model's answer was cut short at its limit of tokens".into();
-            Some(Finish::Incomplete(why, model_answer(text)))
+            Some(RemoteOutcome::Incomplete(why, model_answer(text)))
         }
         WorkEnd::Fail(why) => {
             let why = format!("the model refused: {why}");
-            Some(Finish::Incomplete(why, model_answer(String::new())))
+            Some(RemoteOutcome::Incomplete(why, model_answer(String::new())))
         }
         WorkEnd::Ask(_) | WorkEnd::Canceled | WorkEnd::Forget => None,
     }
 }
 
 /// `None` if the work ended without a reply.
-fn tool_reply(end: WorkEnd) -> Option<Finish> {
+fn tool_reply(end: WorkEnd) -> Option<RemoteOutcome> {
     match end {
-        WorkEnd::Answer(part) => Some(Finish::Completed(Box::new(Answer {
+        WorkEnd::Answer(part) => Some(RemoteOutcome::Completed(Box::new(Answer {
             message: vec![part],
-            origin: Origin::Tool,
+            origin: AnswerOrigin::Tool,
             ..Answer::default()
         }))),
-        WorkEnd::Fail(why) => Some(Finish::Failed(why)),
+        WorkEnd::Fail(why) => Some(RemoteOutcome::Failed(why)),
         WorkEnd::CutShort(_) | WorkEnd::Ask(_) | WorkEnd::Canceled | WorkEnd::Forget => None,
     }
 }
@@ -107,7 +107,7 @@ impl<D: Director> World<'_, D> {
         }
 
         let work = self.add_work(call, sent.message.clone(), &behavior);
-        if behavior.fault == Some(Fault::LoseReply) {
+        if behavior.fault == Some(InjectedFault::LoseReply) {
             self.report(call, lost_connection());
         } else {
             self.calls[call.0].awaiting = Awaiting::FirstReply(work);
@@ -119,7 +119,7 @@ impl<D: Director> World<'_, D> {
     /// Reports the one reply of a model or a tool, whose work has come to this end.
     pub(super) fn report_provider_reply(&mut self, call: CallNo, end: WorkEnd) {
         let reply = match self.calls[call.0].kind {
-            Kind::Model => model_reply(end),
+            CalleeKind::Model => model_reply(end),
             _ => tool_reply(end),
         };
         let observation = match reply {
@@ -136,7 +136,7 @@ impl<D: Director> World<'_, D> {
     /// A model's call needs none of this, because the owner simply closes it.
     pub(super) fn call_off_if_tool(&mut self, number: CallNo) {
         let call = &mut self.calls[number.0];
-        if call.kind != Kind::Tools || call.has_reported {
+        if call.kind != CalleeKind::Tools || call.has_reported {
             return;
         }
         let awaiting = std::mem::replace(&mut call.awaiting, Awaiting::Nothing);

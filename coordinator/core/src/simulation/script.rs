@@ -1,8 +1,11 @@
 //! The director for `muster plans test`: agents and people do what the plan's test says.
 
 use super::director::{Behavior, DelayedCommand, Director, GroundTruth, WorkEnd};
-use crate::machine::{ApprovalNo, AttemptId, Input, Reply, Resolution, Ruling, State, gist};
-use crate::plan::test_file::{Deed, Rule, Trial, Word, step_names};
+use crate::machine::{
+    ApprovalDecision, ApprovalNo, AttemptId, Input, QuestionReply, Resolution, State,
+    first_part_value,
+};
+use crate::plan::test_file::{ApproverDecision, MockAction, MockRule, PlanTest, step_names};
 use crate::plan::{Budget, Scope, StepField, Variable, json};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, Caller, StepName, clip, counted, to_json};
@@ -14,7 +17,7 @@ const MAX_QUOTED_CHARS: usize = 300;
 
 /// One test's script, and how much of it has been used.
 pub(super) struct Script<'a> {
-    test: &'a Trial,
+    test: &'a PlanTest,
     /// How many messages each of the test's rules has answered.
     rule_uses: Vec<usize>,
     replies_given: usize,
@@ -54,16 +57,16 @@ fn matches_step(step_path: &str, pattern: &str) -> bool {
 }
 
 /// An error is that of one of the rule's expressions.
-fn behavior_under(rule: &Rule, scope: &MessageScope) -> Result<Behavior, String> {
+fn behavior_under(rule: &MockRule, scope: &MessageScope) -> Result<Behavior, String> {
     let budget = Budget::default();
-    let end = match &rule.deed {
+    let end = match &rule.action {
         None => None,
-        Some((Deed::Answer, value)) => {
+        Some((MockAction::Answer, value)) => {
             let answer = value.evaluate(scope, &budget)?;
             Some(WorkEnd::Answer(to_part(answer)))
         }
-        Some((Deed::Fail, text)) => Some(WorkEnd::Fail(text.evaluate_text(scope, &budget)?)),
-        Some((Deed::Ask, text)) => Some(WorkEnd::Ask(text.evaluate_text(scope, &budget)?)),
+        Some((MockAction::Fail, text)) => Some(WorkEnd::Fail(text.evaluate_text(scope, &budget)?)),
+        Some((MockAction::Ask, text)) => Some(WorkEnd::Ask(text.evaluate_text(scope, &budget)?)),
     };
     Ok(Behavior {
         fault: rule.fault,
@@ -75,7 +78,7 @@ fn behavior_under(rule: &Rule, scope: &MessageScope) -> Result<Behavior, String>
 }
 
 impl<'a> Script<'a> {
-    pub(super) fn new(test: &'a Trial) -> Self {
+    pub(super) fn new(test: &'a PlanTest) -> Self {
         Self {
             test,
             rule_uses: vec![0; test.rules.len()],
@@ -108,7 +111,7 @@ impl<'a> Script<'a> {
 
     /// Rules that the whole file shares need not be used by each test.
     fn describe_unused_rules(&self) -> Vec<String> {
-        let own_rules = &self.test.rules[..self.test.own_rules];
+        let own_rules = &self.test.rules[..self.test.own_rule_count];
         let mut unused = Vec::new();
         for (index, rule) in own_rules.iter().enumerate() {
             if self.rule_uses[index] > 0 {
@@ -146,7 +149,7 @@ impl<'a> Script<'a> {
                 continue;
             }
             let fits = match &rule.when {
-                Some(condition) => condition.holds(scope, &Budget::default())?,
+                Some(condition) => condition.evaluate_bool(scope, &Budget::default())?,
                 None => true,
             };
             if fits {
@@ -163,7 +166,7 @@ impl<'a> Script<'a> {
             parts: vec![to_part(reply.clone())],
             ..Message::default()
         };
-        Some(Input::Reply(Reply {
+        Some(Input::Reply(QuestionReply {
             attempt,
             question,
             message: message.into(),
@@ -189,7 +192,7 @@ impl Director for Script<'_> {
         message: &Message,
     ) -> Result<Behavior, String> {
         let scope = MessageScope {
-            sent: gist(&message.parts),
+            sent: first_part_value(&message.parts),
         };
         let describe = |problem: &str| {
             let sent = clip(&to_json(&scope.sent), MAX_QUOTED_CHARS);
@@ -211,7 +214,7 @@ impl Director for Script<'_> {
         attempt: AttemptId,
         _: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
-        let input = match state.asked(attempt) {
+        let input = match state.questions().open(attempt) {
             Some((_, question)) => self.take_reply(state, attempt, question)?,
             None => self.take_resolution(attempt)?,
         };
@@ -226,15 +229,15 @@ impl Director for Script<'_> {
             return Vec::new();
         };
         self.approvals_given += 1;
-        let ruling = Ruling {
+        let ruling = ApprovalDecision {
             approval,
             by: Caller::from("approver".to_owned()),
-            is_granted: *decision == Word::Approve,
+            is_granted: *decision == ApproverDecision::Approve,
             why: None,
         };
         vec![DelayedCommand {
             delay: self.test.reply_after,
-            input: Input::Rule(ruling),
+            input: Input::ApprovalDecided(ruling),
         }]
     }
 }

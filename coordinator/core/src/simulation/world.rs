@@ -7,10 +7,10 @@ use super::driver::{OwnerNo, SimulatedOwner};
 use super::outages::Outages;
 use super::ownership::{Disruption, FrozenOwner};
 use crate::machine;
-use crate::machine::{Event, EventCodec, Input, Observation, Request, Roster, State};
+use crate::machine::{Event, EventCodec, Input, Observation, Request, State, TaskAgents};
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};
-use muster_base::{AgentName, Badge, Caller, Moment, TaskId};
+use muster_base::{AgentName, Caller, CallerAuth, Moment, TaskId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -118,8 +118,8 @@ impl<'a, D: Director> World<'a, D> {
         request: Request,
         director: D,
     ) -> Self {
-        let roster = Roster::of(program, pins, |agent| director.first_pin(agent));
-        let caller = (Caller::Operator, Badge::default());
+        let roster = TaskAgents::of(program, pins, |agent| director.first_pin(agent));
+        let caller = (Caller::Operator, CallerAuth::default());
         let (state, created) = machine::create(id, program, roster, caller, request, START_TIME);
         let owner = SimulatedOwner {
             must_decide: true,

@@ -5,7 +5,7 @@
 //! called, and makes a [`CallTarget`] from it for each effect of an attempt.
 
 use super::mcp::SharedProgram;
-use crate::registry::{Access, Catalogue, Identity, Pin};
+use crate::registry::{AgentAuth, Catalogue, Identity, Pin};
 use a2a_client::{Client, Http};
 use a2a_types::{COORDINATION_URI, Dialect};
 use agent_card::AgentCard;
@@ -45,7 +45,7 @@ impl AgentClients {
     }
 
     /// How this attempt reaches its agent. `None` if the catalogue lacks the attempt's pin.
-    pub fn way(
+    pub fn target_for(
         &self,
         catalogue: &Catalogue,
         state: &State,
@@ -53,10 +53,10 @@ impl AgentClients {
     ) -> Option<CallTarget> {
         let pin_id = state.pin_of(attempt);
         let name = &state.child(attempt.child).agent;
-        let agent = self.to(name, pin_id, catalogue.pin(pin_id)?);
+        let agent = self.client_for(name, pin_id, catalogue.pin(pin_id)?);
         let for_caller = match &agent.client {
             Ok(client) if agent.pin.credentials.assert_caller => {
-                let auth = agent.access.on_behalf_of(catalogue.caller_claims(state));
+                let auth = agent.auth.on_behalf_of(catalogue.caller_claims(state));
                 let client = client.clone().with_credentials(Arc::new(auth.clone()));
                 Some(CallerClient { client, auth })
             }
@@ -66,7 +66,7 @@ impl AgentClients {
     }
 
     /// The client for a pin, which is made on first use.
-    pub fn to(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
+    pub fn client_for(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
         let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);
         let client = by_pin
             .entry(pin_id)
@@ -75,7 +75,7 @@ impl AgentClients {
     }
 
     fn new_client(&self, name: &AgentName, pin: &Arc<Pin>) -> AgentClient {
-        let pin_auth = Access::new(
+        let pin_auth = AgentAuth::new(
             pin.credentials.clone(),
             Some((&self.identity, name, Some(&pin.endpoint))),
         );
@@ -94,7 +94,7 @@ impl AgentClients {
         let client = pin.client(&a2a_http, &pin_auth);
         AgentClient {
             pin: Arc::clone(pin),
-            access: pin_auth,
+            auth: pin_auth,
             http: self.http.clone(),
             program: SharedProgram::default(),
             card: OnceLock::new(),
@@ -114,7 +114,7 @@ impl AgentClients {
 pub struct AgentClient {
     pub(super) pin: Arc<Pin>,
     /// Presents the pin's credentials, with Muster itself as the caller.
-    pub access: Access,
+    pub auth: AgentAuth,
     /// For calls to a model or an MCP server.
     pub(super) http: Http,
     /// For an MCP server that Muster runs as a program.
@@ -188,7 +188,7 @@ pub struct CallTarget {
 /// Replaces an [`AgentClient`]'s client and credentials with ones that name a task's caller.
 struct CallerClient {
     client: Client,
-    auth: Access,
+    auth: AgentAuth,
 }
 
 impl CallTarget {
@@ -200,10 +200,10 @@ impl CallTarget {
         }
     }
 
-    pub(super) fn auth(&self) -> &Access {
+    pub(super) fn auth(&self) -> &AgentAuth {
         match &self.for_caller {
             Some(for_caller) => &for_caller.auth,
-            None => &self.agent.access,
+            None => &self.agent.auth,
         }
     }
 

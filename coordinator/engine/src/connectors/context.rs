@@ -16,39 +16,39 @@ pub trait CallContext: Send + Sync {
     fn is_wanted(&self) -> bool;
 
     /// Waits until [`Self::is_wanted`] is false.
-    fn called_off(&self) -> impl Future<Output = ()> + Send;
+    fn wait_until_unwanted(&self) -> impl Future<Output = ()> + Send;
 
     /// Waits for as long as this process cannot be sure that it still owns the task.
-    fn may_send(&self) -> impl Future<Output = ()> + Send;
+    fn wait_for_lease(&self) -> impl Future<Output = ()> + Send;
 
     /// Where the agent may push notifications about this attempt. `None` if agents cannot reach the
     /// coordinator.
     fn webhook(&self) -> Option<TaskPushNotificationConfig>;
 
     /// Waits for a push to that webhook. It returns at once if one has come since the last wait.
-    fn pushed(&self) -> impl Future<Output = ()> + Send;
+    fn wait_for_push(&self) -> impl Future<Output = ()> + Send;
 
     /// Has the agent's breaker probe it, as after a cut connection, and waits for the verdict.
     /// Returns true if the agent is down.
-    fn is_agent_down(&self, cause: &str) -> impl Future<Output = bool> + Send;
+    fn check_agent_down(&self, cause: &str) -> impl Future<Output = bool> + Send;
 
     /// Like [`Self::check_agent_down`], for a send that timed out at a gateway. That time-out
     /// counts against the agent even if it answers the probe.
-    fn is_agent_down_or_hung(&self, cause: &str) -> impl Future<Output = bool> + Send;
+    fn check_agent_down_or_hung(&self, cause: &str) -> impl Future<Output = bool> + Send;
 
     /// Whether the agent has accepted a send since this process started.
     fn has_agent_worked(&self) -> bool;
 
     /// Records that the agent has given the id of a task that it is still working on.
-    fn note_open_task(&self);
+    fn record_open_task(&self);
 
     /// Whether the agent is known to give a task's id before the task has ended. Some agents list a
     /// task only afterwards, so a search there proves nothing by finding none.
     fn names_tasks_early(&self) -> bool;
 
     /// The id of Muster's task and the id of the child, for log lines.
-    fn ids(&self) -> (TaskId, String);
+    fn log_ids(&self) -> (TaskId, String);
 
     /// When the attempt times out, if it has a timer.
-    fn due(&self) -> Option<Instant>;
+    fn deadline(&self) -> Option<Instant>;
 }

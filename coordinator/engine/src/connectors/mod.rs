@@ -53,10 +53,10 @@ mod send_failure;
 mod socket;
 mod token_usage;
 
-pub(crate) use a2a::glance;
+pub(crate) use a2a::read_once;
 pub(crate) use clients::AgentClients;
 pub use context::CallContext;
-pub use mcp::Session;
+pub use mcp::McpSession;
 pub(crate) use probe::probe;
 
 use crate::registry::Provider;

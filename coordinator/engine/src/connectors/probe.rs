@@ -2,7 +2,7 @@
 
 use super::clients::AgentClient;
 use super::send_failure::is_unreachable;
-use super::{REPEATABLE_CALL_TIMEOUT, Session};
+use super::{McpSession, REPEATABLE_CALL_TIMEOUT};
 use crate::registry::{Provider, Tools};
 use a2a_client::{CallError, Client, Credentials as _};
 use a2a_types::{Dialect, GetTaskRequest, ListTasksRequest};
@@ -37,8 +37,8 @@ fn verdict(read: Result<(), CallError>) -> Result<(), String> {
 }
 
 async fn probe_mcp_server(agent: &AgentClient, tools: &Tools) -> Result<(), String> {
-    match Session::open(tools, &agent.pin.endpoint, &agent.http, &agent.access).await {
-        Err(failure) if failure.is_unreachable() => Err(failure.words),
+    match McpSession::open(tools, &agent.pin.endpoint, &agent.http, &agent.auth).await {
+        Err(failure) if failure.is_unreachable() => Err(failure.message),
         _ => Ok(()),
     }
 }
@@ -69,7 +69,7 @@ async fn list_models(agent: &AgentClient) -> Result<(), CallError> {
         .join("../models")
         .unwrap_or_else(|_| endpoint.clone());
     url.set_query(endpoint.query());
-    let proof = agent.access.present(&url).await?;
+    let proof = agent.auth.present(&url).await?;
     let (client, url, headers) = agent.http.prepare_request(&url, &proof)?;
     let status = client.get(url).headers(headers).send().await?.status();
     if status.is_success() {

@@ -38,7 +38,7 @@ pub(super) async fn classify(
             // A proxy may serve a web page while the agent is down. But if the agent has never
             // worked, a page more likely means a wrong address.
             let may_be_outage = error.is_page() && context.has_agent_worked();
-            if may_be_outage && context.is_agent_down(&detail).await {
+            if may_be_outage && context.check_agent_down(&detail).await {
                 Observation::Outage(detail)
             } else {
                 Observation::Unreadable(detail)
@@ -60,7 +60,7 @@ pub(super) async fn classify_cut_connection(
     detail: String,
     context: &impl CallContext,
 ) -> Observation {
-    if context.is_agent_down(&detail).await {
+    if context.check_agent_down(&detail).await {
         Observation::Outage(detail)
     } else {
         Observation::InDoubt(detail)
@@ -74,7 +74,7 @@ pub(super) async fn classify_gateway_error(
     detail: String,
     context: &impl CallContext,
 ) -> Observation {
-    if status != GATEWAY_TIMEOUT || context.is_agent_down_or_hung(&detail).await {
+    if status != GATEWAY_TIMEOUT || context.check_agent_down_or_hung(&detail).await {
         Observation::Outage(detail)
     } else {
         Observation::InDoubt(detail)

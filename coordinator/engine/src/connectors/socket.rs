@@ -17,7 +17,7 @@ pub(super) async fn send_when_ready<T, Call: Future<Output = Result<T, CallError
     send: impl Fn() -> Call,
 ) -> Result<T, CallError> {
     loop {
-        context.may_send().await;
+        context.wait_for_lease().await;
         if !context.is_wanted() {
             return Err(CallError::Unreachable(CALLED_OFF.into()));
         }

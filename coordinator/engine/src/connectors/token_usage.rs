@@ -4,7 +4,7 @@
 
 use a2a_types::Metadata;
 use muster_core::frameworks::USAGE_KEYS;
-use muster_core::machine::Tokens;
+use muster_core::machine::TokenCounts;
 use serde_json::Value;
 
 /// Metadata keys that may hold the counts. [`USAGE_KEYS`] has those of particular frameworks.
@@ -63,7 +63,7 @@ impl CountFields {
 }
 
 /// The counts under the first usage key that has any.
-pub(super) fn from_metadata(metadata: &Metadata) -> Option<Tokens> {
+pub(super) fn from_metadata(metadata: &Metadata) -> Option<TokenCounts> {
     COMMON_USAGE_KEYS
         .iter()
         .chain(&USAGE_KEYS)
@@ -71,13 +71,13 @@ pub(super) fn from_metadata(metadata: &Metadata) -> Option<Tokens> {
         .find_map(from_usage)
 }
 
-fn from_usage(usage: &Value) -> Option<Tokens> {
+fn from_usage(usage: &Value) -> Option<TokenCounts> {
     let input = INPUT.total(usage);
     let output = OUTPUT.total(usage);
     if input.is_none() && output.is_none() {
         return None;
     }
-    Some(Tokens {
+    Some(TokenCounts {
         input: input.unwrap_or(0),
         output: output.unwrap_or(0),
     })

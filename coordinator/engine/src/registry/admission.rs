@@ -4,22 +4,22 @@
 //! no objection, the agent's limiter decides when the message goes.
 
 use super::auth::CallerClaims;
-use super::{Agent, Catalogue, IssuedKey};
-use muster_base::{AgentName, Badge, Caller, PinId, Role};
-use muster_core::machine::{Admission, Ask, Purpose, State, WaitCause};
+use super::{Catalogue, IssuedKey, RegisteredAgent};
+use muster_base::{AgentName, Caller, CallerAuth, PinId, Role};
+use muster_core::machine::{Admission, AdmissionPurpose, AdmissionRequest, State, WaitCause};
 use muster_core::plan::Program;
 
 impl Catalogue {
     /// The key that a task was started with, as it is now. `None` if its caller has no key, or that
     /// has been revoked.
-    pub fn key_behind(&self, caller: &Caller, badge: &Badge) -> Option<&IssuedKey> {
+    pub fn current_key(&self, caller: &Caller, badge: &CallerAuth) -> Option<&IssuedKey> {
         let issued = self.keys.get(caller.as_str())?;
         let is_same_key = Some(issued.id) == badge.key;
         (is_same_key && issued.revoked_at.is_none()).then_some(issued)
     }
 
     fn key_of_task(&self, state: &State) -> Option<&IssuedKey> {
-        self.key_behind(&state.caller, &state.badge)
+        self.current_key(&state.caller, &state.badge)
     }
 
     /// What an agent is told of the task's caller. A key's roles are those that it has now.
@@ -41,7 +41,11 @@ impl Catalogue {
     }
 
     /// Why the message may not go as it is now. `None` if it may.
-    pub fn objection(&self, program: &Program, request: Ask<'_>) -> Option<Admission> {
+    pub fn check_send(
+        &self,
+        program: &Program,
+        request: AdmissionRequest<'_>,
+    ) -> Option<Admission> {
         let name = request.agent;
         let Some(agent) = self.agents.get(name) else {
             let why = format!("the agent `{name}` has been removed");
@@ -53,7 +57,7 @@ impl Catalogue {
             )));
         }
         // A person's reply continues work that has been admitted already.
-        if request.purpose == Purpose::Reply {
+        if request.purpose == AdmissionPurpose::Reply {
             return None;
         }
         // Once a task has ended, it sends only undos.
@@ -73,7 +77,7 @@ impl Catalogue {
         };
         let grant = &issued.key.grant;
         let plan = &state.plan.name;
-        let may_run = if state.request.is_own {
+        let may_run = if state.request.is_callers_plan {
             grant.own_plans || grant.is_operator()
         } else {
             grant.may_run(plan.as_str())
@@ -82,13 +86,18 @@ impl Catalogue {
     }
 
     /// Set if the agent has been pinned again since the task took its pin, and that matters.
-    fn check_pin(&self, program: &Program, request: Ask<'_>, agent: &Agent) -> Option<Admission> {
-        if agent.id == request.pin {
+    fn check_pin(
+        &self,
+        program: &Program,
+        request: AdmissionRequest<'_>,
+        agent: &RegisteredAgent,
+    ) -> Option<Admission> {
+        if agent.pin_id == request.pin {
             return None;
         }
         let name = request.agent;
         // An attempt keeps its pin, so its message may go again only to where it first went.
-        if request.purpose == Purpose::Resend {
+        if request.purpose == AdmissionPurpose::Resend {
             let old = self.pin(request.pin);
             if old.is_some_and(|old| old.has_same_destination(&agent.pin)) {
                 return None;
@@ -96,8 +105,8 @@ impl Catalogue {
             let why = format!("the agent `{name}` has moved since this attempt began");
             return Some(Admission::Moved(why));
         }
-        match self.why_plan_does_not_fit(program, name, request.pin, agent.id) {
-            None => Some(Admission::Repin(agent.id)),
+        match self.why_plan_does_not_fit(program, name, request.pin, agent.pin_id) {
+            None => Some(Admission::Repin(agent.pin_id)),
             Some(why) => Some(Admission::Barred(format!(
                 "the agent `{name}` has a new card, which this task's plan does not fit: {why}"
             ))),
@@ -113,12 +122,12 @@ impl Catalogue {
     ) -> Option<String> {
         let old = self.snapshots_by_pin.get(&old)?;
         let new = self.snapshots_by_pin.get(&new)?;
-        program.misfit(name, old, new)
+        program.pin_incompatibility(name, old, new)
     }
 }
 
 /// Set if the message must wait for an operator, because the agent is paused or has drifted.
-fn check_hold(name: &AgentName, agent: &Agent, is_undo: bool) -> Option<Admission> {
+fn check_hold(name: &AgentName, agent: &RegisteredAgent, is_undo: bool) -> Option<Admission> {
     if agent.paused_at.is_some() {
         let why = format!(
             "the agent `{name}` is paused; `muster agents resume {name}` lets its work go on"

@@ -1,15 +1,15 @@
 //! What the catalogue holds under an agent's name: its pin, its state, and any drift.
 
-use super::{Pace, Pin, between_pins};
+use super::{Pace, Pin, diff_pins};
 use muster_base::{Moment, PinId};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// An agent, a model or an MCP server that an operator has added.
 #[derive(Clone)]
-pub struct Agent {
+pub struct RegisteredAgent {
     /// The id of `pin`, which is the number of the record that made it.
-    pub id: PinId,
+    pub pin_id: PinId,
     pub pin: Arc<Pin>,
     pub pinned_at: Moment,
     pub pace: Pace,
@@ -18,13 +18,13 @@ pub struct Agent {
     /// A child waits while its agent is paused.
     pub paused_at: Option<Moment>,
     /// An earlier pin whose card is still approved, while a new version is rolled out.
-    pub also: Option<Arc<Pin>>,
+    pub also_approved: Option<Arc<Pin>>,
     pub drift: Option<Drift>,
     /// The last drifted card that was shown to someone, since the pin was made.
-    pub reviewed: Option<Arc<Sighting>>,
+    pub reviewed: Option<Arc<ObservedCard>>,
 }
 
-impl Agent {
+impl RegisteredAgent {
     /// Whether a card with this digest is approved.
     pub fn approves(&self, digest: &str) -> bool {
         self.approved_pins().any(|pin| pin.digest == digest)
@@ -32,9 +32,9 @@ impl Agent {
 
     /// Whether `new`, which has no extended card, has the same public card as an approved pin that
     /// does have one.
-    pub fn lacks_only_the_extended(&self, new: &Pin) -> bool {
+    pub fn matches_except_extended_card(&self, new: &Pin) -> bool {
         let has_same_public_card = |pin: &Arc<Pin>| {
-            let public_card = pin.options.open(&pin.card);
+            let public_card = pin.options.read_card(&pin.card);
             public_card.is_ok_and(|card| card.reading.digest == new.digest)
         };
         self.approved_pins()
@@ -43,7 +43,7 @@ impl Agent {
     }
 
     fn approved_pins(&self) -> impl Iterator<Item = &Arc<Pin>> {
-        self.also.iter().chain([&self.pin])
+        self.also_approved.iter().chain([&self.pin])
     }
 }
 
@@ -52,10 +52,10 @@ impl Agent {
 pub struct Drift {
     pub since: Moment,
     /// The latest such card.
-    pub seen: Arc<Sighting>,
+    pub seen: Arc<ObservedCard>,
     /// Another unapproved card was seen before this one. So someone who approves without looking
     /// again may mean that one.
-    pub has_changed: bool,
+    pub replaces_earlier_card: bool,
     /// The card differs from the pin in nothing that could change what a call does.
     pub is_compatible: bool,
 }
@@ -63,7 +63,7 @@ pub struct Drift {
 /// A card that an agent was seen to serve.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Sighting {
+pub enum ObservedCard {
     /// The card could be approved, and this would then be the pin.
     Usable(Arc<Pin>),
     /// No pin can be made from the card.
@@ -74,7 +74,7 @@ pub enum Sighting {
     },
 }
 
-impl Sighting {
+impl ObservedCard {
     pub fn digest(&self) -> &str {
         match self {
             Self::Usable(pin) => &pin.digest,
@@ -83,7 +83,7 @@ impl Sighting {
     }
 
     /// Whether the two are the same card, and are both usable or both unusable.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn is_same_card(&self, other: &Self) -> bool {
         self.digest() == other.digest() && self.is_usable() == other.is_usable()
     }
 
@@ -93,7 +93,7 @@ impl Sighting {
         let Self::Usable(new) = self else {
             return false;
         };
-        let differences = between_pins(pin, new);
+        let differences = diff_pins(pin, new);
         differences.iter().all(|difference| difference.compatible)
     }
 

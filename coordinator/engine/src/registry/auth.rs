@@ -3,7 +3,7 @@
 use super::credentials::ApiKeyLocation;
 use super::oauth::{OAuthTokenCache, with_basic_auth};
 use super::secrets::{SecretSource, read_file};
-use super::{Credentials, Identity};
+use super::{AgentCredentials, Identity};
 use a2a_client::{CallError, HeaderName, Http, Proof};
 use axum::http::header::{AUTHORIZATION, COOKIE};
 use futures::future::BoxFuture;
@@ -21,7 +21,7 @@ const ASSERTION_LIFETIME_SECONDS: i64 = 60;
 
 /// Authenticates Muster's requests to one agent. Clones share their OAuth tokens and connections.
 #[derive(Clone, Debug)]
-pub struct Access {
+pub struct AgentAuth {
     state: Arc<AuthState>,
     claims: CallerClaims,
 }
@@ -37,7 +37,7 @@ pub(crate) struct CallerClaims {
 
 #[derive(Debug)]
 struct AuthState {
-    credentials: Credentials,
+    credentials: AgentCredentials,
     /// `None` for `card check`, which has no agent's name, and so cannot make an assertion.
     signer: Option<AssertionSigner>,
     oauth_tokens: OAuthTokenCache,
@@ -63,11 +63,11 @@ struct TlsPools {
     with_certificate: Http,
 }
 
-impl Access {
+impl AgentAuth {
     /// `agent` is what an assertion needs: the key that signs it, and the name and endpoint of the
     /// agent that it is for. The caller is Muster itself, until `on_behalf_of` names another.
     pub fn new(
-        credentials: Credentials,
+        credentials: AgentCredentials,
         agent: Option<(&Arc<Identity>, &AgentName, Option<&Url>)>,
     ) -> Self {
         let signer = agent.map(|(identity, name, endpoint)| {
@@ -101,8 +101,8 @@ impl Access {
     }
 
     /// `None` if the operator gave none of the flags for credentials.
-    pub fn if_any(&self) -> Option<&Self> {
-        let is_configured = self.state.credentials != Credentials::default();
+    pub fn if_configured(&self) -> Option<&Self> {
+        let is_configured = self.state.credentials != AgentCredentials::default();
         is_configured.then_some(self)
     }
 
@@ -196,12 +196,12 @@ impl Access {
         if let Some(task) = self.claims.task {
             claims["task"] = json!(task);
         }
-        let key = signer.identity.key()?;
+        let key = signer.identity.signing_key()?;
         key.token(&claims).map_err(|error| error.to_string())
     }
 }
 
-impl a2a_client::Credentials for Access {
+impl a2a_client::Credentials for AgentAuth {
     fn present<'a>(&'a self, to: &'a Url) -> BoxFuture<'a, Result<Proof, CallError>> {
         Box::pin(self.proof_for(to))
     }
@@ -250,7 +250,7 @@ impl AuthState {
             return Ok(pools.clone());
         }
         let anonymous = match ca_file {
-            Some(file) => trusting(file)?,
+            Some(file) => http_with_ca_file(file)?,
             None => Http::default(),
         };
         let with_certificate = match chain_file {
@@ -286,7 +286,7 @@ fn with_client_certificate(
 }
 
 /// A connection pool that trusts the certificate authorities in this file, and no others.
-pub fn trusting(file: &Path) -> Result<Http, String> {
+pub fn http_with_ca_file(file: &Path) -> Result<Http, String> {
     let pem = read_file(file)?;
     Http::default()
         .trusting(pem.as_bytes())

@@ -1,35 +1,40 @@
 //! The registry at one moment, and the fold that builds it from changes.
 
 use super::agent::Drift;
-use super::{Agent, Change, Entry, IssuedKey, Key, Pace, Pin, Sighting, StoredPlan};
+use super::{
+    CallerKey, IssuedKey, ObservedCard, Pace, Pin, RegisteredAgent, RegistryChange, RegistryEntry,
+    StoredPlan,
+};
 use a2a_types::ProtocolVersion;
-use muster_base::{AgentName, Digest, KeyId, KeyName, Kind, Moment, PinId, PlanName};
+use muster_base::{AgentName, CalleeKind, Digest, KeyId, KeyName, Moment, PinId, PlanName};
 use muster_core::machine::AgentCapabilities;
-use muster_core::plan::{AllContracts, Guards, PinSnapshot, Plan, Program, Shelf, Snapshots};
+use muster_core::plan::{
+    ApprovalRoles, PinContracts, PinSnapshot, PinSnapshots, Plan, PlanLookup, Program,
+};
 use muster_ledger::{ChainId, Head, Record};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 #[derive(Clone, Default)]
 pub struct Catalogue {
-    pub agents: BTreeMap<AgentName, Agent>,
+    pub agents: BTreeMap<AgentName, RegisteredAgent>,
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
     /// The same agents, in the form that plans are checked against.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
     /// It includes revoked keys, so once there has been a key this is never empty again.
     pub keys: BTreeMap<KeyName, Arc<IssuedKey>>,
     /// When the ledger was last restored from a backup.
-    pub restored: Option<Moment>,
+    pub restored_at: Option<Moment>,
     key_names_by_token: HashMap<Digest, KeyName>,
 
     // These five have every pin and plan that there has ever been, since a task keeps those that it
     // started with.
     pins: HashMap<PinId, Arc<Pin>>,
-    pub(super) snapshots_by_pin: Snapshots,
+    pub(super) snapshots_by_pin: PinSnapshots,
     /// The schemas that each pin publishes.
-    contracts: AllContracts,
+    contracts: PinContracts,
     /// The role that must approve each call under a pin, if there is one.
-    approval_roles: Guards,
+    approval_roles: ApprovalRoles,
     plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
 
     /// The pins whose agents have refused a `contextId`.
@@ -52,23 +57,24 @@ impl Catalogue {
     }
 
     /// Any plan that has ever been stored.
-    pub fn document(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {
+    pub fn plan_by_digest(&self, digest: Digest) -> Option<&Arc<StoredPlan>> {
         self.plans_by_digest.get(&digest)
     }
 
     /// The key that has this token. It may be revoked, expired or suspended.
-    pub fn key_for(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
+    pub fn key_by_token(&self, token: &str) -> Option<(&KeyName, &Arc<IssuedKey>)> {
         let name = self.key_names_by_token.get(&Digest::of(token.as_bytes()))?;
         self.keys.get_key_value(name)
     }
 
     /// What an attempt under this pin can count on from its agent.
-    pub fn manner(&self, id: PinId) -> AgentCapabilities {
+    pub fn capabilities(&self, id: PinId) -> AgentCapabilities {
         let pin = self.pin(id);
         let kind = pin.map(|pin| pin.kind()).unwrap_or_default();
         AgentCapabilities {
             kind,
-            bare: self.pins_refusing_context.contains(&id) || kind != Kind::Agent,
+            refuses_context_id: self.pins_refusing_context.contains(&id)
+                || kind != CalleeKind::Agent,
             dedupes: pin.is_some_and(|pin| pin.dedupes),
             v03: pin.is_some_and(|pin| pin.protocol_version == ProtocolVersion::V0_3),
         }
@@ -82,12 +88,12 @@ impl Catalogue {
     /// that it needs, and its snapshot.
     pub fn bind(&self, program: &mut Program) {
         program.contracts = Arc::clone(&self.contracts);
-        program.guards = Arc::clone(&self.approval_roles);
+        program.approval_roles = Arc::clone(&self.approval_roles);
         program.snapshots = Arc::clone(&self.snapshots_by_pin);
     }
 
     /// The catalogue as it would be after these changes. Nothing is recorded.
-    pub fn with(&self, changes: impl IntoIterator<Item = Change>) -> Self {
+    pub fn with_changes(&self, changes: impl IntoIterator<Item = RegistryChange>) -> Self {
         let mut preview = self.clone();
         for change in changes {
             preview.head.length += 1;
@@ -99,60 +105,67 @@ impl Catalogue {
     /// Checks the chain's next record, and applies its change. An error says what is wrong with it.
     pub(super) fn fold(&mut self, record: &Record) -> Result<(), String> {
         self.head.advance(ChainId::REGISTRY, record)?;
-        let entry = Entry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
+        let entry =
+            RegistryEntry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
         self.apply(entry.change, record.at)
             .ok_or_else(|| "it does not follow from the records before it".into())
     }
 
     /// `head` must already count the change's record. Returns `None` if the change does not fit, as
     /// when it names an unknown agent or lacks its payload.
-    fn apply(&mut self, change: Change, at: Moment) -> Option<()> {
+    fn apply(&mut self, change: RegistryChange, at: Moment) -> Option<()> {
         match change {
-            Change::AgentPinned {
+            RegistryChange::AgentPinned {
                 name,
                 pace,
                 keep,
                 pin,
                 ..
             } => self.pin_agent(name, pin?, pace, keep, at),
-            Change::AgentDrifted { name, seen, .. } => self.record_drift(&name, seen?, at)?,
-            Change::DriftReviewed { name, .. } => {
+            RegistryChange::AgentDrifted { name, seen, .. } => {
+                self.record_drift(&name, seen?, at)?
+            }
+            RegistryChange::DriftReviewed { name, .. } => {
                 let agent = self.agents.get_mut(&name)?;
                 agent.reviewed = Some(Arc::clone(&agent.drift.as_ref()?.seen));
             }
-            Change::DriftEnded { name } => {
+            RegistryChange::DriftEnded { name } => {
                 self.agents.get_mut(&name)?.drift = None;
                 self.snapshots.get_mut(&name)?.drifted = false;
             }
-            Change::RolloutEnded { name } => self.agents.get_mut(&name)?.also = None,
-            Change::AgentDisabled { name } => self.set_disabled(&name, true)?,
-            Change::AgentEnabled { name } => self.set_disabled(&name, false)?,
-            Change::AgentPaused { name } => self.agents.get_mut(&name)?.paused_at = Some(at),
-            Change::AgentResumed { name } => self.agents.get_mut(&name)?.paused_at = None,
-            Change::AgentRemoved { name } => {
+            RegistryChange::RolloutEnded { name } => {
+                self.agents.get_mut(&name)?.also_approved = None
+            }
+            RegistryChange::AgentDisabled { name } => self.set_disabled(&name, true)?,
+            RegistryChange::AgentEnabled { name } => self.set_disabled(&name, false)?,
+            RegistryChange::AgentPaused { name } => {
+                self.agents.get_mut(&name)?.paused_at = Some(at)
+            }
+            RegistryChange::AgentResumed { name } => self.agents.get_mut(&name)?.paused_at = None,
+            RegistryChange::AgentRemoved { name } => {
                 self.agents.remove(&name);
                 self.snapshots.remove(&name);
             }
-            Change::NamesTasksEarly { pin } => {
+            RegistryChange::NamesTasksEarly { pin } => {
                 self.pins_naming_tasks_early.insert(pin);
             }
-            Change::ContextRefused { pin } => {
+            RegistryChange::ContextRefused { pin } => {
                 self.pins_refusing_context.insert(pin);
             }
-            Change::PlanAdded { name, digest, plan } => {
+            RegistryChange::PlanAdded { name, digest, plan } => {
                 let plan = plan?;
                 self.plans_by_digest.insert(digest, Arc::clone(&plan));
                 self.plans.insert(name, plan);
             }
-            Change::PlanRemoved { name } => {
+            RegistryChange::PlanRemoved { name } => {
                 self.plans.remove(&name);
             }
-            Change::KeyCreated { name, key } => self.issue_key(name, key, at),
-            Change::KeyRevoked { name } => {
+            RegistryChange::KeyCreated { name, key } => self.issue_key(name, key, at),
+            RegistryChange::KeyRevoked { name } => {
                 Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at);
             }
-            Change::Restored { suspends_keys } => {
-                self.restored = Some(at);
+            RegistryChange::Restored { suspends_keys } => {
+                self.restored_at = Some(at);
                 if suspends_keys {
                     for issued in self.keys.values_mut() {
                         Arc::make_mut(issued).is_suspended = true;
@@ -168,14 +181,14 @@ impl Catalogue {
         let id = PinId(self.head.length);
         let mut snapshot = pin.snapshot();
         self.index_pin(id, &pin, &snapshot);
-        let mut agent = Agent {
-            id,
+        let mut agent = RegisteredAgent {
+            pin_id: id,
             pin,
             pinned_at: at,
             pace,
             disabled: false,
             paused_at: None,
-            also: None,
+            also_approved: None,
             drift: None,
             reviewed: None,
         };
@@ -201,12 +214,17 @@ impl Catalogue {
         Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot.clone());
     }
 
-    fn record_drift(&mut self, name: &AgentName, seen: Arc<Sighting>, at: Moment) -> Option<()> {
+    fn record_drift(
+        &mut self,
+        name: &AgentName,
+        seen: Arc<ObservedCard>,
+        at: Moment,
+    ) -> Option<()> {
         let agent = self.agents.get_mut(name)?;
         let earlier = agent.drift.as_ref();
         agent.drift = Some(Drift {
             since: earlier.map_or(at, |drift| drift.since),
-            has_changed: earlier.is_some(),
+            replaces_earlier_card: earlier.is_some(),
             is_compatible: seen.is_compatible_with(&agent.pin),
             seen,
         });
@@ -221,7 +239,7 @@ impl Catalogue {
     }
 
     /// A key that replaces an unrevoked one takes over its id, so that the old key's tasks go on.
-    fn issue_key(&mut self, name: KeyName, key: Key, at: Moment) {
+    fn issue_key(&mut self, name: KeyName, key: CallerKey, at: Moment) {
         let old = self.keys.get(&name);
         let id = match old {
             Some(old) if old.revoked_at.is_none() => old.id,
@@ -243,7 +261,7 @@ impl Catalogue {
 }
 
 /// Copies to an agent that has a new pin whatever outlasts the old one.
-fn carry_over(old: Agent, new: &mut Agent, keep_old_card: bool) {
+fn carry_over(old: RegisteredAgent, new: &mut RegisteredAgent, keep_old_card: bool) {
     new.disabled = old.disabled;
     new.paused_at = old.paused_at;
     // The cards on record were pinned under the old flags, which approving one would bring back.
@@ -252,11 +270,11 @@ fn carry_over(old: Agent, new: &mut Agent, keep_old_card: bool) {
     }
     let digest = &new.pin.digest;
     if old.pin.digest == *digest {
-        new.also = old.also;
+        new.also_approved = old.also_approved;
         return;
     }
     if keep_old_card {
-        new.also = Some(old.pin);
+        new.also_approved = Some(old.pin);
     }
     // Approving the card that was reviewed says nothing of a later one that has been seen since.
     let was_reviewed = old.reviewed.is_some_and(|card| card.digest() == digest);
@@ -271,7 +289,7 @@ fn carry_over(old: Agent, new: &mut Agent, keep_old_card: bool) {
     }
 }
 
-impl Shelf for Catalogue {
+impl PlanLookup for Catalogue {
     fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
         self.plans.get(name)?.plan().ok()
     }

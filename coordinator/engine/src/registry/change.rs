@@ -3,7 +3,7 @@
 //! A record's body is a [`RegistryEntry`] in JSON. A change's bulky part, such as a pin or a plan,
 //! is skipped there and stored as the record's payload.
 
-use super::{Key, Pace, Pin, Sighting, StoredPlan};
+use super::{CallerKey, ObservedCard, Pace, Pin, StoredPlan};
 use muster_base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
 use muster_ledger::{Record, RecordDraft};
 use schemars::JsonSchema;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schemars(rename = "Change")]
-pub enum Change {
+pub enum RegistryChange {
     /// With `keep`, the card that was pinned until now stays approved beside this one.
     AgentPinned {
         name: AgentName,
@@ -32,7 +32,7 @@ pub enum Change {
         name: AgentName,
         digest: String,
         #[serde(skip)]
-        seen: Option<Arc<Sighting>>,
+        seen: Option<Arc<ObservedCard>>,
     },
     /// The card that is not approved has been shown to someone.
     DriftReviewed {
@@ -82,7 +82,7 @@ pub enum Change {
     /// If the name has a key that is not revoked, this replaces it.
     KeyCreated {
         name: KeyName,
-        key: Key,
+        key: CallerKey,
     },
     KeyRevoked {
         name: KeyName,
@@ -97,18 +97,18 @@ pub enum Change {
 
 /// A change, and who made it.
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct RegistryEntry {
     #[serde(flatten)]
-    pub change: Change,
+    pub change: RegistryChange,
     pub by: Caller,
 }
 
-impl Entry {
+impl RegistryEntry {
     pub(super) fn to_draft(&self, at: Moment) -> RecordDraft {
         let payload = match &self.change {
-            Change::AgentPinned { pin, .. } => Some(to_json(pin)),
-            Change::AgentDrifted { seen, .. } => Some(to_json(seen)),
-            Change::PlanAdded { plan, .. } => Some(to_json(plan)),
+            RegistryChange::AgentPinned { pin, .. } => Some(to_json(pin)),
+            RegistryChange::AgentDrifted { seen, .. } => Some(to_json(seen)),
+            RegistryChange::PlanAdded { plan, .. } => Some(to_json(plan)),
             _ => None,
         };
         RecordDraft {
@@ -126,9 +126,11 @@ impl Entry {
             .map_or("", |payload| &payload.content);
         let mut entry: Self = serde_json::from_str(&record.body)?;
         match &mut entry.change {
-            Change::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
-            Change::AgentDrifted { seen, .. } => *seen = Some(serde_json::from_str(payload)?),
-            Change::PlanAdded { plan, digest, .. } => {
+            RegistryChange::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
+            RegistryChange::AgentDrifted { seen, .. } => {
+                *seen = Some(serde_json::from_str(payload)?)
+            }
+            RegistryChange::PlanAdded { plan, digest, .. } => {
                 *plan = Some(StoredPlan::from_payload(payload, *digest)?.into());
             }
             _ => {}
@@ -137,7 +139,7 @@ impl Entry {
     }
 }
 
-impl Change {
+impl RegistryChange {
     /// A pin that a person asked for. With `keep`, the card that was pinned until now stays
     /// approved.
     pub fn pinned(name: &AgentName, pin: &Arc<Pin>, pace: &Pace, keep: bool) -> Self {
@@ -153,7 +155,7 @@ impl Change {
 
     /// What was done, as a sentence without its subject, such as "disabled `writer`". A digest is
     /// cut to `sha256:` and twelve digits.
-    pub fn in_words(&self) -> String {
+    pub fn describe(&self) -> String {
         match self {
             Self::AgentPinned {
                 name,
@@ -167,7 +169,7 @@ impl Change {
                 if *by_policy {
                     text += " by its policy, with no review";
                 }
-                let summary = pin.as_ref().map(|pin| pin.in_words()).unwrap_or_default();
+                let summary = pin.as_ref().map(|pin| pin.describe()).unwrap_or_default();
                 text += &format!(": {summary} ({digest:.19})");
                 if let Some(pin) = pin
                     && let Some(role) = &pin.options.approval_role
@@ -240,11 +242,14 @@ mod tests {
             r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,
             r#"{"type":"names_tasks_early","pin":3,"by":"muster"}"#,
         ] {
-            assert_eq!(to_json(&serde_json::from_str::<Entry>(body).unwrap()), body);
+            assert_eq!(
+                to_json(&serde_json::from_str::<RegistryEntry>(body).unwrap()),
+                body
+            );
         }
         let seen = r#"{"unusable":{"card":"{}","digest":"d","why":"it has no name"}}"#;
         assert_eq!(
-            to_json(&serde_json::from_str::<Sighting>(seen).unwrap()),
+            to_json(&serde_json::from_str::<ObservedCard>(seen).unwrap()),
             seen
         );
     }

@@ -17,7 +17,7 @@ const DEFAULT_API_KEY_NAME: &str = "X-API-Key";
     next_help_heading = "Credentials (variables and files are read where the coordinator runs)"
 )]
 #[schemars(rename = "Credentials")]
-pub struct Credentials {
+pub struct AgentCredentials {
     /// The environment variable that holds the agent's bearer token
     #[arg(long, value_name = "VAR")]
     pub bearer_env: Option<String>,
@@ -128,7 +128,7 @@ pub fn is_confidential(url: &Url) -> bool {
     }
 }
 
-impl Credentials {
+impl AgentCredentials {
     fn secret_flags(&self) -> [SecretFlags<'_>; 4] {
         [
             SecretFlags {
@@ -175,7 +175,7 @@ impl Credentials {
     }
 
     /// Whether anything is sent that says who is calling. `--ca-file` alone does not.
-    pub fn identifies(&self) -> bool {
+    pub fn identifies_caller(&self) -> bool {
         let has_secret = self.all_secrets().next().is_some();
         has_secret || self.client_cert.is_some() || self.assert_caller
     }
@@ -189,7 +189,7 @@ impl Credentials {
     /// Allows the credentials to go to the origins of these URLs, unless the operator has named
     /// origins. Either way, each URL is cut down to its origin.
     pub fn bound_to<'a>(mut self, urls: impl IntoIterator<Item = &'a Url>) -> Self {
-        if self.credential_origins.is_empty() && self.identifies() {
+        if self.credential_origins.is_empty() && self.identifies_caller() {
             self.credential_origins = urls.into_iter().cloned().collect();
         }
         for url in &mut self.credential_origins {
@@ -202,7 +202,7 @@ impl Credentials {
     }
 
     /// Resolves each relative path against `folder`, since the coordinator may run in another.
-    pub fn seen_from(mut self, folder: &Path) -> Self {
+    pub fn with_absolute_paths(mut self, folder: &Path) -> Self {
         let paths = [
             &mut self.bearer_file,
             &mut self.api_key_file,

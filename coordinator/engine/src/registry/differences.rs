@@ -4,7 +4,7 @@ use super::Pin;
 use agent_card::{Aspect, Difference};
 
 /// Compares the texts of two cards. Empty if either cannot be read.
-pub fn between_cards(old: &str, new: &str) -> Vec<Difference> {
+pub fn diff_cards(old: &str, new: &str) -> Vec<Difference> {
     let Ok(old) = agent_card::read(old) else {
         return Vec::new();
     };
@@ -15,9 +15,9 @@ pub fn between_cards(old: &str, new: &str) -> Vec<Difference> {
 }
 
 /// Compares the pins' public cards, their extended cards, their signatures and where calls go.
-pub fn between_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
-    let mut differences = between_cards(&old.card, &new.card);
-    let mut in_offer = between_cards(old.offer_card(), new.offer_card());
+pub fn diff_pins(old: &Pin, new: &Pin) -> Vec<Difference> {
+    let mut differences = diff_cards(&old.card, &new.card);
+    let mut in_offer = diff_cards(old.offer_card(), new.offer_card());
     in_offer.retain(|difference| !differences.contains(difference));
     differences.extend(in_offer);
     if old.signed_by.is_some() && new.signed_by.is_none() {

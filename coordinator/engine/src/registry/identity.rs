@@ -27,7 +27,7 @@ pub struct Identity {
 
 impl Identity {
     /// The key in this file, which is created if it does not exist.
-    pub fn at(file: PathBuf) -> Self {
+    pub fn from_file(file: PathBuf) -> Self {
         Self {
             source: KeySource::File(file),
             keys: OnceLock::new(),
@@ -35,7 +35,7 @@ impl Identity {
     }
 
     /// The key that a cluster's database holds, encrypted. `None` if it holds none yet.
-    pub fn of_a_cluster(stored: Option<String>) -> Self {
+    pub fn from_cluster(stored: Option<String>) -> Self {
         Self {
             source: KeySource::Cluster(stored),
             keys: OnceLock::new(),
@@ -44,7 +44,7 @@ impl Identity {
 
     /// An encrypted key for a cluster's database to keep: the one in `file` if that exists, or else
     /// a new one.
-    pub fn for_a_cluster(file: &Path) -> Result<String, String> {
+    pub fn encrypted_key_for_cluster(file: &Path) -> Result<String, String> {
         let pem = if file.exists() {
             let (pem, _) = read_key_file(file)?;
             pem
@@ -63,12 +63,12 @@ impl Identity {
     /// encrypted. `None` if it should stay as it is.
     ///
     /// With no cluster key it always stays, and only what needs the signing key is refused.
-    pub fn to_store(stored: Option<&str>, file: &Path) -> Result<Option<String>, String> {
+    pub fn key_to_store(stored: Option<&str>, file: &Path) -> Result<Option<String>, String> {
         if cluster_key().is_none() {
             return Ok(None);
         }
         match stored {
-            None => Self::for_a_cluster(file).map(Some),
+            None => Self::encrypted_key_for_cluster(file).map(Some),
             Some(pem) if pem.contains("PRIVATE KEY") => {
                 let cipher = SecretCipher::from_cluster_key()?;
                 cipher.encrypt(pem.to_owned()).map(Some)
@@ -77,7 +77,7 @@ impl Identity {
         }
     }
 
-    pub fn key(&self) -> Result<&SigningKey, String> {
+    pub fn signing_key(&self) -> Result<&SigningKey, String> {
         self.keys().map(|keys| &keys.signing)
     }
 
@@ -88,21 +88,21 @@ impl Identity {
 
     /// The `iss` claim of the tokens that it signs.
     pub fn issuer(&self) -> Result<String, String> {
-        Ok(format!("urn:muster:{}", self.key()?.public().id()))
+        Ok(format!("urn:muster:{}", self.signing_key()?.public().id()))
     }
 
     /// The public key as a JWK set, with the issuer beside it.
-    pub fn published(&self) -> Result<Value, String> {
-        Ok(json!({"issuer": self.issuer()?, "keys": [self.key()?.public()]}))
+    pub fn jwk_set(&self) -> Result<Value, String> {
+        Ok(json!({"issuer": self.issuer()?, "keys": [self.signing_key()?.public()]}))
     }
 
     /// Encrypts a secret that must be stored.
-    pub fn lock(&self, secret: String) -> Result<String, String> {
+    pub fn encrypt(&self, secret: String) -> Result<String, String> {
         self.keys()?.cipher.encrypt(secret)
     }
 
     /// `None` if the secret was not encrypted with this key, or the key cannot be loaded.
-    pub fn unlock(&self, encrypted: &str) -> Option<Vec<u8>> {
+    pub fn decrypt(&self, encrypted: &str) -> Option<Vec<u8>> {
         self.keys().ok()?.cipher.decrypt(encrypted)
     }
 

@@ -32,7 +32,7 @@ pub struct Grant {
     #[arg(long, value_name = "N/TIME")]
     pub rate: Option<Rate>,
     /// Let it have no more unfinished tasks than this
-    #[arg(long, value_name = "N", value_parser = muster_base::one_or_more::<NonZeroU32>)]
+    #[arg(long, value_name = "N", value_parser = muster_base::parse_nonzero::<NonZeroU32>)]
     pub max_concurrent: Option<NonZeroU32>,
     /// Make a new task for each message, even if the caller reuses a messageId
     #[arg(long)]
@@ -83,7 +83,7 @@ impl Grant {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Key")]
-pub struct Key {
+pub struct CallerKey {
     pub digest: Digest,
     pub expires_at: Option<Moment>,
     pub grant: Grant,
@@ -94,7 +94,7 @@ pub struct Key {
 pub struct IssuedKey {
     /// A task stores this. It stays the same when the key is replaced, unless it was revoked first.
     pub id: KeyId,
-    pub key: Key,
+    pub key: CallerKey,
     pub created_at: Moment,
     pub revoked_at: Option<Moment>,
     /// The key came back with a restored backup. It cannot authenticate, but its tasks go on.

@@ -49,19 +49,19 @@ mod provider;
 mod secrets;
 mod stored_plan;
 
-pub use agent::{Agent, Sighting};
-pub use auth::{Access, trusting};
+pub use agent::{ObservedCard, RegisteredAgent};
+pub use auth::{AgentAuth, http_with_ca_file};
 pub use catalogue::Catalogue;
-pub use change::{Change, Entry};
-pub use credentials::{Credentials, is_confidential};
-pub use differences::{between_cards, between_pins};
+pub use change::{RegistryChange, RegistryEntry};
+pub use credentials::{AgentCredentials, is_confidential};
+pub use differences::{diff_cards, diff_pins};
 pub use identity::Identity;
-pub use keys::{Grant, IssuedKey, Key, TOKEN_PREFIX, new_token};
+pub use keys::{CallerKey, Grant, IssuedKey, TOKEN_PREFIX, new_token};
 pub use pace::{Pace, Rate};
 pub use pin::{Pin, PinOptions};
-pub use pinning::{Card, Opened};
-pub use provider::{Model, Program, Provider, Tool, Tools};
-pub use secrets::{bearer_from, secret_from};
+pub use pinning::{CardDocument, CheckedCard};
+pub use provider::{Model, Provider, StdioProgram, Tool, Tools};
+pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
 
 use muster_base::{Caller, PinId};
@@ -95,7 +95,7 @@ impl Registry {
     }
 
     /// Waits until a refresh finds a catalogue later than this [version](Catalogue::version).
-    pub async fn moves_past(&self, version: u32) {
+    pub async fn wait_for_version_after(&self, version: u32) {
         let mut updates = self.current.subscribe();
         // It fails only if the sender is dropped, and `self` holds that.
         let _ = updates
@@ -130,19 +130,19 @@ impl Registry {
     }
 
     /// Records that the pin's agent accepts no `contextId` from a client.
-    pub(crate) async fn stop_sending_contexts(&self, pin: PinId) -> Result<(), LedgerError> {
+    pub(crate) async fn record_context_refusal(&self, pin: PinId) -> Result<(), LedgerError> {
         let propose = |catalogue: &Catalogue| {
-            let is_known = catalogue.manner(pin).bare;
-            Ok((!is_known).then_some(Change::ContextRefused { pin }))
+            let is_known = catalogue.capabilities(pin).refuses_context_id;
+            Ok((!is_known).then_some(RegistryChange::ContextRefused { pin }))
         };
         self.change(&Caller::Muster, propose).await.map(drop)
     }
 
     /// Records that the pin's agent has given a task's id before that task had ended.
-    pub(crate) async fn note_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
+    pub(crate) async fn record_early_naming(&self, pin: PinId) -> Result<(), LedgerError> {
         let propose = |catalogue: &Catalogue| {
             let is_known = catalogue.names_tasks_early(pin);
-            Ok((!is_known).then_some(Change::NamesTasksEarly { pin }))
+            Ok((!is_known).then_some(RegistryChange::NamesTasksEarly { pin }))
         };
         self.change(&Caller::Muster, propose).await.map(drop)
     }
@@ -151,7 +151,7 @@ impl Registry {
     /// catalogue before them, and the catalogue after them.
     ///
     /// `propose` may be called more than once.
-    pub async fn change<Changes: IntoIterator<Item = Change>, E: From<LedgerError>>(
+    pub async fn change<Changes: IntoIterator<Item = RegistryChange>, E: From<LedgerError>>(
         &self,
         by: &Caller,
         mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
@@ -161,7 +161,7 @@ impl Registry {
             let now = jiff::Timestamp::now().into();
             let to_draft = |change| {
                 let by = by.clone();
-                Entry { change, by }.to_draft(now)
+                RegistryEntry { change, by }.to_draft(now)
             };
             let drafts: Vec<_> = propose(&before)?.into_iter().map(to_draft).collect();
             if drafts.is_empty() {

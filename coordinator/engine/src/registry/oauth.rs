@@ -1,6 +1,6 @@
 //! Gets and caches tokens by the OAuth 2 client credentials grant (RFC 6749, section 4.4).
 
-use super::Credentials;
+use super::AgentCredentials;
 use super::auth::misconfigured;
 use a2a_client::{CallError, Http, Proof};
 use a2a_types::Secret;
@@ -60,7 +60,7 @@ impl OAuthTokenCache {
     pub(super) async fn get(
         &self,
         http: &Http,
-        credentials: &Credentials,
+        credentials: &AgentCredentials,
     ) -> Result<RecentTokens, CallError> {
         if let Some(cached) = self.cached() {
             return cached;
@@ -148,7 +148,10 @@ pub(super) fn with_basic_auth(proof: Proof, user: &str, password: &str) -> Optio
         .with_header(AUTHORIZATION, "Basic ", &encoded)
 }
 
-async fn request_token(http: &Http, credentials: &Credentials) -> Result<AccessToken, CallError> {
+async fn request_token(
+    http: &Http,
+    credentials: &AgentCredentials,
+) -> Result<AccessToken, CallError> {
     let (Some(secret), Some(url), Some(client_id)) = (
         credentials.secret_sources().oauth_secret,
         &credentials.oauth_token_url,

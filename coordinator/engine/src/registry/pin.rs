@@ -1,11 +1,11 @@
 //! A pin: what was approved for an agent. Calls go only where the pin says.
 
-use super::{Access, Credentials, Provider};
+use super::{AgentAuth, AgentCredentials, Provider};
 use a2a_client::{Client, HeaderName, Http};
 use a2a_types::{Dialect, EXTENSIONS_HEADER, ProtocolVersion};
 use agent_card::{Binding, PublicKey, Reading};
-use muster_base::{Kind, clip, json_schemas};
-use muster_core::plan::{Contracts, PinSnapshot, Published};
+use muster_base::{CalleeKind, clip, json_schemas};
+use muster_core::plan::{Contracts, PinSnapshot, PublishedSchemas};
 use schemars::JsonSchema;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ pub struct Pin {
     pub tenant: Option<String>,
     /// What the operator asked for. A later card is pinned with the same options.
     pub options: PinOptions,
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
     /// The agent runs each `messageId` only once, according to its card or to the operator.
     pub dedupes: bool,
     /// `None` for an A2A agent.
@@ -66,8 +66,8 @@ pub struct Offer {
     /// Its default input modes are all text. A skill may have modes of its own.
     pub(super) text_only: bool,
     pub skills: Vec<PinnedSkill>,
-    #[serde(skip_serializing_if = "Published::is_empty")]
-    pub schemas: Published,
+    #[serde(skip_serializing_if = "PublishedSchemas::is_empty")]
+    pub schemas: PublishedSchemas,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,16 +111,18 @@ pub struct PinOptions {
 
 impl Pin {
     /// A summary for a person, such as "version 1.2.0 at URL".
-    pub fn in_words(&self) -> String {
+    pub fn describe(&self) -> String {
         match self.kind() {
-            Kind::Agent => format!("version {:.64} at {}", self.version, self.endpoint),
-            Kind::Model => format!("{:.64} at {}", self.version, self.endpoint),
-            Kind::Tools => format!("tools at {}", self.endpoint),
+            CalleeKind::Agent => format!("version {:.64} at {}", self.version, self.endpoint),
+            CalleeKind::Model => format!("{:.64} at {}", self.version, self.endpoint),
+            CalleeKind::Tools => format!("tools at {}", self.endpoint),
         }
     }
 
-    pub fn kind(&self) -> Kind {
-        self.provider.as_ref().map_or(Kind::Agent, Provider::kind)
+    pub fn kind(&self) -> CalleeKind {
+        self.provider
+            .as_ref()
+            .map_or(CalleeKind::Agent, Provider::kind)
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -130,7 +132,7 @@ impl Pin {
     }
 
     /// A client that calls where the pin says, with its credentials and extensions.
-    pub fn client(&self, http: &Http, auth: &Access) -> Result<Client, String> {
+    pub fn client(&self, http: &Http, auth: &AgentAuth) -> Result<Client, String> {
         let dialect = self.dialect();
         let mut client = Client::speaking(dialect, http, self.endpoint.clone())
             .map_err(|error| error.to_string())?
@@ -145,14 +147,14 @@ impl Pin {
             };
             client = client.with_header(HeaderName::from_static(header), uris);
         }
-        if let Some(auth) = auth.if_any() {
+        if let Some(auth) = auth.if_configured() {
             client = client.with_credentials(Arc::new(auth.clone()));
         }
         Ok(client)
     }
 
     /// Whether the two differ in nothing but the card's layout and where it was read.
-    pub fn means_the_same(&self, other: &Self) -> bool {
+    pub fn is_equivalent_to(&self, other: &Self) -> bool {
         // The digests, which ignore layout, still compare the cards.
         let other_with_our_text = Self {
             card: self.card.clone(),
@@ -207,7 +209,7 @@ impl Pin {
             disabled: false,
             drifted: false,
             kind: Some(self.kind()),
-            blurbs: self.descriptions().into(),
+            descriptions: self.descriptions().into(),
         }
     }
 

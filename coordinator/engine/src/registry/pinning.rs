@@ -10,17 +10,17 @@
 //! is a sentence for the operator.
 
 use super::pin::{Offer, Pin, PinOptions, PinnedSkill};
-use super::{Credentials, Provider};
+use super::{AgentCredentials, Provider};
 use a2a_types::{COORDINATION_URI, Dialect, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Interface, Reading, SCHEMAS_URI, SignatureError};
-use muster_base::{Digest, Kind, clip};
-use muster_core::plan::Published;
+use muster_base::{CalleeKind, Digest, clip};
+use muster_core::plan::PublishedSchemas;
 use url::Url;
 
 const MAX_UNCOVERED_FIELDS_CHARS: usize = 1000;
 
 /// A card's text, and where it was read.
-pub struct Card {
+pub struct CardDocument {
     pub text: String,
     /// The URL or the file that the operator named.
     pub source: String,
@@ -29,7 +29,7 @@ pub struct Card {
 }
 
 /// A card that has been parsed, and that meets the operator's rules on signatures.
-pub struct Opened {
+pub struct CheckedCard {
     /// If a trusted key signed the card, this is read from the text that the signature covers.
     pub reading: Reading,
     /// The id of that key.
@@ -39,10 +39,10 @@ pub struct Opened {
 
 impl PinOptions {
     /// Parses a card, and checks its signature against the trusted keys.
-    pub fn open(&self, text: &str) -> Result<Opened, String> {
+    pub fn read_card(&self, text: &str) -> Result<CheckedCard, String> {
         let reading = parse_card(text)?;
         let verification = agent_card::verify(text, &self.trust_keys);
-        let unverified = |warning: Option<&str>| Opened {
+        let unverified = |warning: Option<&str>| CheckedCard {
             reading,
             signed_by: None,
             warnings: Vec::from_iter(warning.map(str::to_owned)),
@@ -59,7 +59,7 @@ impl PinOptions {
             };
         }
         match verification {
-            Ok(verified) => Ok(Opened {
+            Ok(verified) => Ok(CheckedCard {
                 reading: parse_card(&verified.text)?,
                 warnings: Vec::from_iter(uncovered_fields_warning(&verified.uncovered)),
                 signed_by: Some(verified.key),
@@ -97,10 +97,10 @@ fn uncovered_fields_warning(fields: &[String]) -> Option<String> {
 impl Pin {
     /// Pins an A2A agent. `checked` must have been read from `document`. Returns warnings too.
     pub fn new(
-        document: Card,
-        checked: &Opened,
+        document: CardDocument,
+        checked: &CheckedCard,
         options: PinOptions,
-        mut credentials: Credentials,
+        mut credentials: AgentCredentials,
     ) -> Result<(Self, Vec<String>), String> {
         let card = &checked.reading.card;
         let interface = choose_interface(card, &options)?;
@@ -148,12 +148,12 @@ impl Pin {
 
     /// Pins a model or an MCP server, with the card that Muster has written for it. Returns
     /// warnings too.
-    pub fn provided(
+    pub fn for_provider(
         card: &AgentCard,
         provider: Provider,
         endpoint: Url,
         options: PinOptions,
-        credentials: Credentials,
+        credentials: AgentCredentials,
     ) -> Result<(Self, Vec<String>), String> {
         let text = muster_base::to_json(card);
         if text.len() > a2a_client::MAX_CARD_BYTES {
@@ -162,7 +162,7 @@ impl Pin {
             return Err(why.into());
         }
         // A server's tools can change, but a model has nothing to check again.
-        let can_drift = provider.kind() == Kind::Tools;
+        let can_drift = provider.kind() == CalleeKind::Tools;
         let mut pin = Self {
             digest: parse_card(&text)?.digest,
             card: text,
@@ -188,7 +188,7 @@ impl Pin {
 
     /// Adds the card that the agent shows to an authenticated caller, and takes the offer from
     /// that. Where calls go stays as it is. Returns warnings.
-    pub fn extend(&mut self, text: String) -> Result<Vec<String>, String> {
+    pub fn add_extended_card(&mut self, text: String) -> Result<Vec<String>, String> {
         let Reading { card, digest, .. } = parse_card(&text)?;
         card.check_extensions(&self.offer.extensions)
             .map_err(|error| error.to_string())?;
@@ -217,7 +217,7 @@ impl Pin {
             id: skill.id.clone(),
             text_only: card.takes_only_text(Some(&skill.id)),
         };
-        let (schemas, warnings) = Published::read(card);
+        let (schemas, warnings) = PublishedSchemas::read(card);
         self.offer = Offer {
             streaming: card.capabilities.streaming,
             push: card.capabilities.push_notifications,
@@ -297,14 +297,14 @@ fn check_version(card: &AgentCard, options: &PinOptions) -> Result<(), String> {
     ))
 }
 
-fn check_endpoint(endpoint: &Url, credentials: &Credentials) -> Result<(), String> {
+fn check_endpoint(endpoint: &Url, credentials: &AgentCredentials) -> Result<(), String> {
     let is_http = matches!(endpoint.scheme(), "http" | "https");
     let has_user_info = !endpoint.username().is_empty() || endpoint.password().is_some();
     if !is_http || has_user_info {
         let why = "the endpoint must be an http or https URL with no user name or password in it";
         return Err(why.into());
     }
-    if credentials.identifies() && !credentials.may_be_sent_to(endpoint) {
+    if credentials.identifies_caller() && !credentials.may_be_sent_to(endpoint) {
         return Err(format!(
             "calls, and so the credentials, would go to another origin than any that you named: \
              {endpoint}. If you trust it, name it with `--endpoint` or `--credential-origin`"

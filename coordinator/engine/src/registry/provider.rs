@@ -2,7 +2,7 @@
 //! pace, credentials, approvals and drift work alike for all three.
 
 use agent_card::{AgentCard, Binding, Interface, Skill};
-use muster_base::{AgentName, Kind, json_schemas};
+use muster_base::{AgentName, CalleeKind, json_schemas};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -34,7 +34,7 @@ pub struct Model {
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Tools {
     /// Set for a server that is spoken to over its standard input and output.
-    pub program: Option<Program>,
+    pub program: Option<StdioProgram>,
     /// The only tools that may be called. If empty, all that the server had when it was pinned.
     pub allow: Vec<String>,
 }
@@ -42,7 +42,7 @@ pub struct Tools {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Program")]
-pub struct Program {
+pub struct StdioProgram {
     /// An absolute path.
     pub path: PathBuf,
     pub arguments: Vec<String>,
@@ -113,10 +113,10 @@ fn schema_media_type(tool: &str, direction: &str) -> String {
 }
 
 impl Provider {
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> CalleeKind {
         match self {
-            Self::Model(_) => Kind::Model,
-            Self::Tools(_) => Kind::Tools,
+            Self::Model(_) => CalleeKind::Model,
+            Self::Tools(_) => CalleeKind::Tools,
         }
     }
 

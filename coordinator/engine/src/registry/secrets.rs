@@ -115,13 +115,13 @@ pub(super) fn read_file(path: &Path) -> Result<String, String> {
 }
 
 /// Reads a secret from the variable that the flag `--{flag_stem}-env` named.
-pub fn secret_from(flag_stem: &'static str, name: &str) -> Result<String, String> {
+pub fn secret_from_env(flag_stem: &'static str, name: &str) -> Result<String, String> {
     SecretSource::Env { flag_stem, name }.read()
 }
 
 /// Reads a token from the variable that the flag `--bearer-env` named.
-pub fn bearer_from(name: &str) -> Result<a2a_client::Bearer, String> {
-    let token = secret_from("bearer", name)?;
+pub fn bearer_from_env(name: &str) -> Result<a2a_client::Bearer, String> {
+    let token = secret_from_env("bearer", name)?;
     a2a_client::Bearer::new(&token)
         .ok_or_else(|| format!("the variable {name} holds what no header can"))
 }

@@ -25,8 +25,8 @@ pub struct Callbacks {
 }
 
 /// What became of a push notification.
-pub enum Push {
-    Taken,
+pub enum PushOutcome {
+    Accepted,
     WrongToken,
     /// The process is too busy for it now.
     TooMany,
@@ -41,7 +41,7 @@ impl Callbacks {
     fn token(&self, task: TaskId, attempt: AttemptId) -> String {
         let path = attempt_path(task, attempt);
         let digest = Digest::of_fields(&[b"push", &self.secret.0, path.as_bytes()]);
-        hex::encode(digest.half())
+        hex::encode(digest.first_half())
     }
 
     pub(super) fn webhook(&self, task: TaskId, attempt: AttemptId) -> TaskPushNotificationConfig {
@@ -64,30 +64,30 @@ impl Callbacks {
 
 impl Runtime {
     /// Handles a push for an attempt, if any of the request's `tokens` is the right one.
-    pub fn take_push<'a>(
+    pub fn receive_push<'a>(
         self: &Arc<Self>,
         task: TaskId,
         attempt: AttemptId,
         mut tokens: impl Iterator<Item = &'a str>,
-    ) -> Push {
+    ) -> PushOutcome {
         let Some(callbacks) = self.callbacks.get() else {
-            return Push::WrongToken;
+            return PushOutcome::WrongToken;
         };
         let expected = callbacks.token(task, attempt);
         let is_expected = |token: &str| token.as_bytes().ct_eq(expected.as_bytes()).into();
         if !tokens.any(is_expected) {
-            return Push::WrongToken;
+            return PushOutcome::WrongToken;
         }
 
         if let Some(driver) = self.tasks.driver(task) {
             return match driver.mail.try_send(Mail::Pushed(attempt)) {
-                Ok(()) => Push::Taken,
-                Err(_) => Push::TooMany,
+                Ok(()) => PushOutcome::Accepted,
+                Err(_) => PushOutcome::TooMany,
             };
         }
 
         let Ok(permit) = Arc::clone(&self.concurrency.forwarded_pushes).try_acquire_owned() else {
-            return Push::TooMany;
+            return PushOutcome::TooMany;
         };
         // This runs in the background, because it may poll the agent, and the agent may answer no
         // `GetTask` until its push has been answered.
@@ -97,7 +97,7 @@ impl Runtime {
             runtime.shutdown.draining.run_until_cancelled(forward).await;
             drop(permit);
         });
-        Push::Taken
+        PushOutcome::Accepted
     }
 
     /// Passes a push to the task's owner, or wakes the task if it is parked and has news.

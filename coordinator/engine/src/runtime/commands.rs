@@ -16,7 +16,7 @@ use super::follower::WhenMemoryIsFull;
 use super::{Follower, Runtime, RuntimeError};
 use futures::future::try_join_all;
 use muster_base::{Caller, TaskId, to_json};
-use muster_core::machine::{AttemptId, Input, Reply, Resolution};
+use muster_core::machine::{AttemptId, Input, QuestionReply, Resolution};
 use muster_ledger::{ChainFault, ChainPosition, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -38,14 +38,14 @@ pub enum Command {
         by: Option<Caller>,
     },
     /// A person answers a child's question.
-    Reply(Reply),
+    Reply(QuestionReply),
     /// A person's reply was refused, which has told them that the question was withdrawn.
     TurnedAway {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
     },
     /// A person grants or denies an approval.
-    Rule(muster_core::machine::Ruling),
+    Rule(muster_core::machine::ApprovalDecision),
     /// The ledger is a restored copy. A backup has this in the inbox of each unsettled task.
     Restored,
     /// The attempt's agent has sent a push notification to a node that does not own the task.
@@ -86,12 +86,12 @@ impl Command {
                 by,
             } => Input::Resolve(attempt, resolution, by),
             Self::Reply(reply) => Input::Reply(reply),
-            Self::TurnedAway { by } => Input::TurnedAway(by),
-            Self::Rule(ruling) => Input::Rule(ruling),
+            Self::TurnedAway { by } => Input::ReplyTurnedAway(by),
+            Self::Rule(ruling) => Input::ApprovalDecided(ruling),
             Self::Restored => Input::Restored,
             Self::Pause { by } => Input::Pause(by),
             Self::Resume { by } => Input::Resume(by),
-            Self::Unreadable(text) => Input::Unreadable(text),
+            Self::Unreadable(text) => Input::UnreadableCommand(text),
             Self::Pushed { .. } => return None,
         })
     }
@@ -100,7 +100,11 @@ impl Command {
 impl Runtime {
     /// Passes a command to the task's owner. `Ok` means only that it is on its way: the command has
     /// taken effect when the task's state shows so.
-    pub async fn order(self: &Arc<Self>, id: TaskId, command: Command) -> Result<(), RuntimeError> {
+    pub async fn send_command(
+        self: &Arc<Self>,
+        id: TaskId,
+        command: Command,
+    ) -> Result<(), RuntimeError> {
         loop {
             if let Some(sender) = self.tasks.driver(id).map(|driver| driver.mail) {
                 let (receipt, received) = oneshot::channel();

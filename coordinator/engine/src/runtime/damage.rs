@@ -4,7 +4,7 @@
 //! Each server tries such tasks once more as it starts, since the ledger may have been repaired, or
 //! Muster upgraded.
 
-use super::{Runtime, RuntimeError, Until, locked};
+use super::{Runtime, RuntimeError, WaitUntil, locked};
 use muster_base::TaskId;
 use muster_core::machine::Need;
 use muster_ledger::{ChainPosition, OwnerId};
@@ -40,7 +40,7 @@ impl Runtime {
         if !self.may_claim(position) {
             return false;
         }
-        let folded = self.look(id, Until::Now, |_| ()).await;
+        let folded = self.inspect(id, WaitUntil::Now, |_| ()).await;
         matches!(folded, Err(RuntimeError::Damaged(..)))
     }
 }

@@ -82,7 +82,7 @@ impl Runtime {
         self.shutdown.drivers.wait().await;
         self.shutdown.helpers.wait().await;
         if let Some(tracer) = &self.telemetry.tracer {
-            tokio::task::block_in_place(|| tracer.finish());
+            tokio::task::block_in_place(|| tracer.shut_down());
         }
     }
 

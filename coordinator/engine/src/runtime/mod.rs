@@ -60,17 +60,17 @@ mod limits;
 mod records;
 mod start;
 
-pub use callbacks::{Callbacks, Push};
+pub use callbacks::{Callbacks, PushOutcome};
 pub use commands::{Command, inbox_faults, mark_open_tasks_as_restored};
 pub use driver::loaded_task::program_of;
 pub use error::RuntimeError;
 pub use follower::Follower;
 pub use health::Health;
-pub use inspect::Until;
+pub use inspect::WaitUntil;
 pub use limits::capacity::Capacity;
-pub use limits::memory::UploadRoom;
-pub use limits::memory_pool::{LARGE, Room};
-pub use start::NewTask;
+pub use limits::memory::UploadReservation;
+pub use limits::memory_pool::{LARGE_BYTES, MemoryReservation};
+pub use start::TaskSpec;
 
 use crate::connectors::AgentClients;
 use crate::registry::{Identity, Registry};
@@ -90,7 +90,7 @@ use tokio::sync::Semaphore;
 pub struct Runtime {
     pub ledger: Arc<Ledger>,
     pub registry: Registry,
-    pub lanes: AgentClients,
+    pub clients: AgentClients,
     pub capacity: Capacity,
     pub telemetry: Telemetry,
     /// Set if agents can reach this process with push notifications.
@@ -171,7 +171,7 @@ impl Runtime {
         let runtime = Arc::new(Self {
             registry: Registry::new(Arc::clone(&ledger)),
             ledger,
-            lanes: AgentClients::new(identity, capacity.streams, capacity.calls),
+            clients: AgentClients::new(identity, capacity.streams, capacity.calls),
             capacity,
             telemetry,
             callbacks: OnceLock::new(),
@@ -199,7 +199,7 @@ impl Runtime {
 
     /// Runs a long computation without holding up the other Tokio tasks on this thread. Only as
     /// many run at once as Tokio has worker threads.
-    pub async fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub async fn run_blocking<T>(&self, work: impl FnOnce() -> T) -> T {
         let _permit = self.concurrency.blocking_work.acquire().await;
         tokio::task::block_in_place(work)
     }

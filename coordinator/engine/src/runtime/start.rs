@@ -4,8 +4,8 @@ use super::driver::loaded_task::LoadedTask;
 use super::driver::{self, DriverStart};
 use super::limits::caller_shares::CallerCharge;
 use super::{Runtime, RuntimeError, now};
-use muster_base::{Badge, Caller, TaskId};
-use muster_core::machine::{self, EventCodec, Request, Roster};
+use muster_base::{Caller, CallerAuth, TaskId};
+use muster_core::machine::{self, EventCodec, Request, TaskAgents};
 use muster_core::plan::Program;
 use muster_ledger::{AppendTarget, Dedupe, LedgerError, TaskMetadata, Webhook};
 use std::sync::Arc;
@@ -15,11 +15,11 @@ use tokio::sync::{SemaphorePermit, oneshot};
 pub(super) const MAX_STARTING_TASKS: usize = 1000;
 
 /// All that [`Runtime::start`] needs to create a task.
-pub struct NewTask {
+pub struct TaskSpec {
     pub program: Program,
-    pub roster: Roster,
+    pub roster: TaskAgents,
     pub caller: Caller,
-    pub badge: Badge,
+    pub badge: CallerAuth,
     pub request: Request,
     pub dedupe: Option<Dedupe>,
     /// The webhook that came with the request. It is stored in the task's first commit.
@@ -29,11 +29,11 @@ pub struct NewTask {
 impl Runtime {
     /// Creates a task, and returns once its first commit is on disk. The task goes on even if this
     /// future is dropped.
-    pub async fn start(self: &Arc<Self>, spec: NewTask) -> Result<TaskId, RuntimeError> {
+    pub async fn start(self: &Arc<Self>, spec: TaskSpec) -> Result<TaskId, RuntimeError> {
         let _starting = match self.admit_task(&spec) {
             Ok(permit) => permit,
             Err(refusal) => {
-                self.telemetry.metrics.refused.inc();
+                self.telemetry.metrics.tasks_refused.inc();
                 return Err(refusal);
             }
         };
@@ -54,7 +54,7 @@ impl Runtime {
 
     /// Checks that the process can take the task on, and counts it among the starting tasks for as
     /// long as the result is kept.
-    fn admit_task(&self, spec: &NewTask) -> Result<SemaphorePermit<'_>, RuntimeError> {
+    fn admit_task(&self, spec: &TaskSpec) -> Result<SemaphorePermit<'_>, RuntimeError> {
         if self.is_draining() {
             return Err(RuntimeError::Draining);
         }
@@ -73,7 +73,7 @@ impl Runtime {
     }
 
     /// Builds the task in memory, with its first event still to be committed.
-    fn create_task(self: &Arc<Self>, id: TaskId, mut spec: NewTask) -> LoadedTask {
+    fn create_task(self: &Arc<Self>, id: TaskId, mut spec: TaskSpec) -> LoadedTask {
         if let Some(tracer) = &self.telemetry.tracer {
             spec.request.trace = tracer.sample(id, spec.request.trace.take());
         }
@@ -94,7 +94,7 @@ impl Runtime {
         );
         LoadedTask {
             caller_charge: CallerCharge::new(self, &state),
-            reservation: self.memory.states.force_reserve(state.footprint()),
+            reservation: self.memory.states.force_reserve(state.memory().footprint()),
             state,
             codec: EventCodec::default(),
             program: spec.program,

@@ -30,10 +30,10 @@ type Gauges<const N: usize> = Family<[Label; N], Gauge>;
 
 /// The present values of the gauges, which the service gathers for a scrape.
 #[derive(Default)]
-pub struct Readings {
+pub struct GaugeReadings {
     pub is_ready: bool,
     /// How many tasks are in this process's memory.
-    pub running: usize,
+    pub tasks_running: usize,
     /// The memory that large requests and tasks have reserved.
     pub reserved_bytes: usize,
     /// The stored plans, whose counters must start at zero.
@@ -44,10 +44,10 @@ pub struct Readings {
     /// One for each task and each agent that the task waits for.
     pub waits: Vec<AgentWait>,
     /// How many tasks in the ledger have each need. Empty if the ledger cannot be read.
-    pub needing: Vec<(Need, u32)>,
+    pub tasks_by_need: Vec<(Need, u32)>,
 }
 
-impl Readings {
+impl GaugeReadings {
     pub(super) fn to_registry(&self) -> Registry {
         let mut registry = Registry::with_prefix(PREFIX);
         self.add_process_gauges(&mut registry);
@@ -62,7 +62,11 @@ impl Readings {
             register(registry, name, help, Gauge::<i64>::default()).set(value);
         };
         add("ready", "Whether it takes work", self.is_ready.into());
-        add("tasks_running", "Tasks in memory", self.running as i64);
+        add(
+            "tasks_running",
+            "Tasks in memory",
+            self.tasks_running as i64,
+        );
         add(
             "memory_reserved_bytes",
             "What large requests and tasks take now",
@@ -73,7 +77,7 @@ impl Readings {
     fn add_need_gauges(&self, registry: &mut Registry) {
         let help = "Tasks in the ledger that need a person";
         let family = register(registry, "tasks_needing", help, Gauges::<1>::default());
-        for (need, tasks) in &self.needing {
+        for (need, tasks) in &self.tasks_by_need {
             let labels = [labels::fixed("need", need.into_str())];
             family.get_or_create(&labels).set((*tasks).into());
         }

@@ -27,7 +27,7 @@ pub(super) fn log_event(state: &State, event: &Event) {
             cancel: Cancel::Refused,
             ..
         } => log_attempt(state, attempt, None, "an agent refused a cancel"),
-        EventKind::WatchEnded { attempt, .. } if state.is_resolvable(attempt) => {
+        EventKind::WatchEnded { attempt, .. } if state.resolutions().is_resolvable(attempt) => {
             log_attempt(state, attempt, None, "work is unresolved");
         }
         EventKind::CommandUnreadable { .. } => {
@@ -45,7 +45,10 @@ pub(super) fn log_event(state: &State, event: &Event) {
         // The macro evaluates these arguments only if the level is enabled.
         _ => tracing::debug!(
             task,
-            child = event.kind.child().map(|no| display(state.child_id(no))),
+            child = event
+                .kind
+                .child()
+                .map(|no| display(state.ids().child_id(no))),
             "{}",
             stored_name(&event.kind)
         ),
@@ -56,8 +59,8 @@ fn log_attempt(state: &State, id: AttemptId, outcome: Option<Outcome>, message: 
     let child = state.child(id.child);
     tracing::info!(
         task = %state.id,
-        child = %state.child_id(id.child),
-        step = state.label(child),
+        child = %state.ids().child_id(id.child),
+        step = state.paths().label(child),
         agent = child.agent.as_str(),
         attempt = id.number,
         outcome = outcome.map(|outcome| outcome.into_str()),

@@ -1,6 +1,6 @@
 //! Counters and histograms of what has happened in this process.
 
-use super::Readings;
+use super::GaugeReadings;
 use super::labels::{self, Label};
 use muster_base::{AgentName, Moment};
 use muster_core::machine::{Cancel, Child, Event, EventKind, Fate, Ignored, Spent, State, TaskEnd};
@@ -33,7 +33,7 @@ type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
 #[derive(Clone)]
 pub struct Metrics {
     registry: Arc<Registry>,
-    pub refused: Counter,
+    pub tasks_refused: Counter,
     pub failed_authentications: Counter,
 
     // By plan. Those with two labels are also by outcome.
@@ -61,7 +61,7 @@ pub(crate) struct PendingCommit<'a> {
 }
 
 impl PendingCommit<'_> {
-    pub(crate) fn ended(self, duration: Duration, has_failed: bool) {
+    pub(crate) fn finish(self, duration: Duration, has_failed: bool) {
         let metrics = self.metrics;
         metrics.commit_durations.observe(duration.as_secs_f64());
         if has_failed {
@@ -102,7 +102,7 @@ impl Metrics {
                 "Tasks that were taken on",
                 Family::default(),
             ),
-            refused: register(
+            tasks_refused: register(
                 metrics,
                 "tasks_refused",
                 "Tasks that were turned away, for lack of room",
@@ -181,7 +181,7 @@ impl Metrics {
     }
 
     /// Call it just before a task's commit.
-    pub(crate) fn commit(&self) -> PendingCommit<'_> {
+    pub(crate) fn start_commit(&self) -> PendingCommit<'_> {
         self.commits_waiting.inc();
         PendingCommit { metrics: self }
     }
@@ -275,7 +275,7 @@ impl Metrics {
 
     /// Creates the counters of every stored plan and registered agent, at zero. A counter that
     /// appeared only with its first event would hide that event from Prometheus's `increase()`.
-    fn start_counters_at_zero(&self, readings: &Readings) {
+    fn start_counters_at_zero(&self, readings: &GaugeReadings) {
         for plan in &readings.plans {
             for outcome in TASK_OUTCOMES {
                 let labels = [labels::plan(plan), labels::outcome(outcome)];
@@ -294,7 +294,7 @@ impl Metrics {
     }
 
     /// These metrics, and gauges of the readings, in Prometheus's text format.
-    pub fn encode(&self, readings: &Readings) -> Result<String, fmt::Error> {
+    pub fn encode(&self, readings: &GaugeReadings) -> Result<String, fmt::Error> {
         self.start_counters_at_zero(readings);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry)?;

@@ -21,10 +21,10 @@ mod metrics;
 mod spans;
 mod tracer;
 
-pub use gauges::Readings;
+pub use gauges::GaugeReadings;
 pub use metrics::CONTENT_TYPE;
 pub(crate) use metrics::Metrics;
-pub(crate) use tracer::{Inputs, Tracer};
+pub(crate) use tracer::{TracedInputs, Tracer};
 
 use muster_core::machine::{Event, State};
 use muster_core::plan::Program;
@@ -46,12 +46,12 @@ impl Telemetry {
 
     /// Reports the events of one commit. `state` must have all of them folded in, and `inputs` must
     /// be the same for all of a task's commits.
-    pub(crate) fn committed(
+    pub(crate) fn on_commit(
         &self,
         state: &State,
         program: &Program,
         events: &[Event],
-        inputs: &mut Inputs,
+        inputs: &mut TracedInputs,
     ) {
         for event in events {
             self.metrics.count_event(state, event);

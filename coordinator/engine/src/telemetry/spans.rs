@@ -4,8 +4,10 @@
 //! OpenTelemetry's for generative AI (`gen_ai.*`), and OpenInference. Muster's own are `muster.*`.
 
 use a2a_types::Part;
-use muster_base::{Kind, Moment, clip, to_json};
-use muster_core::machine::{AttemptId, EventKind, Outcome, Run, State, StepEnd, TaskEnd, Tokens};
+use muster_base::{CalleeKind, Moment, clip, to_json};
+use muster_core::machine::{
+    AttemptId, EventKind, Outcome, Run, State, StepEnd, TaskEnd, TokenCounts,
+};
 use muster_core::plan::Program;
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId};
 use opentelemetry::{InstrumentationScope, KeyValue};
@@ -39,21 +41,21 @@ struct CallConvention {
 }
 
 impl CallConvention {
-    fn of(kind: Kind) -> Self {
+    fn of(kind: CalleeKind) -> Self {
         match kind {
-            Kind::Agent => Self {
+            CalleeKind::Agent => Self {
                 openinference_kind: "AGENT",
                 operation: "invoke_agent",
                 provider: "a2a",
                 callee_key: "gen_ai.agent.name",
             },
-            Kind::Model => Self {
+            CalleeKind::Model => Self {
                 openinference_kind: "LLM",
                 operation: "chat",
                 provider: "openai",
                 callee_key: "gen_ai.request.model",
             },
-            Kind::Tools => Self {
+            CalleeKind::Tools => Self {
                 openinference_kind: "TOOL",
                 operation: "execute_tool",
                 provider: "mcp",
@@ -72,8 +74,8 @@ impl FinishedSpan {
         Some(Self {
             name: format!("invoke_workflow {}", state.plan.name),
             kind: SpanKind::Server,
-            id: state.span_of_task(),
-            parent: state.trace().parent(),
+            id: state.tracing().span_of_task(),
+            parent: state.tracing().trace().parent_span(),
             started: state.created,
             ended: state.updated,
             error: has_failed.then_some(reason),
@@ -90,24 +92,24 @@ impl FinishedSpan {
 
     /// `None` if the run has neither ended nor been stopped.
     pub(super) fn of_run(state: &State, run: &Run) -> Option<Self> {
-        let (outcome, ended) = state.step_state(run);
+        let (outcome, ended) = state.tree().step_state(run);
         let ended = ended?;
-        let parent = match state.parent_of(run) {
-            Some(outer_run) => state.span_of_run(outer_run),
-            None => state.span_of_task(),
+        let parent = match state.tree().parent_run(run) {
+            Some(outer_run) => state.tracing().span_of_run(outer_run),
+            None => state.tracing().span_of_task(),
         };
         let has_failed = matches!(run.end, Some((StepEnd::Failed, _)));
         Some(Self {
             name: format!("step {}", run.step),
             kind: SpanKind::Internal,
-            id: state.span_of_run(run.number),
+            id: state.tracing().span_of_run(run.number),
             parent: Some(parent),
             started: run.started,
             ended,
             error: has_failed.then_some("step_failed"),
             attributes: vec![
                 text("openinference.span.kind", "CHAIN"),
-                text("muster.step", state.place(run, None)),
+                text("muster.step", state.paths().of_run(run, None)),
                 text("muster.outcome", outcome),
             ],
         })
@@ -119,16 +121,16 @@ impl FinishedSpan {
         let attempt = state.attempt(id)?;
         let outcome = attempt.outcome?;
         let ended = attempt.ended()?;
-        let (_, call) = state.work_of(program, id.child);
+        let (_, call) = state.steps().work_of(program, id.child);
         let convention = CallConvention::of(call.kind);
         let callee = match call.kind {
-            Kind::Agent => child.agent.as_str(),
-            Kind::Model => {
+            CalleeKind::Agent => child.agent.as_str(),
+            CalleeKind::Model => {
                 // A model's id is pinned as its version.
                 let pin = program.snapshots.get(&state.pin_of(id));
                 pin.map_or("", |pin| &pin.version)
             }
-            Kind::Tools => call.skill.as_deref().unwrap_or_default(),
+            CalleeKind::Tools => call.skill.as_deref().unwrap_or_default(),
         };
 
         let mut attributes = vec![
@@ -137,8 +139,8 @@ impl FinishedSpan {
             text("gen_ai.provider.name", convention.provider),
             text(convention.callee_key, callee),
             text("muster.agent", &child.agent),
-            text("muster.child.id", state.child_id(id.child)),
-            text("muster.step", state.label(child)),
+            text("muster.child.id", state.ids().child_id(id.child)),
+            text("muster.step", state.paths().label(child)),
             KeyValue::new("muster.attempt", id.number as i64),
             text("muster.outcome", outcome),
         ];
@@ -146,12 +148,12 @@ impl FinishedSpan {
             let remote = clip(remote.as_str(), MAX_ID_CHARS);
             attributes.push(text("muster.remote_task.id", remote));
         }
-        if call.kind == Kind::Agent
+        if call.kind == CalleeKind::Agent
             && let Some(skill) = &call.skill
         {
             attributes.push(text("muster.skill", skill));
         }
-        if let Some(receipt) = &attempt.receipt {
+        if let Some(receipt) = &attempt.answer_summary {
             if let Some(model) = &receipt.model {
                 attributes.push(text("gen_ai.response.model", model));
                 attributes.push(text("llm.model_name", model));
@@ -165,8 +167,8 @@ impl FinishedSpan {
         Some(Self {
             name: format!("{} {callee}", convention.operation),
             kind: SpanKind::Client,
-            id: state.span_of_attempt(id),
-            parent: Some(state.span_of_run(child.run)),
+            id: state.tracing().span_of_attempt(id),
+            parent: Some(state.tracing().span_of_run(child.run)),
             started: attempt.began,
             ended,
             error: has_failed.then(|| outcome.into_str()),
@@ -224,7 +226,7 @@ impl FinishedSpan {
         if let Some(error) = self.error {
             attributes.push(text("error.type", error));
         }
-        let trace = state.trace();
+        let trace = state.tracing().trace();
         let trace_state = trace.state.as_ref().and_then(|header| header.parse().ok());
         let is_remote = false;
         SpanData {
@@ -256,7 +258,7 @@ fn text(key: &'static str, value: impl ToString) -> KeyValue {
     KeyValue::new(key, value.to_string())
 }
 
-fn token_attributes(tokens: Tokens) -> [KeyValue; 4] {
+fn token_attributes(tokens: TokenCounts) -> [KeyValue; 4] {
     [
         KeyValue::new("gen_ai.usage.input_tokens", tokens.input as i64),
         KeyValue::new("llm.token_count.prompt", tokens.input as i64),

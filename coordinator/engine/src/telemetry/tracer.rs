@@ -34,7 +34,7 @@ const RESEND_WINDOW: Duration = Duration::from_secs(40);
 /// What a task's open attempts were sent. It is filled only if payloads are captured, because the
 /// task's state drops a message before its attempt ends.
 #[derive(Default)]
-pub(crate) struct Inputs {
+pub(crate) struct TracedInputs {
     /// A value of `None` means that the attempt was sent the task's own request.
     by_attempt: BTreeMap<AttemptId, Option<Arc<[Part]>>>,
 }
@@ -70,18 +70,18 @@ impl Tracer {
     ///
     /// `None` means the context that [`Trace::of_its_own`] derives from the task's id.
     pub fn sample(&self, task: TaskId, given: Option<Trace>) -> Option<Trace> {
-        let trace = given.clone().unwrap_or_else(|| Trace::of_its_own(task));
+        let trace = given.clone().unwrap_or_else(|| Trace::starting_at(task));
         let is_sampled = self.should_sample(&trace);
         if is_sampled == trace.is_sampled() {
             given
         } else {
-            Some(trace.sampled(is_sampled))
+            Some(trace.with_sampled(is_sampled))
         }
     }
 
     fn should_sample(&self, trace: &Trace) -> bool {
         let trace_id = TraceId::from(trace.id());
-        let parent = trace.parent().map(|span_id| {
+        let parent = trace.parent_span().map(|span_id| {
             let flags = TraceFlags::default().with_sampled(trace.is_sampled());
             let is_remote = true;
             let span_id = SpanId::from(span_id);
@@ -101,9 +101,9 @@ impl Tracer {
         state: &State,
         program: &Program,
         events: &[Event],
-        inputs: &mut Inputs,
+        inputs: &mut TracedInputs,
     ) {
-        if !state.trace().is_sampled() {
+        if !state.tracing().trace().is_sampled() {
             return;
         }
         for event in events {
@@ -111,7 +111,13 @@ impl Tracer {
         }
     }
 
-    fn trace_event(&self, state: &State, program: &Program, kind: &EventKind, inputs: &mut Inputs) {
+    fn trace_event(
+        &self,
+        state: &State,
+        program: &Program,
+        kind: &EventKind,
+        inputs: &mut TracedInputs,
+    ) {
         let request: &[Part] = &state.request.message.parts;
         match *kind {
             EventKind::AttemptStarted { attempt, .. } if self.captures_payloads => {
@@ -131,10 +137,10 @@ impl Tracer {
                 }
             }
             EventKind::FrameEnded { frame, .. } => {
-                self.send_stopped_runs(state, state.runs_of(Some(frame)));
+                self.send_stopped_runs(state, state.tree().runs_of(Some(frame)));
             }
             EventKind::TaskEnded { .. } => {
-                self.send_stopped_runs(state, state.runs_of(None));
+                self.send_stopped_runs(state, state.tree().runs_of(None));
                 if let Some(span) = FinishedSpan::of_task(state) {
                     self.send_with_payloads(state, span, Some(request), kind);
                 }
@@ -158,8 +164,8 @@ impl Tracer {
 
     /// Sends again what the task's last owner may not have exported. A span that arrives twice has
     /// the same id both times.
-    pub(crate) fn take_over(&self, state: &State, program: &Program) {
-        if !state.trace().is_sampled() {
+    pub(crate) fn resend_recent_spans(&self, state: &State, program: &Program) {
+        if !state.tracing().trace().is_sampled() {
             return;
         }
         let is_recent = |ended: Moment| ended + RESEND_WINDOW > state.updated;
@@ -190,7 +196,7 @@ impl Tracer {
     }
 
     /// Blocks while the queued spans are exported.
-    pub fn finish(&self) {
+    pub fn shut_down(&self) {
         let _ = self.processor.shutdown_with_timeout(SHUTDOWN_TIMEOUT);
     }
 

@@ -58,7 +58,7 @@ impl TestStore {
     }
 
     pub(crate) fn postgres() -> Self {
-        let url = scratch_postgres::SHARED.database();
+        let url = scratch_postgres::SHARED.create_database();
         Self::Postgres { url }
     }
 

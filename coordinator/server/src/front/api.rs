@@ -4,8 +4,8 @@ use super::routes::Routes;
 use super::wire::{Asked, Backup, Lines, Named, Sent, json, lines};
 use super::{Front, intake, openapi, session};
 use crate::service::{
-    Answering, CheckCard, CheckConformance, Code, Failure, Graph, Period, PlanChoice, Principal,
-    Progress, Resolve, Submission, Submitted, TaskView, TestPlan, Told,
+    CheckCard, CheckConformance, ErrorCode, Graph, Period, PlanChoice, Principal, Progress,
+    ReplyRequest, Resolve, ServiceError, Submission, Submitted, TaskView, TestPlan, TrailEntry,
 };
 use axum::extract::{Request, State};
 use axum::http::Method;
@@ -14,7 +14,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Extension, Json};
 use futures::StreamExt;
-use muster_base::{AgentName, Caller, Kind, PlanName, Role, TaskId, json_schemas};
+use muster_base::{AgentName, CalleeKind, Caller, PlanName, Role, TaskId, json_schemas};
 use muster_core::machine::{ApprovalId, ChildNo};
 use muster_core::plan::Source;
 use schemars::JsonSchema;
@@ -23,14 +23,14 @@ use std::sync::Arc;
 
 type Api = State<Arc<Front>>;
 type Who = Extension<Principal>;
-type Reply<T> = Result<Json<T>, Failure>;
+type Reply<T> = Result<Json<T>, ServiceError>;
 
 const GET: Method = Method::GET;
 const POST: Method = Method::POST;
 const DELETE: Method = Method::DELETE;
 
 pub(super) fn routes(front: &Arc<Front>) -> Routes {
-    let nothing = async || Code::NotFound.because("the operator API has no such route");
+    let nothing = async || ErrorCode::NotFound.because("the operator API has no such route");
     let for_operators = [
         agents(),
         providers(),
@@ -267,7 +267,7 @@ fn providers() -> Routes {
         }
     };
     Routes::default()
-        .operation(GET, "/models", "List the models", list(Kind::Model))
+        .operation(GET, "/models", "List the models", list(CalleeKind::Model))
         .operation(
             POST,
             "/models",
@@ -280,9 +280,14 @@ fn providers() -> Routes {
             DELETE,
             "/models/{name}",
             "Remove a model",
-            remove(Kind::Model),
+            remove(CalleeKind::Model),
         )
-        .operation(GET, "/tools", "List the tool servers", list(Kind::Tools))
+        .operation(
+            GET,
+            "/tools",
+            "List the tool servers",
+            list(CalleeKind::Tools),
+        )
         .operation(
             POST,
             "/tools",
@@ -295,7 +300,7 @@ fn providers() -> Routes {
             DELETE,
             "/tools/{name}",
             "Remove a tool server",
-            remove(Kind::Tools),
+            remove(CalleeKind::Tools),
         )
 }
 
@@ -455,7 +460,7 @@ fn tasks() -> Routes {
             POST,
             "/tasks/{id}/reply",
             "Answer a child's question",
-            async |api: Api, who: Who, id: Id, Sent::<Answering>(reply)| {
+            async |api: Api, who: Who, id: Id, Sent::<ReplyRequest>(reply)| {
                 api.service
                     .tasks()
                     .reply(&who.caller, id.0, reply, true)
@@ -636,12 +641,16 @@ fn for_any_token() -> Routes {
         .operation(POST, "/approvals/{id}/deny", "Refuse it", decide(false))
 }
 
-async fn require_operator(who: Who, request: Request, next: Next) -> Result<Response, Failure> {
+async fn require_operator(
+    who: Who,
+    request: Request,
+    next: Next,
+) -> Result<Response, ServiceError> {
     who.check_operator()?;
     Ok(next.run(request).await)
 }
 
-async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, Failure> {
+async fn require_token(api: Api, request: Request, next: Next) -> Result<Response, ServiceError> {
     let token = session::token(&api, &request)?;
     let who = api.service.auth().require_token(token.as_deref()).await?;
     let (mut request, _room) = match intake::receive(&api.service, &who.caller, request).await {
@@ -684,7 +693,7 @@ struct Stretch {
 
 impl Stretch {
     /// A failure is never skipped.
-    fn of<T, S: futures::Stream<Item = Result<T, Failure>>>(
+    fn of<T, S: futures::Stream<Item = Result<T, ServiceError>>>(
         self,
         items: S,
     ) -> impl futures::Stream<Item = S::Item> + use<T, S> {
@@ -713,7 +722,7 @@ async fn create_task(
         who: &who,
         plan,
         message,
-        asking: muster_core::machine::Asking::default(),
+        asking: muster_core::machine::RequestOptions::default(),
         webhook: None,
         dedupe: true,
     };
@@ -728,7 +737,7 @@ async fn tell_task(
     api: Api,
     Named(id): Named<TaskId>,
     Asked(stretch): Asked<Stretch>,
-) -> Result<Lines<Told>, Failure> {
+) -> Result<Lines<TrailEntry>, ServiceError> {
     Ok(lines(stretch.of(api.service.audit().trail(id).await?)))
 }
 
@@ -736,7 +745,7 @@ async fn watch_task(
     api: Api,
     who: Who,
     Named(id): Named<TaskId>,
-) -> Result<Lines<Progress>, Failure> {
+) -> Result<Lines<Progress>, ServiceError> {
     let events = api
         .service
         .task_views()

@@ -1,15 +1,15 @@
 //! The coordinator's own cards, made from the catalogue as it is now.
 
 use super::{Front, Settings, guard};
-use crate::service::{Failure, Principal};
+use crate::service::{Principal, ServiceError};
 use a2a_server::PreparedCard;
 use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use muster_base::{Cache, Cached, PlanName, cache, spell_duration, to_json};
-use muster_core::plan::End;
+use muster_base::{Cache, Cached, PlanName, format_duration, new_cache, to_json};
+use muster_core::plan::PlanSide;
 use muster_engine::registry::StoredPlan;
 use serde_json::json;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ pub(super) struct Cards {
 impl Default for Cards {
     fn default() -> Self {
         Self {
-            built: cache(CACHE_BYTES),
+            built: new_cache(CACHE_BYTES),
             building: Default::default(),
         }
     }
@@ -128,7 +128,7 @@ impl Front {
         plan: Option<&str>,
         host: &str,
         reader: Option<&Principal>,
-    ) -> Result<Option<Arc<Built>>, Failure> {
+    ) -> Result<Option<Arc<Built>>, ServiceError> {
         let key = Key {
             catalogue: self.service.catalogue().current().version(),
             plan: plan.map(str::to_owned),
@@ -142,7 +142,7 @@ impl Front {
         let _turn = self.cards.building.lock().await;
         let build = || {
             let card = self.signed_card(plan, host, reader)?;
-            Ok::<_, Failure>(card.map(|card| {
+            Ok::<_, ServiceError>(card.map(|card| {
                 Arc::new(Built {
                     prepared: PreparedCard::new(&card),
                     card,
@@ -162,7 +162,7 @@ impl Front {
         plan: Option<&str>,
         host: &str,
         reader: Option<&Principal>,
-    ) -> Result<Option<AgentCard>, Failure> {
+    ) -> Result<Option<AgentCard>, ServiceError> {
         let Some(mut card) = self.unsigned_card(plan, host, reader) else {
             return Ok(None);
         };
@@ -233,7 +233,7 @@ impl Front {
                 let program =
                     muster_core::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
                 let (deadline, agents) = (
-                    spell_duration(program.root.deadline),
+                    format_duration(program.root.deadline),
                     program.agents(&catalogue.snapshots),
                 );
                 Some((
@@ -257,7 +257,7 @@ fn add_skill(card: &mut AgentCard, name: &PlanName, stored: &StoredPlan) {
             card.default_output_modes.clone(),
         ],
     );
-    let mut modes = |end: End, defaults: &[String]| {
+    let mut modes = |end: PlanSide, defaults: &[String]| {
         let Some(schema) = plan.as_ref().and_then(|plan| plan.schema_of(end)) else {
             return Vec::new();
         };
@@ -272,8 +272,8 @@ fn add_skill(card: &mut AgentCard, name: &PlanName, stored: &StoredPlan) {
             .map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned),
         tags: vec!["plan".into()],
         examples: Vec::new(),
-        input_modes: modes(End::Input, &defaults[0]),
-        output_modes: modes(End::Output, &defaults[1]),
+        input_modes: modes(PlanSide::Input, &defaults[0]),
+        output_modes: modes(PlanSide::Output, &defaults[1]),
     };
     card.skills.push(skill);
 }

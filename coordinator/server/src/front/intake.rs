@@ -1,19 +1,19 @@
 //! Finds memory for a large request before it is received, and again before it is parsed.
 
-use crate::service::{Code, Failure, Service};
+use crate::service::{ErrorCode, Service, ServiceError};
 use a2a_types::MAX_BODY_BYTES;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use muster_base::Caller;
-use muster_engine::runtime::{LARGE, Room, UploadRoom};
+use muster_engine::runtime::{LARGE_BYTES, MemoryReservation, UploadReservation};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// Leave for a request's bytes to be in memory, until it is dropped.
 pub(super) struct Upload(Option<Arc<Verdict>>);
 
-type Verdict = OnceLock<Result<UploadRoom, Failure>>;
+type Verdict = OnceLock<Result<UploadReservation, ServiceError>>;
 
 impl Upload {
     /// A body that does not say how long it is waits for leave when it turns out to be large.
@@ -21,7 +21,7 @@ impl Upload {
         service: &Arc<Service>,
         caller: &Caller,
         request: &mut Request,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ServiceError> {
         match request
             .body()
             .size_hint()
@@ -29,7 +29,7 @@ impl Upload {
             .map(|length| length as usize)
         {
             // One that is too long is refused unread.
-            Some(length) if !(LARGE..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
+            Some(length) if !(LARGE_BYTES..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
             Some(length) => {
                 let room = Box::pin(service.resources().reserve_for_upload(caller, length)).await?;
                 Ok(Self(Some(Arc::new(Ok(room).into()))))
@@ -47,7 +47,7 @@ impl Upload {
     }
 
     /// Set if the body was cut off for want of leave.
-    pub(super) fn refusal(&self) -> Option<Failure> {
+    pub(super) fn refusal(&self) -> Option<ServiceError> {
         self.0.as_ref()?.get()?.as_ref().err().cloned()
     }
 }
@@ -57,7 +57,7 @@ fn metered(asker: (Arc<Service>, Caller), body: Body, verdict: Arc<Verdict>) -> 
     Body::from_stream(stream::try_unfold(
         start,
         async |(mut chunks, received, asker, verdict)| {
-            if received >= LARGE && verdict.get().is_none() {
+            if received >= LARGE_BYTES && verdict.get().is_none() {
                 let (service, caller) = &asker;
                 let outcome = service
                     .resources()
@@ -82,7 +82,7 @@ pub(super) async fn receive(
     service: &Arc<Service>,
     caller: &Caller,
     mut request: Request,
-) -> Result<(Request, Room), Box<Response>> {
+) -> Result<(Request, MemoryReservation), Box<Response>> {
     let upload = Upload::admit(service, caller, &mut request)
         .await
         .map_err(IntoResponse::into_response)?;
@@ -92,7 +92,7 @@ pub(super) async fn receive(
         return Err(refusal.into_response().into());
     }
     let body =
-        body.map_err(|error| (error.status(), Code::Invalid.because(error)).into_response())?;
+        body.map_err(|error| (error.status(), ErrorCode::Invalid.because(error)).into_response())?;
     let room = service
         .resources()
         .reserve_for_parsing(&body)
@@ -102,10 +102,10 @@ pub(super) async fn receive(
 }
 
 /// The room of a request that may wait for hours. It is given back once the task has room of its own.
-pub(super) struct RequestRoom(Mutex<Option<Room>>);
+pub(super) struct RequestRoom(Mutex<Option<MemoryReservation>>);
 
 impl RequestRoom {
-    pub(super) fn new(room: Room) -> Self {
+    pub(super) fn new(room: MemoryReservation) -> Self {
         Self(Some(room).into())
     }
 

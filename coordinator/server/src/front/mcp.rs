@@ -4,15 +4,15 @@ use super::intake;
 use super::intake::RequestRoom;
 use super::{Front, guard};
 use crate::service::audit::describe;
-use crate::service::{Code, Failure, PlanChoice, Principal, Submission};
+use crate::service::{ErrorCode, PlanChoice, Principal, ServiceError, Submission};
 use a2a_types::{Message, Part};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use muster_base::TaskId;
 use muster_core::machine;
-use muster_core::machine::{Asking, TaskEnd, Trace};
+use muster_core::machine::{RequestOptions, TaskEnd, Trace};
 use muster_core::plan::Plan;
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -39,7 +39,7 @@ struct Plans {
 pub(super) async fn answer(
     State(front): State<Arc<Front>>,
     request: Request,
-) -> Result<Response, Failure> {
+) -> Result<Response, ServiceError> {
     let headers = request.headers();
     let trace = guard::header(headers, "traceparent")
         .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
@@ -128,7 +128,7 @@ impl Plans {
         name: &str,
         mut arguments: Map<String, Value>,
         meta: &Value,
-    ) -> Result<TaskId, Failure> {
+    ) -> Result<TaskId, ServiceError> {
         let catalogue = self.front.service.catalogue().current();
         let is_wrapped = catalogue
             .plans
@@ -138,14 +138,14 @@ impl Plans {
         let input = match is_wrapped {
             true => arguments
                 .remove("input")
-                .ok_or_else(|| Code::Invalid.because("the arguments need `input`"))?,
+                .ok_or_else(|| ErrorCode::Invalid.because("the arguments need `input`"))?,
             false => arguments.into(),
         };
         if a2a_types::is_too_deep(&input) {
-            return Err(Code::Invalid.because("the arguments nest too deeply"));
+            return Err(ErrorCode::Invalid.because("the arguments nest too deeply"));
         } else if !(meta[MESSAGE_ID].is_null() || meta[MESSAGE_ID].is_string()) {
             return Err(
-                Code::Invalid.because(format!("`{MESSAGE_ID}` in `_meta` must be a string"))
+                ErrorCode::Invalid.because(format!("`{MESSAGE_ID}` in `_meta` must be a string"))
             );
         }
         let mut message = Message::user(vec![
@@ -159,9 +159,9 @@ impl Plans {
         let trace = meta["traceparent"]
             .as_str()
             .and_then(|parent| Trace::parse(parent, meta["tracestate"].as_str()));
-        let asking = Asking {
+        let asking = RequestOptions {
             trace: trace.or(self.trace.clone()),
-            ..Asking::default()
+            ..RequestOptions::default()
         };
         let plan = PlanChoice::Name(name.to_owned());
         let submission = Submission {
@@ -179,7 +179,7 @@ impl Plans {
         &self,
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResult, Failure> {
+    ) -> Result<CallToolResult, ServiceError> {
         let (meta, service) = (json!(context.meta), &self.front.service);
         let id = self
             .start(&request.name, request.arguments.unwrap_or_default(), &meta)
@@ -187,7 +187,11 @@ impl Plans {
         self.room.give_back();
         if let Some(seen) = context
             .ct
-            .run_until_cancelled(service.task_states().read(id, Until::Paused, outcome))
+            .run_until_cancelled(
+                service
+                    .task_states()
+                    .read(id, WaitUntil::EndedOrWaiting, outcome),
+            )
             .await
         {
             service.auth().recheck(&self.who)?;
@@ -200,7 +204,7 @@ impl Plans {
         if is_a_cancel && meta.get(MESSAGE_ID).is_none() && !service.monitoring().is_draining() {
             service.tasks().cancel(id, self.who.caller.clone()).await?;
         }
-        Err(Code::Unavailable.because("the call was canceled"))
+        Err(ErrorCode::Unavailable.because("the call was canceled"))
     }
 }
 
@@ -240,7 +244,7 @@ impl ServerHandler for Plans {
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
         {
             Ok(result) => Ok(result.into()),
-            Err(failure) if matches!(failure.code, Code::NotFound | Code::Forbidden) => {
+            Err(failure) if matches!(failure.code, ErrorCode::NotFound | ErrorCode::Forbidden) => {
                 Err(ErrorData::invalid_params(failure.message, None))
             }
             // A model can mend its arguments only if it is shown what is wrong with them.

@@ -2,7 +2,7 @@
 
 use super::routes::Route;
 use super::wire::{Asked, Backup, ErrorBody, JSON_LINES, Lines, Named, SQLITE, Sent};
-use crate::service::Failure;
+use crate::service::ServiceError;
 use axum::extract::State;
 use axum::{Extension, Json};
 use schemars::generate::SchemaSettings;
@@ -128,7 +128,7 @@ impl Described for Backup {
     }
 }
 
-impl<T: Described> Described for Result<T, Failure> {
+impl<T: Described> Described for Result<T, ServiceError> {
     fn describe(draft: &mut Draft<'_>) {
         T::describe(draft);
     }

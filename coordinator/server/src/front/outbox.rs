@@ -7,7 +7,7 @@ use a2a_server::{Event, Webhooks};
 use a2a_types::{
     Error, ErrorKind, Method, ProtocolVersion, TaskPushNotificationConfig, Translation,
 };
-use muster_base::{Badge, Caller, Moment, TaskId, to_json};
+use muster_base::{Caller, CallerAuth, Moment, TaskId, to_json};
 use muster_engine::runtime::RuntimeError;
 use muster_ledger::{DeliveryOutcome, DueWebhook, Webhook, WebhookKey, WebhookProgress};
 use serde::{Deserialize, Serialize};
@@ -193,7 +193,7 @@ impl Turn {
             match outbox
                 .catalogue()
                 .current()
-                .key_behind(&batch.caller, &batch.badge)
+                .current_key(&batch.caller, &batch.badge)
             {
                 None if batch.badge.key.is_some() => return Ok(DeliveryOutcome::Finished),
                 Some(key) if key.is_suspended => {
@@ -241,7 +241,7 @@ impl Turn {
 /// A webhook's next events, written out. So the task need not stay in memory while a receiver is slow.
 struct Batch {
     caller: Caller,
-    badge: Badge,
+    badge: CallerAuth,
     /// With their ids.
     bodies: Vec<(u64, String)>,
     /// How the webhook stands once it has taken them all.

@@ -7,7 +7,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use muster_base::TaskId;
 use muster_core::machine::{AttemptId, ChildNo};
-use muster_engine::runtime::Push;
+use muster_engine::runtime::PushOutcome;
 use std::sync::Arc;
 
 pub(super) async fn take(
@@ -27,16 +27,18 @@ pub(super) async fn take(
         },
         tokens,
     ) {
-        Push::Taken => {
+        PushOutcome::Accepted => {
             // A sender may read no answer until it has written everything.
             drop(a2a_server::read_body(body).await);
             StatusCode::NO_CONTENT.into_response()
         }
-        Push::WrongToken => (
+        PushOutcome::WrongToken => (
             StatusCode::UNAUTHORIZED,
             "This is not the token that came with this webhook.\n",
         )
             .into_response(),
-        Push::TooMany => (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response(),
+        PushOutcome::TooMany => {
+            (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response()
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::wire::Sent;
 use super::{Front, guard};
-use crate::service::{Code, Failure};
+use crate::service::{ErrorCode, ServiceError};
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
@@ -33,7 +33,7 @@ pub struct Invitation {
 
 impl Invitation {
     /// With the path of its link. The code is in the fragment, which browsers send to no server and no log.
-    pub fn new() -> Result<(Self, String), Failure> {
+    pub fn new() -> Result<(Self, String), ServiceError> {
         let code = secret()?;
         Ok((
             Self {
@@ -60,9 +60,9 @@ struct Session {
     until: Moment,
 }
 
-fn secret() -> Result<String, Failure> {
+fn secret() -> Result<String, ServiceError> {
     Ok(new_token()
-        .map_err(|error| Code::Unavailable.because(error))?
+        .map_err(|error| ErrorCode::Unavailable.because(error))?
         .split_off(muster_engine::registry::TOKEN_PREFIX.len()))
 }
 
@@ -71,7 +71,7 @@ fn now() -> Moment {
 }
 
 /// Two coordinators on one host must not take each other's cookies.
-fn cookie_name(front: &Front, part: usize) -> Result<String, Failure> {
+fn cookie_name(front: &Front, part: usize) -> Result<String, ServiceError> {
     let issuer = front.service.identity().issuer()?;
     Ok(format!(
         "muster_{}_{part}",
@@ -80,7 +80,7 @@ fn cookie_name(front: &Front, part: usize) -> Result<String, Failure> {
 }
 
 /// Sets each cookie that `locked` needs, and clears the others.
-fn cookies(front: &Front, asked: &HeaderMap, locked: &str) -> Result<HeaderMap, Failure> {
+fn cookies(front: &Front, asked: &HeaderMap, locked: &str) -> Result<HeaderMap, ServiceError> {
     let is_secure = guard::header(asked, ORIGIN).is_some_and(|origin| origin.starts_with("https:"));
     let (mut headers, secure) = (HeaderMap::new(), if is_secure { "; Secure" } else { "" });
     for part in 0..MOST_COOKIES {
@@ -96,7 +96,7 @@ fn cookies(front: &Front, asked: &HeaderMap, locked: &str) -> Result<HeaderMap, 
             SET_COOKIE,
             cookie
                 .try_into()
-                .map_err(|error| Code::Unavailable.because(error))?,
+                .map_err(|error| ErrorCode::Unavailable.because(error))?,
         );
     }
     Ok(headers)
@@ -106,7 +106,7 @@ pub(super) async fn sign_in(
     State(front): State<Arc<Front>>,
     asked: HeaderMap,
     Sent(how): Sent<SignIn>,
-) -> Result<impl IntoResponse, Failure> {
+) -> Result<impl IntoResponse, ServiceError> {
     let token = match how {
         SignIn::Token(token) => token.trim().to_owned(),
         SignIn::Invitation(code) => {
@@ -119,7 +119,7 @@ pub(super) async fn sign_in(
                 .take_if(|open| open.code == Digest::of(code.as_bytes()))
                 .filter(|taken| Instant::now() < taken.until);
             taken.ok_or_else(|| {
-                Code::Unauthorized
+                ErrorCode::Unauthorized
                     .because("that link has been used, or is too old; sign in with a token")
             })?;
             front.service.auth().operator_token().to_owned()
@@ -134,7 +134,7 @@ pub(super) async fn sign_in(
     };
     let locked = front.service.identity().encrypt(to_json(&session))?;
     if locked.len() > MOST_COOKIES * COOKIE_BYTES {
-        return Err(Code::Invalid
+        return Err(ErrorCode::Invalid
             .because("the token is too long for a browser to keep; sign in with a key"));
     }
     Ok((
@@ -147,12 +147,12 @@ pub(super) async fn sign_in(
 pub(super) async fn sign_out(
     State(front): State<Arc<Front>>,
     asked: HeaderMap,
-) -> Result<HeaderMap, Failure> {
+) -> Result<HeaderMap, ServiceError> {
     cookies(&front, &asked, "")
 }
 
 /// The request's bearer token, or else that of its session.
-pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, Failure> {
+pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, ServiceError> {
     let headers = request.headers();
     let (None, Some(proof)) = (guard::bearer(headers), guard::header(headers, PROOF)) else {
         return Ok(guard::bearer(headers).map(str::to_owned));
@@ -173,5 +173,5 @@ pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, 
         .filter(|session| session.proof == Digest::of(proof.as_bytes()) && now() < session.until);
     session
         .map(|session| Some(session.token))
-        .ok_or_else(|| Code::Unauthorized.because("the session has ended; sign in again"))
+        .ok_or_else(|| ErrorCode::Unauthorized.because("the session has ended; sign in again"))
 }

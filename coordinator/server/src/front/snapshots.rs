@@ -4,9 +4,9 @@ use super::task;
 use super::task::Parts;
 use crate::service::{TaskStateOps, TaskSummary};
 use a2a_types::Task;
-use muster_base::{Cache, Cached, TaskId, cache, to_json};
+use muster_base::{Cache, Cached, TaskId, new_cache, to_json};
 use muster_core::machine::{State, footprint_of_text};
-use muster_engine::runtime::{LARGE, RuntimeError, Until};
+use muster_engine::runtime::{LARGE_BYTES, RuntimeError, WaitUntil};
 use std::sync::Arc;
 
 const CACHE_BYTES: u64 = 16 << 20;
@@ -21,7 +21,7 @@ pub(super) struct Snapshot {
 impl Snapshot {
     fn of(state: &State, parts: Parts) -> Self {
         let task = task::snapshot(state, parts);
-        let bytes = if state.footprint() < LARGE {
+        let bytes = if state.memory().footprint() < LARGE_BYTES {
             0
         } else {
             footprint_of_text(to_json(&task).as_bytes())
@@ -47,7 +47,7 @@ impl Snapshots {
     /// It takes the usual snapshot of each large task that comes to rest in this process, which spares even the first fold.
     pub(super) fn new(states: TaskStateOps<'_>) -> Self {
         let (kept, parts) = (
-            Arc::new(cache(CACHE_BYTES)),
+            Arc::new(new_cache(CACHE_BYTES)),
             Parts {
                 history: 0,
                 artifacts: false,
@@ -80,7 +80,7 @@ impl Snapshots {
             Err(vacancy) => vacancy,
         };
         let snapshot = states
-            .read(listed.id, Until::Now, move |state| {
+            .read(listed.id, WaitUntil::Now, move |state| {
                 Snapshot::of(state, parts)
             })
             .await?;

@@ -7,7 +7,7 @@ use super::updates::Updates;
 use crate::service::TaskStateOps;
 use a2a_server::Event;
 use muster_base::TaskId;
-use muster_engine::runtime::{LARGE, RuntimeError};
+use muster_engine::runtime::{LARGE_BYTES, RuntimeError};
 use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -122,7 +122,7 @@ impl Subscription {
 
     /// Where the updates come from that follow those of `updates`.
     fn source_from(&self, updates: Box<Updates>) -> Source {
-        if updates.state().footprint() < LARGE {
+        if updates.state().memory().footprint() < LARGE_BYTES {
             return Source::Own(updates);
         } else if updates.is_over() {
             return Source::Ended;

@@ -5,8 +5,8 @@ use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent,
 };
-use muster_core::machine::{Event, EventKind, Form, State, TaskEnd};
-use muster_core::plan::End;
+use muster_core::machine::{Event, EventKind, ResultFormat, State, TaskEnd};
+use muster_core::plan::PlanSide;
 use serde_json::Value;
 
 /// Which of a task's larger parts to include.
@@ -100,7 +100,8 @@ fn status(state: &State, words: String) -> TaskStatus {
     let mut message = Message::agent(vec![Part::text(words)]);
     message.message_id = format!("{}.{}.{ended}", state.id, state.stage()).into();
     if let Some(id) = state.waits.first()
-        && let Some(((asked, _), question)) = state.asked(id).zip(state.question_id(id))
+        && let Some(((asked, _), question)) =
+            state.questions().open(id).zip(state.ids().question_id(id))
     {
         // The child's question, whole, under an id that stays the same for as long as it is shown.
         message.message_id = question;
@@ -112,7 +113,9 @@ fn status(state: &State, words: String) -> TaskStatus {
         {
             (message.parts, message.metadata, message.extensions) =
                 (own.parts, own.metadata, own.extensions);
-            message.parts.extend(state.remark(id).map(Part::text));
+            message
+                .parts
+                .extend(state.questions().repeat_reason(id).map(Part::text));
         }
     }
     TaskStatus {
@@ -132,16 +135,16 @@ fn result(state: &State) -> Option<Artifact> {
         ending.text.clone().map(Part::text),
     );
     let attached = ending.attached.as_deref().unwrap_or_default();
-    let mut parts = match (state.request.form, result, text) {
-        (None | Some(Form::Text), Value::Null, text) if !attached.is_empty() => {
+    let mut parts = match (state.request.result_format, result, text) {
+        (None | Some(ResultFormat::Text), Value::Null, text) if !attached.is_empty() => {
             Vec::from_iter(text)
         }
-        (None | Some(Form::Text), Value::String(result), None) => vec![Part::text(result)],
-        (Some(Form::Text), result, text) => {
+        (None | Some(ResultFormat::Text), Value::String(result), None) => vec![Part::text(result)],
+        (Some(ResultFormat::Text), result, text) => {
             vec![text.unwrap_or_else(|| Part::text(result.to_string()))]
         }
         (form, result, text) => {
-            let media_type = form.map(|_| End::Output.media_type(&state.plan.name));
+            let media_type = form.map(|_| PlanSide::Output.media_type(&state.plan.name));
             [Part {
                 media_type,
                 ..Part::data(result)
@@ -156,7 +159,7 @@ fn result(state: &State) -> Option<Artifact> {
 }
 
 fn report(state: &State) -> Metadata {
-    let mut report = state.report();
+    let mut report = state.reports().full();
     let omitted = [
         ("compensations", cut(&mut report.compensations)),
         ("unresolved", cut(&mut report.unresolved)),

@@ -89,7 +89,7 @@ impl Updates {
 
     /// Whether all that was in the ledger, when that was last read, has been told.
     pub(super) fn has_caught_up(&self) -> bool {
-        self.ready.is_empty() && self.follower.is_at_the_end()
+        self.ready.is_empty() && self.follower.is_caught_up()
     }
 
     /// Whether the task's end has been told.
@@ -111,7 +111,7 @@ impl Updates {
     /// The next update, if it is in the ledger already. Unlike [`next`](Self::next), this wakes no parked task.
     pub(super) async fn next_known(&mut self) -> Result<Option<Event>, RuntimeError> {
         while self.ready.is_empty() && !self.told.1 {
-            let Some(event) = self.follower.next_known().await? else {
+            let Some(event) = self.follower.try_next().await? else {
                 break;
             };
             self.take(&event, true);
@@ -148,7 +148,7 @@ impl Updates {
 
 fn standing(state: &State) -> Standing {
     (
-        state.shown().filter(|_| state.ending.is_none()),
+        state.questions().shown().filter(|_| state.ending.is_none()),
         state.ending.is_some(),
     )
 }

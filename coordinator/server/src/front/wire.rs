@@ -1,6 +1,6 @@
 //! How the operator API reads requests and writes replies.
 
-use crate::service::{Code, Failure};
+use crate::service::{ErrorCode, ServiceError};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request};
@@ -19,14 +19,18 @@ use std::str::FromStr;
 pub(super) const JSON_LINES: &str = "application/jsonl";
 pub(super) const SQLITE: &str = "application/vnd.sqlite3";
 
-pub(super) fn json<T>(outcome: Result<T, impl Into<Failure>>) -> Result<Json<T>, Failure> {
+pub(super) fn json<T>(
+    outcome: Result<T, impl Into<ServiceError>>,
+) -> Result<Json<T>, ServiceError> {
     outcome.map(Json).map_err(Into::into)
 }
 
 /// JSON Lines. A failure part of the way through is the last line, as an [`ErrorBody`].
-pub(super) struct Lines<T>(BoxStream<'static, Result<T, Failure>>);
+pub(super) struct Lines<T>(BoxStream<'static, Result<T, ServiceError>>);
 
-pub(super) fn lines<T>(items: impl Stream<Item = Result<T, Failure>> + Send + 'static) -> Lines<T> {
+pub(super) fn lines<T>(
+    items: impl Stream<Item = Result<T, ServiceError>> + Send + 'static,
+) -> Lines<T> {
     Lines(items.boxed())
 }
 
@@ -56,21 +60,23 @@ impl IntoResponse for Backup {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ErrorBody {
-    pub error: Failure,
+    pub error: ServiceError,
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ServiceError {
     fn into_response(self) -> Response {
         let status = match self.code {
-            Code::Invalid => StatusCode::BAD_REQUEST,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Conflict => StatusCode::CONFLICT,
-            Code::BadPlan | Code::BadCard | Code::Unreachable => StatusCode::UNPROCESSABLE_ENTITY,
-            Code::Unauthorized => StatusCode::UNAUTHORIZED,
-            Code::Forbidden => StatusCode::FORBIDDEN,
-            Code::OverQuota => StatusCode::TOO_MANY_REQUESTS,
-            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorCode::Invalid => StatusCode::BAD_REQUEST,
+            ErrorCode::NotFound => StatusCode::NOT_FOUND,
+            ErrorCode::Conflict => StatusCode::CONFLICT,
+            ErrorCode::BadPlan | ErrorCode::BadCard | ErrorCode::Unreachable => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+            ErrorCode::OverQuota => StatusCode::TOO_MANY_REQUESTS,
+            ErrorCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorCode::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let wait = self
             .a2a_error
@@ -78,8 +84,8 @@ impl IntoResponse for Failure {
             .and_then(|error| error.retry_after)
             .map_or(1, |wait| wait.as_secs_f64().ceil() as u64);
         let advice = match self.code {
-            Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
-            Code::OverQuota | Code::Unavailable if !self.is_in_doubt => {
+            ErrorCode::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
+            ErrorCode::OverQuota | ErrorCode::Unavailable if !self.is_in_doubt => {
                 Some([(RETRY_AFTER, wait.to_string())])
             }
             _ => None,
@@ -94,19 +100,19 @@ pub(super) struct Named<T, const NTH: usize = 0>(pub T);
 impl<S: Send + Sync, T: FromStr<Err: Display>, const NTH: usize> FromRequestParts<S>
     for Named<T, NTH>
 {
-    type Rejection = Failure;
+    type Rejection = ServiceError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ServiceError> {
         let all = RawPathParams::from_request_parts(parts, state)
             .await
-            .map_err(|why| Code::Invalid.because(why.body_text()))?;
+            .map_err(|why| ErrorCode::Invalid.because(why.body_text()))?;
         all.iter()
             .nth(NTH)
             .unwrap_or_default()
             .1
             .parse()
             .map(Self)
-            .map_err(|why| Code::Invalid.because(why))
+            .map_err(|why| ErrorCode::Invalid.because(why))
     }
 }
 
@@ -114,12 +120,12 @@ impl<S: Send + Sync, T: FromStr<Err: Display>, const NTH: usize> FromRequestPart
 pub(super) struct Asked<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
-    type Rejection = Failure;
+    type Rejection = ServiceError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ServiceError> {
         Query::try_from_uri(&parts.uri)
             .map(|query| Self(query.0))
-            .map_err(|why| Code::Invalid.because(format!("{:.400}", why.body_text())))
+            .map_err(|why| ErrorCode::Invalid.because(format!("{:.400}", why.body_text())))
     }
 }
 
@@ -127,17 +133,17 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Asked<T> {
 pub(super) struct Sent<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
-    type Rejection = (StatusCode, Failure);
+    type Rejection = (StatusCode, ServiceError);
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Self::Rejection> {
         let body = a2a_server::read_body(request.into_body())
             .await
-            .map_err(|error| (error.status(), Code::Invalid.because(error)))?;
+            .map_err(|error| (error.status(), ErrorCode::Invalid.because(error)))?;
         // Serde would take a list for a struct, field by field.
         if body.trim_ascii_start().starts_with(b"[") {
             return Err((
                 StatusCode::BAD_REQUEST,
-                Code::Invalid.because("the request must be a JSON object, not a list"),
+                ErrorCode::Invalid.because("the request must be a JSON object, not a list"),
             ));
         }
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&body))
@@ -145,7 +151,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Sent<T> {
             .map_err(|error| {
                 (
                     StatusCode::BAD_REQUEST,
-                    Code::Invalid.because(format!(
+                    ErrorCode::Invalid.because(format!(
                         "the request cannot be read: {:.400}",
                         error.to_string()
                     )),

@@ -1,6 +1,6 @@
 //! Read access to the catalogue: the registered agents, plans and keys, as of one moment.
 
-use super::{CatalogueOps, Failure};
+use super::{CatalogueOps, ServiceError};
 use muster_engine::registry::Catalogue;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ impl CatalogueOps<'_> {
     }
 
     /// The catalogue with every change that is in the ledger now.
-    pub(super) async fn refreshed(self) -> Result<Arc<Catalogue>, Failure> {
+    pub(super) async fn refreshed(self) -> Result<Arc<Catalogue>, ServiceError> {
         let (_, catalogue) = self.runtime.registry.refresh().await?;
         Ok(catalogue)
     }
@@ -21,7 +21,7 @@ impl CatalogueOps<'_> {
     pub(super) async fn refreshed_if(
         self,
         lacks_entry: impl FnOnce(&Catalogue) -> bool,
-    ) -> Result<Arc<Catalogue>, Failure> {
+    ) -> Result<Arc<Catalogue>, ServiceError> {
         let catalogue = self.current();
         let is_in_cluster = self.runtime.ledger.cluster().is_some();
         if is_in_cluster && lacks_entry(&catalogue) {

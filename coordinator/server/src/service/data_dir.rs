@@ -10,7 +10,7 @@
 //! A server holds a lock on each of the last two. The kernel releases those however the process
 //! ends, so a `server.json` that is not locked is stale, and is ignored.
 
-use super::{Code, Failure};
+use super::{ErrorCode, ServiceError};
 use muster_base::to_json;
 use muster_engine::registry::new_token;
 use muster_ledger::{Database, Ledger, LedgerError, SqliteStore};
@@ -60,7 +60,7 @@ impl DataDir {
     }
 
     /// Where the ledger is, for messages: the database, or else the directory.
-    pub fn store(&self) -> String {
+    pub fn ledger_location(&self) -> String {
         match &self.database {
             Some(database) => database.to_string(),
             None => self.path.display().to_string(),
@@ -68,7 +68,7 @@ impl DataDir {
     }
 
     /// Creates the directory, readable by its owner alone. Returns false if it already existed.
-    pub fn make(&self) -> Result<bool, Failure> {
+    pub fn create_if_missing(&self) -> Result<bool, ServiceError> {
         let was_missing = !self.path.exists();
         DirBuilder::new()
             .recursive(true)
@@ -80,8 +80,8 @@ impl DataDir {
 
     /// Fails if there is no ledger yet. Opening would create an empty one, and hide a mistyped
     /// path.
-    pub async fn check_ledger(&self) -> Result<(), Failure> {
-        if self.server().is_some() {
+    pub async fn check_ledger(&self) -> Result<(), ServiceError> {
+        if self.running_server_url().is_some() {
             return Ok(());
         }
         let (exists, flag) = match &self.database {
@@ -89,9 +89,9 @@ impl DataDir {
             None => (self.has_ledger(), "--data"),
         };
         if !exists {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "there is no ledger in {}; give the right `{flag}`",
-                self.store()
+                self.ledger_location()
             )));
         }
         Ok(())
@@ -117,8 +117,8 @@ impl DataDir {
         Ok(file)
     }
 
-    fn unusable(&self, error: &io::Error) -> Failure {
-        Code::Invalid.because(format!(
+    fn unusable(&self, error: &io::Error) -> ServiceError {
+        ErrorCode::Invalid.because(format!(
             "cannot use the data directory {}: {error}; choose another with `--data`",
             self.path.display()
         ))
@@ -127,10 +127,10 @@ impl DataDir {
 
 /// The operator's token.
 impl DataDir {
-    pub fn operator_token(&self) -> Result<String, Failure> {
+    pub fn operator_token(&self) -> Result<String, ServiceError> {
         let file = self.token_file();
         let text = std::fs::read_to_string(&file).map_err(|error| {
-            Code::Invalid.because(format!(
+            ErrorCode::Invalid.because(format!(
                 "cannot read the operator token in {}: {error}; set MUSTER_TOKEN, or give the \
                  server's `--data`",
                 file.display()
@@ -138,7 +138,7 @@ impl DataDir {
         })?;
         let token = text.trim();
         if token.is_empty() {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "{} is empty; delete it, and a new token is made",
                 file.display()
             )));
@@ -147,7 +147,7 @@ impl DataDir {
     }
 
     /// Returns the token, after creating it if there is none.
-    pub(super) fn ensure_operator_token(&self) -> Result<String, Failure> {
+    pub(super) fn ensure_operator_token(&self) -> Result<String, ServiceError> {
         if !self.token_file().exists() {
             self.create_token().map_err(|error| self.unusable(&error))?;
         }
@@ -170,7 +170,7 @@ impl DataDir {
 impl DataDir {
     /// The running server's URL. `None` if there is none, or if `--database` names a database that
     /// is not that server's.
-    pub fn server(&self) -> Option<Url> {
+    pub fn running_server_url(&self) -> Option<Url> {
         let server = self.running_server()?;
         let has_our_ledger = self.database.is_none() || self.is_in_cluster_with(&server);
         has_our_ledger.then_some(server.url)
@@ -178,11 +178,11 @@ impl DataDir {
 
     /// Keeps other servers out until the file is dropped. Only the nodes of one cluster may share a
     /// directory.
-    pub fn claim(&self) -> Result<File, Failure> {
+    pub fn lock_for_server(&self) -> Result<File, ServiceError> {
         if let Some(server) = self.running_server()
             && !self.is_in_cluster_with(&server)
         {
-            return Err(Code::Conflict.because(format!(
+            return Err(ErrorCode::Conflict.because(format!(
                 "a server is running on {} already, at {}",
                 self.path.display(),
                 server.url
@@ -196,7 +196,7 @@ impl DataDir {
         };
         match locked {
             Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(Code::Conflict.because(format!(
+            Err(TryLockError::WouldBlock) => Err(ErrorCode::Conflict.because(format!(
                 "a server is running on {} already",
                 self.path.display()
             ))),
@@ -205,7 +205,7 @@ impl DataDir {
     }
 
     /// Lets commands find this server at `url`, until the file is dropped.
-    pub fn announce_server(&self, url: Url) -> Result<File, Failure> {
+    pub fn announce_server(&self, url: Url) -> Result<File, ServiceError> {
         let info = ServerInfo {
             url,
             database: self.database().map(Database::to_string),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Code")]
-pub enum Code {
+pub enum ErrorCode {
     /// The request is wrong, or something that it names cannot be read.
     Invalid,
     NotFound,
@@ -32,10 +32,10 @@ pub enum Code {
     Damaged,
 }
 
-impl Code {
+impl ErrorCode {
     /// An error with this code and this message.
-    pub fn because(self, message: impl ToString) -> Failure {
-        Failure {
+    pub fn because(self, message: impl ToString) -> ServiceError {
+        ServiceError {
             code: self,
             message: message.to_string(),
             diagnostics: Vec::new(),
@@ -48,8 +48,8 @@ impl Code {
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 #[schemars(rename = "Failure")]
-pub struct Failure {
-    pub code: Code,
+pub struct ServiceError {
+    pub code: ErrorCode,
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
@@ -61,11 +61,11 @@ pub struct Failure {
     pub is_in_doubt: bool,
 }
 
-impl From<a2a_types::Error> for Failure {
+impl From<a2a_types::Error> for ServiceError {
     fn from(error: a2a_types::Error) -> Self {
         let code = match error.kind {
-            ErrorKind::InvalidParams => Code::Invalid,
-            _ => Code::Conflict,
+            ErrorKind::InvalidParams => ErrorCode::Invalid,
+            _ => ErrorCode::Conflict,
         };
         let mut failure = code.because(&error.message);
         failure.a2a_error = Some(Box::new(error));
@@ -73,7 +73,7 @@ impl From<a2a_types::Error> for Failure {
     }
 }
 
-impl From<Vec<Diagnostic>> for Failure {
+impl From<Vec<Diagnostic>> for ServiceError {
     fn from(diagnostics: Vec<Diagnostic>) -> Self {
         let message = match diagnostics.first() {
             Some(first) => format!(
@@ -84,28 +84,30 @@ impl From<Vec<Diagnostic>> for Failure {
         };
         Self {
             diagnostics,
-            ..Code::BadPlan.because(message)
+            ..ErrorCode::BadPlan.because(message)
         }
     }
 }
 
-impl From<LedgerError> for Failure {
+impl From<LedgerError> for ServiceError {
     fn from(error: LedgerError) -> Self {
         Self {
             // A commit that reports an error may still have reached the disk.
             is_in_doubt: true,
-            ..Code::Unavailable.because(error)
+            ..ErrorCode::Unavailable.because(error)
         }
     }
 }
 
-impl From<RuntimeError> for Failure {
+impl From<RuntimeError> for ServiceError {
     fn from(error: RuntimeError) -> Self {
         match error {
-            RuntimeError::NotFound(_) | RuntimeError::Erased(_) => Code::NotFound.because(error),
-            RuntimeError::Damaged(..) => Code::Damaged.because(error),
+            RuntimeError::NotFound(_) | RuntimeError::Erased(_) => {
+                ErrorCode::NotFound.because(error)
+            }
+            RuntimeError::Damaged(..) => ErrorCode::Damaged.because(error),
             RuntimeError::Draining | RuntimeError::Busy(_) | RuntimeError::OutOfMemory(_) => {
-                Code::Unavailable.because(error)
+                ErrorCode::Unavailable.because(error)
             }
             RuntimeError::TooLarge(..) => {
                 a2a_types::Error::new(ErrorKind::InvalidParams, error.to_string()).into()

@@ -33,36 +33,36 @@ pub use agents::card_check::{CardVerdict, CheckCard};
 pub use agents::comparison::Comparison;
 pub use agents::conformance::CheckConformance;
 pub use agents::dependents::Dependents;
-pub use agents::drift::{CheckAgents, Checked, Finding};
+pub use agents::drift::{CheckAgents, DriftCheck, DriftState};
 pub use agents::pinning::{AddAgent, CardSource};
-pub use agents::providers::{AddModel, AddTools, Terms};
-pub use agents::repinning::{Approve, Approved};
+pub use agents::providers::{AddModel, AddTools, ProviderSettings};
+pub use agents::repinning::{ApproveCard, Approved};
 pub use agents::view::AgentView;
-pub use approvals::Decide;
-pub use approvals::view::{ApprovalView, Decision};
+pub use approvals::DecisionRequest;
+pub use approvals::view::{ApprovalDecision, ApprovalView};
 pub use audit::erasure::Erased;
-pub use audit::export::Entry;
+pub use audit::export::ExportedRecord;
 pub(crate) use audit::export::Period;
-pub use audit::registry_events::Noted;
+pub use audit::registry_events::RegistryEvent;
 pub use audit::seal::{SealLine, fold_seal};
-pub use audit::trail::Told;
+pub use audit::trail::TrailEntry;
 pub use auth::keys::{CreateKey, KeyView};
 pub use auth::oidc::{Issuer, IssuerSettings};
 pub(crate) use auth::principal::Principal;
 pub use data_dir::DataDir;
-pub use error::{Code, Failure};
+pub use error::{ErrorCode, ServiceError};
 pub use handles::*;
-pub use plans::apply::{Applied, Apply, Lock};
-pub use plans::plan_tests::{TestPlan, Tried};
+pub use plans::apply::{Applied, Apply, LockedPins};
+pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub use tasks::contexts::{
-    ContextName, ContextPage, ContextView, ContextsQuery, ErasedContext, Turn, TurnsQuery,
+    ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
 pub(crate) use tasks::listing::TaskSummary;
 pub use tasks::listing::{TaskPage, TaskQuery};
 pub use tasks::redrive::Redrive;
-pub use tasks::reply::Answering;
+pub use tasks::reply::ReplyRequest;
 pub use tasks::resolve::Resolve;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};
@@ -95,8 +95,8 @@ pub struct Service {
 impl Service {
     /// Opens the ledger, and creates the operator's token if there is none. The directory must
     /// exist. Call [`Self::drain`] before the process ends.
-    pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, Failure> {
-        let telemetry = Telemetry::from_env().map_err(|why| Code::Invalid.because(why))?;
+    pub async fn open(data: &DataDir, capacity: Capacity) -> Result<Arc<Self>, ServiceError> {
+        let telemetry = Telemetry::from_env().map_err(|why| ErrorCode::Invalid.because(why))?;
         let operator_token = data.ensure_operator_token()?;
         let ledger = data.open_ledger().await?;
         let identity = open_identity(data, &ledger).await?;
@@ -124,23 +124,24 @@ impl Service {
 }
 
 /// A cluster keeps its signing key in the database. A single process keeps it in a file.
-async fn open_identity(data: &DataDir, ledger: &Ledger) -> Result<Identity, Failure> {
+async fn open_identity(data: &DataDir, ledger: &Ledger) -> Result<Identity, ServiceError> {
     let Some(cluster) = ledger.cluster() else {
-        return Ok(Identity::at(data.key_file()));
+        return Ok(Identity::from_file(data.key_file()));
     };
     let replacement = |stored: Option<&str>| {
-        Identity::to_store(stored, &data.key_file()).map_err(|why| Code::Invalid.because(why))
+        Identity::key_to_store(stored, &data.key_file())
+            .map_err(|why| ErrorCode::Invalid.because(why))
     };
     let stored_key = cluster.signing_key(replacement).await?;
-    Ok(Identity::of_a_cluster(stored_key))
+    Ok(Identity::from_cluster(stored_key))
 }
 
 /// The result of an operation that succeeded, with any warnings for the operator.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{T}WithWarnings")]
-pub struct Done<T> {
+pub struct WithWarnings<T> {
     #[serde(flatten)]
-    pub what: T,
+    pub value: T,
     pub warnings: Vec<String>,
 }
 
@@ -152,9 +153,9 @@ pub struct Removed {
 
 /// Fails if a request had keys that its type does not know. Serde's `deny_unknown_fields` does not
 /// work beside `flatten`, so such a type collects the leftover keys in a map, and calls this.
-fn refuse_unknown_keys(unknown: &a2a_types::Metadata) -> Result<(), Failure> {
+fn refuse_unknown_keys(unknown: &a2a_types::Metadata) -> Result<(), ServiceError> {
     let Some(key) = unknown.keys().next() else {
         return Ok(());
     };
-    Err(Code::Invalid.because(format!("the request has an unknown key, `{key:.100}`")))
+    Err(ErrorCode::Invalid.because(format!("the request has an unknown key, `{key:.100}`")))
 }

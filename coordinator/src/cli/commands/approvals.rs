@@ -7,8 +7,8 @@ use crate::cli::output::table::{PropertyTable, row};
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::TaskId;
-use muster_core::machine::{ApprovalId, Standing};
-use muster_server::service::{ApprovalView, Decide, Decision, Service};
+use muster_core::machine::{ApprovalId, ApprovalState};
+use muster_server::service::{ApprovalDecision, ApprovalView, DecisionRequest, Service};
 use serde::Serialize;
 
 /// How much of a plan's digest is shown: `sha256:` and 12 digits.
@@ -62,7 +62,7 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
             &approval.id,
             &approval.role,
             &approval.plan.name,
-            &approval.place,
+            &approval.step_path,
             &approval.agent,
             &approval.caller,
             &format!("{:.0}", approval.expires_at),
@@ -87,7 +87,7 @@ async fn decide(
 ) -> CommandResult {
     let DecideArgs { id, reason, digest } = args;
     let path = format!("/approvals/{id}");
-    let request = Decide { reason, digest };
+    let request = DecisionRequest { reason, digest };
     let mut approval: ApprovalView = api.post(&format!("{path}/{action}"), &request).await?;
 
     // With no server, the task runs only for as long as this command does.
@@ -124,7 +124,7 @@ fn describe(approval: &ApprovalView) -> String {
     if let Some(evidence) = &approval.evidence {
         text += &format!("\n\nEvidence{}", indented_json(evidence));
     }
-    if approval.state == Standing::Pending {
+    if approval.state == ApprovalState::Pending {
         let id = approval.id;
         text += &format!("\n\nmuster approvals approve|deny {id} --reason TEXT");
     }
@@ -163,7 +163,7 @@ fn properties(approval: &ApprovalView) -> PropertyTable {
     } else {
         "step"
     };
-    table.add(step_label, &approval.place);
+    table.add(step_label, &approval.step_path);
     let endpoint = approval.endpoint.as_ref().map_or("", |url| url.as_str());
     table.add("goes to", format!("{} at {endpoint}", approval.agent));
     table.add_optional("skill", approval.skill.as_ref());
@@ -175,7 +175,7 @@ fn properties(approval: &ApprovalView) -> PropertyTable {
     table
 }
 
-fn describe_decision(Decision { by, at, reason }: &Decision) -> String {
+fn describe_decision(ApprovalDecision { by, at, reason }: &ApprovalDecision) -> String {
     match reason {
         Some(reason) => format!("by {by} at {at:.0}: {reason}"),
         None => format!("by {by} at {at:.0}"),

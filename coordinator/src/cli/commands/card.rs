@@ -8,8 +8,8 @@ use crate::cli::{CommandResult, Exit};
 use a2a_client::MAX_CARD_BYTES;
 use agent_card::PublicKey;
 use clap::{Args, Subcommand};
-use muster_engine::registry::Credentials;
-use muster_server::service::{CardSource, CardVerdict, CheckCard, Code, Failure};
+use muster_engine::registry::AgentCredentials;
+use muster_server::service::{CardSource, CardVerdict, CheckCard, ErrorCode, ServiceError};
 use std::path::{Path, PathBuf};
 
 #[derive(Subcommand)]
@@ -31,12 +31,12 @@ pub(crate) struct CardArgs {
     #[arg(long, requires = "trust_keys")]
     pub require_signature: bool,
     #[command(flatten)]
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
 }
 
 impl CardArgs {
     /// Reads the keys that may sign the card. Relative paths start from `folder`.
-    pub(super) fn read_trust_keys(&self, folder: &Path) -> Result<Vec<PublicKey>, Failure> {
+    pub(super) fn read_trust_keys(&self, folder: &Path) -> Result<Vec<PublicKey>, ServiceError> {
         let mut keys = Vec::new();
         for file in &self.trust_keys {
             keys.extend(files::read_public_keys(&folder.join(file))?);
@@ -45,7 +45,7 @@ impl CardArgs {
     }
 
     /// The card's URL, or the content of its file. A relative path starts from `folder`.
-    pub(super) fn read_source(&self, folder: &Path) -> Result<CardSource, Failure> {
+    pub(super) fn read_source(&self, folder: &Path) -> Result<CardSource, ServiceError> {
         if let Ok(url) = http_url(&self.location) {
             return Ok(CardSource::Url(url));
         }
@@ -86,7 +86,7 @@ pub(super) async fn run(command: CardCommand, out: Printer) -> CommandResult {
         out.json_or(&verdict, describe_usable);
     }
     match verdict.error {
-        Some(why) => Err(Code::BadCard.because(why)),
+        Some(why) => Err(ErrorCode::BadCard.because(why)),
         None => Ok(Exit::Success),
     }
 }

@@ -8,7 +8,7 @@ use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use conformance::{Finding, Level, Report, Verdict};
 use muster_base::{counted, parse_duration};
-use muster_server::service::{CheckConformance, Failure};
+use muster_server::service::{CheckConformance, ServiceError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use url::Url;
@@ -71,7 +71,7 @@ pub(super) async fn run(args: ConformanceArgs, out: Printer) -> CommandResult {
     Ok(Exit::of_check(result.conforms))
 }
 
-fn write_file(path: &Path, text: &str) -> Result<(), Failure> {
+fn write_file(path: &Path, text: &str) -> Result<(), ServiceError> {
     std::fs::write(path, text).map_err(|error| files::unusable(path, error))
 }
 

@@ -9,8 +9,8 @@ use a2a_types::Part;
 use clap::{Args, Subcommand};
 use muster_base::{clip, counted, to_json};
 use muster_server::service::{
-    ContextName, ContextPage, ContextView, ContextsQuery, Done, ErasedContext, Failure, Turn,
-    TurnsQuery,
+    ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, ServiceError,
+    TurnsQuery, WithWarnings,
 };
 
 /// How much of each message or answer `show` prints.
@@ -131,17 +131,21 @@ async fn erase(
         id: context.id,
         caller: Some(context.caller),
     };
-    let done: Done<ErasedContext> = api.post("/contexts/erase", &request).await?;
+    let done: WithWarnings<ErasedContext> = api.post("/contexts/erase", &request).await?;
     out.warn_all(&done.warnings);
     out.json_or(&done, |done| {
-        let tasks = counted(done.what.erased.len(), "task");
+        let tasks = counted(done.value.erased.len(), "task");
         format!("erased the content of {tasks}")
     });
     Ok(Exit::Success)
 }
 
 /// Fetches a context with its latest turns, from as many pages as that takes.
-async fn fetch(api: &ApiClient, args: ContextArgs, max_turns: u32) -> Result<ContextView, Failure> {
+async fn fetch(
+    api: &ApiClient,
+    args: ContextArgs,
+    max_turns: u32,
+) -> Result<ContextView, ServiceError> {
     let mut query = TurnsQuery {
         id: args.id,
         caller: args.caller,
@@ -171,9 +175,9 @@ fn describe(context: &ContextView) -> String {
     paragraphs.join("\n\n")
 }
 
-fn describe_turn(turn: &Turn) -> String {
+fn describe_turn(turn: &ContextTurn) -> String {
     let task = &turn.task;
-    let exchange = &turn.said;
+    let exchange = &turn.content;
     let asked_at = exchange.asked_at.unwrap_or(task.updated_at);
 
     let mut lines = vec![format!("{asked_at:.0}  {}  {}", task.plan, task.id)];
@@ -196,7 +200,7 @@ fn labeled_line(label: &str, text: &str) -> String {
 
 /// A message's content: text as it is, and anything else as JSON.
 fn summarize(parts: &[Part]) -> String {
-    let content = muster_core::machine::gist(parts);
+    let content = muster_core::machine::first_part_value(parts);
     match content.as_str() {
         Some(text) => text.to_owned(),
         None => to_json(&content),

@@ -10,7 +10,7 @@ use a2a_types::{Message, Part};
 use clap::Args;
 use muster_core::plan::Source;
 use muster_server::front::NewTask;
-use muster_server::service::{CheckedPlan, Code, DataDir, Failure, PlanChoice, TaskView};
+use muster_server::service::{CheckedPlan, DataDir, ErrorCode, PlanChoice, ServiceError, TaskView};
 use std::collections::BTreeMap;
 
 // These are the files of `examples/carbon-intensity`.
@@ -44,7 +44,7 @@ pub(crate) struct DemoArgs {
 
 pub(super) async fn run(args: DemoArgs, out: Printer) -> CommandResult {
     let temporary_dir = tempfile::tempdir().map_err(|error| {
-        Code::Unavailable.because(format!("cannot make a temporary folder: {error}"))
+        ErrorCode::Unavailable.because(format!("cannot make a temporary folder: {error}"))
     })?;
     let data = DataDir::new(temporary_dir.path().to_owned(), None);
     let agents = samples::spawn_agents("127.0.0.1:0", None).await?;
@@ -63,7 +63,7 @@ pub(super) async fn run(args: DemoArgs, out: Printer) -> CommandResult {
     if args.serve {
         out.note(format_args!(
             "\nServing until Ctrl-C. Other commands reach it with `--data {}`.",
-            data.store()
+            data.ledger_location()
         ));
         let serve_args = ServeArgs::listening_on(args.listen);
         return serve::run(&data, serve_args, out).await;
@@ -74,7 +74,7 @@ pub(super) async fn run(args: DemoArgs, out: Printer) -> CommandResult {
 }
 
 /// Stores the example's plan, and runs it on the example's input.
-async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, Failure> {
+async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, ServiceError> {
     let schemas = SCHEMAS.map(|(path, text)| (path.to_owned(), text.to_owned()));
     let source = Source {
         file: "plan.yaml".into(),
@@ -84,7 +84,7 @@ async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, Failure>
     };
     let stored: CheckedPlan = api.post("/plans", &source).await?;
 
-    let input = serde_json::from_str(INPUT).map_err(|error| Code::Invalid.because(error))?;
+    let input = serde_json::from_str(INPUT).map_err(|error| ErrorCode::Invalid.because(error))?;
     let task = NewTask {
         plan: PlanChoice::Name(stored.name.to_string()),
         message: Message::user(vec![Part::data(input)]),

@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use muster_base::KeyName;
 use muster_engine::registry::Grant;
-use muster_server::service::{CreateKey, Done, KeyView};
+use muster_server::service::{CreateKey, KeyView, WithWarnings};
 use std::fmt::Display;
 
 #[derive(Subcommand)]
@@ -64,12 +64,12 @@ async fn create(api: &ApiClient, args: CreateKeyArgs, out: Printer) -> CommandRe
         lift_limits: args.lift_limits,
         unknown: Default::default(),
     };
-    let done: Done<KeyView> = api.post("/keys", &request).await?;
+    let done: WithWarnings<KeyView> = api.post("/keys", &request).await?;
     out.warn_all(&done.warnings);
-    if let Some(expiry) = done.what.expires_at {
+    if let Some(expiry) = done.value.expires_at {
         out.note(format_args!("It expires at {expiry:.0}."));
     }
-    out.json_or(&done, |done| done.what.token.clone().unwrap_or_default());
+    out.json_or(&done, |done| done.value.token.clone().unwrap_or_default());
     Ok(Exit::Success)
 }
 

@@ -40,7 +40,7 @@ use super::output::{Printer, help};
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use muster_ledger::Database;
-use muster_server::service::{Code, DataDir, Failure};
+use muster_server::service::{DataDir, ErrorCode, ServiceError};
 use std::path::PathBuf;
 use url::Url;
 
@@ -190,8 +190,11 @@ impl CliCommand {
     /// coordinator, and connect to it if and when they need to.
     async fn run(self, coordinator: &Coordinator, out: Printer) -> CommandResult {
         match self {
-            Self::Demo(_) | Self::Serve(_) if coordinator.server.is_some() => Err(Code::Invalid
-                .because("this command runs a coordinator of its own, so it takes no `--server`")),
+            Self::Demo(_) | Self::Serve(_) if coordinator.server.is_some() => {
+                Err(ErrorCode::Invalid.because(
+                    "this command runs a coordinator of its own, so it takes no `--server`",
+                ))
+            }
             Self::Demo(args) => demo::run(args, out).await,
             Self::Serve(args) => serve::run(&coordinator.data, *args, out).await,
 
@@ -255,13 +258,13 @@ impl CliCommand {
 }
 
 /// An empty URL means no database, so that `--database=` can override `MUSTER_DATABASE`.
-fn parse_database(url: Option<&str>) -> Result<Option<Database>, Failure> {
+fn parse_database(url: Option<&str>) -> Result<Option<Database>, ServiceError> {
     let Some(url) = url.filter(|url| !url.is_empty()) else {
         return Ok(None);
     };
     let password = std::env::var("PGPASSWORD").ok();
     let database = Database::parse(url, password).map_err(|why| {
-        Code::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}"))
+        ErrorCode::Invalid.because(format!("`--database` or MUSTER_DATABASE is refused: {why}"))
     })?;
     Ok(Some(database))
 }

@@ -11,9 +11,9 @@ use crate::cli::input::{message, plan};
 use crate::cli::output::{self, Printer};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use muster_base::Kind;
+use muster_base::CalleeKind;
 use muster_server::front::NewTask;
-use muster_server::service::{AgentView, Code, Failure, PlanChoice, Submitted, TaskView};
+use muster_server::service::{AgentView, ErrorCode, PlanChoice, ServiceError, Submitted, TaskView};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -98,8 +98,8 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
     // For a goal, a person wants the model's answer on stdout, and not the step's whole result.
     let has_goal_answer = args.model.is_some() && !args.dry_run;
     if has_goal_answer && !out.json {
-        let answer = task.standing.text.take();
-        task.standing.result = answer.map(|answer| Value::from(answer).into());
+        let answer = task.header.text.take();
+        task.header.result = answer.map(|answer| Value::from(answer).into());
     }
     output::task::print_result(&task, out);
     Ok(output::task::exit_status(&task))
@@ -110,7 +110,7 @@ pub(super) async fn submit_and_follow(
     task: NewTask,
     settle: SettleArgs,
     out: Printer,
-) -> Result<TaskView, Failure> {
+) -> Result<TaskView, ServiceError> {
     let mut signals = Signals::catch()?;
     let submitted: Submitted = api.post("/tasks", &task).await.map_err(|mut failure| {
         // The API names the request's field, which the user knows as `--id`.
@@ -135,14 +135,14 @@ async fn plan_for_goal(
     api: &ApiClient,
     model: &str,
     args: &RunArgs,
-) -> Result<PlanChoice, Failure> {
+) -> Result<PlanChoice, ServiceError> {
     let among = if args.among.is_empty() {
         callable_agents(api).await?
     } else {
         args.among.clone()
     };
     if among.is_empty() {
-        return Err(Code::Invalid.because(
+        return Err(ErrorCode::Invalid.because(
             "there is nothing for the model to call; add an agent or a tool server first",
         ));
     }
@@ -165,19 +165,22 @@ async fn plan_for_goal(
 }
 
 /// The names of the agents and tool servers that are neither disabled nor drifted.
-async fn callable_agents(api: &ApiClient) -> Result<Vec<String>, Failure> {
+async fn callable_agents(api: &ApiClient) -> Result<Vec<String>, ServiceError> {
     let mut agents: Vec<AgentView> = api.get("/agents").await?;
-    agents.retain(|agent| agent.kind != Kind::Model && agent.enabled && agent.drifted_at.is_none());
+    agents.retain(|agent| {
+        agent.kind != CalleeKind::Model && agent.enabled && agent.drifted_at.is_none()
+    });
     Ok(agents.iter().map(|agent| agent.name.to_string()).collect())
 }
 
 /// The plan that `--agent` stands for.
-fn plan_for_agents(args: &RunArgs) -> Result<PlanChoice, Failure> {
+fn plan_for_agents(args: &RunArgs) -> Result<PlanChoice, ServiceError> {
     let expect = args.expect.as_deref().unwrap_or("any");
     let is_inline_schema = expect.trim_start().starts_with('{');
     let expect = if is_inline_schema {
-        muster_core::plan::json::parse(expect)
-            .map_err(|why| Code::Invalid.because(format!("`--expect` is not valid JSON: {why}")))?
+        muster_core::plan::json::parse(expect).map_err(|why| {
+            ErrorCode::Invalid.because(format!("`--expect` is not valid JSON: {why}"))
+        })?
     } else {
         Value::from(expect)
     };

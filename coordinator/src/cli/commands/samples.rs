@@ -8,8 +8,10 @@ use crate::cli::output::table::{self, row};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use muster_base::to_json;
-use muster_engine::registry::Credentials;
-use muster_server::service::{AddAgent, AgentView, CardSource, Code, Done, Failure};
+use muster_engine::registry::AgentCredentials;
+use muster_server::service::{
+    AddAgent, AgentView, CardSource, ErrorCode, ServiceError, WithWarnings,
+};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use url::Url;
@@ -64,7 +66,7 @@ pub(super) async fn run(
     Ok(Exit::Success)
 }
 
-async fn spawn_and_register(api: &ApiClient, args: SamplesArgs) -> Result<AgentUrls, Failure> {
+async fn spawn_and_register(api: &ApiClient, args: SamplesArgs) -> Result<AgentUrls, ServiceError> {
     let librarian = match args.library {
         Some(documents) => Some(LibrarianSettings {
             documents,
@@ -81,7 +83,7 @@ async fn spawn_and_register(api: &ApiClient, args: SamplesArgs) -> Result<AgentU
 pub(super) async fn spawn_agents(
     listen: &str,
     librarian: Option<LibrarianSettings>,
-) -> Result<AgentUrls, Failure> {
+) -> Result<AgentUrls, ServiceError> {
     let address = listener::resolve(listen).await?;
     let (socket, origin) = listener::bind(address)?;
     let base = origin.as_str().trim_end_matches('/');
@@ -91,7 +93,7 @@ pub(super) async fn spawn_agents(
     if let Some(settings) = librarian {
         let routes =
             sample_agents::librarian(base, &settings.documents, &settings.coordinator_keys)
-                .map_err(|why| Code::Invalid.because(why))?;
+                .map_err(|why| ErrorCode::Invalid.because(why))?;
         router = router.merge(routes);
         names.push(LIBRARIAN);
     }
@@ -103,7 +105,7 @@ pub(super) async fn spawn_agents(
     Ok(urls.collect())
 }
 
-pub(super) async fn register(api: &ApiClient, agents: &AgentUrls) -> Result<(), Failure> {
+pub(super) async fn register(api: &ApiClient, agents: &AgentUrls) -> Result<(), ServiceError> {
     let registered: Vec<AgentView> = api.get("/agents").await?;
     for (&name, url) in agents {
         // The samples may have moved to another port since they were last registered. An operator's
@@ -113,16 +115,19 @@ pub(super) async fn register(api: &ApiClient, agents: &AgentUrls) -> Result<(), 
                 && agent.endpoint.path() == format!("/{name}/a2a")
                 && agent.endpoint.host() == url.host()
         };
-        let agent_name = name.parse().map_err(|why| Code::Invalid.because(why))?;
+        let agent_name = name
+            .parse()
+            .map_err(|why| ErrorCode::Invalid.because(why))?;
         let request = AddAgent {
             replace: registered.iter().any(is_same_sample),
-            credentials: Credentials {
+            credentials: AgentCredentials {
                 assert_caller: name == LIBRARIAN,
-                ..Credentials::default()
+                ..AgentCredentials::default()
             },
             ..AddAgent::new(agent_name, CardSource::Url(url.clone()))
         };
-        api.post::<Done<AgentView>>("/agents", &request).await?;
+        api.post::<WithWarnings<AgentView>>("/agents", &request)
+            .await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use a2a_types::MAX_BODY_BYTES;
 use agent_card::PublicKey;
 use encoding_rs_io::DecodeReaderBytes;
-use muster_server::service::{Code, Failure};
+use muster_server::service::{ErrorCode, ServiceError};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -13,19 +13,19 @@ use std::path::Path;
 pub(crate) const DOCUMENT_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The failure for a file or folder that cannot be used, in the form `PATH: why`.
-pub(crate) fn unusable(path: &Path, why: impl Display) -> Failure {
+pub(crate) fn unusable(path: &Path, why: impl Display) -> ServiceError {
     if path == "-" {
-        Code::Invalid.because(format!("standard input: {why}"))
+        ErrorCode::Invalid.because(format!("standard input: {why}"))
     } else {
-        Code::Invalid.because(format!("{}: {why}", path.display()))
+        ErrorCode::Invalid.because(format!("{}: {why}", path.display()))
     }
 }
 
-pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, Failure> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, ServiceError> {
     read_limited(path).map_err(|why| unusable(path, why))
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, Failure> {
+pub(crate) fn read_text(path: &Path) -> Result<String, ServiceError> {
     read_text_or_reason(path).map_err(|why| unusable(path, why))
 }
 
@@ -41,7 +41,7 @@ pub(super) fn read_text_or_reason(path: &Path) -> Result<String, String> {
 }
 
 /// Reads a JWK, a JWK set or PEM.
-pub(crate) fn read_public_keys(path: &Path) -> Result<Vec<PublicKey>, Failure> {
+pub(crate) fn read_public_keys(path: &Path) -> Result<Vec<PublicKey>, ServiceError> {
     PublicKey::read_all(&read_text(path)?).map_err(|why| unusable(path, why))
 }
 
@@ -54,7 +54,7 @@ pub(crate) struct NumberedLine {
 /// Reads a file of any size line by line, and skips the lines that are blank.
 pub(crate) fn read_lines(
     path: &Path,
-) -> Result<impl Iterator<Item = Result<NumberedLine, Failure>>, Failure> {
+) -> Result<impl Iterator<Item = Result<NumberedLine, ServiceError>>, ServiceError> {
     let file = open(path).map_err(|why| unusable(path, why))?;
     let reader = BufReader::new(DecodeReaderBytes::new(file));
     let lines = reader.split(b'\n').zip(1..).map(move |(bytes, number)| {

@@ -3,7 +3,7 @@
 use super::files;
 use a2a_types::unreadable::{describe_number, first_inexact_number};
 use a2a_types::{Content, MAX_JSON_DEPTH, Message, Part};
-use muster_server::service::{Code, Failure};
+use muster_server::service::{ErrorCode, ServiceError};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ pub(crate) fn from_flags(
     input: Option<&Path>,
     text: Option<String>,
     attachments: &[PathBuf],
-) -> Result<Message, Failure> {
+) -> Result<Message, ServiceError> {
     let mut parts = Vec::new();
     if let Some(path) = input {
         parts.push(Part::data(read_input(path)?));
@@ -30,10 +30,10 @@ pub(crate) fn from_flags(
     Ok(Message::user(parts))
 }
 
-fn read_input(path: &Path) -> Result<Value, Failure> {
+fn read_input(path: &Path) -> Result<Value, ServiceError> {
     let is_inline_json = !path.exists() && path.to_string_lossy().starts_with(['{', '[']);
     if is_inline_json {
-        return Err(Code::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));
+        return Err(ErrorCode::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));
     }
     let text = files::read_text(path)?;
     if let Some((offset, number)) = first_inexact_number(text.as_bytes()) {
@@ -56,7 +56,7 @@ fn explain(error: &serde_json::Error, text: &str) -> String {
     }
 }
 
-fn read_attachment(path: &Path) -> Result<Part, Failure> {
+fn read_attachment(path: &Path) -> Result<Part, ServiceError> {
     let content = Content::Raw(files::read_bytes(path)?);
     let filename = path.file_name().map(|name| name.to_string_lossy());
     let media_type = mime_guess::from_path(path).first_or_octet_stream();

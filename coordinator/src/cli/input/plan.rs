@@ -3,12 +3,12 @@
 use super::files::{self, DOCUMENT_EXTENSIONS};
 use muster_base::PlanName;
 use muster_core::plan::Source;
-use muster_server::service::{Failure, PlanChoice};
+use muster_server::service::{PlanChoice, ServiceError};
 use serde_json::Value;
 use std::path::Path;
 
 /// Reads a plan, with the schema files that it names.
-pub(crate) fn read(path: &Path) -> Result<Source, Failure> {
+pub(crate) fn read(path: &Path) -> Result<Source, ServiceError> {
     let folder = match path.parent() {
         Some(folder) if folder != "" => folder,
         _ => Path::new("."),
@@ -29,7 +29,7 @@ fn with_schemas(name: String, text: String, folder: &Path) -> Source {
 }
 
 /// Interprets an argument that is either a plan's file or a stored plan's name.
-pub(crate) fn file_or_stored(argument: &Path) -> Result<PlanChoice, Failure> {
+pub(crate) fn file_or_stored(argument: &Path) -> Result<PlanChoice, ServiceError> {
     match stored_name(argument) {
         Some(name) => Ok(PlanChoice::Name(name.to_string())),
         None => read(argument).map(PlanChoice::Source),

@@ -3,7 +3,7 @@
 use crate::cli::output::{Printer, one_line};
 use a2a_types::{Message, Part};
 use muster_core::machine::{EventKind, Question, Wait};
-use muster_server::service::{Answering, Code, Failure, Progress};
+use muster_server::service::{ErrorCode, Progress, ReplyRequest, ServiceError};
 use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
 use tokio::sync::oneshot;
@@ -16,16 +16,16 @@ pub(crate) fn confirm(question: &str) -> bool {
 }
 
 /// Fails unless a person agrees to erase `what`, which reads like "task 1234".
-pub(crate) fn confirm_erasing(what: &str, out: Printer) -> Result<(), Failure> {
+pub(crate) fn confirm_erasing(what: &str, out: Printer) -> Result<(), ServiceError> {
     if !stdin().is_terminal() {
-        return Err(Code::Invalid
+        return Err(ErrorCode::Invalid
             .because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
     }
     out.note(one_line(&format!(
         "This removes all that was asked, sent and told in {what}, for good."
     )));
     if !confirm("Erase it?") {
-        return Err(Code::Conflict.because("nothing was erased"));
+        return Err(ErrorCode::Conflict.because("nothing was erased"));
     }
     Ok(())
 }
@@ -101,8 +101,10 @@ impl QuestionPrompt {
             return;
         }
         if let Some(withdrawn) = self.shown.take() {
-            self.out
-                .note(format_args!("\n{} no longer asks that.", withdrawn.place));
+            self.out.note(format_args!(
+                "\n{} no longer asks that.",
+                withdrawn.step_path
+            ));
             self.has_stale_input = true;
         }
         if let Some(question) = question {
@@ -136,7 +138,7 @@ impl QuestionPrompt {
         };
         self.out.note(format_args!(
             "\n{} ({}) {verb}: {}",
-            question.place,
+            question.step_path,
             question.agent,
             one_line(&question.text)
         ));
@@ -151,7 +153,7 @@ impl QuestionPrompt {
 
     /// Waits for the reply to the question on the screen, and forever if there is no question.
     /// Returns `None` if the line is blank or the input has ended. This is cancel safe.
-    pub(crate) async fn next_reply(&mut self) -> Option<Answering> {
+    pub(crate) async fn next_reply(&mut self) -> Option<ReplyRequest> {
         if self.shown.is_none() {
             return std::future::pending().await;
         }
@@ -174,7 +176,7 @@ impl QuestionPrompt {
         if line.trim().is_empty() {
             return None;
         }
-        Some(Answering {
+        Some(ReplyRequest {
             child: None,
             question: question.id,
             message: Message::user(vec![Part::text(line)]),

@@ -1,6 +1,6 @@
 //! The signals that stop a command.
 
-use muster_server::service::{Code, Failure, Service};
+use muster_server::service::{ErrorCode, Service, ServiceError};
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -18,10 +18,10 @@ pub(crate) struct Signals {
 
 impl Signals {
     /// From this call on, neither signal kills the process.
-    pub(crate) fn catch() -> Result<Self, Failure> {
+    pub(crate) fn catch() -> Result<Self, ServiceError> {
         let catch = |kind| {
             signal(kind).map_err(|error| {
-                Code::Unavailable.because(format!("cannot catch signals: {error}"))
+                ErrorCode::Unavailable.because(format!("cannot catch signals: {error}"))
             })
         };
         Ok(Self {

@@ -1,7 +1,7 @@
 //! Parsers for the kinds of value that several commands take.
 
 use jiff::Timestamp;
-use muster_base::{parse_duration, parse_period};
+use muster_base::{parse_duration, parse_retention};
 use url::Url;
 
 pub(crate) fn http_url(text: &str) -> Result<Url, String> {
@@ -16,7 +16,7 @@ pub(crate) fn past_time(text: &str) -> Result<Timestamp, String> {
     if let Some(time) = exact_time(text) {
         return Ok(time);
     }
-    let age = parse_period(text).map_err(suggest_exact_time)?;
+    let age = parse_retention(text).map_err(suggest_exact_time)?;
     Ok(Timestamp::now() - age)
 }
 

@@ -1,7 +1,7 @@
 //! Writes a new file so that it appears whole or not at all.
 
 use crate::cli::input::files::unusable;
-use muster_server::service::Failure;
+use muster_server::service::ServiceError;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
@@ -17,7 +17,7 @@ pub(crate) struct PendingFile {
 
 impl PendingFile {
     /// Fails if `target` exists.
-    pub(crate) fn create(target: &Path) -> Result<Self, Failure> {
+    pub(crate) fn create(target: &Path) -> Result<Self, ServiceError> {
         if target.exists() {
             return Err(unusable(target, "it is there already; name a new file"));
         }
@@ -34,14 +34,14 @@ impl PendingFile {
         self.temporary.path()
     }
 
-    pub(crate) fn write_line(&mut self, line: impl Display) -> Result<(), Failure> {
+    pub(crate) fn write_line(&mut self, line: impl Display) -> Result<(), ServiceError> {
         self.temporary
             .write_all(format!("{line}\n").as_bytes())
             .map_err(|error| unusable(&self.target, error))
     }
 
     /// Moves the file to its target, and returns once both it and its name are on disk.
-    pub(crate) fn commit(self) -> Result<(), Failure> {
+    pub(crate) fn commit(self) -> Result<(), ServiceError> {
         let Self { temporary, target } = self;
         let persist = || {
             temporary.as_file().sync_all()?;

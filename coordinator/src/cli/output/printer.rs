@@ -4,7 +4,7 @@ use super::{one_line, table};
 use muster_base::printable;
 use muster_core::plan::Diagnostic;
 use muster_server::front::ErrorBody;
-use muster_server::service::Failure;
+use muster_server::service::ServiceError;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write, stderr, stdout};
@@ -91,7 +91,7 @@ impl Printer {
     }
 
     /// Prints why a command has failed.
-    pub(crate) fn failure(self, failure: &Failure) {
+    pub(crate) fn failure(self, failure: &ServiceError) {
         if failure.diagnostics.is_empty() {
             self.note(format_args!("error: {failure}"));
             return;

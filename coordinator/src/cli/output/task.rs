@@ -103,7 +103,7 @@ fn action_lines(task: &TaskView) -> Vec<String> {
         };
         lines.push(format!(
             "{} ({}) needs {}: {}",
-            question.place, question.agent, question.awaits, question.text
+            question.step_path, question.agent, question.awaits, question.text
         ));
         lines.push(format!(
             "  muster tasks {command} {} --child {child_number} {arguments}",
@@ -136,7 +136,7 @@ fn undo_lines(task: &TaskView) -> Vec<String> {
             Some(_) => "not undone",
             None => "being undone",
         };
-        lines.push(format!("{state}: {} by {}", undo.place, undo.agent));
+        lines.push(format!("{state}: {} by {}", undo.step_path, undo.agent));
     }
     lines
 }
@@ -145,17 +145,20 @@ fn undo_lines(task: &TaskView) -> Vec<String> {
 fn warnings(task: &TaskView) -> Vec<String> {
     let mut lines = Vec::new();
     for conflict in &task.report.conflicts {
-        let over_key = match &conflict.over.key {
+        let over_key = match &conflict.disagreement.key {
             Some(key) => format!(" over `{key:.64}`"),
             None => String::new(),
         };
         let mut sides = Vec::new();
-        for side in &conflict.over.sides {
+        for side in &conflict.disagreement.sides {
             let value = clip(&side.value.to_string(), MAX_CONFLICTING_VALUE_CHARS);
             sides.push(format!("{value} from {}", comma_separated(&side.agents)));
         }
         let sides = sides.join("; ");
-        lines.push(format!("conflict: {}{over_key}: {sides}", conflict.place));
+        lines.push(format!(
+            "conflict: {}{over_key}: {sides}",
+            conflict.step_path
+        ));
     }
     for work in &task.report.unresolved {
         let remote_task = match &work.remote_task_id {
@@ -165,7 +168,7 @@ fn warnings(task: &TaskView) -> Vec<String> {
         let detail = work.detail.as_deref().unwrap_or_default();
         lines.push(format!(
             "unresolved: {} at {}{remote_task}: {detail}",
-            work.place, work.agent
+            work.step_path, work.agent
         ));
     }
     for work in &task.left_behind {

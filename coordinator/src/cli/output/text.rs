@@ -1,7 +1,7 @@
 //! Formats small values for people.
 
 use jiff::Timestamp;
-use muster_base::{printable, spell_duration};
+use muster_base::{format_duration, printable};
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -27,6 +27,6 @@ pub(crate) fn duration_ms(ms: u64) -> String {
     match ms {
         ..1000 => format!("{ms}ms"),
         1000..60_000 => format!("{:.1}s", ms as f64 / 1000.0),
-        _ => spell_duration(Duration::from_secs(ms / 1000)),
+        _ => format_duration(Duration::from_secs(ms / 1000)),
     }
 }

@@ -124,7 +124,7 @@ fn child_node(child: &ChildView, task: &TaskView, now: Timestamp) -> TreeNode {
 /// A label such as `[3] TSMC`: the index of the child's item in `for_each`, and a part of the item
 /// that tells it from the others.
 pub(super) fn child_label(child: &ChildView) -> String {
-    let Some(index) = child.place.index else {
+    let Some(index) = child.step_path.index else {
         return "child".to_owned();
     };
     let item = match &child.item {

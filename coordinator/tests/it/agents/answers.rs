@@ -45,7 +45,7 @@ fn status_update(state: &str, message: Value) -> Value {
 /// Responds with a stream of these events, which then ends.
 fn stream_of(events: impl IntoIterator<Item = Value>) -> Response {
     let events: Vec<_> = events.into_iter().collect();
-    sse(stream::iter(events).map(event))
+    sse(stream::iter(events).map(rpc_result))
 }
 
 /// Responds with a completed task that has no artifacts. If the call asks for the history, that
@@ -161,7 +161,7 @@ fn an_answer_in_the_artifacts_costs_no_further_call() {
 fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
     let agent = Mock::streaming(|call| {
         let frames = ["Bra", "ga has", " nine."].map(|token| {
-            let event = event(json!({"message": agent_message("m", token)}));
+            let event = rpc_result(json!({"message": agent_message("m", token)}));
             Ok(format!("data: {event}\n\n"))
         });
         let whole = json!({"message": agent_message("m", "Braga has nine.")});
@@ -171,7 +171,7 @@ fn a_direct_message_for_each_token_is_read_to_the_end_of_the_stream() {
             Err(std::io::Error::other("cut"))
         });
         let body = match call.subject() {
-            "open" => return sse(stream::iter([event(whole)]).chain(stream::pending())),
+            "open" => return sse(stream::iter([rpc_result(whole)]).chain(stream::pending())),
             "cut" => Body::from_stream(stream::iter(frames).chain(cut)),
             _ => Body::from_stream(stream::iter(frames)),
         };
@@ -384,7 +384,7 @@ fn an_integer_past_64_bits_is_refused_wherever_it_is_given() {
         .stderr_has("would be rounded");
     // `json!` cannot hold the number, so it goes into the text afterwards.
     let request =
-        envelope("SendMessage", message("m", json!({"n": "BIG"}))).replace("\"BIG\"", BIG);
+        rpc_request("SendMessage", message("m", json!({"n": "BIG"}))).replace("\"BIG\"", BIG);
     let server = muster.serve("");
     let (status, body) = post(&server.a2a_url(), &[], request);
     assert_eq!(status, 400, "{body}");
@@ -404,7 +404,9 @@ fn formats_are_checked_in_a_plans_schema_and_not_in_a_cards() {
         "defaultOutputModes": ["application/vnd.due+json"],
         "capabilities": {"extensions": [{"uri": agent_card::SCHEMAS_URI, "params": params}]},
     });
-    let agent = Mock::with_card(card, |call| reply(call, done("t", json!(call.subject()))));
+    let agent = Mock::with_card(card, |call| {
+        reply(call, completed_task("t", json!(call.subject())))
+    });
     let muster = muster_with(&agent);
     muster.run_step("agent: a, send: soon").exits(0);
     let step = "agent: a, expect: { type: string, format: date }";

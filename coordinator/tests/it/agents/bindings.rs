@@ -28,7 +28,7 @@ fn muster_passes_its_own_checker_on_every_binding() {
     muster.add_plan("p", PASS_THROUGH_PLAN);
     muster.add_plan("other", PASS_THROUGH_PLAN);
     let server = muster.serve("--allow-webhook 127.0.0.1");
-    muster.env.push(("TOKEN", muster.token()));
+    muster.env.push(("TOKEN", muster.operator_token()));
     let messages = r#"--message {"value":1} --slow-message {"ms":600000} --bearer-env TOKEN"#;
     let run = muster.run(&format!(
         "conformance {}/plans/p {messages} --json --junit out.xml",
@@ -153,7 +153,7 @@ fn a_child_answers_asks_fails_and_is_canceled_alike_on_each_binding_and_in_0_3()
         assert_eq!(replied.exits(0).json()["s"]["value"], "this");
 
         let slow = muster.start("run --agent a --text {\"ms\":600000} --json --settle 2m");
-        muster.task_once(|task| task["state"] == "working" && acknowledged(1)(task));
+        muster.wait_for_newest_task(|task| task["state"] == "working" && has_remote_tasks(1)(task));
         slow.signal("INT");
         assert_eq!(
             slow.finish().json()["children"][0]["cancel"],
@@ -206,7 +206,7 @@ fn version_0_3_is_served_only_when_it_is_turned_on() {
     });
     let send = |server: &Server, query: &str, version, method| -> Value {
         let url = format!("{}/a2a{query}", server.url);
-        let request = envelope(method, params_in_0_3.clone());
+        let request = rpc_request(method, params_in_0_3.clone());
         let (_, body) = post(&url, &[("a2a-version", version)], request);
         body.parse().unwrap()
     };
@@ -254,7 +254,7 @@ fn the_extended_card_is_for_a_token_and_is_what_gets_pinned() {
     let (muster, _) = Muster::with_samples();
     muster.add_plan("p", PASS_THROUGH_PLAN);
     let server = muster.serve("");
-    let bearer = format!("Bearer {}", muster.token());
+    let bearer = format!("Bearer {}", muster.operator_token());
     let get_extended_card = |authorization: &str| {
         let headers = [("a2a-version", "1.0"), ("authorization", authorization)];
         server.get("/a2a/extendedAgentCard", &headers)
@@ -280,7 +280,7 @@ fn the_extended_card_is_for_a_token_and_is_what_gets_pinned() {
     });
     let capabilities = json!({"capabilities": {"extendedAgentCard": true}});
     let agent = Mock::with_card(capabilities, move |_| {
-        Json(event(card("https://elsewhere.example", &secret_skill))).into_response()
+        Json(rpc_result(card("https://elsewhere.example", &secret_skill))).into_response()
     });
     let mut parent = Muster::new();
     parent.env.push(("TOKEN", "a-token-for-the-test".into()));
@@ -312,7 +312,7 @@ fn a_required_extension_is_activated_only_when_the_operator_names_it() {
     let muster = Muster::new();
     let agent = Mock::with_card(capabilities, |call| match call.is_send() {
         true => reply(call, task("t", "WORKING")),
-        false => reply(call, done("t", json!(1))),
+        false => reply(call, completed_task("t", json!(1))),
     });
     muster
         .run(&format!("agents add a {}", agent.url))

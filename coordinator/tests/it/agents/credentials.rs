@@ -1,7 +1,7 @@
 //! The credentials that Muster presents to agents, and that none of them leaks.
 
 use crate::support::harness::*;
-use crate::support::mock::{self, Call, Mock, done, error_code, gated, reply};
+use crate::support::mock::{self, Call, Mock, completed_task, error_code, gated, reply};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
@@ -40,10 +40,10 @@ fn echo_credentials(call: &Call) -> Response {
             (StatusCode::FOUND, [("location", location)]).into_response()
         }
         "stream" => {
-            let event = mock::event(json!({"task": done("t", json!(echo))}));
+            let event = mock::rpc_result(json!({"task": completed_task("t", json!(echo))}));
             mock::sse(futures::stream::iter([event]))
         }
-        _ => reply(call, done("t", json!(echo))),
+        _ => reply(call, completed_task("t", json!(echo))),
     }
 }
 
@@ -83,7 +83,7 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
     let muster = muster_with_secret();
     // Everything that Muster prints, returns or stores. It is searched for secrets at the end.
     let mut exposed = String::new();
-    let key = muster.key("caller");
+    let key = muster.create_key("caller");
     let server = muster.serve("--card-check 100ms --allow-webhook 127.0.0.1");
     for (number, (flags, expected)) in kinds.into_iter().enumerate() {
         let agent = Mock::streaming(echo_credentials);
@@ -108,7 +108,10 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
         params["configuration"] = json!({"taskPushNotificationConfig": webhook});
         let (_, mut result) = server.call_as(&key, "SendMessage", params);
         let task = result["task"].take();
-        assert_eq!(task["metadata"][REPORT]["counts"]["accepted"], 2, "{task}");
+        assert_eq!(
+            task["metadata"][REPORT_URI]["counts"]["accepted"], 2,
+            "{task}"
+        );
         for command in [
             "tasks show ID --json",
             "ledger show ID --json",
@@ -138,22 +141,22 @@ fn each_kind_reaches_its_agent_and_a_canary_gets_into_no_file_log_error_or_expor
 
         // Now the card quotes the credential too.
         let url = agent.url.clone();
-        agent.answer_for_card(move |headers| {
+        agent.on_card_request(move |headers| {
             let card = mock::card(&url, &json!({"description": headers_as_text(headers)}));
             card.to_string().into_response()
         });
         run(format!("agents diff a{number}"), 0).stdout_has("has drifted");
         exposed += &task.to_string();
     }
-    until(|| muster.sql("SELECT count(*) FROM webhooks WHERE failures > 0") != "0");
-    exposed += &muster.stored();
+    wait_until(|| muster.sql("SELECT count(*) FROM webhooks WHERE failures > 0") != "0");
+    exposed += &muster.stored_text();
     server.process.signal("TERM");
     let log = server
         .process
         .finish()
         .stderr_has("a webhook will be tried again");
     exposed += &format!("{log:?}");
-    exposed += &muster.stored();
+    exposed += &muster.stored_text();
     // The secret as it is, encoded for a URL and encoded for basic authentication; and the key.
     for secret in ["7f3a+9c", "7f3a%2B9c", "bWU6Y2FuYXJ5", &key] {
         assert_not_leaked(&exposed, secret);
@@ -183,7 +186,7 @@ fn credentials_go_only_to_an_origin_that_the_operator_has_named() {
         "--bearer-env SECRET --credential-origin {with_password}"
     ))
     .exits(0);
-    assert!(!muster.stored().contains("hunter2"));
+    assert!(!muster.stored_text().contains("hunter2"));
     muster.run("agents check").exits(0).stdout_has("unchanged");
     for headers in &card_host.card_requests()[earlier_requests..] {
         assert!(!headers.contains_key("authorization"));
@@ -270,13 +273,13 @@ fn an_asserted_caller_is_named_in_a_short_token_for_that_agent_alone() {
     let (agent, gate) = gated();
     muster.add_agent("a", &format!("{} --assert-caller", agent.url));
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    let key = muster.key("alice --role trader");
+    let key = muster.create_key("alice --role trader");
     let server = muster.serve("");
     let params = without_waiting(message("m", json!({})));
     let (_, mut result) = server.call_as(&key, "SendMessage", params);
     let id = result["task"]["id"].take();
     // Wait for a poll, so that both kinds of call are checked.
-    until(|| !agent.calls("GetTask").is_empty());
+    wait_until(|| !agent.calls("GetTask").is_empty());
     gate.store(true, Relaxed);
 
     let published: Value = server.get_body("/.well-known/jwks.json").parse().unwrap();

@@ -2,7 +2,7 @@
 
 use crate::support::harness::*;
 use crate::support::mock::gated;
-use crate::support::mock::{self, Mock, done, reply, task};
+use crate::support::mock::{self, Mock, completed_task, reply, task};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -40,7 +40,7 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
     let card = mock::card(&agent.url, &json!({}));
     let fields = card.as_object().unwrap().clone();
     let reversed: Value = fields.into_iter().rev().collect();
-    agent.answer_for_card(move |_| format!("\u{feff}{reversed:#}\r\n").into_response());
+    agent.on_card_request(move |_| format!("\u{feff}{reversed:#}\r\n").into_response());
     muster.run("agents check").exits(0).stdout_has("unchanged");
     for (status, body) in [
         (503, "down"),
@@ -49,7 +49,7 @@ fn layout_and_a_card_that_cannot_be_fetched_are_no_drift() {
         (200, "<html>"),
         (200, r#"{"error": "name"}"#),
     ] {
-        agent.answer_for_card(move |_| {
+        agent.on_card_request(move |_| {
             (StatusCode::from_u16(status).unwrap(), body).into_response()
         });
         muster
@@ -156,7 +156,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
         // Nothing has checked the card yet, so this goes to the pinned endpoint.
         muster.run_step("agent: a, expect: any").exits(0);
         let _server = muster.serve("--card-check 100ms");
-        until(|| show_agent(&muster)["driftedAt"].is_string());
+        wait_until(|| show_agent(&muster)["driftedAt"].is_string());
         muster
             .run_step("agent: a, expect: any, on_unavailable: fail")
             .exits(1)
@@ -173,7 +173,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
                 .stderr_has("another origin");
         }
         let location = format!("{}{}", second.url, agent_card::WELL_KNOWN_PATH);
-        agent.answer_for_card(move |_| {
+        agent.on_card_request(move |_| {
             (StatusCode::FOUND, [("location", location.clone())]).into_response()
         });
         muster
@@ -186,7 +186,7 @@ fn a_card_that_moves_its_endpoint_brings_the_second_server_nothing() {
 
         // The drift ends when the card is as it was pinned again.
         agent.change_card(json!({}));
-        until(|| show_agent(&muster)["driftedAt"].is_null());
+        wait_until(|| show_agent(&muster)["driftedAt"].is_null());
         muster
             .run("agents approve a")
             .exits(1)
@@ -216,12 +216,12 @@ fn a_card_that_is_never_the_same_does_not_fill_the_ledger() {
     for flags in ["", "--allow-compatible"] {
         let (muster, agent) = pinned(flags);
         let url = agent.url.clone();
-        agent.answer_for_card(move |_| {
+        agent.on_card_request(move |_| {
             let card = mock::card(&url, &json!({"description": uuid::Uuid::new_v4()}));
             Json(card).into_response()
         });
         let _server = muster.serve("--card-check 100ms");
-        until(|| agent.card_requests().len() > 6);
+        wait_until(|| agent.card_requests().len() > 6);
         let change = if flags.is_empty() {
             "has drifted"
         } else {
@@ -266,7 +266,7 @@ fn a_reply_gets_past_the_children_that_are_held() {
     let has_reply = AtomicBool::new(false);
     let agent = Mock::polled(move |call| {
         if has_reply.load(Relaxed) {
-            return reply(call, done("t", json!(1)));
+            return reply(call, completed_task("t", json!(1)));
         }
         has_reply.store(call.is_send() && call.nth == 1, Relaxed);
         reply(call, task("t", "INPUT_REQUIRED"))
@@ -284,11 +284,11 @@ fn a_reply_gets_past_the_children_that_are_held() {
     agent.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
     gate.store(true, Relaxed);
-    until(|| muster.events(&id, "agent_held").len() == 1);
+    wait_until(|| muster.events(&id, "agent_held").len() == 1);
     let mut answer = without_waiting(message("r", json!({})));
     answer["message"]["taskId"] = id.clone();
     server.call("SendMessage", answer);
-    until(|| muster.show(&id)["report"]["counts"]["accepted"] == 2);
+    wait_until(|| muster.show_task(&id)["report"]["counts"]["accepted"] == 2);
     assert_eq!(agent.calls("Send").len(), 2);
 }
 
@@ -356,16 +356,16 @@ fn serve_asks_conditionally_and_leaves_a_fresh_card_alone() {
     muster.add_agent("b", &tagged.url);
     let cached_card = mock::card(&cached.url, &json!({}));
     let tagged_card = mock::card(&tagged.url, &json!({}));
-    cached.answer_for_card(move |_| {
+    cached.on_card_request(move |_| {
         let headers = [("cache-control", "public, max-age=3000")];
         (headers, Json(cached_card.clone())).into_response()
     });
-    tagged.answer_for_card(move |headers| match headers.get("if-none-match") {
+    tagged.on_card_request(move |headers| match headers.get("if-none-match") {
         Some(tag) if tag == "\"one\"" => StatusCode::NOT_MODIFIED.into_response(),
         _ => ([("etag", "\"one\"")], Json(tagged_card.clone())).into_response(),
     });
     let _server = muster.serve("--card-check 100ms");
-    until(|| tagged.card_requests().len() >= 7 && cached.card_requests().len() >= 2);
+    wait_until(|| tagged.card_requests().len() >= 7 && cached.card_requests().len() >= 2);
     // Each card's first two requests are from `agents add` and from the server's first check.
     for headers in &tagged.card_requests()[2..] {
         assert!(headers.contains_key("if-none-match"));
@@ -399,7 +399,10 @@ fn a_running_task_falls_to_a_substitute_or_waits_and_then_records_the_new_pin() 
     };
     let fits = start_plan("p");
     let misfits = start_plan("q");
-    until(|| acknowledged(1)(&muster.show(&fits)) && acknowledged(1)(&muster.show(&misfits)));
+    wait_until(|| {
+        has_remote_tasks(1)(&muster.show_task(&fits))
+            && has_remote_tasks(1)(&muster.show_task(&misfits))
+    });
     // The child that is running finishes, although its own agent drifts too.
     agent.change_card(json!({"version": "2.0.0"}));
     slow.change_card(json!({"version": "2.0.0"}));
@@ -407,24 +410,25 @@ fn a_running_task_falls_to_a_substitute_or_waits_and_then_records_the_new_pin() 
     gate.store(true, Relaxed);
     // The children are `first`, the two of `waits`, and `falls` at `a` and then at `spare`.
     let used_substitute = |id| {
-        let outcomes = column(&muster.show(id)["children"], "outcome");
+        let outcomes = column(&muster.show_task(id)["children"], "outcome");
         outcomes == json!(["accepted", null, null, "failed", "accepted"])
     };
-    until(|| used_substitute(&fits) && used_substitute(&misfits));
-    assert_contains(&muster.show(&fits)["status"], "`a` has drifted");
+    wait_until(|| used_substitute(&fits) && used_substitute(&misfits));
+    assert_contains(&muster.show_task(&fits)["status"], "`a` has drifted");
 
     // The hold outlasts a restart, and ends with the approval.
     drop(server);
     let _server = muster.serve("");
-    until(|| muster.events(&fits, "claimed").len() == 1);
+    wait_until(|| muster.events(&fits, "claimed").len() == 1);
     assert!(agent.all_calls().is_empty());
     muster.run("agents approve a").exits(0);
-    until(|| {
-        muster.show(&fits)["state"] == "completed" && muster.show(&misfits)["state"] == "failed"
+    wait_until(|| {
+        muster.show_task(&fits)["state"] == "completed"
+            && muster.show_task(&misfits)["state"] == "failed"
     });
     assert_eq!(agent.calls("Send").len(), 2);
     assert_eq!(muster.events(&fits, "agent_repinned").len(), 1);
-    assert_contains(&muster.show(&misfits)["status"], "does not fit");
+    assert_contains(&muster.show_task(&misfits)["status"], "does not fit");
 }
 
 #[test]
@@ -456,7 +460,7 @@ fn an_undo_goes_ahead_under_a_compatible_change_and_waits_under_any_other() {
         muster.add_plan("p", &format!("steps: {{ {book}, {pay} }}"));
         let server = muster.serve("");
         let id = server.start_task(json!({}));
-        until(|| !slow.calls("Send").is_empty());
+        wait_until(|| !slow.calls("Send").is_empty());
         agent.change_card(change);
         muster.run("agents check").exits(1);
         // `pay` now gets a result that is not a string, so it fails, and `book` must be undone.
@@ -491,28 +495,28 @@ fn a_held_task_can_be_canceled_and_drift_blocks_no_cancel() {
     );
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.task_once(acknowledged(2));
+    muster.wait_for_newest_task(has_remote_tasks(2));
     agent.change_card(json!({"version": "2.0.0"}));
     stuck.change_card(json!({"version": "2.0.0"}));
     muster.run("agents check").exits(1);
     gate.store(true, Relaxed);
-    until(|| muster.events(&id, "agent_held").len() == 1);
+    wait_until(|| muster.events(&id, "agent_held").len() == 1);
     assert_eq!(
         server.call("CancelTask", json!({"id": id}))["status"]["state"],
         "TASK_STATE_CANCELED"
     );
-    until(|| !stuck.calls("Cancel").is_empty());
+    wait_until(|| !stuck.calls("Cancel").is_empty());
     assert!(agent.all_calls().is_empty());
 }
 
 #[test]
 fn every_change_to_the_registry_names_who_made_it() {
     let (mut muster, agent) = pinned("");
-    let token = muster.key("ops --role operator");
+    let token = muster.create_key("ops --role operator");
     muster.env.push(("MUSTER_TOKEN", token));
     agent.change_card(json!({"version": "2.0.0"}));
     let _server = muster.serve("");
-    until(|| show_agent(&muster)["driftedAt"].is_string());
+    wait_until(|| show_agent(&muster)["driftedAt"].is_string());
     muster.add_plan("p", "steps: { s: { value: 1 } }");
     for command in [
         "agents diff a",

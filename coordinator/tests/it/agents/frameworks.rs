@@ -1,7 +1,7 @@
 //! Real agent frameworks as children, on a canned model.
 
 use crate::support::harness::*;
-use peers::{Agent, Framework};
+use peers::{Framework, PeerServer};
 use serde_json::{Value, json};
 
 /// What the canned model answers to `describe`.
@@ -23,7 +23,7 @@ steps:
 const STEPS: [&str; 2] = ["count", "describe"];
 
 /// The agent's card, with or without its offer to stream.
-fn card(agent: &Agent, streams: bool) -> Value {
+fn card(agent: &PeerServer, streams: bool) -> Value {
     let url = if agent.url.contains('?') {
         agent.url.clone()
     } else {
@@ -39,7 +39,7 @@ fn card(agent: &Agent, streams: bool) -> Value {
 }
 
 /// A Muster with `agent` registered as `depots`. To have it polled, its card is edited.
-fn muster_with(framework: Framework, agent: &Agent, streams: bool) -> Muster {
+fn muster_with(framework: Framework, agent: &PeerServer, streams: bool) -> Muster {
     let muster = Muster::new();
     muster.write("card.json", card(agent, streams).to_string());
     let source = if streams { &agent.url } else { "card.json" };
@@ -85,11 +85,11 @@ fn assert_same_result_in_every_mode(framework: Framework) {
         muster.write("gated.json", prompts.to_string());
         for (position, step) in STEPS.into_iter().enumerate() {
             let running = muster.start("run p --input gated.json --id killed");
-            until(|| run_count(step) == 1);
+            wait_until(|| run_count(step) == 1);
             // LangGraph gives an unstreamed task's id only at its end, so Muster searches for it.
             if streams || framework != Framework::LangGraph {
-                muster.task_once(|task| {
-                    task["state"] == "working" && acknowledged(position + 1)(task)
+                muster.wait_for_newest_task(|task| {
+                    task["state"] == "working" && has_remote_tasks(position + 1)(task)
                 });
             }
             drop(running);

@@ -2,7 +2,7 @@
 //! answers questions from them.
 
 use crate::server::traces::Collector;
-use crate::support::chat::{Chat, data_in, said};
+use crate::support::chat::{MockModel, model_reply, prompt_data};
 use crate::support::harness::*;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -44,7 +44,7 @@ impl Library {
             "steps: { s: { agent: librarian, expect: any } }\noutput: ${{ steps.s.result }}",
         );
         Self {
-            ann: muster.key("ann"),
+            ann: muster.create_key("ann"),
             muster,
             server,
             _samples: samples,
@@ -75,41 +75,41 @@ impl Library {
     /// Has the librarian index the documents again, as the operator.
     fn publish(&self) {
         let request = json!({"data": {"publish": true}});
-        let task = self.send(&self.muster.token(), "raw", request);
+        let task = self.send(&self.muster.operator_token(), "raw", request);
         assert_eq!(task["status"]["state"], "TASK_STATE_COMPLETED");
     }
 
     /// Runs the example's plan as Ann, with `model` to draft the answer, and returns the task.
-    fn ask(&self, model: &Chat, question: &str) -> Value {
+    fn ask(&self, model: &MockModel, question: &str) -> Value {
         model.add_to(&self.muster, "drafter");
         self.muster.run("plans add plan.yaml").exits(0);
         let task = self.send(&self.ann, "ask-library", json!({"text": question}));
-        self.muster.show(&task["id"])
+        self.muster.show_task(&task["id"])
     }
 }
 
 /// A model that cites each passage that it is given. `cite` makes the citation from the passage's
 /// id and its last line.
-fn citing_model(cite: fn(&str, &str) -> Value) -> Chat {
-    Chat::new(move |request, _| {
+fn citing_model(cite: fn(&str, &str) -> Value) -> MockModel {
+    MockModel::new(move |request, _| {
         let mut citations = Vec::new();
-        for passage in data_in(request)["passages"].as_array().unwrap() {
+        for passage in prompt_data(request)["passages"].as_array().unwrap() {
             let last_line = passage["text"].as_str().unwrap().lines().last().unwrap();
             citations.push(cite(passage["id"].as_str().unwrap(), last_line));
         }
-        said(json!({"answer": "A draft.", "citations": citations}))
+        model_reply(json!({"answer": "A draft.", "citations": citations}))
     })
 }
 
 /// A model whose citations are all correct.
-fn faithful_model() -> Chat {
+fn faithful_model() -> MockModel {
     citing_model(|id, quote| json!({"id": id, "quote": quote}))
 }
 
 #[test]
 fn the_needed_passage_is_found_and_a_forbidden_document_is_in_no_result_count_or_trace() {
     let collector = Collector::new();
-    let library = Library::new(collector.watching(&[
+    let library = Library::new(collector.new_muster(&[
         ("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true"),
         ("OTEL_BSP_SCHEDULE_DELAY", "10"),
     ]));
@@ -136,19 +136,19 @@ fn the_needed_passage_is_found_and_a_forbidden_document_is_in_no_result_count_or
     // Wait until all three searches have been traced.
     let traced_searches = || {
         collector
-            .everything()
+            .spans_as_text()
             .matches("invoke_agent librarian")
             .count()
     };
-    until(|| traced_searches() == 3);
-    for record in [collector.everything(), muster.stored()] {
+    wait_until(|| traced_searches() == 3);
+    for record in [collector.spans_as_text(), muster.stored_text()] {
         assert!(record.contains("25 days"));
         assert!(!record.contains("pay.md"));
         assert!(!record.contains("latin.txt"));
         assert!(!record.contains("3.5%"));
     }
 
-    let for_pat = library.search(&muster.key("pat --role people"), raises);
+    let for_pat = library.search(&muster.create_key("pat --role people"), raises);
     assert_eq!(
         column(&for_pat["passages"], "source"),
         json!(["people/pay.md"])
@@ -167,7 +167,7 @@ fn the_needed_passage_is_found_and_a_forbidden_document_is_in_no_result_count_or
     // The librarian refuses a direct call, with no caller's token or with a forged one.
     let endpoint = muster.run("agents show librarian --json").json()["endpoint"].take();
     for headers in [&[][..], &[("muster-caller", "e30.e30.e30")]] {
-        let request = envelope("ListTasks", json!({}));
+        let request = rpc_request("ListTasks", json!({}));
         let (status, _) = post(endpoint.as_str().unwrap(), headers, request);
         assert_eq!(status, 401);
     }
@@ -243,7 +243,7 @@ fn no_draft_is_delivered_without_passages_a_model_and_citations_that_hold() {
             "does not hold that quotation",
         ),
         (
-            Chat::new(|_, _| StatusCode::INTERNAL_SERVER_ERROR.into_response()),
+            MockModel::new(|_, _| StatusCode::INTERNAL_SERVER_ERROR.into_response()),
             "HTTP 500",
         ),
     ] {

@@ -21,7 +21,7 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
         };
         let id = number.to_string();
         if number < limit.load(SeqCst) {
-            reply(call, done(&id, json!(1)))
+            reply(call, completed_task(&id, json!(1)))
         } else {
             reply(call, task(&id, "WORKING"))
         }
@@ -34,9 +34,9 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
     );
     let mut server = muster.serve("");
     server.start_task(json!(vec!["huge"; 200]));
-    muster.task_once(acknowledged(2));
+    muster.wait_for_newest_task(has_remote_tasks(2));
     let small = server.start_task(json!(["small"]));
-    assert_eq!(muster.show(&small)["children"][0]["queued"], true);
+    assert_eq!(muster.show_task(&small)["children"][0]["queued"], true);
     assert_eq!(agent.calls("Send").len(), 2);
     // An agent that is stuck holds up no other.
     muster
@@ -49,17 +49,20 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
         server = muster.serve("");
         let id = server.start_task(json!(["late"]));
         let canceled = server.call("CancelTask", json!({"id": id}));
-        assert_eq!(muster.show(&canceled["id"])["children"][0]["attempts"], 0);
+        assert_eq!(
+            muster.show_task(&canceled["id"])["children"][0]["attempts"],
+            0
+        );
         assert_eq!(agent.calls("Send").len(), 2);
     }
 
     // The small task gets one of the first two permits that become free.
     may_finish.store(2, SeqCst);
-    until(|| agent.calls("Send").len() == 4);
+    wait_until(|| agent.calls("Send").len() == 4);
     assert!(agent.sent_texts().iter().any(|text| text == "small"));
 
     may_finish.store(usize::MAX, SeqCst);
-    until(|| {
+    wait_until(|| {
         let completed = muster.run("tasks list --state completed --json").json();
         column(&completed, "state") == json!(vec!["completed"; 3])
     });
@@ -69,7 +72,7 @@ fn max_concurrent_holds_across_tasks_and_a_small_task_does_not_wait_for_a_huge_o
 #[test]
 fn a_rate_holds_messages_back_and_a_child_that_is_only_queued_is_never_in_doubt() {
     let muster = Muster::new();
-    let agent = Mock::polled(|call| reply(call, done("t", json!(1))));
+    let agent = Mock::polled(|call| reply(call, completed_task("t", json!(1))));
     muster.add_agent("a", &format!("{} --rate 1/h", agent.url));
     muster.run("agents show a").stdout_has("1/h");
     muster.add_plan(
@@ -78,7 +81,7 @@ fn a_rate_holds_messages_back_and_a_child_that_is_only_queued_is_never_in_doubt(
     );
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    let task = muster.task_once(|task| task["report"]["counts"]["accepted"] == 1);
+    let task = muster.wait_for_newest_task(|task| task["report"]["counts"]["accepted"] == 1);
     assert_eq!(
         column(&task["children"], "queued"),
         json!([false, true, true])

@@ -1,6 +1,6 @@
 //! MCP, in both directions, against the official SDKs.
 
-use crate::support::chat::{Chat, data_in};
+use crate::support::chat::{MockModel, prompt_data};
 use crate::support::harness::*;
 use crate::support::mock::error_code;
 use axum::Json;
@@ -14,7 +14,7 @@ const SDKS: [Sdk; 2] = [Sdk::Python, Sdk::JavaScript];
 
 /// Registers the SDK's MCP server as `t`, as a program that Muster starts and talks to over stdio.
 fn add_program(muster: &Muster, sdk: Sdk, flags: &str) -> Output {
-    let command = sdk.tools_command().unwrap();
+    let command = sdk.mcp_stdio_command().unwrap();
     // Muster runs with no `PATH`, so it needs the program's full path.
     let program = which::which(&command[0]).unwrap();
     let mut args = vec!["tools", "add", "t"];
@@ -27,7 +27,7 @@ fn add_program(muster: &Muster, sdk: Sdk, flags: &str) -> Output {
 /// Runs `test` with each SDK's server, over stdio and then over HTTP. It is registered as `t`.
 fn for_each_server(test: impl Fn(&Muster)) {
     for sdk in SDKS {
-        for http_server in [None, Some(sdk.tools().unwrap())] {
+        for http_server in [None, Some(sdk.start_mcp_server().unwrap())] {
             println!("{sdk:?}, over HTTP: {}", http_server.is_some());
             let muster = Muster::new();
             let added = match &http_server {
@@ -81,11 +81,11 @@ fn tools_are_called_checked_canceled_and_never_repeated_on_their_own_word() {
             &format!("steps: {{ s: {{ tool: t/wait, send: {{ path: {file:?} }}, expect: any }} }}"),
         );
         let id = server.start_task(json!({}));
-        until(|| read() == "started");
+        wait_until(|| read() == "started");
         server.call("CancelTask", json!({"id": id}));
-        until(|| read() == "canceled" && is_settled(&muster.show(&id)));
+        wait_until(|| read() == "canceled" && is_settled(&muster.show_task(&id)));
         assert_eq!(
-            column(&muster.show(&id)["report"]["unresolved"], "agent"),
+            column(&muster.show_task(&id)["report"]["unresolved"], "agent"),
             json!(["t"])
         );
 
@@ -137,7 +137,7 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .exits(2)
             .stdout_has("not one of those that are allowed");
 
-        let model = Chat::saying([
+        let model = MockModel::with_replies([
             json!({"next": "call", "name": "s", "call": {"tool": "t/env", "send": {}}}),
         ]);
         model.add_to(&muster, "m");
@@ -145,7 +145,7 @@ fn a_program_has_only_the_variables_and_the_tools_that_were_named_and_its_drift_
             .run("run --goal Add --model m --mode step --among t/add")
             .exits(1)
             .stderr_has("not one of those that are allowed");
-        let briefing = data_in(&model.requests()[0]);
+        let briefing = prompt_data(&model.requests()[0]);
         assert_eq!(column(&briefing["catalogue"], "tool"), json!(["t/add"]));
 
         let add = || muster.run_step("tool: t/add, send: { a: 1, b: 2, c: 3 }");
@@ -177,7 +177,7 @@ fn only_the_local_operator_adds_a_program_and_one_that_fails_says_why() {
     let _server = muster.serve("");
     let command = "tools add t -- /bin/sh ran.sh";
     muster
-        .run_as(&muster.key("ops --role operator"), command)
+        .run_as(&muster.create_key("ops --role operator"), command)
         .exits(2)
         .stderr_has("only the local operator");
     assert!(!muster.path("ran").exists());
@@ -200,7 +200,7 @@ fn official_clients_call_plans_as_tools_under_their_keys() {
     );
     muster.add_plan("secret", "steps: { s: { value: 1 } }");
     let server = muster.serve("");
-    let key = muster.key("ann --plan act --plan count");
+    let key = muster.create_key("ann --plan act --plan count");
     let calls = json!([
         ["count", {"input": "a b c"}],
         ["act", {"mode": "fail"}],
@@ -233,7 +233,7 @@ fn official_clients_call_plans_as_tools_under_their_keys() {
         assert_eq!(content[2]["state"], "input_required");
         assert!(results[3].to_string().contains("mode"));
         assert_contains(&results[4]["error"], "may not run");
-        assert_eq!(muster.show(&content[0]["taskId"])["caller"], "ann");
+        assert_eq!(muster.show_task(&content[0]["taskId"])["caller"], "ann");
     }
 }
 
@@ -257,7 +257,7 @@ fn a_caller_that_hangs_up_cancels_its_task_unless_it_named_its_message() {
         let params = json!({"name": "slow", "arguments": {"input": 1}, "_meta": meta});
         let mut request = HTTP
             .post(format!("{}/mcp", server.url))
-            .body(envelope("tools/call", params));
+            .body(rpc_request("tools/call", params));
         let headers = [
             ("accept", "application/json, text/event-stream"),
             ("content-type", "application/json"),
@@ -276,21 +276,21 @@ fn a_caller_that_hangs_up_cancels_its_task_unless_it_named_its_message() {
     // Two calls with one message id share a task, which outlives them both.
     let first = start_call(Some("kept"));
     let repeated = start_call(Some("kept"));
-    until(|| states() == json!(["working"]));
+    wait_until(|| states() == json!(["working"]));
     drop(first);
     drop(repeated);
 
     let unnamed = start_call(None);
-    until(|| states() == json!(["working", "working"]));
+    wait_until(|| states() == json!(["working", "working"]));
     drop(unnamed);
-    until(|| states() == json!(["working", "canceled"]));
+    wait_until(|| states() == json!(["working", "canceled"]));
 }
 
 /// Starts an MCP server on a protocol version from before 2026, and returns its URL.
 ///
 /// It lists its tools on two pages, and each tool misbehaves as its name says. The name of each
 /// tool that is called is added to `calls`.
-pub(crate) fn awkward(calls: Arc<Mutex<Vec<String>>>) -> String {
+pub(crate) fn spawn_faulty_mcp_server(calls: Arc<Mutex<Vec<String>>>) -> String {
     let handle_request = move |Json(request): Json<Value>| async move {
         let respond = |key: &str, value: Value| {
             Json(json!({"jsonrpc": "2.0", "id": request["id"], key: value})).into_response()
@@ -347,7 +347,8 @@ pub(crate) fn awkward(calls: Arc<Mutex<Vec<String>>>) -> String {
             _ => error(error_code::METHOD_NOT_FOUND, "no such method"),
         }
     };
-    host(|_| axum::Router::new().route("/mcp", axum::routing::post(handle_request))) + "/mcp"
+    spawn_http_server(|_| axum::Router::new().route("/mcp", axum::routing::post(handle_request)))
+        + "/mcp"
 }
 
 #[test]
@@ -370,7 +371,7 @@ fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
         .stderr_has("Connection refused");
     assert!(!refused.stderr.contains("a-key"));
 
-    add(&awkward(Arc::clone(&calls))).exits(0);
+    add(&spawn_faulty_mcp_server(Arc::clone(&calls))).exits(0);
     for (tool, outcome, sends, expected) in [
         ("busy", "accepted", 2, ""),
         ("wrong", "invalid", 1, "the tool's own schema at /n"),
@@ -393,7 +394,7 @@ fn pages_rate_limits_and_errors_each_mean_what_the_protocol_says() {
         );
         assert_eq!(sent, sends, "{tool}: {task}");
     }
-    assert!(!muster.stored().contains("a-key-in-the-query"));
+    assert!(!muster.stored_text().contains("a-key-in-the-query"));
 }
 
 #[test]
@@ -408,7 +409,7 @@ fn a_call_has_the_limits_of_any_request_and_a_bad_message_id_is_not_ignored() {
         post(
             &format!("{}/mcp", server.url),
             &accept,
-            envelope("tools/call", params),
+            rpc_request("tools/call", params),
         )
     };
     let (status, _) = call(json!(vec![0; 1_000_001]), json!("k"));

@@ -46,7 +46,7 @@ fn shop() -> Mock {
     Mock::with_card(card, |call| {
         let cases = &call.params["message"]["parts"][0]["data"]["cases"];
         let price = if *cases == 0 { json!("free") } else { json!(7) };
-        reply(call, done("t", json!({"price": price})))
+        reply(call, completed_task("t", json!({"price": price})))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Steps that call a model.
 
-use crate::support::chat::{Chat, completion, said};
+use crate::support::chat::{MockModel, completion, model_reply};
 use crate::support::harness::*;
 use crate::support::mock::hang;
 use axum::Json;
@@ -12,7 +12,7 @@ const EXPECT_COUNT: &str =
     "expect: { type: object, required: [count], properties: { count: { type: integer } } }";
 
 /// A Muster with `model` registered as `m`.
-fn muster_with(model: &Chat) -> Muster {
+fn muster_with(model: &MockModel) -> Muster {
     let muster = Muster::new();
     model.add_to(&muster, "m");
     muster
@@ -31,7 +31,7 @@ fn api_error(status: u16, code: &str, headers: &[(&'static str, &str)]) -> Respo
 
 #[test]
 fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() {
-    let model = Chat::saying([
+    let model = MockModel::with_replies([
         json!({"count": "three"}),
         json!("<think>{\"count\": 2}</think>```json\n{\"count\": 3}\n```"),
     ]);
@@ -69,8 +69,8 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
         "Bearer sk-not-for-the-record"
     );
     // The retry tells the model what was wrong with its first answer.
-    assert!(model.told(1).contains("/count"));
-    assert!(model.told(1).contains("{\"count\":\"three\"}"));
+    assert!(model.user_message(1).contains("/count"));
+    assert!(model.user_message(1).contains("{\"count\":\"three\"}"));
     for ended in muster.events(&task["id"], "attempt_ended") {
         assert_eq!(ended["payload"]["model"], "small-2026-01");
         assert_eq!(
@@ -82,7 +82,7 @@ fn an_answer_is_held_to_its_schema_and_recorded_with_its_model_and_its_tokens() 
         muster.run("usage --json").json()["rows"][0]["tokens"],
         json!({"input": 180, "output": 20})
     );
-    assert!(!muster.stored().contains("sk-not-for-the-record"));
+    assert!(!muster.stored_text().contains("sk-not-for-the-record"));
 
     muster
         .run(&format!(
@@ -117,8 +117,10 @@ fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
         (whole, "content_filter", "content filter"),
         (json!({"content": " "}), "stop", "is empty"),
     ] {
-        let muster = muster_with(&Chat::new(move |_, _| completion(message.clone(), reason)));
-        Chat::saying([json!({"count": 4})]).add_to(&muster, "spare");
+        let muster = muster_with(&MockModel::new(move |_, _| {
+            completion(message.clone(), reason)
+        }));
+        MockModel::with_replies([json!({"count": 4})]).add_to(&muster, "spare");
         let task = muster
             .run_step(&format!("model: [m, spare], {EXPECT_COUNT}"))
             .exits(0)
@@ -139,7 +141,7 @@ fn a_refusal_or_a_truncated_answer_is_a_failure_and_the_next_model_stands_in() {
 #[test]
 fn a_transient_error_is_retried_and_a_permanent_one_is_not() {
     // Three transient errors, and then a refusal of `response_format`, all within one attempt.
-    let flaky = Chat::new(|request, nth| match nth {
+    let flaky = MockModel::new(|request, nth| match nth {
         0 => api_error(
             429,
             "rate_limit_exceeded",
@@ -150,7 +152,7 @@ fn a_transient_error_is_retried_and_a_permanent_one_is_not() {
         _ if request.get("response_format").is_some() => {
             api_error(400, "unsupported_parameter", &[])
         }
-        _ => said(json!({"count": 1})),
+        _ => model_reply(json!({"count": 1})),
     });
     let task = muster_with(&flaky)
         .run_step(&format!("model: m, {EXPECT_COUNT}"))
@@ -172,7 +174,7 @@ fn a_transient_error_is_retried_and_a_permanent_one_is_not() {
         (500, "broken", &[("x-should-retry", "false")], "broken"),
         (200, "upstream", &[], "upstream"),
     ] {
-        let model = Chat::new(move |_, _| api_error(status, code, headers));
+        let model = MockModel::new(move |_, _| api_error(status, code, headers));
         muster_with(&model)
             .run_step("model: m")
             .exits(1)
@@ -183,7 +185,7 @@ fn a_transient_error_is_retried_and_a_permanent_one_is_not() {
 
 #[test]
 fn a_call_that_is_cut_off_leaves_nothing_unresolved() {
-    let task = muster_with(&Chat::new(|_, _| hang()))
+    let task = muster_with(&MockModel::new(|_, _| hang()))
         .run_step("model: m, timeout: 100ms")
         .exits(1)
         .json();
@@ -195,7 +197,7 @@ fn a_call_that_is_cut_off_leaves_nothing_unresolved() {
 #[test]
 fn limits_bound_calls_and_tokens() {
     for (limits, calls) in [("model_calls: 3", 3), ("tokens: 150", 2)] {
-        let model = Chat::saying(["more"]);
+        let model = MockModel::with_replies(["more"]);
         let muster = muster_with(&model);
         muster.add_plan(
             "p",

@@ -67,7 +67,7 @@ fn agents_on_the_sdks_are_children_on_each_binding_streamed_and_polled() {
         assert_eq!(result["spell"], "muster");
         assert_eq!(result["greet"], "good day");
         assert_eq!(
-            result["total"]["metadata"][REPORT]["childId"],
+            result["total"]["metadata"][REPORT_URI]["childId"],
             children[0]["id"]
         );
         assert_eq!(children[4]["cancel"], "confirmed", "{label}");
@@ -95,8 +95,9 @@ fn a_lost_reply_is_found_again_at_the_sdks_agents_and_the_work_runs_once() {
                 Ok(reply)
             }
         };
-        let gateway =
-            host(|_| axum::Router::new().route("/", axum::routing::post(lose_replies_to_sends)));
+        let gateway = spawn_http_server(|_| {
+            axum::Router::new().route("/", axum::routing::post(lose_replies_to_sends))
+        });
         muster.add_agent("stock", &format!("{} --endpoint {gateway}", agent.url));
         let task = muster
             .run_step("agent: stock, expect: text, send: { op: spell, word: found }")
@@ -159,7 +160,7 @@ fn the_sdks_clients_send_stream_get_list_and_cancel() {
             .expect(&label);
         let sent = &seen["sent"];
         assert_eq!(sent["artifacts"][0]["parts"], result, "{label}");
-        assert_eq!(sent["metadata"][REPORT]["complete"], true, "{label}");
+        assert_eq!(sent["metadata"][REPORT_URI]["complete"], true, "{label}");
         assert_eq!(seen["got"], *sent, "{label}");
         assert_eq!(seen["listed"]["tasks"][0]["id"], sent["id"], "{label}");
         assert_eq!(seen["missing"], true, "{label}");
@@ -172,7 +173,9 @@ fn the_sdks_clients_send_stream_get_list_and_cancel() {
             "TASK_STATE_COMPLETED"
         );
         assert_eq!(seen["canceled"]["status"]["state"], "TASK_STATE_CANCELED");
-        until(|| muster.show(&seen["canceled"]["id"])["children"][0]["cancel"] == "confirmed");
+        wait_until(|| {
+            muster.show_task(&seen["canceled"]["id"])["children"][0]["cancel"] == "confirmed"
+        });
     }
 
     let seen = Sdk::PythonV03

@@ -139,7 +139,7 @@ fn the_sdks_verify_musters_own_cards() {
         "input: { properties: { a: {}, b: { default: '', maximum: 1.5 } }, required: [] }\n\
          steps: { s: { value: 1 } }",
     );
-    let key = muster.key("alice");
+    let key = muster.create_key("alice");
     let server = muster.serve("--allow-protocol 0.3");
     let jwks = server.get_body("/.well-known/jwks.json");
     let (_, extended) = server.call_as(&key, "GetExtendedAgentCard", json!({}));

@@ -107,7 +107,8 @@ fn over_http(framing: Framing) -> Muster {
         ([("content-type", content_type)], body).into_response()
     };
     let muster = Muster::new();
-    let origin = host(|_| axum::Router::new().route("/", axum::routing::post(handle_request)));
+    let origin =
+        spawn_http_server(|_| axum::Router::new().route("/", axum::routing::post(handle_request)));
     muster.run(&format!("tools add t --url {origin}")).exits(0);
     muster
 }
@@ -204,7 +205,7 @@ fn the_password_in_a_url_that_a_program_is_given_stays_out_of_the_record() {
         .run_step("tool: t/tagged, send: {}, expect: any")
         .exits(0)
         .stdout_has("postgres://app:[redacted]@db.example");
-    assert!(!muster.stored().contains("a-canary-password"));
+    assert!(!muster.stored_text().contains("a-canary-password"));
 }
 
 #[test]
@@ -220,5 +221,5 @@ fn a_result_that_has_a_secret_as_a_number_is_invalid_and_not_empty() {
         .run_step("tool: t/tagged, send: {}, expect: any")
         .exits(1)
         .stdout_has("holds a secret outside a string");
-    assert!(!muster.stored().contains("4815162342"));
+    assert!(!muster.stored_text().contains("4815162342"));
 }

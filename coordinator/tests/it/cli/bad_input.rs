@@ -36,21 +36,21 @@ fn malformed_and_oversized_requests_are_refused() {
     survives(|muster, server| {
         let nested = |depth: usize| {
             let lists = format!("{}{}", "[".repeat(depth), "]".repeat(depth));
-            envelope("SendMessage", message("m", json!("X"))).replace("\"X\"", &lists)
+            rpc_request("SendMessage", message("m", json!("X"))).replace("\"X\"", &lists)
         };
         let huge = || {
             let text = "x".repeat(OVER_THE_LIMIT);
-            envelope("SendMessage", message("m", json!(text)))
+            rpc_request("SendMessage", message("m", json!(text)))
         };
         for (body, status, expected) in [
             ("{\"jsonrpc\"".to_owned(), 200, "not valid JSON"),
             (
-                envelope("SendMessage", json!({"message": {"parts": "text"}})),
+                rpc_request("SendMessage", json!({"message": {"parts": "text"}})),
                 200,
                 "message.parts: invalid type",
             ),
             (
-                envelope("Launch", json!({})),
+                rpc_request("Launch", json!({})),
                 200,
                 "there is no method `Launch`",
             ),
@@ -58,7 +58,7 @@ fn malformed_and_oversized_requests_are_refused() {
             (nested(100_000), 200, "nests too deeply"),
             (huge(), 413, "limit of 16 MiB"),
             (
-                envelope("SendMessage", message("m", json!(vec![0; 1_000_001]))),
+                rpc_request("SendMessage", message("m", json!(vec![0; 1_000_001]))),
                 413,
                 "1000000 JSON values",
             ),
@@ -67,7 +67,7 @@ fn malformed_and_oversized_requests_are_refused() {
             assert_eq!(found, status, "{found} {reply}");
             assert!(reply.contains(expected), "{found} {reply}");
         }
-        let bearer = format!("Bearer {}", muster.token());
+        let bearer = format!("Bearer {}", muster.operator_token());
         let url = format!("{}/api/v1/tasks", server.url);
         for (body, status) in [("{".to_owned(), 400), (huge(), 413)] {
             let (found, _) = post(&url, &[("authorization", &bearer)], body);
@@ -143,36 +143,38 @@ fn a_remote_ref_is_not_fetched() {
 
 /// A script whose answer breaks the limit that the message's text chooses.
 fn oversized_answer(call: &Call) -> Response {
-    let opening = stream::iter([event(json!({"task": task("t", "WORKING")}))]);
+    let opening = stream::iter([rpc_result(json!({"task": task("t", "WORKING")}))]);
     let text_parts = |bytes: usize| json!([{"text": "x".repeat(bytes)}]);
     match call.subject() {
-        "large" => reply(call, done("t", json!("x".repeat(OVER_THE_LIMIT)))),
+        "large" => reply(call, completed_task("t", json!("x".repeat(OVER_THE_LIMIT)))),
         "deep" => {
             let nested = (0..100).fold(json!(1), |inner, _| json!([inner]));
-            reply(call, done("t", nested))
+            reply(call, completed_task("t", nested))
         }
-        "many" => reply(call, done("t", json!(vec![0; 1_000_001]))),
+        "many" => reply(call, completed_task("t", json!(vec![0; 1_000_001]))),
         // Two artifacts that are too large only together.
         "halves" => {
             let half = |id| {
                 let artifact = json!({"artifactId": id, "parts": text_parts(9 << 20)});
-                event(json!({"artifactUpdate": {"taskId": "t", "artifact": artifact}}))
+                rpc_result(json!({"artifactUpdate": {"taskId": "t", "artifact": artifact}}))
             };
-            let closing = event(json!({"task": task("t", "COMPLETED")}));
+            let closing = rpc_result(json!({"task": task("t", "COMPLETED")}));
             sse(opening.chain(stream::iter([half("a"), half("b"), closing])))
         }
         // One artifact that grows for ever.
         "chunks" => {
             let artifact = json!({"artifactId": "a", "parts": text_parts(1 << 18)});
             let update = json!({"taskId": "t", "append": true, "artifact": artifact});
-            sse(opening.chain(stream::repeat(event(json!({"artifactUpdate": update})))))
+            sse(opening.chain(stream::repeat(rpc_result(
+                json!({"artifactUpdate": update}),
+            ))))
         }
         // Status messages that never end.
         "chatter" => {
             let message = json!({"parts": text_parts(1 << 18)});
             let status = json!({"state": "TASK_STATE_WORKING", "message": message});
             let update = json!({"taskId": "t", "status": status});
-            sse(opening.chain(stream::repeat(event(json!({"statusUpdate": update})))))
+            sse(opening.chain(stream::repeat(rpc_result(json!({"statusUpdate": update})))))
         }
         _ if call.method == "CancelTask" => reply(call, task("t", "CANCELED")),
         _ => reply(call, task("t", "WORKING")),
@@ -240,7 +242,7 @@ fn an_agents_text_puts_no_control_sequence_on_the_terminal() {
     let card = json!({"name": NASTY, "version": NASTY, NASTY: 1, "capabilities": {}});
     let agent = Mock::with_card(card, |call| {
         if call.subject() == "good" {
-            return reply(call, done(NASTY, json!(NASTY)));
+            return reply(call, completed_task(NASTY, json!(NASTY)));
         }
         let mut failed = task(NASTY, "FAILED");
         failed["status"]["message"] = json!({"parts": [{"text": NASTY}]});

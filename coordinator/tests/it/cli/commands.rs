@@ -159,7 +159,7 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
         .run(&format!("tasks list {flags}"))
         .exits(2)
         .stderr_has("MUSTER_TOKEN");
-    remote.env.push(("MUSTER_TOKEN", muster.token()));
+    remote.env.push(("MUSTER_TOKEN", muster.operator_token()));
     assert_eq!(run_commands(&remote, &flags), 3);
     // A client of a remote server stores nothing locally.
     assert_eq!(std::fs::read_dir(remote.folder.path()).unwrap().count(), 0);
@@ -195,7 +195,7 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
              ms: 600000 } } }",
         );
         let run = muster.start("run slow --json --settle 2m");
-        let id = muster.task_once(acknowledged(2))["id"].take();
+        let id = muster.wait_for_newest_task(has_remote_tasks(2))["id"].take();
         if by_signal {
             run.signal("INT");
         } else {
@@ -226,7 +226,7 @@ fn ctrl_c_and_a_cancel_from_another_process_both_stop_the_children() {
 
 #[test]
 fn a_goal_without_a_model_is_refused() {
-    Muster::on(None)
+    Muster::with_database(None)
         .run("run --goal x")
         .exits(2)
         .stderr_has("required arguments were not provided:\n  --model");
@@ -234,7 +234,7 @@ fn a_goal_without_a_model_is_refused() {
 
 #[test]
 fn ledger_verify_with_no_ledger_is_refused() {
-    Muster::on(None)
+    Muster::with_database(None)
         .run("ledger verify")
         .exits(2)
         .stderr_has("there is no ledger in .muster; give the right `--data`");

@@ -4,7 +4,7 @@ use crate::support::harness::*;
 
 #[test]
 fn a_command_that_reads_refuses_a_directory_that_is_not_there_and_one_that_makes_it_says_so() {
-    let mut muster = Muster::on(None);
+    let mut muster = Muster::with_database(None);
     muster.write("p.yaml", "name: p\nsteps: { s: { value: 1 } }");
     let commands_that_read = [
         "tasks list",
@@ -48,7 +48,7 @@ fn a_command_that_reads_refuses_a_directory_that_is_not_there_and_one_that_makes
 
 #[test]
 fn of_servers_that_start_together_on_one_directory_one_stays_up() {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     let mut servers: Vec<_> = (0..6)
         .map(|_| muster.start("serve --listen 127.0.0.1:0"))
         .collect();
@@ -60,6 +60,6 @@ fn of_servers_that_start_together_on_one_directory_one_stays_up() {
             .exits(1)
             .stderr_has("a server is running on .muster already");
     }
-    until(|| muster.path(".muster/server.json").exists());
+    wait_until(|| muster.path(".muster/server.json").exists());
     assert!(!servers[0].has_ended());
 }

@@ -55,7 +55,7 @@ fn byte_order_marks_line_ends_blank_lines_and_spaces_in_paths_change_nothing() {
 
         let mut args = vec!["serve", "--json", "--listen", "127.0.0.1:0"];
         args.extend(["--config", "my settings.toml"]);
-        let server = Server::of(muster.start_with(&args));
+        let server = Server::from_process(muster.start_args(&args));
         let card = server.get_body("/.well-known/agent-card.json");
         assert!(card.contains("http://muster.test/a2a"));
         assert_eq!(agent.calls("Send")[variant].subject(), "one\ntwo\n");

@@ -46,7 +46,7 @@ fn the_starter_folder_passes_its_tests_and_runs_and_is_never_overwritten() {
 
 #[test]
 fn help_has_examples_and_a_shell_completes_commands_and_flags() {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     muster
         .run("tasks reply --help")
         .exits(0)
@@ -59,7 +59,7 @@ fn help_has_examples_and_a_shell_completes_commands_and_flags() {
     let complete = "source muster.bash; COMP_WORDS=(muster tasks redrive --pl); COMP_CWORD=3
         _muster muster --pl redrive; echo ${COMPREPLY[@]}";
     assert_eq!(
-        tool(muster.folder.path(), "bash", &["-c", complete], &[]).stdout,
+        run_external(muster.folder.path(), "bash", &["-c", complete], &[]).stdout,
         "--plan\n"
     );
     assert!(!muster.path(".muster").exists());
@@ -67,7 +67,7 @@ fn help_has_examples_and_a_shell_completes_commands_and_flags() {
 
 #[test]
 fn a_new_ledger_is_for_its_owner_alone_in_a_folder_that_others_can_read() {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     let _server = muster.serve("--data .");
     for file in ["ledger.db", "ledger.db-wal", "operator.token"] {
         let mode = muster.path(file).metadata().unwrap().permissions().mode();

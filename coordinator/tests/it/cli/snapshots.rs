@@ -24,14 +24,19 @@ fn assert_snapshot(file: &str, value: &Value) {
 fn the_plan_schema_matches_its_snapshot() {
     assert_snapshot(
         "plan-schema.json",
-        &Muster::on(None).run("plans schema").exits(0).json(),
+        &Muster::with_database(None)
+            .run("plans schema")
+            .exits(0)
+            .json(),
     );
 }
 
 #[test]
 fn the_operator_api_matches_its_snapshot() {
-    let muster = Muster::on(None);
-    let mut document = muster.serve("").read(&muster.token(), "/openapi.json");
+    let muster = Muster::with_database(None);
+    let mut document = muster
+        .serve("")
+        .read_api(&muster.operator_token(), "/openapi.json");
     // The version changes with each release, so the snapshot has `null`.
     document["info"]["version"].take();
     assert_snapshot("openapi.json", &document);

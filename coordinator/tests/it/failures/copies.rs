@@ -14,7 +14,7 @@ fn bank() -> Mock {
         let mut tasks = tasks.lock().unwrap();
         if call.is_send() {
             let message = &call.params["message"];
-            let mut task = done(&format!("t{}", call.nth), json!(call.subject()));
+            let mut task = completed_task(&format!("t{}", call.nth), json!(call.subject()));
             task["contextId"] = message["contextId"].clone();
             task["history"] = json!([message]);
             tasks.push(task.clone());
@@ -27,7 +27,7 @@ fn bank() -> Mock {
                 .iter()
                 .filter(|task| task["contextId"] == call.params["contextId"])
                 .collect();
-            Json(event(json!({"tasks": in_context}))).into_response()
+            Json(rpc_result(json!({"tasks": in_context}))).into_response()
         }
     })
 }
@@ -41,14 +41,14 @@ type ReadyQuotes = Arc<Mutex<Vec<Quote>>>;
 /// Starts a task that gets two quotes and pays each at `bank`, and kills the server while it waits
 /// for both quotes. Returns that Muster, a plain copy of its ledger, and the quotes' control.
 fn original_and_copy(bank: &Mock) -> (Muster, Muster, ReadyQuotes) {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     let ready = ReadyQuotes::default();
     let quotes = Mock::polled({
         let ready = Arc::clone(&ready);
         move |call| {
             let ready = ready.lock().unwrap();
             match ready.iter().find(|(id, _)| *id == call.subject()) {
-                Some((id, result)) => reply(call, done(id, json!(result))),
+                Some((id, result)) => reply(call, completed_task(id, json!(result))),
                 None => reply(call, task(call.subject(), "WORKING")),
             }
         }
@@ -64,9 +64,9 @@ output: ['${{ steps.pay_a.result }}', '${{ steps.pay_b.result }}']";
     muster.add_plan("p", plan);
     let server = muster.serve("");
     server.start_task(json!({}));
-    muster.task_once(acknowledged(2));
+    muster.wait_for_newest_task(has_remote_tasks(2));
     drop(server);
-    let copy = Muster::on(None);
+    let copy = Muster::with_database(None);
     for file in [".muster/ledger.db", ".muster/ledger.db-wal"] {
         copy.write(file, std::fs::read(muster.path(file)).unwrap_or_default());
     }
@@ -78,9 +78,9 @@ output: ['${{ steps.pay_a.result }}', '${{ steps.pay_b.result }}']";
 fn resume(muster: &Muster, ready: &ReadyQuotes, [first, second]: [Quote; 2]) -> Value {
     *ready.lock().unwrap() = vec![first];
     let _server = muster.serve("");
-    muster.task_once(|task| task["report"]["counts"]["accepted"] == 2);
+    muster.wait_for_newest_task(|task| task["report"]["counts"]["accepted"] == 2);
     ready.lock().unwrap().push(second);
-    muster.task_once(|task| task["state"] != "working")
+    muster.wait_for_newest_task(|task| task["state"] != "working")
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_restart_sends_its_work_to_an_agent_whose_lists_fail() {
     let bank = Mock::searchable(|call| match call.method.as_str() {
         "ListTasks" => axum::http::StatusCode::BAD_GATEWAY.into_response(),
         "GetTask" => refuse(error_code::TASK_NOT_FOUND, "no such task"),
-        _ => reply(call, done("t", json!(call.subject()))),
+        _ => reply(call, completed_task("t", json!(call.subject()))),
     });
     let (original, _, ready) = original_and_copy(&bank);
     let task = resume(&original, &ready, [("a", "ten"), ("b", "five")]);

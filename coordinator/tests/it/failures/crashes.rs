@@ -1,7 +1,7 @@
 //! The coordinator is killed, stopped, or cannot write.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, event, hang, reply, task};
+use crate::support::mock::{Mock, completed_task, hang, reply, rpc_result, task};
 use serde_json::json;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -18,7 +18,9 @@ fn agent_with_gate() -> (Mock, Arc<AtomicBool>) {
     let agent = Mock::polled(move |call| match call.subject() {
         "mute" if !was_mute.swap(true, SeqCst) => hang(),
         name if call.method == "CancelTask" => reply(call, task(name, "CANCELED")),
-        name if name == "quick" || is_open.load(SeqCst) => reply(call, done(name, json!(name))),
+        name if name == "quick" || is_open.load(SeqCst) => {
+            reply(call, completed_task(name, json!(name)))
+        }
         name => reply(call, task(name, "WORKING")),
     });
     (agent, gate)
@@ -54,15 +56,15 @@ fn after_a_kill_in_mid_fan_out_serve_finishes_the_task_and_repeats_only_idempote
         let request = message("m", json!({}));
         let id = server.call("SendMessage", without_waiting(request.clone()))["task"]["id"].take();
         // At the kill, `quick` is done, `b` and `c` are working, and the send of `mute` is open.
-        muster.task_once(acknowledged(3));
-        until(|| agent.calls("Send").len() == 4);
+        muster.wait_for_newest_task(has_remote_tasks(3));
+        wait_until(|| agent.calls("Send").len() == 4);
         drop(server);
 
         // The task keeps the plan that it began with, and nobody has to ask for it again.
         muster.add_plan("p", "steps: { s: { value: replaced } }");
         gate.store(true, SeqCst);
         let server = muster.serve("");
-        let task = muster.task_once(is_settled);
+        let task = muster.wait_for_newest_task(is_settled);
         if idempotent {
             assert_eq!(task["result"], json!(["quick", "b", "mute", "c", "queued"]));
             assert_eq!(
@@ -83,12 +85,12 @@ fn after_a_kill_in_mid_fan_out_serve_finishes_the_task_and_repeats_only_idempote
 fn a_killed_run_is_picked_up_by_its_id_and_by_nothing_that_only_reads() {
     let (muster, agent, gate) = set_up("for_each: [x, y]");
     let run = muster.start("run p --id nightly");
-    let id = muster.task_once(acknowledged(2))["id"].take();
+    let id = muster.wait_for_newest_task(has_remote_tasks(2))["id"].take();
     drop(run);
     gate.store(true, SeqCst);
     // Neither running another task nor showing this one may claim it.
     muster.run_step("value: 1").exits(0);
-    assert_eq!(muster.show(&id)["state"], "working");
+    assert_eq!(muster.show_task(&id)["state"], "working");
     assert_eq!(muster.events(&id, "claimed").len(), 0);
 
     let task = muster.run("run p --id nightly --json").exits(0).json();
@@ -101,8 +103,8 @@ fn a_killed_run_is_picked_up_by_its_id_and_by_nothing_that_only_reads() {
 fn canceling_an_orphan_starts_no_further_child() {
     let (muster, agent, _) = set_up("for_each: [x, mute, never], concurrency: 2, require: any");
     let run = muster.start("run p");
-    let id = muster.task_once(acknowledged(1))["id"].take();
-    until(|| agent.calls("Send").len() == 2);
+    let id = muster.wait_for_newest_task(has_remote_tasks(1))["id"].take();
+    wait_until(|| agent.calls("Send").len() == 2);
     drop(run);
     let task = muster
         .run(&format!(
@@ -123,12 +125,12 @@ fn canceling_an_orphan_starts_no_further_child() {
 fn a_server_leaves_a_live_run_its_task_and_takes_over_when_it_dies() {
     let (muster, agent, gate) = set_up("for_each: [x]");
     let run = muster.start("run p");
-    let id = muster.task_once(acknowledged(1))["id"].take();
+    let id = muster.wait_for_newest_task(has_remote_tasks(1))["id"].take();
     let _server = muster.serve("");
     let watch = muster.start(&format!("tasks watch {}", id.as_str().unwrap()));
     // Let two more polls pass, so that the server has had time in which to claim the task wrongly.
     let polls = agent.calls("GetTask").len();
-    until(|| agent.calls("GetTask").len() > polls + 1);
+    wait_until(|| agent.calls("GetTask").len() > polls + 1);
     assert!(muster.events(&id, "claimed").is_empty());
     drop(run);
     gate.store(true, SeqCst);
@@ -141,9 +143,13 @@ fn sigterm_cancels_nothing_and_names_a_send_that_is_still_open() {
     let server = muster.serve("--drain 100ms");
     let url = server.a2a_url();
     let caller = std::thread::spawn(move || {
-        post(&url, &[], envelope("SendMessage", message("m", json!({}))))
+        post(
+            &url,
+            &[],
+            rpc_request("SendMessage", message("m", json!({}))),
+        )
     });
-    muster.task_once(acknowledged(1));
+    muster.wait_for_newest_task(has_remote_tasks(1));
     server.process.signal("TERM");
     server
         .process
@@ -153,7 +159,7 @@ fn sigterm_cancels_nothing_and_names_a_send_that_is_still_open() {
     let (status, reply) = caller.join().unwrap();
     assert_eq!(status, 503, "{status} {reply}");
     assert!(reply.contains("is kept"), "{status} {reply}");
-    assert_eq!(muster.task_once(|_| true)["state"], "working");
+    assert_eq!(muster.wait_for_newest_task(|_| true)["state"], "working");
     assert_eq!(agent.calls("Cancel").len(), 0);
 }
 
@@ -162,7 +168,7 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     let (muster, agent, gate) = set_up("for_each: [x, y], concurrency: 1");
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.task_once(acknowledged(1));
+    muster.wait_for_newest_task(has_remote_tasks(1));
     let (break_commits, restore_commits) = match muster.database {
         None => (
             "CREATE TRIGGER outage BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, \
@@ -178,18 +184,18 @@ fn nothing_is_sent_while_commits_fail_and_work_resumes_when_they_succeed() {
     // Muster now learns that `x` is done. It cannot record that, so it must not send `y`.
     let polls = agent.calls("GetTask").len();
     gate.store(true, SeqCst);
-    until(|| agent.calls("GetTask").len() > polls);
+    wait_until(|| agent.calls("GetTask").len() > polls);
 
-    let request = envelope("SendMessage", message("second", json!({})));
+    let request = rpc_request("SendMessage", message("second", json!({})));
     let (status, body) = post(&server.a2a_url(), &[], request);
     assert_eq!(status, 503, "{status} {body}");
     assert!(body.contains("outage"), "{status} {body}");
-    assert_eq!(muster.show(&id)["report"]["counts"], json!({}));
+    assert_eq!(muster.show_task(&id)["report"]["counts"], json!({}));
     assert_eq!(sorted_sends(&agent), ["x"]);
 
     muster.sql(restore_commits);
     assert_eq!(
-        muster.task_once(|task| task["state"] == "completed")["result"],
+        muster.wait_for_newest_task(|task| task["state"] == "completed")["result"],
         json!(["x", "y"])
     );
     assert_eq!(sorted_sends(&agent), ["x", "y"]);
@@ -205,7 +211,7 @@ fn add_blocking_agent(muster: &Muster) -> (Mock, tokio::sync::watch::Sender<bool
         let answer = futures::stream::once(async move {
             let _ = gate_watcher.wait_for(|is_open| *is_open).await;
             let message = json!({"messageId": "m", "role": "ROLE_AGENT", "parts": parts});
-            Ok::<_, std::convert::Infallible>(event(json!({"message": message})).to_string())
+            Ok::<_, std::convert::Infallible>(rpc_result(json!({"message": message})).to_string())
         });
         axum::response::Response::new(axum::body::Body::from_stream(answer))
     });
@@ -233,7 +239,7 @@ fn sigterm_waits_for_a_slow_agents_message_and_says_so() {
             server.start_task(json!({}));
             server.process
         };
-        until(|| agent.calls("Send").len() == 2);
+        wait_until(|| agent.calls("Send").len() == 2);
         process.signal("TERM");
         // The time itself is under test: the drain must outlast an agent that is this slow.
         sleep_seconds(if command == "run" { 4 } else { 27 });
@@ -241,7 +247,10 @@ fn sigterm_waits_for_a_slow_agents_message_and_says_so() {
         process
             .finish()
             .stderr_has("waiting for 2 open sends to `a`");
-        assert_eq!(muster.task_once(|_| true)["result"]["s"], json!(["x", "y"]));
+        assert_eq!(
+            muster.wait_for_newest_task(|_| true)["result"]["s"],
+            json!(["x", "y"])
+        );
     }
 }
 
@@ -251,10 +260,10 @@ fn a_second_signal_ends_the_drain() {
     let (agent, _gate) = add_blocking_agent(&muster);
     let server = muster.serve("");
     server.start_task(json!({}));
-    until(|| agent.calls("Send").len() == 2);
+    wait_until(|| agent.calls("Send").len() == 2);
     server.process.signal("TERM");
     // The server is unready once the drain has begun.
-    until(|| server.get_status("/readyz") == 503);
+    wait_until(|| server.get_status("/readyz") == 503);
     server.process.signal("TERM");
     server
         .process
@@ -269,7 +278,7 @@ fn a_store_that_stalls_puts_no_open_send_in_doubt() {
     let (agent, gate) = add_blocking_agent(&muster);
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    until(|| agent.calls("Send").len() == 2);
+    wait_until(|| agent.calls("Send").len() == 2);
     // Lock the store for 15 s, and let the agent answer meanwhile.
     match muster.database {
         None => {
@@ -282,7 +291,7 @@ fn a_store_that_stalls_puts_no_open_send_in_doubt() {
             scope.spawn(|| muster.sql("LOCK nodes, records; SELECT pg_sleep(15)"));
             let sleepers = "SELECT count(*) FROM pg_stat_activity WHERE datname = \
                             current_database() AND wait_event = 'PgSleep'";
-            until(|| muster.sql(sleepers) == "1");
+            wait_until(|| muster.sql(sleepers) == "1");
             gate.send_replace(true);
         }),
     }
@@ -300,11 +309,11 @@ fn work_that_finished_while_no_coordinator_ran_is_taken_and_not_undone() {
     muster.add_plan("p", &format!("deadline: 6s\nsteps: {{ s: {{ {step} }} }}"));
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    let deadline = muster.wait_for_task(&id, acknowledged(2))["deadline"].take();
+    let deadline = muster.wait_for_task(&id, has_remote_tasks(2))["deadline"].take();
     drop(server);
     gate.store(true, SeqCst);
     // The deadline passes while no server is running.
-    until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
+    wait_until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
 
     let _server = muster.serve("");
     assert_eq!(

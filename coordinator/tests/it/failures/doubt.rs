@@ -28,7 +28,7 @@ fn list_tasks(call: &Call) -> Response {
         ours["contextId"] = call.params["contextId"].clone();
         tasks.push(ours);
     }
-    Json(event(json!({"tasks": tasks}))).into_response()
+    Json(rpc_result(json!({"tasks": tasks}))).into_response()
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn an_agent_that_cannot_list_leaves_it_unknown_and_only_idempotent_work_goes_aga
         if call.nth < 2 {
             bad_gateway()
         } else {
-            reply(call, done("t", json!(1)))
+            reply(call, completed_task("t", json!(1)))
         }
     });
     let muster = muster_with(&agent, "");
@@ -76,13 +76,13 @@ fn an_agent_that_cannot_list_leaves_it_unknown_and_only_idempotent_work_goes_aga
 fn after_a_kill_the_open_send_is_found_by_its_context_and_no_other_task_is_adopted() {
     let agent = Mock::searchable(|call| match call.method.as_str() {
         "ListTasks" => list_tasks(call),
-        "GetTask" => reply(call, done(call.subject(), json!(call.subject()))),
+        "GetTask" => reply(call, completed_task(call.subject(), json!(call.subject()))),
         _ => hang(),
     });
     let muster = muster_with(&agent, "");
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
     let run = muster.start("run p --id k");
-    until(|| agent.calls("Send").len() == 1);
+    wait_until(|| agent.calls("Send").len() == 1);
     drop(run);
     assert_eq!(
         muster.run("run p --id k").exits(0).json(),
@@ -122,7 +122,7 @@ fn an_error_is_no_proof_that_the_work_ended_while_its_task_cannot_be_looked_for(
     let agent = Mock::searchable(|call| match call.method.as_str() {
         "ListTasks" if call.nth == 0 => bad_gateway(),
         "ListTasks" => list_tasks(call),
-        "GetTask" => reply(call, done(call.subject(), json!(call.subject()))),
+        "GetTask" => reply(call, completed_task(call.subject(), json!(call.subject()))),
         _ => refuse(error_code::INTERNAL_ERROR, "it threw"),
     });
     let muster = muster_with(&agent, "");
@@ -140,12 +140,12 @@ fn an_agent_that_dedupes_gets_the_same_message_again() {
         if call.nth == 0 {
             bad_gateway()
         } else {
-            reply(call, done("t", json!(1)))
+            reply(call, completed_task("t", json!(1)))
         }
     };
     // Either the operator or the agent's card can say that the agent dedupes.
     let dedupes_card =
-        json!({"capabilities": {"extensions": [{"uri": REPORT, "params": {"dedupes": true}}]}});
+        json!({"capabilities": {"extensions": [{"uri": REPORT_URI, "params": {"dedupes": true}}]}});
     for (agent, flags) in [
         (Mock::polled(script), "--dedupes"),
         (Mock::with_card(dedupes_card, script), ""),
@@ -164,7 +164,7 @@ fn an_agent_that_dedupes_gets_the_same_message_again() {
 fn an_agent_that_refuses_a_context_is_sent_none_from_then_on() {
     let agent = Mock::polled(|call| match call.params["message"].get("contextId") {
         Some(_) => refuse(error_code::INVALID_PARAMS, "unknown contextId"),
-        None => reply(call, done("t", json!(1))),
+        None => reply(call, completed_task("t", json!(1))),
     });
     let muster = muster_with(&agent, "");
     // The first task needs two sends, and the second task only one more.
@@ -184,7 +184,7 @@ fn only_a_refusal_of_the_context_id_itself_costs_a_pin_its_context() {
             if call.nth == 0 {
                 refuse(error_code::INVALID_PARAMS, refusal)
             } else {
-                reply(call, done("t", json!(1)))
+                reply(call, completed_task("t", json!(1)))
             }
         });
         let muster = muster_with(&agent, "");
@@ -210,7 +210,7 @@ fn escalations_wait_across_processes_until_an_operator_resolves_them() {
         if call.nth < 2 {
             bad_gateway()
         } else {
-            reply(call, done("t", json!(2)))
+            reply(call, completed_task("t", json!(2)))
         }
     });
     let muster = muster_with(&agent, "");
@@ -248,9 +248,9 @@ fn a_caller_sees_an_escalation_as_input_required_and_can_cancel_it() {
     let server = muster.serve("");
     let task = server.call("SendMessage", message("m", json!({})))["task"].take();
     assert_eq!(task["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
-    assert_eq!(task["metadata"][REPORT]["questions"][0]["agent"], "a");
+    assert_eq!(task["metadata"][REPORT_URI]["questions"][0]["agent"], "a");
     // A stream of the same task ends in that state too.
-    let request = envelope("SendStreamingMessage", message("m", json!({})));
+    let request = rpc_request("SendStreamingMessage", message("m", json!({})));
     let (_, stream) = post(&server.a2a_url(), &[], request);
     let last_event = stream.trim_end().lines().last().unwrap();
     assert!(last_event.contains("TASK_STATE_INPUT_REQUIRED"), "{stream}");
@@ -263,7 +263,7 @@ fn a_caller_sees_an_escalation_as_input_required_and_can_cancel_it() {
         server.call("CancelTask", json!({"id": task["id"]}))["status"]["state"],
         "TASK_STATE_CANCELED"
     );
-    let report: Value = muster.task_once(is_settled)["report"].take();
+    let report: Value = muster.wait_for_newest_task(is_settled)["report"].take();
     assert_eq!(
         column(&report["unresolved"], "outcome"),
         json!(["unknown", "unknown"])

@@ -1,7 +1,7 @@
 //! The agents in `examples/exactly-once`, while Muster or they themselves are killed.
 
 use crate::failures::soak::soak;
-use crate::server::traffic::{PLAN, Runs, Traffic};
+use crate::server::traffic::{PLAN, RunCounts, Traffic};
 use crate::support::gateway::Gateway;
 use crate::support::harness::*;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ impl Agent {
     /// Starts the agent, with its data in Muster's folder so that a restart finds it again.
     ///
     /// The agent prints its URL, and then a line for each payment. Those are counted in `runs`.
-    fn start(script: &str, muster: &Muster, runs: &Runs) -> Self {
+    fn start(script: &str, muster: &Muster, runs: &RunCounts) -> Self {
         let interpreter = if script.ends_with(".py") {
             repository().join("conformance/peers/.venv/bin/python")
         } else {
@@ -45,7 +45,7 @@ impl Agent {
             .map_while(Result::ok);
         let first_line: Value = lines.next().unwrap().parse().unwrap();
         let url = first_line["url"].as_str().unwrap().to_owned();
-        let runs = Runs::clone(runs);
+        let runs = RunCounts::clone(runs);
         std::thread::spawn(move || {
             for paid in lines {
                 let text = serde_json::from_str(paid.strip_prefix("paid ").unwrap()).unwrap();
@@ -57,17 +57,17 @@ impl Agent {
 }
 
 #[track_caller]
-fn assert_nothing_ran_twice(runs: &Runs) {
+fn assert_nothing_ran_twice(runs: &RunCounts) {
     assert!(runs.lock().unwrap().values().all(|count| *count == 1));
 }
 
 fn survives_kills_of_muster(script: &str) {
     let muster = Muster::new();
-    let runs = Runs::default();
+    let runs = RunCounts::default();
     let agent = Agent::start(script, &muster, &runs);
     // No step is `idempotent`, so only the agent's deduplication allows a resend.
     let plan = PLAN.replace(", idempotent: true", "");
-    let traffic = Traffic::at_agent(muster, &agent.url, runs, &plan);
+    let traffic = Traffic::with_agent_at(muster, &agent.url, runs, &plan);
     let outcomes: Vec<_> = soak(&traffic).into_keys().collect();
     assert_eq!(outcomes, ["accepted"]);
     assert_nothing_ran_twice(&traffic.runs);
@@ -75,7 +75,7 @@ fn survives_kills_of_muster(script: &str) {
 
 fn survives_its_own_kills(script: &str) {
     let muster = Muster::new();
-    let runs = Runs::default();
+    let runs = RunCounts::default();
     let mut agent = Agent::start(script, &muster, &runs);
     // The agent gets a new port at each start, so Muster calls it through a gateway.
     let mut gateway = Gateway::to(&agent.url);
@@ -97,7 +97,7 @@ fn survives_its_own_kills(script: &str) {
     let server = muster.serve("");
     let id = server.start_task(json!(Vec::from_iter(0..200)));
     for paid in [20, 60, 100] {
-        until(|| runs.lock().unwrap().len() >= paid);
+        wait_until(|| runs.lock().unwrap().len() >= paid);
         gateway.go_down();
         drop(agent);
         agent = Agent::start(script, &muster, &runs);

@@ -1,7 +1,7 @@
 //! Children that go wrong, and a ledger that is altered.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, error_code, hang, refuse, reply, task};
+use crate::support::mock::{Mock, completed_task, error_code, hang, refuse, reply, task};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -100,14 +100,14 @@ fn the_ledger_says_who_confirmed_refused_or_never_answered_a_cancel() {
     );
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.task_once(acknowledged(4));
+    muster.wait_for_newest_task(has_remote_tasks(4));
 
     let canceled = server.call("CancelTask", json!({"id": id}));
     assert_eq!(canceled["status"]["state"], "TASK_STATE_CANCELED");
-    assert_eq!(canceled["metadata"][REPORT]["settled"], false);
+    assert_eq!(canceled["metadata"][REPORT_URI]["settled"], false);
     // This takes the whole 30 s for which Muster watches a cancel.
     let report = eventually(|| {
-        let report = server.call("GetTask", json!({"id": id}))["metadata"][REPORT].take();
+        let report = server.call("GetTask", json!({"id": id}))["metadata"][REPORT_URI].take();
         (report["settled"] == true).then_some(report)
     });
     assert_eq!(
@@ -136,7 +136,7 @@ fn an_answer_after_a_refused_cancel_is_late() {
             has_refused.store(true, SeqCst);
             refuse(error_code::TASK_NOT_CANCELABLE, "too late")
         } else if has_refused.load(SeqCst) {
-            reply(call, done("t", json!(1)))
+            reply(call, completed_task("t", json!(1)))
         } else {
             reply(call, task("t", "WORKING"))
         }

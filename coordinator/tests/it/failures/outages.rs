@@ -18,12 +18,12 @@ struct Cluster {
 
 impl Cluster {
     fn on(postgres: &Postgres) -> Self {
-        let url = postgres.database();
+        let url = postgres.create_database();
         let relay = Relay::to(&url);
-        let traffic = Traffic::new(Muster::on(Some(url)));
+        let traffic = Traffic::new(Muster::with_database(Some(url)));
         let muster = &traffic.muster;
         // The first node has a data directory of its own, with the same operator's token.
-        muster.write("first/operator.token", muster.token());
+        muster.write("first/operator.token", muster.operator_token());
         let first = muster.serve(&format!("--data first --database {}", relay.url));
         let first_id = muster.sql("SELECT id FROM nodes");
         let nodes = vec![first, muster.serve(""), muster.serve("")];
@@ -43,9 +43,9 @@ impl Cluster {
     fn under_load(&self, fault: impl FnOnce()) {
         let urls = self.nodes.iter().map(|node| node.url.clone()).collect();
         self.traffic.load(urls, |_| {
-            self.traffic.let_run();
+            self.traffic.wait_for_more_work();
             fault();
-            self.traffic.let_run();
+            self.traffic.wait_for_more_work();
         });
     }
 
@@ -67,9 +67,9 @@ impl Cluster {
             Some(keys)
         });
         let still_owned = format!("SELECT count(owner) FROM chains WHERE key IN ({keys})");
-        until(|| self.sql(&still_owned) == "0");
+        wait_until(|| self.sql(&still_owned) == "0");
         let leases = format!("SELECT count(*) FROM nodes WHERE id = {id}");
-        until(|| self.sql(&leases) == "0");
+        wait_until(|| self.sql(&leases) == "0");
         let taken_over = format!("SELECT count(*) FROM chains WHERE key IN ({keys}) AND epoch > 1");
         assert_ne!(self.sql(&taken_over), "0");
         format!("SELECT count(*) FROM records WHERE chain IN ({keys})")
@@ -81,7 +81,7 @@ impl Cluster {
     }
 
     fn wait_until_all_ready(&self) {
-        until(|| {
+        wait_until(|| {
             self.nodes
                 .iter()
                 .all(|node| node.get_status("/readyz") == 200)
@@ -90,7 +90,7 @@ impl Cluster {
 
     /// Checks through one node that no task was lost, and no work was repeated without consent.
     fn audit_through(&self, node: usize) {
-        let token = self.traffic.muster.token();
+        let token = self.traffic.muster.operator_token();
         let outcomes = self.traffic.audit(&self.nodes[node], &token);
         assert!(outcomes["accepted"] > 0);
     }
@@ -105,9 +105,9 @@ fn a_node_is_killed() {
             "SELECT count(*) > 1 FROM chains WHERE owner = {}",
             cluster.first_id
         );
-        until(|| cluster.sql(&has_tasks) == "t");
+        wait_until(|| cluster.sql(&has_tasks) == "t");
         cluster.nodes[0].process.signal("KILL");
-        until(|| cluster.sql("SELECT count(*) FROM nodes") == "2");
+        wait_until(|| cluster.sql("SELECT count(*) FROM nodes") == "2");
     });
     cluster.audit_through(1);
 }
@@ -146,7 +146,7 @@ fn a_node_that_is_cut_off_is_unready_refuses_work_and_comes_back() {
         cluster.lose_first_node(set_silent);
         assert_eq!(node.get_status("/readyz"), 503);
         assert_eq!(node.get_status("/healthz"), 200);
-        let request = envelope("SendMessage", message("m", json!({})));
+        let request = rpc_request("SendMessage", message("m", json!({})));
         let (status, body) = post(&node.a2a_url(), &[], request);
         assert_eq!(status, 503, "{status} {body}");
         assert!(body.contains("database"), "{status} {body}");
@@ -164,19 +164,19 @@ fn a_restart_and_a_crash_of_the_database_leave_nothing_in_doubt() {
     cluster.under_load(|| {
         // To `pg_ctl`, `fast` is a clean shutdown, and `immediate` is like a crash.
         for mode in ["fast", "immediate"] {
-            postgres.control("stop", mode).unwrap();
-            until(|| {
+            postgres.pg_ctl("stop", mode).unwrap();
+            wait_until(|| {
                 cluster
                     .nodes
                     .iter()
                     .all(|node| node.get_status("/readyz") == 503)
             });
-            postgres.control("start", mode).unwrap();
+            postgres.pg_ctl("start", mode).unwrap();
             cluster.wait_until_all_ready();
-            cluster.traffic.let_run();
+            cluster.traffic.wait_for_more_work();
         }
     });
-    cluster.traffic.audit_spotless(&cluster.nodes[0]);
+    cluster.traffic.audit_strictly(&cluster.nodes[0]);
 }
 
 #[test]
@@ -185,12 +185,12 @@ fn connections_that_are_cut_during_commits_leave_nothing_in_doubt() {
     let cluster = Cluster::on(&SHARED);
     cluster.under_load(|| {
         for cut in [Cut::BeforeItArrives, Cut::WhileItRuns, Cut::BeforeItsAnswer].repeat(6) {
-            *cluster.relay.cut.lock().unwrap() = Some(cut);
-            until(|| cluster.relay.cut.lock().unwrap().is_none());
+            *cluster.relay.next_cut.lock().unwrap() = Some(cut);
+            wait_until(|| cluster.relay.next_cut.lock().unwrap().is_none());
         }
     });
     cluster.wait_until_all_ready();
-    cluster.traffic.audit_spotless(&cluster.nodes[1]);
+    cluster.traffic.audit_strictly(&cluster.nodes[1]);
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn all_nodes_are_drained_and_restarted_in_turn_and_nothing_is_unknown() {
     let urls = nodes.iter().map(|node| node.url.clone()).collect();
     traffic.load(urls, |urls| {
         for index in 0..3 {
-            traffic.let_run();
+            traffic.wait_for_more_work();
             let old = nodes.remove(0);
             old.process.signal("TERM");
             old.process.finish().exits(0);
@@ -212,7 +212,7 @@ fn all_nodes_are_drained_and_restarted_in_turn_and_nothing_is_unknown() {
             urls.lock().unwrap()[index] = nodes[2].url.clone();
         }
     });
-    traffic.audit_spotless(&nodes[0]);
+    traffic.audit_strictly(&nodes[0]);
     let handed_over = "SELECT count(*) FROM chains WHERE epoch > 1";
     assert_ne!(traffic.muster.sql(handed_over), "0");
 }
@@ -226,7 +226,7 @@ fn the_same_message_at_all_nodes_at_once_is_one_task() {
             cluster.traffic.call_all_at_once(&cluster.nodes);
         }
     });
-    cluster.traffic.audit_spotless(&cluster.nodes[0]);
+    cluster.traffic.audit_strictly(&cluster.nodes[0]);
 }
 
 #[test]
@@ -241,7 +241,7 @@ fn a_node_that_can_renew_its_lease_but_not_commit_hands_its_tasks_over() {
         cluster.lose_first_node(set_commits_cut);
         assert_eq!(cluster.sql(serving), "2");
         set_commits_cut(false);
-        until(|| cluster.sql(serving) == "3");
+        wait_until(|| cluster.sql(serving) == "3");
     });
     cluster.wait_until_all_ready();
     cluster.audit_through(0);

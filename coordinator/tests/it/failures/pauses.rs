@@ -1,9 +1,9 @@
 //! Pausing agents and tasks, and disabling agents.
 
-use crate::storage::backups::restored_from;
+use crate::storage::backups::restore_backup;
 use crate::support::gateway::Gateway;
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply, task};
+use crate::support::mock::{Mock, completed_task, reply, task};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -15,7 +15,7 @@ fn one_after_another() -> (Muster, Mock, Arc<AtomicBool>) {
     let is_released = Arc::clone(&gate);
     let agent = Mock::polled(move |call| match call.subject() {
         name if call.method == "CancelTask" => reply(call, task(name, "CANCELED")),
-        name if is_released.load(SeqCst) => reply(call, done(name, json!(name))),
+        name if is_released.load(SeqCst) => reply(call, completed_task(name, json!(name))),
         name => reply(call, task(name, "WORKING")),
     });
     let muster = Muster::new();
@@ -38,7 +38,7 @@ fn a_pause_of_an_agent_or_a_task_lets_running_children_finish_and_outlasts_a_res
         let (muster, agent, gate) = one_after_another();
         let server = muster.serve("");
         let id = server.start_task(json!({}));
-        muster.wait_for_task(&id, acknowledged(1));
+        muster.wait_for_task(&id, has_remote_tasks(1));
         let (noun, name) = if pauses_the_task {
             ("tasks", id.as_str().unwrap())
         } else {
@@ -54,8 +54,8 @@ fn a_pause_of_an_agent_or_a_task_lets_running_children_finish_and_outlasts_a_res
 
         drop(server);
         let _server = muster.serve("");
-        until(|| !muster.events(&id, "claimed").is_empty());
-        assert!(is_second_held(&muster.show(&id)));
+        wait_until(|| !muster.events(&id, "claimed").is_empty());
+        assert!(is_second_held(&muster.show_task(&id)));
         assert_eq!(agent.calls("Send").len(), 1);
         muster.run(&format!("{noun} resume {name}")).exits(0);
         assert_eq!(
@@ -70,7 +70,7 @@ fn a_cancel_goes_out_in_a_pause_and_a_settled_task_cannot_be_paused() {
     let (muster, _agent, _) = one_after_another();
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.wait_for_task(&id, acknowledged(1));
+    muster.wait_for_task(&id, has_remote_tasks(1));
     let id = id.as_str().unwrap();
     muster.run("agents pause a").exits(0);
     muster.run("agents list").exits(0).stdout_has("paused");
@@ -90,7 +90,7 @@ fn a_cancel_goes_out_in_a_pause_and_a_settled_task_cannot_be_paused() {
 fn with_no_server_a_resume_runs_the_task_on() {
     let (muster, agent, gate) = one_after_another();
     let run = muster.start("run p");
-    let id = muster.task_once(acknowledged(1))["id"].take();
+    let id = muster.wait_for_newest_task(has_remote_tasks(1))["id"].take();
     drop(run);
     muster
         .run(&format!("tasks pause {}", id.as_str().unwrap()))
@@ -121,8 +121,8 @@ fn an_agent_that_is_down_can_be_paused_which_stops_its_childrens_deadlines() {
     let deadline = &held["report"]["waitingFor"][0]["until"];
     muster.run("agents pause a").exits(0);
     // The child's deadline passes during the pause, and must not fail it.
-    until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
-    assert!(is_held_because("paused")(&muster.show(&id)));
+    wait_until(|| jiff::Timestamp::now() > deadline.as_str().unwrap().parse().unwrap());
+    assert!(is_held_because("paused")(&muster.show_task(&id)));
 
     gateway.come_back();
     muster.run("agents resume a").exits(0);
@@ -159,7 +159,7 @@ fn a_command_that_cannot_be_read_pauses_its_task_and_is_kept() {
     let (muster, agent, gate) = one_after_another();
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.wait_for_task(&id, acknowledged(1));
+    muster.wait_for_task(&id, has_remote_tasks(1));
     // Give the task a cancel command whose type is damaged.
     muster.sql(
         r#"INSERT INTO inbox (chain, body)
@@ -186,7 +186,7 @@ fn a_backup_whose_mark_is_damaged_or_gone_sends_nothing_twice() {
     let (muster, agent, gate) = one_after_another();
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.wait_for_task(&id, acknowledged(1));
+    muster.wait_for_task(&id, has_remote_tasks(1));
     muster.run("ledger backup copy.db").exits(0);
     gate.store(true, SeqCst);
     muster.wait_for_task(&id, has_ended);
@@ -207,7 +207,7 @@ fn a_backup_whose_mark_is_damaged_or_gone_sends_nothing_twice() {
     for byte in [b'x', 0xFF] {
         let mut damaged = backup.clone();
         damaged[mark_offset + 10] = byte;
-        let copy = restored_from(muster.write("damaged.db", damaged), "damaged.db");
+        let copy = restore_backup(muster.write("damaged.db", damaged), "damaged.db");
         copy.run("ledger verify")
             .exits(1)
             .stdout_has("a command that cannot be read");
@@ -223,7 +223,7 @@ fn a_backup_whose_mark_is_damaged_or_gone_sends_nothing_twice() {
         .unwrap()
         .execute("DELETE FROM inbox", [])
         .unwrap();
-    let copy = restored_from(&muster, "copy.db");
+    let copy = restore_backup(&muster, "copy.db");
     let _server = copy.serve("");
     assert_sends_nothing(&copy);
 }

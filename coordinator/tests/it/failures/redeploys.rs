@@ -1,9 +1,11 @@
 //! Agents, models and tools that are down, busy or hung. An outage delays work, and loses none.
 
-use crate::support::chat::Chat;
+use crate::support::chat::MockModel;
 use crate::support::gateway::Gateway;
 use crate::support::harness::*;
-use crate::support::mock::{Call, Mock, done, error_code, event, gated, hang, refuse, reply, task};
+use crate::support::mock::{
+    Call, Mock, completed_task, error_code, gated, hang, refuse, reply, rpc_result, task,
+};
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -13,7 +15,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// Waits until the breaker of the first agent is open, so that Muster treats it as down.
 fn wait_for_open_breaker(muster: &Muster, server: &Server) {
-    until(|| server.read(&muster.token(), "/overview")["agents"][0]["down"] == true);
+    wait_until(|| {
+        server.read_api(&muster.operator_token(), "/overview")["agents"][0]["down"] == true
+    });
 }
 
 /// Two handles on one flag that starts as `false`: one for the test, and one for a mock's script.
@@ -49,9 +53,9 @@ fn tasks_that_arrive_in_an_outage_say_what_they_wait_for_and_all_complete_even_a
     ] {
         assert!(status.contains(expected), "{status}");
     }
-    let token = muster.token();
+    let token = muster.operator_token();
     let metrics = || server.metrics_text(&token);
-    until(|| metrics().contains(r#"muster_agent_waiting_tasks{agent="a",cause="down"} 5"#));
+    wait_until(|| metrics().contains(r#"muster_agent_waiting_tasks{agent="a",cause="down"} 5"#));
     assert!(metrics().contains(r#"muster_agent_wait_until_seconds{agent="a",cause="down"} "#));
 
     drop(server);
@@ -84,7 +88,9 @@ fn run_reports_a_wait_and_a_step_that_may_not_wait_or_runs_out_of_time_fails_wit
     let run = muster
         .write("p.yaml", "name: p\nsteps: { s: { agent: a, expect: any } }")
         .start("run p.yaml");
-    muster.task_once(|task| is_held_because("down")(task) && task["children"][0]["queued"] == true);
+    muster.wait_for_newest_task(|task| {
+        is_held_because("down")(task) && task["children"][0]["queued"] == true
+    });
     gateway.come_back();
     run.finish()
         .exits(0)
@@ -123,7 +129,7 @@ fn a_gateways_error_puts_one_send_in_doubt_holds_the_rest_and_costs_an_idempoten
 fn errors_that_one_input_causes_hold_up_no_other_task() {
     let agent = Mock::polled(|call| match call.subject() {
         "poison" => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        _ => reply(call, done("t", json!(1))),
+        _ => reply(call, completed_task("t", json!(1))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -189,7 +195,7 @@ fn a_gateways_error_opens_the_breaker_of_an_agent_that_speaks_0_3() {
 fn a_busy_agent_is_waited_for() {
     let agent = Mock::polled(|call| match call.nth {
         ..5 => StatusCode::TOO_MANY_REQUESTS.into_response(),
-        _ => reply(call, done("t", json!(1))),
+        _ => reply(call, completed_task("t", json!(1))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -207,7 +213,7 @@ fn an_agent_that_hangs_on_every_send_gives_way_to_its_substitute_and_is_used_aga
 {
     let (is_fixed, script_is_fixed) = shared_flag();
     let hung = Mock::polled(move |call| match call.is_send() {
-        true if script_is_fixed.load(SeqCst) => reply(call, done("t", json!("first"))),
+        true if script_is_fixed.load(SeqCst) => reply(call, completed_task("t", json!("first"))),
         true => hang(),
         false => refuse(error_code::TASK_NOT_FOUND, "no such task"),
     });
@@ -231,9 +237,9 @@ fn an_agent_that_hangs_on_every_send_gives_way_to_its_substitute_and_is_used_aga
             .run("run q.yaml --json --settle 1ms")
     };
     // Wait for a task that passes `a` over, and later for one that `a` answers.
-    until(|| run().exits(0).json()["children"][0]["attempts"] == 0);
+    wait_until(|| run().exits(0).json()["children"][0]["attempts"] == 0);
     is_fixed.store(true, SeqCst);
-    until(|| run().exits(0).json()["result"]["s"] == "first");
+    wait_until(|| run().exits(0).json()["result"]["s"] == "first");
 }
 
 #[test]
@@ -257,7 +263,7 @@ fn an_undo_waits_out_a_restart_of_its_agent() {
     );
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.wait_for_task(&id, acknowledged(2));
+    muster.wait_for_task(&id, has_remote_tasks(2));
     // The payment fails while the hotel is down, so the booking cannot be undone yet.
     gateway.go_down();
     is_failing.store(true, SeqCst);
@@ -292,9 +298,11 @@ fn waiting_work_follows_its_agent_to_a_new_address() {
 #[test]
 fn a_model_and_a_tool_are_waited_for() {
     let muster = Muster::new();
-    let model = Chat::saying(["Hello."]);
+    let model = MockModel::with_replies(["Hello."]);
     let mut to_model = Gateway::to(&model.url);
-    let mut to_tools = Gateway::to(&crate::agents::mcp::awkward(Default::default()));
+    let mut to_tools = Gateway::to(&crate::agents::mcp::spawn_faulty_mcp_server(
+        Default::default(),
+    ));
     muster
         .run(&format!(
             "models add m --base-url {}/v1 --model small",
@@ -312,8 +320,11 @@ fn a_model_and_a_tool_are_waited_for() {
     to_tools.go_down();
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    until(|| {
-        column(&server.read(&muster.token(), "/overview")["agents"], "down") == json!([true, true])
+    wait_until(|| {
+        column(
+            &server.read_api(&muster.operator_token(), "/overview")["agents"],
+            "down",
+        ) == json!([true, true])
     });
     to_model.come_back();
     to_tools.come_back();
@@ -331,13 +342,13 @@ fn a_proxys_page_does_not_end_running_work_and_neither_does_its_timeout_meanwhil
     muster.add_plan("p", "steps: { s: { agent: a, expect: any, timeout: 8s } }");
     let server = muster.serve("");
     let id = server.start_task(json!({}));
-    muster.wait_for_task(&id, acknowledged(1));
+    muster.wait_for_task(&id, has_remote_tasks(1));
     gateway.serve_maintenance_page(200);
     let started = &muster.events(&id, "attempt_started")[0];
     let timeout_at_ms = started["event"]["deadline"].as_i64().unwrap();
     // The attempt's timeout passes while its task cannot be read.
-    until(|| jiff::Timestamp::now().as_millisecond() > timeout_at_ms + 500);
-    let child = &muster.show(&id)["children"][0];
+    wait_until(|| jiff::Timestamp::now().as_millisecond() > timeout_at_ms + 500);
+    let child = &muster.show_task(&id)["children"][0];
     let detail = child["detail"].as_str().unwrap();
     assert!(detail.starts_with("its task cannot be read"));
 
@@ -350,7 +361,7 @@ fn a_proxys_page_does_not_end_running_work_and_neither_does_its_timeout_meanwhil
 fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_end() {
     let page_of = |tasks| {
         let page = json!({"tasks": tasks, "nextPageToken": "", "pageSize": 1, "totalSize": 1});
-        Json(event(page)).into_response()
+        Json(rpc_result(page)).into_response()
     };
     let (is_listed, script_is_listed) = shared_flag();
     // A send ends in doubt, unless its text is `asking` or `named`. A search finds nothing until
@@ -363,7 +374,7 @@ fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_
         }
         "ListTasks" => page_of(json!([])),
         _ if call.subject() == "asking" => reply(call, task("asking", "INPUT_REQUIRED")),
-        "GetTask" => reply(call, done("t", json!(1))),
+        "GetTask" => reply(call, completed_task("t", json!(1))),
         _ if call.subject() == "named" => reply(call, task("t", "WORKING")),
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     };
@@ -391,7 +402,7 @@ fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_
         .exits(3);
 
     let [at_away, at_late] = ["away", "late"].map(|name| server.start_task(json!(name)));
-    until(|| !away.calls("ListTasks").is_empty() && !late.calls("ListTasks").is_empty());
+    wait_until(|| !away.calls("ListTasks").is_empty() && !late.calls("ListTasks").is_empty());
     gateway.go_down();
     // The search at `early` gives up. It began last, so by then the other two have run as long,
     // and they must go on: `away` is down, and `late` may list its task only when that ends.
@@ -399,7 +410,7 @@ fn a_search_outlasts_an_outage_and_an_agent_that_names_its_tasks_only_when_they_
     let given_up = muster.wait_for_task(&at_early, has_ended);
     assert_contains(&given_up["children"][0]["detail"], "found in 30s");
     let searches = late.calls("ListTasks").len();
-    until(|| late.calls("ListTasks").len() > searches + 1);
+    wait_until(|| late.calls("ListTasks").len() > searches + 1);
 
     is_listed.store(true, SeqCst);
     gateway.come_back();

@@ -57,7 +57,7 @@ fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect
         CHILDREN
     );
     let url = &format!("{}/api/v1/tasks/{}/resolve", server.url, task_id(&task));
-    let bearer = &format!("Bearer {}", muster.token());
+    let bearer = &format!("Bearer {}", muster.operator_token());
     std::thread::scope(|scope| {
         for child in 0..CHILDREN {
             scope.spawn(move || {
@@ -71,7 +71,10 @@ fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect
             });
         }
     });
-    assert_eq!(muster.show(&task["id"])["report"]["unresolved"], json!([]));
+    assert_eq!(
+        muster.show_task(&task["id"])["report"]["unresolved"],
+        json!([])
+    );
 }
 
 #[test]
@@ -82,12 +85,12 @@ fn the_ledger_names_who_resolved_replied_canceled_and_redrove() {
         _ => reply(call, task("t", "INPUT_REQUIRED")),
     });
     let asker_that_ends = Mock::polled(|call| match call.subject() {
-        "yes" => reply(call, done("t", json!(1))),
+        "yes" => reply(call, completed_task("t", json!(1))),
         _ => reply(call, task("t", "INPUT_REQUIRED")),
     });
     muster.add_agent("asker", &asker.url);
     muster.add_agent("once", &asker_that_ends.url);
-    let ann = muster.key("ann --role operator");
+    let ann = muster.create_key("ann --role operator");
     // Runs a step, has Ann run `command` on its task, and checks that `event` names her. Returns
     // the task's id.
     let act = |step: &str, command: &str, event: &str| {

@@ -54,7 +54,7 @@ fn kill_under_load(traffic: &Traffic) {
 /// children with each outcome.
 pub(crate) fn soak(traffic: &Traffic) -> BTreeMap<String, u64> {
     kill_under_load(traffic);
-    traffic.audit(&traffic.muster.serve(""), &traffic.muster.token())
+    traffic.audit(&traffic.muster.serve(""), &traffic.muster.operator_token())
 }
 
 #[test]
@@ -68,18 +68,18 @@ fn sigterm_under_load_leaves_nothing_unknown() {
     for _ in 0..3 {
         let server = traffic.muster.serve("");
         traffic.load(vec![server.url.clone()], |_| {
-            traffic.let_run();
+            traffic.wait_for_more_work();
             server.process.signal("TERM");
         });
         server.process.finish().exits(0);
     }
-    traffic.audit_spotless(&traffic.muster.serve(""));
+    traffic.audit_strictly(&traffic.muster.serve(""));
 }
 
 #[test]
 #[ignore = "mounts a small disk, which needs Linux and `unshare -rm`: add `-- --include-ignored`"]
 fn a_full_disk_is_a_clear_error_and_work_resumes_when_there_is_room() {
-    let traffic = Traffic::new(Muster::on(None));
+    let traffic = Traffic::new(Muster::with_database(None));
     let folder = "small";
     // The server runs in a mount namespace of its own, with its data on a 32 MiB tmpfs.
     let mount = format!(
@@ -102,9 +102,9 @@ fn a_full_disk_is_a_clear_error_and_work_resumes_when_there_is_room() {
         "--data",
         folder,
     ]);
-    let server = Server::of(traffic.muster.start_program("unshare", &args));
+    let server = Server::from_process(traffic.muster.start_program("unshare", &args));
     for _ in 0..20 {
-        let refusal = traffic.call(&server.url);
+        let refusal = traffic.send_request(&server.url);
         assert_eq!(refusal, None);
     }
 
@@ -112,10 +112,10 @@ fn a_full_disk_is_a_clear_error_and_work_resumes_when_there_is_room() {
     let filler = format!("/proc/{}/cwd/{folder}/filler", server.process.id());
     let error = std::fs::write(&filler, vec![1; 32 << 20]).unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
-    let refusal = eventually(|| traffic.call(&server.url));
+    let refusal = eventually(|| traffic.send_request(&server.url));
     assert!(refusal.contains("disk is full"), "{refusal}");
     assert!(refusal.contains("free some space"), "{refusal}");
 
     std::fs::remove_file(filler).unwrap();
-    assert!(traffic.audit(&server, &traffic.muster.token())["accepted"] >= 40);
+    assert!(traffic.audit(&server, &traffic.muster.operator_token())["accepted"] >= 40);
 }

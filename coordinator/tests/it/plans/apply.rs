@@ -127,7 +127,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_approval_even_without_it()
     muster.run("apply conf").exits(0);
     // While the card cannot be fetched, an existing pin stands, but a fresh data directory has
     // none.
-    agent.answer_for_card(|_| StatusCode::BAD_GATEWAY.into_response());
+    agent.on_card_request(|_| StatusCode::BAD_GATEWAY.into_response());
     muster
         .run("apply conf --locked")
         .exits(0)
@@ -149,7 +149,7 @@ fn locked_fails_on_any_drift_and_a_new_endpoint_needs_approval_even_without_it()
         .exits(1)
         .stderr_has("it is locked as");
     muster.run("agents check").exits(1);
-    agent.answer_for_card(|_| StatusCode::BAD_GATEWAY.into_response());
+    agent.on_card_request(|_| StatusCode::BAD_GATEWAY.into_response());
     muster
         .run("apply conf --locked")
         .exits(1)
@@ -276,7 +276,7 @@ fn a_card_that_turns_up_at_another_path_still_cannot_move_its_endpoint() {
             String::new()
         }
     };
-    let card_origin = host(|_| Router::new().fallback(serve_card));
+    let card_origin = spawn_http_server(|_| Router::new().fallback(serve_card));
     muster.write("conf/agents/a.yaml", format!("card: {card_origin}"));
     muster.run("apply conf").exits(0);
     has_moved.store(true, Relaxed);

@@ -1,8 +1,8 @@
 //! Messages that wait for a person's approval.
 
-use crate::storage::backups::restored_from;
+use crate::storage::backups::restore_backup;
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply, task};
+use crate::support::mock::{Mock, completed_task, reply, task};
 use axum::http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -51,8 +51,8 @@ impl ApprovalFixture {
         muster.env.push(("HOOK_TOKEN", "sesame".into()));
         muster.add_agent("a", &format!("{} {}", agent.url, flags.agents_add));
         muster.add_plan("p", plan);
-        let clerk = muster.key("clerk");
-        let boss = muster.key("boss --role boss");
+        let clerk = muster.create_key("clerk");
+        let boss = muster.create_key("boss --role boss");
         let server = muster.serve(flags.serve);
         Self {
             muster,
@@ -77,7 +77,7 @@ impl ApprovalFixture {
             task["status"]["state"], "TASK_STATE_AUTH_REQUIRED",
             "{task}"
         );
-        let approval = &task["metadata"][REPORT]["approvals"][0];
+        let approval = &task["metadata"][REPORT_URI]["approvals"][0];
         WaitingTask {
             task_id: task["id"].clone(),
             approval_id: approval["id"].as_str().unwrap().to_owned(),
@@ -97,7 +97,7 @@ impl ApprovalFixture {
     /// Waits until the task has settled, and returns it.
     fn wait_until_settled(&self, task_id: &Value) -> Value {
         eventually(|| {
-            let task = self.muster.show(task_id);
+            let task = self.muster.show_task(task_id);
             (task["report"]["settled"] == true).then_some(task)
         })
     }
@@ -106,18 +106,18 @@ impl ApprovalFixture {
 #[test]
 fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
     let muster = Muster::new();
-    let origin = host(sample_agents::router);
+    let origin = spawn_http_server(sample_agents::router);
     for name in ["compliance", "book"] {
         muster.add_agent(name, &format!("{origin}/{name}"));
     }
     let plan_file = repository().join("examples/pre-trade.yaml");
     muster
-        .start_with(&["plans", "add", plan_file.to_str().unwrap()])
+        .start_args(&["plans", "add", plan_file.to_str().unwrap()])
         .finish()
         .exits(0);
-    let submitter = muster.key("sam --role compliance-officer");
-    let manager = muster.key("pat --role portfolio-manager");
-    let officer = muster.key("olga --role compliance-officer");
+    let submitter = muster.create_key("sam --role compliance-officer");
+    let manager = muster.create_key("pat --role portfolio-manager");
+    let officer = muster.create_key("olga --role compliance-officer");
     let server = muster.serve("");
     let trade = |message_id: &str, data| {
         let (_, response) = server.call_as(&submitter, "SendMessage", message(message_id, data));
@@ -142,7 +142,7 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
     // A breach with a reason to override waits for an officer other than the submitter.
     let with_override = json!({"company": "Micron", "amount": 10, "override": "The index adds it"});
     let held = trade("4", with_override)["task"].take();
-    let approval_id = held["metadata"][REPORT]["approvals"][0]["id"]
+    let approval_id = held["metadata"][REPORT_URI]["approvals"][0]["id"]
         .as_str()
         .unwrap();
     for (token, why) in [
@@ -181,8 +181,9 @@ fn only_the_compliance_officer_lets_a_breach_through_and_it_is_recorded_once() {
         )
         .exits(0);
 
-    let task =
-        eventually(|| Some(muster.show(&held["id"])).filter(|task| task["state"] == "completed"));
+    let task = eventually(|| {
+        Some(muster.show_task(&held["id"])).filter(|task| task["state"] == "completed")
+    });
     assert_eq!(task["result"]["trade"], "T-2");
     // Approving again books nothing more: the next trade is only the third.
     muster
@@ -270,7 +271,7 @@ fn racing_and_late_decisions_have_one_effect() {
         .map(|n| {
             format!(
                 "Bearer {}",
-                fixture.muster.key(&format!("b{n} --role boss"))
+                fixture.muster.create_key(&format!("b{n} --role boss"))
             )
         })
         .collect();
@@ -393,7 +394,7 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
     let agent = Mock::streaming(
         move |call| match (call.subject(), agents_price.load(Relaxed)) {
             ("buy", 10) => reply(call, task("t", "FAILED")),
-            (_, price) => reply(call, done("t", json!(price))),
+            (_, price) => reply(call, completed_task("t", json!(price))),
         },
     );
     let plan = "steps:
@@ -404,7 +405,9 @@ fn a_redrive_rechecks_a_reused_result_and_whoever_asked_for_it_may_not_approve()
     let first_id = fixture.send_as_clerk("m", json!({}))["id"].take();
     fixture.wait_until_settled(&first_id);
     price.store(99, Relaxed);
-    let chief = fixture.muster.key("chief --role boss --role operator");
+    let chief = fixture
+        .muster
+        .create_key("chief --role boss --role operator");
     let redriven = fixture
         .muster
         .run_as(
@@ -456,21 +459,21 @@ fn a_restored_task_that_was_denied_is_not_redriven_blindly() {
     fixture.wait_until_settled(&task_id);
 
     // The copy has no record of the approval, or of the message that it let through.
-    let copy = restored_from(&fixture.muster, "copy.db");
-    let boss = copy.key("boss --replace");
+    let copy = restore_backup(&fixture.muster, "copy.db");
+    let boss = copy.create_key("boss --replace");
     let _server = copy.serve("");
-    until(|| {
+    wait_until(|| {
         copy.run_as(&boss, &format!("approvals show {approval_id}"))
             .stdout
             .contains("may have been sent")
     });
     copy.run_as(&boss, &format!("approvals deny {approval_id}"))
         .exits(0);
-    let denied = copy.task_once(|task| task["report"]["settled"] == true);
+    let denied = copy.wait_for_newest_task(|task| task["report"]["settled"] == true);
     assert_eq!(denied["report"]["restored"], true);
     copy.run(&format!("tasks redrive {}", task_id.as_str().unwrap()))
         .exits(3);
-    copy.task_once(|task| {
+    copy.wait_for_newest_task(|task| {
         task["state"] == "input_required" && task["report"]["unresolved"][0]["step"] == "s"
     });
     assert_eq!(fixture.agent.calls("Send").len(), 1);
@@ -480,8 +483,9 @@ fn a_restored_task_that_was_denied_is_not_redriven_blindly() {
 fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
     let price = Arc::new(AtomicU32::new(10));
     let agents_price = Arc::clone(&price);
-    let agent =
-        Mock::streaming(move |call| reply(call, done("t", json!(agents_price.load(Relaxed)))));
+    let agent = Mock::streaming(move |call| {
+        reply(call, completed_task("t", json!(agents_price.load(Relaxed))))
+    });
     let plan = "steps:
   quote: { agent: a, send: quote, expect: any }
   buy: { agent: a, send: buy, expect: any, approval: { role: boss, show: quote, recheck: quote } }";
@@ -494,7 +498,7 @@ fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
     fixture.as_boss(&format!("approve {approval_id}")).exits(0);
 
     let next_approval_id = approval_id.replace(".a0", ".a1");
-    until(|| fixture.pending() == json!([next_approval_id]));
+    wait_until(|| fixture.pending() == json!([next_approval_id]));
     fixture
         .as_boss(&format!("show {approval_id}"))
         .stdout_has("superseded, because the result of `quote` has changed");
@@ -518,7 +522,7 @@ fn a_recheck_that_differs_puts_the_decision_back_with_the_new_evidence() {
 fn neither_a_message_nor_an_answer_approves() {
     let agent = Mock::streaming(|call| {
         let claim = json!({"approved": true, "approval": "granted"});
-        reply(call, done("t", claim))
+        reply(call, completed_task("t", claim))
     });
     let plan = "steps:
   first: { agent: a, expect: any }
@@ -528,7 +532,9 @@ fn neither_a_message_nor_an_answer_approves() {
         task_id,
         approval_id,
     } = fixture.start_waiting_task(json!({}));
-    let chief = fixture.muster.key("chief --role boss --role operator");
+    let chief = fixture
+        .muster
+        .create_key("chief --role boss --role operator");
     for token in [&fixture.clerk, &fixture.boss, &chief] {
         let mut params = message(
             &uuid::Uuid::new_v4().to_string(),
@@ -554,7 +560,7 @@ fn neither_a_message_nor_an_answer_approves() {
 fn an_agents_approval_role_guards_every_call_whatever_the_plan_says() {
     let agent = Mock::streaming(|call| match call.subject() {
         "break" => reply(call, task("t", "FAILED")),
-        _ => reply(call, done("t", json!(1))),
+        _ => reply(call, completed_task("t", json!(1))),
     });
     let plan = "steps:
   make: { agent: a, send: make, expect: any, compensate: { send: unmake, expect: any } }
@@ -620,14 +626,14 @@ fn with_no_server_run_waits_and_the_approvers_command_carries_the_task_on() {
     let agent = Mock::answering();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", GUARDED);
-    let boss = muster.key("boss --role boss");
+    let boss = muster.create_key("boss --role boss");
     let task = muster.run("run p --json").exits(3).json();
     let id = task["report"]["approvals"][0]["id"].as_str().unwrap();
     muster.run_as(&boss, "tasks list").exits(2);
     muster
         .run_as(&boss, &format!("approvals approve {id}"))
         .exits(0);
-    assert_eq!(muster.show(&task["id"])["state"], "completed");
+    assert_eq!(muster.show_task(&task["id"])["state"], "completed");
 }
 
 #[test]
@@ -635,7 +641,7 @@ fn the_approvers_webhook_is_notified_through_an_outage_and_is_not_shown_the_mess
     let requests = Arc::new(Mutex::new(Vec::<(HeaderMap, String)>::new()));
     let log = Arc::clone(&requests);
     // The webhook fails its first two requests.
-    let webhook_url = host(|_| {
+    let webhook_url = spawn_http_server(|_| {
         axum::Router::new().fallback(async move |headers: HeaderMap, body: String| {
             let mut log = log.lock().unwrap();
             log.push((headers, body));
@@ -653,9 +659,9 @@ fn the_approvers_webhook_is_notified_through_an_outage_and_is_not_shown_the_mess
     };
     let fixture = ApprovalFixture::with_flags(Mock::answering(), GUARDED, flags);
     let first = fixture.start_waiting_task(json!({"secret": "canary"}));
-    until(|| requests.lock().unwrap().len() == 3);
+    wait_until(|| requests.lock().unwrap().len() == 3);
     let second = fixture.start_waiting_task(json!({}));
-    until(|| requests.lock().unwrap().len() == 4);
+    wait_until(|| requests.lock().unwrap().len() == 4);
     let expected = [&first, &first, &first, &second];
     for ((headers, body), waiting) in requests.lock().unwrap().iter().zip(expected) {
         assert_eq!(body.parse::<Value>().unwrap()["id"], waiting.approval_id);

@@ -21,7 +21,7 @@ fn run_one_child(agent: &Mock) -> Value {
 
 /// The first event of a stream, which says that the task `t` is working.
 fn working_event() -> Value {
-    event(json!({"task": task("t", "WORKING")}))
+    rpc_result(json!({"task": task("t", "WORKING")}))
 }
 
 fn timestamp(text: &Value) -> jiff::Timestamp {
@@ -30,11 +30,10 @@ fn timestamp(text: &Value) -> jiff::Timestamp {
 
 #[test]
 fn a_child_is_sent_its_ancestry_its_deadline_and_its_idempotency_key() {
-    let card_changes =
-        json!({"capabilities": {"extensions": [{"uri": REPORT}]}, "defaultInputModes": ["text"]});
+    let card_changes = json!({"capabilities": {"extensions": [{"uri": REPORT_URI}]}, "defaultInputModes": ["text"]});
     let agent = Mock::with_card(card_changes.clone(), |call| match call.nth {
         0 => reply(call, task("t", "FAILED")),
-        _ => reply(call, done("u", json!(1))),
+        _ => reply(call, completed_task("u", json!(1))),
     });
     let muster = Muster::new();
     let mut pinned = card(&agent.url, &card_changes);
@@ -52,15 +51,15 @@ fn a_child_is_sent_its_ancestry_its_deadline_and_its_idempotency_key() {
     post(
         &format!("{}/a2a", server.url),
         &[("traceparent", traceparent)],
-        envelope("SendMessage", message("m", json!({}))),
+        rpc_request("SendMessage", message("m", json!({}))),
     );
-    let task = muster.task_once(|_| true);
+    let task = muster.wait_for_newest_task(|_| true);
 
     let [first, second] = &agent.calls("")[..] else {
         panic!("two sends, and nothing else")
     };
     // The retry has the first attempt's idempotency key.
-    let first_key = &first.params["message"]["metadata"][REPORT]["idempotencyKey"];
+    let first_key = &first.params["message"]["metadata"][REPORT_URI]["idempotencyKey"];
     let expected = json!({
         "rootTaskId": task["id"],
         "parentTaskId": task["id"],
@@ -72,7 +71,7 @@ fn a_child_is_sent_its_ancestry_its_deadline_and_its_idempotency_key() {
     });
     assert_eq!(
         second.params["message"]["metadata"],
-        json!({REPORT: expected, "skillId": "work"})
+        json!({REPORT_URI: expected, "skillId": "work"})
     );
     assert_eq!(second.params["tenant"], "acme");
     assert_eq!(second.params["configuration"]["returnImmediately"], true);
@@ -82,7 +81,7 @@ fn a_child_is_sent_its_ancestry_its_deadline_and_its_idempotency_key() {
         "a text-only agent gets JSON as text"
     );
     assert_eq!(second.headers["a2a-version"], "1.0");
-    assert_eq!(second.headers["a2a-extensions"], REPORT);
+    assert_eq!(second.headers["a2a-extensions"], REPORT_URI);
 
     // The version and the trace id, which take 36 characters, are kept. The span id is new.
     let passed_on = second.headers["traceparent"].to_str().unwrap();
@@ -103,11 +102,11 @@ fn a_cut_or_silent_stream_is_no_success_and_get_task_is_the_truth() {
             } else {
                 stream::pending().boxed()
             };
-            let events = stream::iter([working_event(), event(partial)]).chain(ending);
+            let events = stream::iter([working_event(), rpc_result(partial)]).chain(ending);
             if call.is_send() {
                 sse(events)
             } else {
-                reply(call, done("t", json!("whole")))
+                reply(call, completed_task("t", json!("whole")))
             }
         });
         assert_eq!(run_one_child(&agent)["result"], "whole");
@@ -122,7 +121,7 @@ fn a_replica_that_does_not_know_the_task_cannot_spoil_its_open_stream() {
         if call.is_send() {
             let last_event = async move {
                 polled_twice.notified().await;
-                event(json!({"task": done("t", json!("whole"))}))
+                rpc_result(json!({"task": completed_task("t", json!("whole"))}))
             };
             return sse(stream::iter([working_event()]).chain(stream::once(last_event)));
         }
@@ -138,9 +137,12 @@ fn a_replica_that_does_not_know_the_task_cannot_spoil_its_open_stream() {
 #[test]
 fn an_error_in_a_stream_does_not_end_work_that_goes_on() {
     let agent = Mock::streaming(|call| match call.nth {
-        _ if call.is_send() => sse(stream::iter([working_event(), error(-32603, "a hiccup")])),
+        _ if call.is_send() => sse(stream::iter([
+            working_event(),
+            rpc_error(-32603, "a hiccup"),
+        ])),
         0 => reply(call, task("t", "WORKING")),
-        _ => reply(call, done("t", json!("whole"))),
+        _ => reply(call, completed_task("t", json!("whole"))),
     });
     assert_eq!(run_one_child(&agent)["result"], "whole");
     assert_eq!(agent.calls("Cancel").len(), 0);
@@ -152,7 +154,7 @@ fn an_early_not_found_is_tried_again_and_a_lasting_one_is_lost() {
         let agent = Mock::polled(move |call| match call.nth {
             _ if call.is_send() => reply(call, task("t", "SUBMITTED")),
             nth if nth < misses => refuse(-32001, "no such task"),
-            _ => reply(call, done("t", json!(1))),
+            _ => reply(call, completed_task("t", json!(1))),
         });
         assert_eq!(run_one_child(&agent)["outcome"], outcome);
     }
@@ -164,7 +166,7 @@ fn a_busy_agent_gets_the_same_message_again() {
         if call.nth < 2 {
             StatusCode::TOO_MANY_REQUESTS.into_response()
         } else {
-            reply(call, done("t", json!(1)))
+            reply(call, completed_task("t", json!(1)))
         }
     });
     assert_eq!(run_one_child(&agent)["attempts"], 1);
@@ -193,7 +195,10 @@ fn each_other_way_to_fail_has_its_outcome_and_is_sent_once() {
         (
             |call| {
                 if call.is_send() {
-                    sse(stream::iter([working_event(), error(-32603, "it threw")]))
+                    sse(stream::iter([
+                        working_event(),
+                        rpc_error(-32603, "it threw"),
+                    ]))
                 } else {
                     reply(call, task("t", "FAILED"))
                 }
@@ -234,7 +239,7 @@ fn one_muster_is_the_child_of_another() {
     assert_eq!(task["result"]["s"]["value"], 7);
 
     let leaves = call(&format!("{samples}/chaos/a2a"), "ListTasks", json!({}));
-    let leaf_metadata = &leaves["tasks"][0]["history"][0]["metadata"][REPORT];
+    let leaf_metadata = &leaves["tasks"][0]["history"][0]["metadata"][REPORT_URI];
     let child = &task["children"][0];
     assert_eq!(leaf_metadata["rootTaskId"], task["id"]);
     assert_eq!(leaf_metadata["parentTaskId"], child["remoteTaskId"]);
@@ -260,17 +265,17 @@ fn an_agent_that_cannot_be_reached_in_mid_task_does_not_pass_for_a_slow_one() {
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     let child_shows_the_error = || {
-        let task = muster.show(&id);
+        let task = muster.show_task(&id);
         let detail = task["children"][0]["detail"].as_str();
         detail.is_some_and(|detail| detail.contains("the shelf fell"))
     };
     for is_down_now in [true, false, true] {
         is_down.store(is_down_now, Relaxed);
-        until(|| child_shows_the_error() == is_down_now);
+        wait_until(|| child_shows_the_error() == is_down_now);
     }
     server.call("CancelTask", json!({"id": id}));
     assert!(child_shows_the_error());
-    assert_eq!(muster.show(&id)["children"][0]["outcome"], "canceled");
+    assert_eq!(muster.show_task(&id)["children"][0]["outcome"], "canceled");
     assert_eq!(muster.events(&id, "contact_lost").len(), 2);
     assert_eq!(muster.events(&id, "contact_regained").len(), 1);
 }

@@ -1,7 +1,7 @@
 //! A caller's contexts: listed, shown and erased.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply, task};
+use crate::support::mock::{Mock, completed_task, reply, task};
 use serde_json::{Value, json};
 
 /// Sends `text` in a context, and returns the task's id. The text is the message's id too.
@@ -21,7 +21,10 @@ fn page_through_contexts(muster: &Muster, server: &Server) -> Value {
     let mut contexts = Vec::new();
     let mut cursor = String::new();
     loop {
-        let page = server.read(&muster.token(), &format!("/contexts?limit=1{cursor}"));
+        let page = server.read_api(
+            &muster.operator_token(),
+            &format!("/contexts?limit=1{cursor}"),
+        );
         contexts.extend(page["contexts"].as_array().unwrap().clone());
         match page["next"].as_str() {
             Some(next) => cursor = format!("&after={next}"),
@@ -35,14 +38,14 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
     let agent = Mock::polled(|call| match call.subject() {
         _ if call.method == "CancelTask" => reply(call, task("ask", "CANCELED")),
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
-        text => reply(call, done("t", json!(text.to_uppercase()))),
+        text => reply(call, completed_task("t", json!(text.to_uppercase()))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
     let server = muster.serve("");
-    let ann = muster.key("ann");
-    let bob = muster.key("bob");
+    let ann = muster.create_key("ann");
+    let bob = muster.create_key("bob");
     // Both callers use the id `a/b c`, which needs escaping in a URL.
     let finished = send_turn(&server, &ann, "a/b c", "quince");
     send_turn(&server, &bob, "a/b c", "medlar");
@@ -61,7 +64,7 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
 
     let run_on_context = |subcommand: &str, flags: &[&str]| {
         let args = [&["contexts", subcommand, "a/b c"], flags].concat();
-        muster.start_with(&args).finish()
+        muster.start_args(&args).finish()
     };
     let ambiguous = run_on_context("show", &[]).stderr_has("--caller");
     assert_ne!(ambiguous.code, 0);
@@ -79,7 +82,7 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
     let too_early =
         run_on_context("erase", &["--caller", "ann", "--yes"]).stderr_has("has not settled");
     assert_ne!(too_early.code, 0);
-    assert_eq!(muster.show(&finished)["result"]["s"], "QUINCE");
+    assert_eq!(muster.show_task(&finished)["result"]["s"], "QUINCE");
     let waiting = waiting.as_str().unwrap();
     muster
         .run(&format!("tasks cancel {waiting} --settle 2m"))
@@ -90,7 +93,7 @@ fn contexts_are_kept_apart_by_caller_and_one_is_erased_whole_or_not_at_all() {
         .exits(0)
         .stdout_has("2 tasks");
 
-    let stored = muster.stored().to_lowercase();
+    let stored = muster.stored_text().to_lowercase();
     assert!(!stored.contains("quince"));
     assert!(stored.contains("medlar"));
     assert!(stored.contains("sorrel"));

@@ -22,7 +22,7 @@ fn each_pattern_runs_on_the_sample_agents() {
     let run = |name: &str, text| {
         let plan_file = format!("examples/{name}.yaml");
         let args = ["run", &plan_file, "--text", text, "--settle", "2m"];
-        muster.start_with(&args).finish()
+        muster.start_args(&args).finish()
     };
     let padded = "It is really very fast.";
     let review = "The room was not bad, and the view was great.";

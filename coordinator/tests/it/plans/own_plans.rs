@@ -16,15 +16,15 @@ fn a_key_that_allows_it_runs_its_own_plan_under_the_rules_for_a_models_plan() {
     let server = muster.serve("");
     let send = |token: &str, message_id: &str, plan: &Value| {
         let mut params = message(message_id, json!({}));
-        params["message"]["metadata"] = json!({REPORT: {"plan": plan}});
+        params["message"]["metadata"] = json!({REPORT_URI: {"plan": plan}});
         server.call_as(token, "SendMessage", params)
     };
     let plan_with_step = |step: Value| json!({"name": "mine", "steps": {"s": step}});
     let valid_plan = plan_with_step(json!({"agent": "a", "expect": "any"}));
     // Only a key with `--own-plans` may send a plan.
     assert_eq!(send("anonymous", "0", &valid_plan).0, 403);
-    let peer = muster.key("peer --own-plans --may-call a --plan stored");
-    let plain = muster.key("plain");
+    let peer = muster.create_key("peer --own-plans --may-call a --plan stored");
+    let plain = muster.create_key("plain");
     assert_eq!(send(&plain, "0", &valid_plan).0, 403);
 
     let task = send(&peer, "1", &valid_plan).1["task"].take();

@@ -1,13 +1,13 @@
 //! Several agents in one slot.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply, task};
+use crate::support::mock::{Mock, completed_task, reply, task};
 use serde_json::{Value, json};
 
 /// Registers an agent that answers with `value`, or for `None` works until it is canceled.
 fn add_mock_agent(muster: &Muster, name: &str, value: Option<Value>) -> Mock {
     let agent = Mock::polled(move |call| match (&value, call.method.as_str()) {
-        (Some(value), _) => reply(call, done("t", value.clone())),
+        (Some(value), _) => reply(call, completed_task("t", value.clone())),
         (None, "CancelTask") => reply(call, task("t", "CANCELED")),
         (None, _) => reply(call, task("t", "WORKING")),
     });

@@ -40,7 +40,7 @@ fn each_a2a_reply_reaches_the_child_that_asked_across_kills() {
     muster.add_plan("p", THREE_QUESTIONS);
     let mut server = muster.serve("");
     let mut task = server.call("SendMessage", message("m", json!({})))["task"].take();
-    muster.task_once(has_questions(3));
+    muster.wait_for_newest_task(has_questions(3));
     for _ in 0..3 {
         assert_eq!(task["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
         drop(server);
@@ -51,7 +51,7 @@ fn each_a2a_reply_reaches_the_child_that_asked_across_kills() {
         // A reply that is sent again answers no other question.
         task = server.call("SendMessage", reply)["task"].take();
         // A kill between a reply's commit and its send would leave that reply in doubt.
-        muster.task_once(|task| task["parked"] == true || task["state"] == "completed");
+        muster.wait_for_newest_task(|task| task["parked"] == true || task["state"] == "completed");
     }
     assert_eq!(
         task["artifacts"][0]["parts"][0]["data"],
@@ -72,7 +72,7 @@ fn run_exits_at_a_question_and_tasks_reply_goes_on() {
         .exits(3)
         .stderr_has("s[1] (chaos) needs input: b")
         .stderr_has("--child 1 TEXT");
-    let task = muster.task_once(has_questions(3));
+    let task = muster.wait_for_newest_task(has_questions(3));
     let id = task["id"].as_str().unwrap();
     muster
         .run(&format!("tasks reply {id} --child 7 x"))
@@ -105,7 +105,7 @@ fn run_asks_at_a_terminal() {
         .exits(0)
         .stdout_has("s[1] (chaos) asks: b");
     assert_eq!(
-        muster.task_once(|_| true)["result"],
+        muster.wait_for_newest_task(|_| true)["result"],
         json!(["first", "second"]),
         "{}",
         screen.stdout
@@ -149,7 +149,7 @@ fn a_reply_names_its_task_and_a_retry_never_names_a_finished_one() {
     // The three sends are the first attempt, which asks; the reply, which fails; and the retry.
     let agent = Mock::polled(|call| match (call.is_send(), call.nth) {
         (true, 1) => reply(call, task("t", "FAILED")),
-        (true, 2) => reply(call, done("u", json!(1))),
+        (true, 2) => reply(call, completed_task("u", json!(1))),
         _ => reply(call, task("t", "INPUT_REQUIRED")),
     });
     let muster = Muster::new();
@@ -187,7 +187,7 @@ fn a_session_lasts_for_an_attempt_a_task_or_the_callers_context() {
     // There are six children, of three tasks, in two of the caller's contexts.
     for (session, distinct_contexts) in [("attempt", 6), ("task", 3), ("context", 2)] {
         let muster = Muster::new();
-        let agent = Mock::polled(|call| reply(call, done("t", json!(1))));
+        let agent = Mock::polled(|call| reply(call, completed_task("t", json!(1))));
         muster.add_agent("a", &agent.url);
         muster.add_plan(
             "p",
@@ -283,7 +283,7 @@ fn a_reply_to_a_withdrawn_question_answers_no_other() {
     let outer = Muster::new();
     outer.add_agent("team", &server.url);
     let outer_id = outer.run_step("agent: team, expect: any").exits(3).json()["id"].take();
-    let task = inner.task_once(has_questions(3));
+    let task = inner.wait_for_newest_task(has_questions(3));
     // Cancels the asking child's remote task at its agent, which withdraws the question.
     let withdraw = |position: usize| {
         let asker = &task["report"]["questions"][position]["child"];
@@ -294,7 +294,7 @@ fn a_reply_to_a_withdrawn_question_answers_no_other() {
             "CancelTask",
             json!({"id": child["remoteTaskId"]}),
         );
-        inner.task_once(has_questions(2 - position));
+        inner.wait_for_newest_task(has_questions(2 - position));
     };
     let reply_at_outer = |text| {
         outer.run(&format!(
@@ -350,7 +350,7 @@ fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
             json!({"kind": "artifact-update", "taskId": "t", "artifact": artifact}),
             json!({"kind": "status-update", "taskId": "t", "status": status, "final": true}),
         ];
-        sse(futures::stream::iter(events.map(event)))
+        sse(futures::stream::iter(events.map(rpc_result)))
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);

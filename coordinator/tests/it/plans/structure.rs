@@ -67,14 +67,14 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
 
     outer.add_plan("p", "steps: { group: { steps: { s: { plan: call } } } }");
     let running = outer.start("run p --json --settle 2m");
-    inner.task_once(acknowledged(1));
-    outer.task_once(acknowledged(1));
+    inner.wait_for_newest_task(has_remote_tasks(1));
+    outer.wait_for_newest_task(has_remote_tasks(1));
     running.signal("INT");
     assert_eq!(
         running.finish().exits(1).json()["children"][0]["cancel"],
         "confirmed"
     );
-    until(|| leaf_states() == json!(["TASK_STATE_CANCELED"]));
+    wait_until(|| leaf_states() == json!(["TASK_STATE_CANCELED"]));
 
     outer.add_plan(
         "p",
@@ -84,7 +84,7 @@ fn a_cancel_and_a_deadline_pass_through_a_group_a_plan_and_another_coordinator()
         .run("run p --settle 2m")
         .exits(1)
         .stderr_has("deadline");
-    until(|| leaf_states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
+    wait_until(|| leaf_states() == json!(["TASK_STATE_CANCELED", "TASK_STATE_CANCELED"]));
 }
 
 #[test]
@@ -109,8 +109,8 @@ fn a_loop_of_coordinators_stops_at_the_depth_limit() {
 #[test]
 fn instruct_tells_an_agent_the_schema_and_then_its_mistake() {
     let agent = Mock::polled(|call| match call.nth {
-        0 => reply(call, done("t", json!("three"))),
-        _ => reply(call, done("t", json!(3))),
+        0 => reply(call, completed_task("t", json!("three"))),
+        _ => reply(call, completed_task("t", json!(3))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -163,7 +163,7 @@ fn work_in_doubt_beneath_another_coordinator_is_not_tried_again() {
 fn a_partial_result_beneath_another_coordinator_is_partial_above_it_too() {
     let agent = Mock::polled(|call| match call.subject() {
         "bad" => reply(call, task("t", "FAILED")),
-        _ => reply(call, done("t", json!(1))),
+        _ => reply(call, completed_task("t", json!(1))),
     });
     let inner = Muster::new();
     inner.add_agent("a", &agent.url);

@@ -18,7 +18,7 @@ fn sent_texts(agent: &Mock) -> Vec<String> {
 }
 
 fn idempotency_key(call: &Call) -> &Value {
-    &call.params["message"]["metadata"][REPORT]["idempotencyKey"]
+    &call.params["message"]["metadata"][REPORT_URI]["idempotencyKey"]
 }
 
 /// Redrives the task, and waits for the new one to settle.
@@ -38,7 +38,7 @@ fn with_scripted_agent(plan: &str) -> (Muster, Mock) {
     let agent = Mock::polled(move |call| match call.subject() {
         "flaky" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
         "lost" => StatusCode::BAD_GATEWAY.into_response(),
-        subject => reply(call, done(subject, json!([subject]))),
+        subject => reply(call, completed_task(subject, json!([subject]))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -53,8 +53,8 @@ fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
     let agent = Mock::polled(move |call| match &*call.method {
         "CancelTask" => refuse(-32002, "too late"),
         // The second send is the undo.
-        _ if call.is_send() && call.nth > 0 => reply(call, done("undo", json!(true))),
-        _ if seen_by_agent.load(SeqCst) => reply(call, done("t", json!({"booking": 7}))),
+        _ if call.is_send() && call.nth > 0 => reply(call, completed_task("undo", json!(true))),
+        _ if seen_by_agent.load(SeqCst) => reply(call, completed_task("t", json!({"booking": 7}))),
         _ => reply(call, task("t", "WORKING")),
     });
     let muster = Muster::new();
@@ -66,14 +66,15 @@ fn work_that_completes_after_the_task_has_ended_is_undone_once_across_a_kill() {
     let server = muster.serve("");
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
-    muster.task_once(acknowledged(1));
+    muster.wait_for_newest_task(has_remote_tasks(1));
     server.call("CancelTask", json!({"id": id}));
-    muster.task_once(|task| task["children"][0]["cancel"] == "refused");
+    muster.wait_for_newest_task(|task| task["children"][0]["cancel"] == "refused");
     drop(server);
     is_done.store(true, SeqCst);
 
     let _server = muster.serve("");
-    let report = muster.task_once(|task| task["report"]["settled"] == true)["report"].take();
+    let report =
+        muster.wait_for_newest_task(|task| task["report"]["settled"] == true)["report"].take();
     assert_eq!(
         column(&report["compensations"], "outcome"),
         json!(["accepted"])
@@ -228,7 +229,7 @@ fn in_a_redrive_the_result_of_a_message_that_all_items_share_stays_with_its_item
     // Each answer is the number of its call, so a reused result shows which call it came from.
     let agent = Mock::polled(move |call| match call.subject() {
         "check ann" if !has_failed.swap(true, SeqCst) => reply(call, task("t", "FAILED")),
-        _ => reply(call, done("t", json!([call.nth]))),
+        _ => reply(call, completed_task("t", json!([call.nth]))),
     });
     let plan = |items: &str| {
         format!(
@@ -272,9 +273,9 @@ struct Booking {
 /// `undo_keys` go into its `compensate`, and end with a comma. `later_steps` follow it in the plan.
 fn book_twice(undo_keys: &str, later_steps: &str) -> Booking {
     let agent = Mock::polled(|call| match call.subject() {
-        "book" if call.nth == 0 => reply(call, done("first", json!("garbled"))),
-        "book" => reply(call, done("second", json!({"reference": "B-7"}))),
-        _ => reply(call, done("undo", json!(true))),
+        "book" if call.nth == 0 => reply(call, completed_task("first", json!("garbled"))),
+        "book" => reply(call, completed_task("second", json!({"reference": "B-7"}))),
+        _ => reply(call, completed_task("undo", json!(true))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -346,7 +347,9 @@ fn the_undo_of_a_substituted_child_is_withheld_only_if_it_could_reach_the_work_t
     // The first answer is invalid. Its undo, a third send, goes only if the substitute is another
     // agent.
     for (substitute, sends) in [("a", 2), ("b", 3)] {
-        let agent = Mock::polled(|call| reply(call, done(&call.nth.to_string(), json!(call.nth))));
+        let agent = Mock::polled(|call| {
+            reply(call, completed_task(&call.nth.to_string(), json!(call.nth)))
+        });
         let muster = Muster::new();
         muster.add_agent("a", &agent.url);
         muster.add_agent("b", &agent.url);

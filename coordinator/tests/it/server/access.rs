@@ -191,10 +191,10 @@ impl AccessFixture {
         muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
         let server = muster
             .serve("--allow-protocol 0.3 --allow-webhook 127.0.0.1 --public-url http://localhost");
-        let expired = muster.key("expired --role operator --expires 5s");
-        let revoked = muster.key("revoked --role operator");
-        let other = muster.key("another --role other");
-        let owner_token = muster.key("owner");
+        let expired = muster.create_key("expired --role operator --expires 5s");
+        let revoked = muster.create_key("revoked --role operator");
+        let other = muster.create_key("another --role other");
+        let owner_token = muster.create_key("owner");
         let caller = |kind, token| TestCaller { kind, token };
         let callers = vec![
             caller(CallerKind::NoToken, None),
@@ -207,15 +207,15 @@ impl AccessFixture {
             caller(CallerKind::RevokedKey, Some(revoked)),
             caller(CallerKind::OtherCaller, Some(other)),
             caller(CallerKind::TaskOwner, Some(owner_token.clone())),
-            caller(CallerKind::Operator, Some(muster.token())),
+            caller(CallerKind::Operator, Some(muster.operator_token())),
             caller(
                 CallerKind::OperatorByRole,
-                Some(muster.key("ops --role operator")),
+                Some(muster.create_key("ops --role operator")),
             ),
         ];
         muster.run("keys revoke revoked").exits(0);
-        until(|| muster.run("keys list --json").json()[1]["state"] == "expired");
-        let webhook_url = host(|_| axum::Router::new().fallback(async || ()));
+        wait_until(|| muster.run("keys list --json").json()[1]["state"] == "expired");
+        let webhook_url = spawn_http_server(|_| axum::Router::new().fallback(async || ()));
         Self {
             muster,
             server,
@@ -318,7 +318,9 @@ impl AccessFixture {
 
     /// Asserts that [`ROUTES`] has exactly the routes that the server lists.
     fn check_table_is_complete(&self) {
-        let listed = self.server.read(&self.muster.token(), "/routes");
+        let listed = self
+            .server
+            .read_api(&self.muster.operator_token(), "/routes");
         let mut served = BTreeSet::new();
         for route in listed.as_array().unwrap() {
             let method = route["method"].as_str().unwrap();

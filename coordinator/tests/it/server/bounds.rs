@@ -19,7 +19,7 @@ fn large_message(id: &str) -> Value {
 
 /// Waits until no large task is in memory.
 fn wait_until_unloaded(muster: &Muster, server: &Server) {
-    until(|| server.metric(&muster.token(), RESERVED_BYTES) == 0.0);
+    wait_until(|| server.metric(&muster.operator_token(), RESERVED_BYTES) == 0.0);
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
     let start = |id| server.call("SendMessage", large_message(id))["task"]["id"].take();
     let answered = start("answered");
     let canceled = start("canceled");
-    until(|| agent.calls("Send").len() == 4);
+    wait_until(|| agent.calls("Send").len() == 4);
     wait_until_unloaded(&muster, &server);
     assert_eq!(
         server.call("CancelTask", json!({"id": canceled}))["status"]["state"],
@@ -48,13 +48,14 @@ fn a_large_task_that_waits_is_unloaded_and_still_hears_of_answers_cancels_and_de
     );
     add_plan_with_deadline("3s");
     let late = start("late");
-    let wait_until_ended =
-        |count| until(|| server.metric(&muster.token(), "muster_tasks_total") == count);
+    let wait_until_ended = |count| {
+        wait_until(|| server.metric(&muster.operator_token(), "muster_tasks_total") == count)
+    };
     wait_until_ended(2.0);
-    assert_eq!(muster.show(&late)["report"]["reason"], "deadline");
+    assert_eq!(muster.show_task(&late)["report"]["reason"], "deadline");
     released.store(2, SeqCst);
     wait_until_ended(3.0);
-    assert_eq!(muster.show(&answered)["result"], 20_000);
+    assert_eq!(muster.show_task(&answered)["result"], 20_000);
     // Unloading a task does not give up its ownership.
     assert_eq!(muster.events(&answered, "claimed"), [] as [Value; 0]);
 }
@@ -72,7 +73,7 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     let mut peak_bytes = 0.0;
     let mut sample_memory = |server: &Server| {
         peak_bytes = server
-            .metric(&muster.token(), RESERVED_BYTES)
+            .metric(&muster.operator_token(), RESERVED_BYTES)
             .max(peak_bytes);
     };
     std::thread::scope(|scope| {
@@ -80,13 +81,13 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
             let server = &server;
             // A request may be refused for lack of memory, so each caller tries until it is taken.
             scope.spawn(move || {
-                until(|| {
+                wait_until(|| {
                     server.call("SendMessage", large_message(&number.to_string()))["task"]
                         .is_object()
                 })
             });
         }
-        until(|| {
+        wait_until(|| {
             sample_memory(&server);
             agent.calls("Send").len() == TASKS
         });
@@ -94,9 +95,9 @@ fn more_large_tasks_than_fit_in_memory_all_finish_across_a_restart() {
     drop(server);
     let server = muster.serve("--max-memory 64MB");
     released.store(1, SeqCst);
-    until(|| {
+    wait_until(|| {
         sample_memory(&server);
-        server.read(&muster.token(), "/tasks?state=completed")["total"] == TASKS
+        server.read_api(&muster.operator_token(), "/tasks?state=completed")["total"] == TASKS
     });
     // All of them at once would take 115 MB.
     assert!(peak_bytes > 0.0 && peak_bytes < 48e6, "{peak_bytes}");
@@ -117,7 +118,7 @@ fn subscribers_of_a_large_task_share_it_and_each_gets_every_update() {
     let (agent, released) = add_five_held_children(&muster);
     let server = muster.serve("");
     let task = json!({"id": server.call("SendMessage", large_message("m"))["task"]["id"]});
-    until(|| agent.calls("Send").len() == 5);
+    wait_until(|| agent.calls("Send").len() == 5);
     let subscribe = |last_event_id: &str| {
         let request = StreamRequest::subscribe(&task);
         EventStream::open(&server, Dialect::JsonRpc, request, last_event_id)
@@ -154,7 +155,7 @@ fn cached_lists_and_cards_show_each_change() {
     let listed = |params: Value| server.call("ListTasks", params)["tasks"][0].take();
     assert_eq!(listed(json!({}))["status"]["state"], "TASK_STATE_WORKING");
     released.store(5, SeqCst);
-    muster.task_once(|task| task["report"]["settled"] == true);
+    muster.wait_for_newest_task(|task| task["report"]["settled"] == true);
     let whole = server.call("GetTask", json!({"id": id, "historyLength": 0}));
     // The second round reads what the first has cached.
     for _ in 0..2 {
@@ -176,8 +177,8 @@ fn cached_lists_and_cards_show_each_change() {
 fn one_key_cannot_use_all_of_max_tasks() {
     let muster = Muster::new();
     let (_agent, _released) = add_five_held_children(&muster);
-    let greedy = muster.key("greedy");
-    let other = muster.key("other");
+    let greedy = muster.create_key("greedy");
+    let other = muster.create_key("other");
     let server = muster.serve("--max-tasks 10");
     // Sends ten messages, and returns how many were accepted.
     let send_ten = |token: &str| {
@@ -202,10 +203,11 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
     const TRIES_PER_ROUND: usize = 128;
     let muster = Muster::new();
     let (receiver, url) = WebhookReceiver::start();
-    let greedy = muster.key("greedy");
-    let other = muster.key("other");
+    let greedy = muster.create_key("greedy");
+    let other = muster.create_key("other");
     muster.add_plan("p", "steps: { s: { value: 1 } }");
-    let silent_url = host(|_| axum::Router::new().fallback(std::future::pending::<()>));
+    let silent_url =
+        spawn_http_server(|_| axum::Router::new().fallback(std::future::pending::<()>));
     let server = muster.serve("--allow-webhook 127.0.0.1");
     let send = |token: &str, id: usize, url: &str| {
         let mut params = message(&id.to_string(), json!({}));
@@ -223,7 +225,7 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
     };
     let before = untried();
     send(&other, 0, &url);
-    until(|| receiver.has_seen_completion());
+    wait_until(|| receiver.has_seen_completion());
     // If deliveries went in order of arrival, this one would have waited for all the silent ones.
     assert!(
         untried() + 2 * TRIES_PER_ROUND > before,
@@ -234,7 +236,7 @@ fn one_callers_silent_webhooks_do_not_keep_anothers_waiting() {
 
 #[test]
 fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_commits() {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     muster.add_plan("p", "steps: { s: { value: 1 } }");
     let server = muster.serve("");
     let ledger = muster.folder.path().join(".muster/ledger.db");
@@ -260,7 +262,7 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
     }
 
     let mut erasing = muster.start(&format!("ledger erase {} --yes", id.as_str().unwrap()));
-    until(|| server.call("GetTask", json!({"id": id}))["code"] == -32001);
+    wait_until(|| server.call("GetTask", json!({"id": id}))["code"] == -32001);
     // The erasure waits 10 s for the log to be truncated. If it held the write lock meanwhile, no
     // commit would get through.
     let mut commits = 0;
@@ -274,6 +276,6 @@ fn sqlites_log_is_cut_back_after_a_long_read_and_an_erasure_does_not_hold_up_com
     assert!(commits > 2, "{commits}");
     erasing.finish().exits(1).stderr_has("still holds copies");
     drop(reader);
-    until(|| wal_size() == 0);
-    assert!(!muster.stored().contains("a canary"));
+    wait_until(|| wal_size() == 0);
+    assert!(!muster.stored_text().contains("a canary"));
 }

@@ -39,13 +39,13 @@ fn the_first_key_ends_anonymous_access_for_good_and_the_card_says_so() {
     assert_eq!(caller_name("for-a-gateway"), "anonymous");
     assert_eq!(security_requirements(), Value::Null);
 
-    let token = muster.key("alice");
+    let token = muster.create_key("alice");
     assert!(!token.contains(char::is_whitespace));
-    assert!(!muster.stored().contains(&token));
+    assert!(!muster.stored_text().contains(&token));
     assert!(!muster.run("keys list --json").stdout.contains(&token));
     assert!(!muster.run("ledger export").stdout.contains(&token));
     assert_eq!(caller_name(&token), "alice");
-    assert_eq!(caller_name(&muster.key("bob")), "bob");
+    assert_eq!(caller_name(&muster.create_key("bob")), "bob");
     assert!(security_requirements()[0]["schemes"]["bearer"].is_object());
     for name in ["alice", "bob"] {
         muster.run(&format!("keys revoke {name}")).exits(0);
@@ -56,7 +56,7 @@ fn the_first_key_ends_anonymous_access_for_good_and_the_card_says_so() {
 #[test]
 fn wrong_keys_are_refused_with_the_fix() {
     let mut muster = Muster::new();
-    let token = muster.key("alice --expires 2999-01-01");
+    let token = muster.create_key("alice --expires 2999-01-01");
     muster
         .run("keys create alice")
         .exits(1)
@@ -93,8 +93,8 @@ fn a_key_runs_only_its_plans_and_sees_only_its_own_contexts() {
     let muster = Muster::new();
     muster.add_plan("p", "steps: { s: { value: '${{ size(history) }}' } }");
     muster.add_plan("q", "steps: { s: { value: 1 } }");
-    let alice = muster.key("alice --plan p");
-    let bob = muster.key("bob --no-dedupe");
+    let alice = muster.create_key("alice --plan p");
+    let bob = muster.create_key("bob --no-dedupe");
     let server = muster.serve("");
     let (status, refusal) = server.call_as(&alice, "SendMessage", message_for_plan("q", "m"));
     assert_eq!(status, 403);
@@ -122,8 +122,8 @@ fn quotas_refuse_new_tasks_but_no_repeat_and_hold_under_a_race_and_a_restart() {
     let (agent, may_finish) = gated();
     muster.add_agent("a", &agent.url);
     muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
-    let rate_limited = muster.key("rated --rate 2/hour");
-    let three_at_once = muster.key("bounded --max-concurrent 3");
+    let rate_limited = muster.create_key("rated --rate 2/hour");
+    let three_at_once = muster.create_key("bounded --max-concurrent 3");
     let send = |server: &Server, token: &str, id: usize| {
         let params = without_waiting(message_for_plan("p", &id.to_string()));
         let (status, _) = server.call_as(token, "SendMessage", params);
@@ -176,7 +176,7 @@ fn quotas_refuse_new_tasks_but_no_repeat_and_hold_under_a_race_and_a_restart() {
     let server = muster.serve("");
     assert_eq!(send(&server, &three_at_once, 16), 429);
     may_finish.store(true, Relaxed);
-    until(|| send(&server, &three_at_once, 16) == 200);
+    wait_until(|| send(&server, &three_at_once, 16) == 200);
 }
 
 #[test]
@@ -201,24 +201,24 @@ fn revoking_a_key_or_disabling_an_agent_stops_further_attempts_but_no_undo() {
         let steps = "s: { agent: first, expect: any, compensate: { agent: undo, expect: any } }, \
                      t: { agent: next, expect: any, needs: s }";
         muster.add_plan("p", &format!("steps: {{ {steps} }}"));
-        let token = muster.key("alice");
+        let token = muster.create_key("alice");
         let server = muster.serve("");
         std::thread::scope(|scope| {
             let stream = scope.spawn(|| {
                 let bearer = format!("Bearer {token}");
                 let url = format!("{}/a2a", server.url);
-                let request = envelope("SendStreamingMessage", message_for_plan("p", "m"));
+                let request = rpc_request("SendStreamingMessage", message_for_plan("p", "m"));
                 let (_, events) = post(&url, &[("authorization", &bearer)], request);
                 events
             });
-            muster.task_once(acknowledged(1));
+            muster.wait_for_newest_task(has_remote_tasks(1));
             muster.run(command).exits(0);
             may_finish.store(true, Relaxed);
             // A stream does not outlive the token that opened it.
             let was_cut_off = stream.join().unwrap().contains("revoked or replaced");
             assert_eq!(was_cut_off, command.starts_with("keys"), "{command}");
         });
-        let task = muster.task_once(|task| task["report"]["settled"] == true);
+        let task = muster.wait_for_newest_task(|task| task["report"]["settled"] == true);
         let is_stopped = stop_reason.is_some();
         assert_eq!(next.calls("").len(), usize::from(!is_stopped), "{command}");
         assert_eq!(undo.calls("").len(), usize::from(is_stopped), "{command}");

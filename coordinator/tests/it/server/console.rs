@@ -1,7 +1,7 @@
 //! The console: its sessions, and its pages in a real browser.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply, task};
+use crate::support::mock::{Mock, completed_task, reply, task};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
@@ -62,8 +62,8 @@ fn serve_at_terminal(muster: &Muster, command: &str) -> (Process, String) {
 fn a_session_has_its_tokens_rights_and_no_other_site_can_use_it() {
     let muster = Muster::new();
     let server = muster.serve("");
-    let ops = muster.key("ops --role operator");
-    let plain = muster.key("plain");
+    let ops = muster.create_key("ops --role operator");
+    let plain = muster.create_key("plain");
     let open = |token: &str| sign_in(&server.url, json!({"token": token}));
     // A pasted token may have white space around it.
     let ops_session = open(&format!(" {ops}\n")).unwrap();
@@ -142,7 +142,7 @@ fn rude_agent() -> Mock {
         "wrong" => {
             let invisible = "\u{202e}reversed\u{fe01}\u{e0041}";
             let answer = json!({"rows": [1, MARKUP, 3], MARKUP: invisible});
-            reply(call, done("t", answer))
+            reply(call, completed_task("t", answer))
         }
         "broken" => {
             let mut failed = task("t", "FAILED");
@@ -183,8 +183,8 @@ fn an_operator_and_an_approver_do_their_work_in_chromium() {
     fickle.change_card(json!({"description": MARKUP, "version": "2.0.0", "skills": [skill]}));
     muster.run("agents check fickle");
 
-    let operator = muster.key("sam --role operator");
-    let approver = muster.key("olga --role boss");
+    let operator = muster.create_key("sam --role operator");
+    let approver = muster.create_key("olga --role boss");
     let setting = json!({
         "link": link,
         "operator": operator,
@@ -193,7 +193,7 @@ fn an_operator_and_an_approver_do_their_work_in_chromium() {
         "markup": MARKUP,
     });
     let tools = repository().join("coordinator/tests/tools");
-    tool(
+    run_external(
         &tools,
         "node",
         &["--test-reporter=spec", "console.js"],

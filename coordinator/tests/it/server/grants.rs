@@ -1,7 +1,7 @@
 //! What a caller's key allows after a restore, a replacement or a redrive, and what follows a wrong
 //! token.
 
-use crate::support::chat::{Chat, data_in};
+use crate::support::chat::{MockModel, prompt_data};
 use crate::support::harness::*;
 use crate::support::mock::Mock;
 use crate::support::mock::gated;
@@ -18,12 +18,12 @@ fn restored_keys_cannot_authenticate_unless_they_are_kept_and_their_tasks_go_on(
     let plan = "steps: { a: { agent: slow, expect: any }, \
                 b: { needs: a, agent: next, expect: any, idempotent: true } }";
     muster.add_plan("p", plan);
-    let ann = muster.key("ann");
+    let ann = muster.create_key("ann");
     let server = muster.serve("");
     let params = without_waiting(message("m", json!({})));
     let (_, mut response) = server.call_as(&ann, "SendMessage", params);
     let id = response["task"]["id"].take();
-    muster.task_once(acknowledged(1));
+    muster.wait_for_newest_task(has_remote_tasks(1));
     muster.run("ledger backup copy.db").exits(0);
     // The backup does not know of this revocation, which is why a restore suspends keys.
     muster.run("keys revoke ann").exits(0);
@@ -41,8 +41,8 @@ fn restored_keys_cannot_authenticate_unless_they_are_kept_and_their_tasks_go_on(
     let reason = refusal["message"].as_str().unwrap();
     assert!(reason.contains("restored backup"), "{refusal}");
     assert_eq!(copy.run("keys list --json").json()[0]["state"], "suspended");
-    copy.task_once(|task| task["state"] == "completed");
-    let new_token = copy.key("ann --replace");
+    copy.wait_for_newest_task(|task| task["state"] == "completed");
+    let new_token = copy.create_key("ann --replace");
     let (status, _) = server.call_as(&new_token, "GetTask", get_params.clone());
     assert_eq!(status, 200);
 
@@ -59,7 +59,7 @@ fn restored_keys_cannot_authenticate_unless_they_are_kept_and_their_tasks_go_on(
 #[test]
 fn a_replacement_keeps_the_limits_that_it_does_not_name() {
     let muster = Muster::new();
-    muster.key("ann --role boss --plan p --rate 5/s --may-call a --max-concurrent 2");
+    muster.create_key("ann --role boss --plan p --rate 5/s --may-call a --max-concurrent 2");
     let assert_key_has = |expected: Value| {
         let key = muster.run("keys list --json").json()[0].take();
         for (field, value) in expected.as_object().unwrap() {
@@ -73,7 +73,7 @@ fn a_replacement_keeps_the_limits_that_it_does_not_name() {
     assert_key_has(json!({
         "roles": [], "plans": ["q"], "rate": "5/s", "mayCall": ["a"], "maxConcurrent": 2,
     }));
-    muster.key("ann --replace --lift-limits");
+    muster.create_key("ann --replace --lift-limits");
     assert_key_has(json!({
         "roles": [], "plans": [], "rate": null, "mayCall": [], "maxConcurrent": null,
     }));
@@ -88,12 +88,12 @@ fn redrive(muster: &Muster, id: &Value) -> Output {
 fn a_redrive_goes_by_its_callers_present_grant() {
     let muster = Muster::new();
     let agent = Mock::answering();
-    let model = Chat::saying([json!({"next": "answer", "text": "Nothing to do."})]);
+    let model = MockModel::with_replies([json!({"next": "answer", "text": "Nothing to do."})]);
     model.add_to(&muster, "m");
     muster.add_agent("a", &agent.url);
     muster.add_agent("vault", &agent.url);
     muster.add_plan("p", "steps: { s: { value: '${{ input.none }}' } }");
-    let ann = muster.key("ann --own-plans --may-call a");
+    let ann = muster.create_key("ann --own-plans --may-call a");
     let server = muster.serve("");
     let start_as_ann = |params| {
         let (_, mut response) = server.call_as(&ann, "SendMessage", params);
@@ -108,20 +108,20 @@ fn a_redrive_goes_by_its_callers_present_grant() {
     );
     redrive(&muster, &stored_plan_task).exits(0);
     assert_eq!(
-        column(&data_in(&model.requests()[0])["catalogue"], "agent"),
+        column(&prompt_data(&model.requests()[0])["catalogue"], "agent"),
         json!(["a"])
     );
 
     // A task of her own plan can be redriven only while she may call that plan's agent.
     let own_plan = json!({"name": "mine", "steps": {"s": {"agent": "a", "expect": "any"}}});
     let mut params = message("2", json!({}));
-    params["message"]["metadata"] = json!({REPORT: {"plan": own_plan}});
+    params["message"]["metadata"] = json!({REPORT_URI: {"plan": own_plan}});
     let own_plan_task = start_as_ann(params);
-    muster.key("ann --replace --own-plans --may-call vault");
+    muster.create_key("ann --replace --own-plans --may-call vault");
     redrive(&muster, &own_plan_task)
         .exits(2)
         .stderr_has("not in the catalogue");
-    muster.key("ann --replace --own-plans --may-call a");
+    muster.create_key("ann --replace --own-plans --may-call a");
     redrive(&muster, &own_plan_task).exits(0);
 }
 
@@ -136,7 +136,7 @@ fn a_redrive_whose_plan_has_come_to_read_history_gets_the_turns_before_its_task(
         let id = server.call("SendMessage", params)["task"]["id"].take();
         // The next turn must begin in a later millisecond.
         let ended = jiff::Timestamp::now().as_millisecond();
-        until(|| jiff::Timestamp::now().as_millisecond() > ended);
+        wait_until(|| jiff::Timestamp::now().as_millisecond() > ended);
         id
     };
     run_turn(json!({"word": "before"}));
@@ -155,7 +155,7 @@ fn a_redrive_whose_plan_has_come_to_read_history_gets_the_turns_before_its_task(
 #[test]
 fn a_wrong_token_is_counted_and_logged_without_the_token() {
     let muster = Muster::new();
-    let ann = muster.key("ann");
+    let ann = muster.create_key("ann");
     let server = muster.serve("");
     let wrong_token = "mst_canary";
     let bearer = format!("Bearer {wrong_token}");
@@ -166,7 +166,7 @@ fn a_wrong_token_is_counted_and_logged_without_the_token() {
     );
     assert_eq!(server.call_as(&ann, "ListTasks", json!({})).0, 200);
     assert_eq!(
-        server.metric(&muster.token(), "muster_auth_failures_total"),
+        server.metric(&muster.operator_token(), "muster_auth_failures_total"),
         2.0
     );
     server.process.signal("TERM");

@@ -31,9 +31,9 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
     // Every task asks a question. The remote task `restless` later completes without an answer.
     let agent = Mock::polled(move |call| match (&*call.method, call.subject()) {
         ("CancelTask", id) => reply(call, task(id, "CANCELED")),
-        (_, "yes") => reply(call, done("t", json!("replied"))),
+        (_, "yes") => reply(call, completed_task("t", json!("replied"))),
         ("GetTask", "restless") if seen_by_agent.load(SeqCst) => {
-            reply(call, done("restless", json!("by itself")))
+            reply(call, completed_task("restless", json!("by itself")))
         }
         (_, "restless") => reply(call, task("restless", "INPUT_REQUIRED")),
         _ => reply(call, task("t", "INPUT_REQUIRED")),
@@ -58,7 +58,7 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
     let restless = ask("restless");
     add_plan("5s", "ask");
     let short_deadline = ask("hasty");
-    until(|| parked_tasks(&muster).contains(&restless));
+    wait_until(|| parked_tasks(&muster).contains(&restless));
     drop(server);
 
     let server = muster.serve("");
@@ -81,10 +81,10 @@ fn a_parked_task_takes_a_reply_and_a_cancel_meets_its_deadline_and_hears_of_its_
         "TASK_STATE_CANCELED"
     );
     has_completed.store(true, SeqCst);
-    until(|| muster.show(&restless)["result"] == json!({"s": "by itself"}));
-    until(|| muster.show(&short_deadline)["report"]["reason"] == "deadline");
+    wait_until(|| muster.show_task(&restless)["result"] == json!({"s": "by itself"}));
+    wait_until(|| muster.show_task(&short_deadline)["report"]["reason"] == "deadline");
     // One cancel is the caller's, and the other follows from the deadline.
-    until(|| agent.calls("CancelTask").len() == 2);
+    wait_until(|| agent.calls("CancelTask").len() == 2);
     assert_eq!(count_in_state(&server, "INPUT_REQUIRED"), WAITING_TASKS - 2);
     muster.run("ledger verify").exits(0);
 }
@@ -137,7 +137,7 @@ fn a_task_past_the_limit_is_refused_with_retry_after_and_is_taken_later() {
         post(
             &format!("{}/a2a", server.url),
             &[],
-            envelope("SendMessage", without_waiting(message(id, json!({})))),
+            rpc_request("SendMessage", without_waiting(message(id, json!({})))),
         )
     };
     let (_, first_body) = send("1");
@@ -151,5 +151,5 @@ fn a_task_past_the_limit_is_refused_with_retry_after_and_is_taken_later() {
 
     let first: Value = first_body.parse().unwrap();
     server.call("CancelTask", json!({"id": first["result"]["task"]["id"]}));
-    until(|| send("3").0 == 200);
+    wait_until(|| send("3").0 == 200);
 }

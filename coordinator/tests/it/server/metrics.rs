@@ -31,7 +31,7 @@ fn server_with_trouble(serve_flags: &str) -> (Muster, Server, Value) {
         {"mode": "refuse_cancel", "ms": 600_000},
     ]);
     let id = server.call("SendMessage", message("one", json!({"all": modes})))["task"]["id"].take();
-    until(|| muster.show(&id)["children"][4]["cancel"] == "refused");
+    wait_until(|| muster.show_task(&id)["children"][4]["cancel"] == "refused");
     server.call(
         "SendMessage",
         message("two", json!({"all": [{"mode": "ask"}]})),
@@ -53,7 +53,7 @@ fn metrics_count_what_happened_under_bounded_labels() {
     muster
         .run_step("agent: chaos, send: {}, expect: any")
         .exits(0);
-    let metrics_token = muster.key("prometheus --role metrics");
+    let metrics_token = muster.create_key("prometheus --role metrics");
     let text = scrape(&server, &metrics_token);
     for line in [
         r#"tasks_started_total{plan="p"} 2"#,
@@ -101,8 +101,8 @@ fn metrics_count_what_happened_under_bounded_labels() {
 #[ignore = "needs promtool on the PATH; then add `-- --include-ignored`"]
 fn promtool_accepts_the_metrics_and_the_rules() {
     let (muster, server, _) = server_with_trouble("");
-    muster.write("metrics", scrape(&server, &muster.token()));
-    tool(
+    muster.write("metrics", scrape(&server, &muster.operator_token()));
+    run_external(
         muster.folder.path(),
         "sh",
         &["-c", "promtool check metrics < metrics"],
@@ -110,8 +110,8 @@ fn promtool_accepts_the_metrics_and_the_rules() {
     )
     .exits(0);
     let deploy = repository().join("deploy");
-    tool(&deploy, "promtool", &["check", "rules", "alerts.yaml"], &[]).exits(0);
-    tool(
+    run_external(&deploy, "promtool", &["check", "rules", "alerts.yaml"], &[]).exits(0);
+    run_external(
         &deploy,
         "promtool",
         &["test", "rules", "alerts.test.yaml"],

@@ -1,7 +1,7 @@
 //! OAuth towards agents, and OpenID Connect from callers, with a real provider.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply};
+use crate::support::mock::{Mock, completed_task, reply};
 use agent_card::SigningKey;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 const AUDIENCE: &str = "urn:example:muster";
 
 /// Gets an access token for `client` from the provider, by the client credentials grant.
-fn fetch_token(provider: &peers::Agent, client: &str, audience: &str) -> String {
+fn fetch_token(provider: &peers::PeerServer, client: &str, audience: &str) -> String {
     // The secret is `canary+CLIENT/secret`, URL-encoded.
     let credentials = format!("{client}:canary%2B{client}%2Fsecret");
     let basic = format!("Basic {}", STANDARD.encode(credentials));
@@ -35,7 +35,7 @@ fn fetch_token(provider: &peers::Agent, client: &str, audience: &str) -> String 
 }
 
 /// How many tokens the provider has issued so far.
-fn tokens_issued(provider: &peers::Agent) -> usize {
+fn tokens_issued(provider: &peers::PeerServer) -> usize {
     let (_, count) = post(&format!("{}/issued", provider.url), &[], String::new());
     count.parse().unwrap()
 }
@@ -46,7 +46,7 @@ fn new_signing_key() -> SigningKey {
 
 /// Serves a key set at every path of a new origin, and returns that origin.
 fn host_issuer(key_set: Value) -> String {
-    host(|_| Router::new().fallback(async move || Json(key_set)))
+    spawn_http_server(|_| Router::new().fallback(async move || Json(key_set)))
 }
 
 /// The status with which the operator API answers this token.
@@ -71,8 +71,8 @@ fn serve_trusting(muster: &Muster, issuer: &str, settings: &str) -> Server {
 #[ignore = "needs an OpenID provider: run conformance/peers/install, then add `-- --include-ignored`"]
 fn a_providers_tokens_name_callers_and_their_roles_across_a_rotation_of_its_key() {
     let muster = Muster::new();
-    let provider = peers::provider().unwrap();
-    let stranger = peers::provider().unwrap();
+    let provider = peers::start_oidc_provider().unwrap();
+    let stranger = peers::start_oidc_provider().unwrap();
     let server = serve_trusting(
         &muster,
         &provider.url,
@@ -99,9 +99,9 @@ fn a_providers_tokens_name_callers_and_their_roles_across_a_rotation_of_its_key(
 
     post(&format!("{}/rotate", provider.url), &[], String::new());
     let renewed = fetch_token(&provider, "admin", AUDIENCE);
-    until(|| operator_api_status(&server, &renewed) == 200);
+    wait_until(|| operator_api_status(&server, &renewed) == 200);
     assert_eq!(operator_api_status(&server, &admin), 401);
-    assert!(!muster.stored().contains(&reader));
+    assert!(!muster.stored_text().contains(&reader));
 }
 
 #[test]
@@ -266,7 +266,7 @@ fn an_oidc_table_says_who_may_call_and_a_token_must_meet_all_that_it_says() {
 #[ignore = "needs an OpenID provider: run conformance/peers/install, then add `-- --include-ignored`"]
 fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
     let mut muster = Muster::new();
-    let provider = peers::provider().unwrap();
+    let provider = peers::start_oidc_provider().unwrap();
     // The agent refuses any token that contains this text. While it is empty, that is every token.
     let refused_text = Arc::new(Mutex::new(String::new()));
     muster.env.push(("MUSTER_LOG", "trace".into()));
@@ -277,7 +277,7 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
         if token.contains(seen_by_agent.lock().unwrap().as_str()) {
             (StatusCode::UNAUTHORIZED, token.to_owned()).into_response()
         } else {
-            reply(call, done("t", json!(token)))
+            reply(call, completed_task("t", json!(token)))
         }
     });
     let bearers_received = || {
@@ -302,7 +302,7 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
         .exits(1)
         .stderr_has("invalid_client");
     add_agent("reader", "canary+reader/secret").exits(0);
-    until(|| agent.card_requests().len() == 2);
+    wait_until(|| agent.card_requests().len() == 2);
     // Eight children share the token that Muster has already.
     let issued_before = tokens_issued(&provider);
     let fan_out = "agent: reader, expect: any, for_each: '${{ [1, 2, 3, 4, 5, 6, 7, 8] }}'";
@@ -328,7 +328,7 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
         bearers_received().pop()
     };
     let first = bearer_of_new_task();
-    until(|| bearer_of_new_task() != first);
+    wait_until(|| bearer_of_new_task() != first);
 
     // When a new token is refused too, the task fails.
     refused_text.lock().unwrap().clear();
@@ -338,7 +338,7 @@ fn oauth_tokens_are_shared_and_renewed_before_they_expire_and_after_a_401() {
         .stdout_has("HTTP 401")
         .stdout_has("check the credentials");
     server.process.signal("TERM");
-    let logged_and_stored = format!("{:?}{}", server.process.finish(), muster.stored());
+    let logged_and_stored = format!("{:?}{}", server.process.finish(), muster.stored_text());
     assert!(!logged_and_stored.contains("canary"));
     for bearer in bearers_received() {
         let token = &bearer["Bearer ".len()..];

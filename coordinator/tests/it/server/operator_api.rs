@@ -99,7 +99,7 @@ fn leaf_commands(muster: &Muster, parent: &str) -> Vec<String> {
 fn every_command_has_a_route_and_every_route_is_in_the_document() {
     let muster = Muster::new();
     let server = muster.serve("");
-    let document = server.read(&muster.token(), "/openapi.json");
+    let document = server.read_api(&muster.operator_token(), "/openapi.json");
     let mut covered = BTreeSet::from(LOCAL_COMMANDS);
     for &(command, method, path) in COMMAND_ROUTES {
         let operation = &document["paths"][format!("/api/v1{path}")][method.to_lowercase()];
@@ -110,7 +110,11 @@ fn every_command_has_a_route_and_every_route_is_in_the_document() {
     let commands: BTreeSet<_> = commands.iter().map(String::as_str).collect();
     assert_eq!(commands, covered);
 
-    for route in server.read(&muster.token(), "/routes").as_array().unwrap() {
+    for route in server
+        .read_api(&muster.operator_token(), "/routes")
+        .as_array()
+        .unwrap()
+    {
         let path = route["path"].as_str().unwrap();
         let method = route["method"].as_str().unwrap().to_lowercase();
         let is_documented = document["paths"][path][method]["responses"]["200"].is_object();
@@ -129,15 +133,15 @@ fn the_overview_leads_to_the_child_and_to_the_field_at_fault() {
         &format!("steps: {{ s: {{ {keys}, expect: {schema} }} }}"),
     );
     let server = muster.serve("");
-    let read = |path: &str| server.read(&muster.token(), path);
+    let read = |path: &str| server.read_api(&muster.operator_token(), path);
     let id = muster.run("run p --json").json()["id"].take();
     let task_path = format!("/tasks/{}", id.as_str().unwrap());
-    until(|| {
+    wait_until(|| {
         read(&format!("{task_path}/outline"))["steps"]["s"]["children"]
             == json!({"accepted": 1, "asking": 1, "invalid": 1})
     });
 
-    let bearer = format!("Bearer {}", muster.token());
+    let bearer = format!("Bearer {}", muster.operator_token());
     // A body that is not an object is refused.
     let headers = [("authorization", bearer.as_str())];
     let (status, _) = server.request("POST", "/api/v1/agent-checks", &headers, " []".into());
@@ -185,10 +189,10 @@ fn schemathesis_finds_nothing() {
     let ended = start_task("ended");
     let open = start_task("open");
     muster.run_as(
-        &muster.key("boss --role boss"),
+        &muster.create_key("boss --role boss"),
         &format!("approvals approve {}.a0", ended.as_str().unwrap()),
     );
-    until(|| muster.show(&ended)["report"]["settled"] == true);
+    wait_until(|| muster.show_task(&ended)["report"]["settled"] == true);
 
     let tools = repository().join("coordinator/tests/tools");
     let tool_path = |name: &str| tools.join(name).to_str().unwrap().to_owned();
@@ -202,7 +206,7 @@ fn schemathesis_finds_nothing() {
     });
     let config = tool_path("schemathesis.toml");
     let document_url = format!("{}/api/v1/openapi.json", server.url);
-    let bearer = format!("Authorization: Bearer {}", muster.token());
+    let bearer = format!("Authorization: Bearer {}", muster.operator_token());
     let env = [
         ("SCHEMATHESIS_HOOKS", tool_path("hooks.py")),
         ("KNOWN", known.to_string()),
@@ -216,7 +220,7 @@ fn schemathesis_finds_nothing() {
         "--header",
         &bearer,
     ];
-    let report = tool(
+    let report = run_external(
         muster.folder.path(),
         &tool_path(".venv/bin/schemathesis"),
         &args,
@@ -236,7 +240,7 @@ fn a_binding_is_spelt_as_on_the_command_line_or_as_on_a_card() {
     let muster = Muster::new();
     let agent = Mock::answering();
     let server = muster.serve("");
-    let bearer = format!("Bearer {}", muster.token());
+    let bearer = format!("Bearer {}", muster.operator_token());
     for (binding, expected_status) in [("jsonrpc", 200), ("JSONRPC", 200), ("grpc", 422)] {
         let body =
             json!({"name": "a", "card": {"url": agent.url}, "binding": binding, "replace": true});

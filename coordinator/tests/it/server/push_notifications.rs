@@ -53,7 +53,7 @@ impl WebhookReceiver {
         let router = axum::Router::new()
             .route("/", on_post(receive))
             .route("/moved", on_post(redirect));
-        (receiver, host(|_| router))
+        (receiver, spawn_http_server(|_| router))
     }
 
     /// Every notification that it has accepted, repeats included.
@@ -107,15 +107,17 @@ fn a_webhook_gets_every_update_in_order_through_an_outage_and_a_crash() {
     // Sending the message again adds neither a task nor a webhook.
     assert_eq!(send_with_webhook(&server, webhook)["task"]["id"], id);
     released.store(1, SeqCst);
-    until(|| receiver.events().len() == 2);
+    wait_until(|| receiver.events().len() == 2);
     receiver.is_down.store(true, SeqCst);
     released.store(5, SeqCst);
-    until(|| muster.show(&id)["state"] == "completed" && receiver.refused.load(SeqCst) >= 2);
+    wait_until(|| {
+        muster.show_task(&id)["state"] == "completed" && receiver.refused.load(SeqCst) >= 2
+    });
     drop(server);
 
     receiver.is_down.store(false, SeqCst);
     let server = muster.serve("--allow-webhook 127.0.0.0/8");
-    until(|| receiver.has_seen_completion());
+    wait_until(|| receiver.has_seen_completion());
     let events = receiver.events();
     let first_headers = receiver.notifications().remove(0).headers;
 
@@ -145,7 +147,7 @@ fn a_webhook_gets_every_update_in_order_through_an_outage_and_a_crash() {
     );
     assert!(!listed.to_string().contains("canary"));
     assert!(!muster.run("ledger export").stdout.contains("canary"));
-    until(|| muster.sql("SELECT count(secret) FROM webhooks") == "0");
+    wait_until(|| muster.sql("SELECT count(secret) FROM webhooks") == "0");
 }
 
 #[test]
@@ -188,7 +190,7 @@ fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
     assert_eq!(column(&second_page["configs"], "id"), json!(["b8", "b9"]));
     assert_eq!(second_page["nextPageToken"], "");
 
-    until(|| deleted.notifications().len() == 9);
+    wait_until(|| deleted.notifications().len() == 9);
     // `b1` is deleted twice, which is not an error.
     for number in (1..10).chain([1]) {
         let name = json!({"taskId": id, "id": format!("b{number}")});
@@ -202,7 +204,7 @@ fn webhooks_are_added_paged_and_deleted_and_a_deleted_one_hears_no_more() {
         );
     }
     released.store(5, SeqCst);
-    until(|| kept.has_seen_completion());
+    wait_until(|| kept.has_seen_completion());
     assert_eq!(deleted.notifications().len(), 9);
 }
 
@@ -233,18 +235,18 @@ fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_
         send_with_webhook(&server, json!({"url": format!("{localhost_url}/moved")}))["task"]["id"]
             .take();
     receiver.is_down.store(false, SeqCst);
-    until(|| receiver.refused.load(SeqCst) >= 2);
+    wait_until(|| receiver.refused.load(SeqCst) >= 2);
     server.call(
         "CreateTaskPushNotificationConfig",
         json!({"taskId": id, "url": localhost_url, "id": "direct"}),
     );
-    until(|| receiver.events().len() == 1);
+    wait_until(|| receiver.events().len() == 1);
     drop(server);
 
     // The webhook was accepted earlier. Without the flag, its address is refused at delivery.
     let server = muster.serve("");
     server.call("CancelTask", json!({"id": id}));
-    until(|| {
+    wait_until(|| {
         muster.sql("SELECT count(*) FROM webhooks WHERE id = 'direct' AND failures > 0") == "1"
     });
     // The receiver has only the opening event, and never heard of the cancel.
@@ -279,7 +281,7 @@ fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     let muster = Muster::new();
     let agent = Mock::with_card(offers_pushes(), move |call| {
         if seen_by_agent.load(SeqCst) {
-            reply(call, done(call.subject(), json!("true")))
+            reply(call, completed_task(call.subject(), json!("true")))
         } else {
             reply(call, task(call.subject(), "WORKING"))
         }
@@ -287,7 +289,7 @@ fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     let server = serve_with_public_url(&muster, &agent);
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
-    muster.task_once(acknowledged(2));
+    muster.wait_for_newest_task(has_remote_tasks(2));
     let sends = agent.calls("Send");
     let remote_id = sends[0].subject();
     let own_webhook = &sends[0].params["configuration"]["taskPushNotificationConfig"];
@@ -298,7 +300,7 @@ fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     let push = |server: &Server, header: &str, value: &str| {
         let public_url = own_webhook["url"].as_str().unwrap();
         let url = public_url.replace("https://muster.example", &server.url);
-        let forged = json!({"task": done(remote_id, json!("forged"))});
+        let forged = json!({"task": completed_task(remote_id, json!("forged"))});
         let (status, _) = post(&url, &[(header, value)], forged.to_string());
         status
     };
@@ -316,7 +318,7 @@ fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     };
     let bearer = format!("Bearer {own_token}");
     let mut reads_at_last_push = 0;
-    until(|| {
+    wait_until(|| {
         if reads() > reads_at_last_push {
             reads_at_last_push = reads();
             assert_eq!(push(&server, "authorization", &bearer), 204);
@@ -325,7 +327,7 @@ fn a_childs_push_needs_its_own_token_and_only_prompts_a_read() {
     });
     is_done.store(true, SeqCst);
     assert_eq!(push(&server, "x-a2a-notification-token", own_token), 204);
-    until(|| muster.show(&id)["result"] == json!({"s": ["true", "true"]}));
+    wait_until(|| muster.show_task(&id)["result"] == json!({"s": ["true", "true"]}));
 }
 
 #[test]
@@ -334,14 +336,14 @@ fn a_child_that_refuses_the_webhook_is_sent_the_message_without_one() {
     let agent = Mock::with_card(offers_pushes(), |call| {
         match call.params["configuration"].get("taskPushNotificationConfig") {
             Some(_) => refuse(-32602, "Invalid push notification URL"),
-            None => reply(call, done("t", json!(1))),
+            None => reply(call, completed_task("t", json!(1))),
         }
     });
     let task = serve_with_public_url(&muster, &agent).call("SendMessage", message("m", json!({})))
         ["task"]
         .take();
     assert_eq!(
-        column(&muster.show(&task["id"])["children"], "attempts"),
+        column(&muster.show_task(&task["id"])["children"], "attempts"),
         json!([1, 1])
     );
     assert_eq!(
@@ -354,7 +356,7 @@ fn a_child_that_refuses_the_webhook_is_sent_the_message_without_one() {
 fn a_refusal_that_only_quotes_the_request_turns_nothing_off_and_leaks_no_token() {
     let agent = Mock::with_card(offers_pushes(), |call| match call.subject() {
         "wrong" => refuse(-32602, &format!("cannot read {}", call.params)),
-        _ => reply(call, done("t", json!(1))),
+        _ => reply(call, completed_task("t", json!(1))),
     });
     let muster = Muster::new();
     muster.add_agent("a", &agent.url);
@@ -383,7 +385,7 @@ fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_w
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
     let call_in_v03 = |method, params| {
         let url = format!("{}/a2a", server.url);
-        let (_, body) = post(&url, &[("a2a-version", "0.3")], envelope(method, params));
+        let (_, body) = post(&url, &[("a2a-version", "0.3")], rpc_request(method, params));
         body
     };
     receiver.is_down.store(true, SeqCst);
@@ -397,10 +399,10 @@ fn an_event_that_is_never_taken_does_not_keep_the_later_ones_back_and_0_3_gets_w
     // first event, which sets `last`.
     let skip_to_last_try =
         "UPDATE webhooks SET failures = 37, due = 0 WHERE last IS NULL RETURNING key";
-    until(|| muster.sql(skip_to_last_try).is_empty());
+    wait_until(|| muster.sql(skip_to_last_try).is_empty());
     receiver.is_down.store(false, SeqCst);
     released.store(5, SeqCst);
-    until(|| {
+    wait_until(|| {
         receiver
             .events()
             .last()

@@ -48,7 +48,7 @@ fn thirty_callers_racing_with_one_message_id_get_one_task() {
 #[test]
 fn what_is_added_while_it_serves_is_usable_at_once() {
     let muster = Muster::new();
-    let samples = host(sample_agents::router);
+    let samples = spawn_http_server(sample_agents::router);
     let server = muster.serve("");
     assert_eq!(
         server.call("SendMessage", message("early", json!({})))["code"],
@@ -95,7 +95,10 @@ fn what_is_added_while_it_serves_is_usable_at_once() {
     // Each plan is an agent of its own too, which lists only that plan's tasks.
     let plan_card = card_at("/plans/first");
     assert_eq!(plan_card.description, "Asks.");
-    assert_eq!(plan_card.extension(REPORT).unwrap().params["dedupes"], true);
+    assert_eq!(
+        plan_card.extension(REPORT_URI).unwrap().params["dedupes"],
+        true
+    );
     let plan_url = &plan_card.supported_interfaces[0].url;
     assert_eq!(call(plan_url, "ListTasks", json!({}))["totalSize"], 1);
 }
@@ -112,7 +115,7 @@ fn a_stream_reports_each_child_and_then_gives_the_result_and_the_report() {
     let (_, body) = post(
         &format!("{}/a2a", server.url),
         &[],
-        envelope("SendStreamingMessage", message("m", json!({}))),
+        rpc_request("SendStreamingMessage", message("m", json!({}))),
     );
     let events: Vec<Value> = body
         .lines()
@@ -143,7 +146,7 @@ fn a_stream_reports_each_child_and_then_gives_the_result_and_the_report() {
     let task = server.call("GetTask", json!({"id": opening["task"]["id"]}));
     assert_eq!(task["metadata"], last["statusUpdate"]["metadata"]);
     assert_eq!(task["status"], last["statusUpdate"]["status"]);
-    assert_eq!(task["metadata"][REPORT]["complete"], false);
+    assert_eq!(task["metadata"][REPORT_URI]["complete"], false);
     assert_eq!(task["history"][0]["messageId"], "m");
 }
 
@@ -278,7 +281,7 @@ fn it_is_safe_by_default() {
     assert_eq!(mode & 0o777, 0o600);
 
     let card = "/.well-known/agent-card.json";
-    let bearer = format!("Bearer {}", muster.token());
+    let bearer = format!("Bearer {}", muster.operator_token());
     // A foreign `Host` or `Origin` is refused everywhere but at the health checks.
     for (path, (header, value), expected_status) in [
         (card, ("host", "localhost:1"), 200),

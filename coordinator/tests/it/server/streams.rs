@@ -19,7 +19,7 @@ pub(crate) fn add_five_held_children(muster: &Muster) -> (Mock, Arc<AtomicUsize>
     let agent = Mock::polled(move |call| {
         let id = call.subject();
         if !call.is_send() && id.parse::<usize>().unwrap() < seen_by_agent.load(SeqCst) {
-            reply(call, done(id, json!(id)))
+            reply(call, completed_task(id, json!(id)))
         } else {
             reply(call, task(id, "WORKING"))
         }
@@ -134,7 +134,7 @@ fn a_stream_resumes_from_any_event_with_no_gap_and_no_repeat_across_a_restart() 
 
     // The third child ends while nobody listens.
     released.store(3, SeqCst);
-    until(|| muster.show(&task["id"])["report"]["counts"]["accepted"] == 3);
+    wait_until(|| muster.show_task(&task["id"])["report"]["counts"]["accepted"] == 3);
     drop(first);
     drop(others);
     drop(server);
@@ -228,7 +228,7 @@ fn a_reply_that_is_refused_has_not_been_passed_on_and_a_stream_that_a_question_e
     // The reply `first` is refused twice: for its event id, and then for one webhook too many.
     let id = &asked[0].data["task"]["id"];
     let mut reply = message("r", json!("first"));
-    let receiver = host(|_| axum::Router::new());
+    let receiver = spawn_http_server(|_| axum::Router::new());
     reply["message"]["taskId"] = id.clone();
     assert!(open(&reply, "999").err().unwrap().contains("Last-Event-ID"));
     for number in 0..10 {

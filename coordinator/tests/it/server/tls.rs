@@ -8,7 +8,7 @@ use serde_json::json;
 ///
 /// Writes them into each holder's folder, as `NAME-ca.pem`, `NAME.pem` and `NAME.key`. The first
 /// has CRLF and the second a byte order mark, as an editor on Windows might leave them.
-pub(crate) fn certify(name: &str, holders: [&Muster; 2]) {
+pub(crate) fn write_certificates(name: &str, holders: [&Muster; 2]) {
     let mut ca_params = CertificateParams::default();
     ca_params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca_params
@@ -32,7 +32,7 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
     let parent = Muster::new();
     let child = Muster::new();
     for name in ["server", "client", "stranger"] {
-        certify(name, [&parent, &child]);
+        write_certificates(name, [&parent, &child]);
     }
     child
         .run("serve --tls-cert server.pem")
@@ -48,7 +48,7 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
         .stderr_has("--tls-cert");
     // The child trusts the tokens in which the parent asserts who its caller is.
     let parents_keys = parent.run("keys public").json();
-    let alice = parent.key("alice");
+    let alice = parent.create_key("alice");
     let parent_server = parent.serve("");
     let issuer = parents_keys["issuer"].as_str().unwrap();
     // These paths are relative to the configuration file.
@@ -104,7 +104,7 @@ fn one_coordinator_calls_another_over_mutual_tls_on_each_binding_as_its_own_call
 
     // The parent presents whatever certificate is in the file now. The child does not trust this
     // one.
-    certify("client", [&parent, &parent]);
+    write_certificates("client", [&parent, &parent]);
     parent
         .run("agents check")
         .exits(0)

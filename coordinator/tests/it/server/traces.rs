@@ -1,6 +1,6 @@
 //! Spans, as a collector receives them.
 
-use crate::support::chat::Chat;
+use crate::support::chat::MockModel;
 use crate::support::harness::*;
 use crate::support::mock::{Mock, hang};
 use axum::Router;
@@ -87,7 +87,7 @@ impl Collector {
             }
         };
         Self {
-            url: host(|_| Router::new().route("/v1/traces", on_post(receive))),
+            url: spawn_http_server(|_| Router::new().route("/v1/traces", on_post(receive))),
             received,
         }
     }
@@ -108,12 +108,12 @@ impl Collector {
     }
 
     /// Every span so far as text, for a test that searches it for secrets.
-    pub(crate) fn everything(&self) -> String {
+    pub(crate) fn spans_as_text(&self) -> String {
         format!("{:?}", self.spans())
     }
 
     /// A new `Muster` that exports to this collector, and has `extra_env` in its environment.
-    pub(crate) fn watching(&self, extra_env: &[(&'static str, &str)]) -> Muster {
+    pub(crate) fn new_muster(&self, extra_env: &[(&'static str, &str)]) -> Muster {
         let mut muster = Muster::new();
         muster
             .env
@@ -132,7 +132,7 @@ fn send_in_trace(server: &Server, trace_flags: &str, params: Value) -> Value {
     let (_, body) = post(
         &format!("{}/a2a", server.url),
         &[("traceparent", &traceparent)],
-        envelope("SendMessage", params),
+        rpc_request("SendMessage", params),
     );
     body.parse::<Value>().unwrap()["result"]["task"].take()
 }
@@ -142,8 +142,8 @@ fn send_in_trace(server: &Server, trace_flags: &str, params: Value) -> Value {
 fn one_trace_runs_from_the_caller_into_a_python_agent_and_through_a_kill() {
     let collector = Collector::new();
     // The first server exports nothing before it is killed, so the next must export its spans too.
-    let mut muster = collector.watching(&[("OTEL_BSP_SCHEDULE_DELAY", "600000")]);
-    let agent = peers::traced(&collector.url).unwrap();
+    let mut muster = collector.new_muster(&[("OTEL_BSP_SCHEDULE_DELAY", "600000")]);
+    let agent = peers::start_traced_agent(&collector.url).unwrap();
     muster.add_agent("stock", &agent.url);
     muster.add_plan(
         "p",
@@ -199,7 +199,7 @@ fn payloads_are_traced_only_if_asked_for_and_the_standard_variables_hold() {
     // Runs one task with these variables set, and returns the spans that it exported.
     let spans_with = |env: &[(&'static str, &str)]| {
         let collector = Collector::new();
-        let muster = collector.watching(env);
+        let muster = collector.new_muster(env);
         muster.add_agent("a", &agent.url);
         muster
             .run_step("agent: a, send: hush, expect: any")
@@ -247,7 +247,7 @@ fn payloads_are_traced_only_if_asked_for_and_the_standard_variables_hold() {
     let traceparent = last_send.headers["traceparent"].to_str().unwrap();
     assert!(traceparent.ends_with("-00"));
 
-    let over_grpc = Collector::new().watching(&[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]);
+    let over_grpc = Collector::new().new_muster(&[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]);
     let refused = over_grpc
         .run("serve --listen 127.0.0.1:0")
         .stderr_has("http/protobuf");
@@ -257,8 +257,8 @@ fn payloads_are_traced_only_if_asked_for_and_the_standard_variables_hold() {
 #[test]
 fn a_model_has_a_span_with_the_model_that_answered_and_its_tokens() {
     let collector = Collector::new();
-    let model = Chat::saying(["Hello"]);
-    let muster = collector.watching(&[]);
+    let model = MockModel::with_replies(["Hello"]);
+    let muster = collector.new_muster(&[]);
     model.add_to(&muster, "m");
     muster.run_step("model: m, send: Hi").exits(0);
     let span = collector.wait_for_span(|span| span.name == "chat small");
@@ -275,8 +275,8 @@ fn a_model_has_a_span_with_the_model_that_answered_and_its_tokens() {
 #[ignore = "needs the official SDKs: run conformance/peers/install, then add `-- --include-ignored`"]
 fn a_tool_has_a_span_and_counts_in_usage() {
     let collector = Collector::new();
-    let server = peers::Sdk::JavaScript.tools().unwrap();
-    let muster = collector.watching(&[]);
+    let server = peers::Sdk::JavaScript.start_mcp_server().unwrap();
+    let muster = collector.new_muster(&[]);
     muster
         .run(&format!("tools add t --url {}", server.url))
         .exits(0);
@@ -296,7 +296,7 @@ fn a_collector_that_never_answers_holds_up_no_task() {
         counter.fetch_add(1, Relaxed);
         hang()
     };
-    let stuck = host(|_| Router::new().fallback(never_answer));
+    let stuck = spawn_http_server(|_| Router::new().fallback(never_answer));
     let mut muster = Muster::new();
     let agent = Mock::answering();
     // A queue of four, and an export that outlasts the test.
@@ -315,7 +315,7 @@ fn a_collector_that_never_answers_holds_up_no_task() {
     for number in 0..30 {
         let task = server.call("SendMessage", message(&format!("m{number}"), json!({})));
         assert_eq!(task["task"]["status"]["state"], "TASK_STATE_COMPLETED");
-        until(|| exports.load(Relaxed) == 1);
+        wait_until(|| exports.load(Relaxed) == 1);
     }
     server.process.signal("TERM");
     server.process.finish().exits(0);

@@ -26,12 +26,12 @@ steps:
 const CALLERS: usize = 4;
 
 /// How often the agent has begun each piece of work, by the text that it was sent.
-pub(crate) type Runs = Arc<Mutex<BTreeMap<String, usize>>>;
+pub(crate) type RunCounts = Arc<Mutex<BTreeMap<String, usize>>>;
 
 /// Numbered requests for [`PLAN`], and what became of each.
 pub(crate) struct Traffic {
     pub muster: Muster,
-    pub runs: Runs,
+    pub runs: RunCounts,
     /// The number of the next new request, which is both its message id and its input.
     next_request: AtomicUsize,
     /// The task id that each answered request got, by the request's number.
@@ -48,7 +48,7 @@ fn numbered_request(number: usize) -> Value {
 impl Traffic {
     /// With an agent in this process, which answers within 100 ms and does not dedupe.
     pub(crate) fn new(muster: Muster) -> Self {
-        let runs = Runs::default();
+        let runs = RunCounts::default();
         let counts = Arc::clone(&runs);
         let work = move |job: Job| {
             let text = job.message().text();
@@ -66,13 +66,13 @@ impl Traffic {
                 &format!("{origin}/a2a"),
             )
         };
-        let url = host(|origin| a2a_server::router(&card(origin), Host::new(work)));
-        Self::at_agent(muster, &url, runs, PLAN)
+        let url = spawn_http_server(|origin| a2a_server::router(&card(origin), Host::new(work)));
+        Self::with_agent_at(muster, &url, runs, PLAN)
     }
 
     /// With the agent at `url`, which must answer with the text that it is sent. The caller counts
     /// its runs in `runs`.
-    pub(crate) fn at_agent(muster: Muster, url: &str, runs: Runs, plan: &str) -> Self {
+    pub(crate) fn with_agent_at(muster: Muster, url: &str, runs: RunCounts, plan: &str) -> Self {
         muster.add_agent("counter", url);
         muster.add_plan("p", plan);
         Self {
@@ -87,10 +87,10 @@ impl Traffic {
     /// Sends one request to the server at this URL: an unanswered one if there is any, or else a
     /// new one. Returns `None` if it got a task, and otherwise the refusal or the connection's
     /// error.
-    pub(crate) fn call(&self, server_url: &str) -> Option<String> {
+    pub(crate) fn send_request(&self, server_url: &str) -> Option<String> {
         let unanswered = self.unanswered.lock().unwrap().pop();
         let number = unanswered.unwrap_or_else(|| self.next_request.fetch_add(1, SeqCst));
-        let request = envelope("SendMessage", numbered_request(number));
+        let request = rpc_request("SendMessage", numbered_request(number));
         let reply = match try_post(&format!("{server_url}/a2a"), &[], request) {
             Ok((_, body)) => body,
             Err(error) => error.to_string(),
@@ -149,7 +149,7 @@ impl Traffic {
                 let current_url = move || urls.lock().unwrap().get(caller % server_count).cloned();
                 scope.spawn(move || {
                     while let Some(url) = current_url() {
-                        self.call(&url);
+                        self.send_request(&url);
                         // This sets the rate of the load.
                         std::thread::sleep(Duration::from_millis(fastrand::u64(..100)));
                     }
@@ -161,15 +161,15 @@ impl Traffic {
     }
 
     /// Waits until the agent has begun 150 more pieces of work, which is about 30 tasks.
-    pub(crate) fn let_run(&self) {
+    pub(crate) fn wait_for_more_work(&self) {
         let before = self.runs.lock().unwrap().len();
-        until(|| self.runs.lock().unwrap().len() >= before + 150);
+        wait_until(|| self.runs.lock().unwrap().len() >= before + 150);
     }
 
     /// A stricter [`Self::audit`], for a test in which nothing may have been in doubt: every child
     /// is accepted, and even idempotent work ran only once.
-    pub(crate) fn audit_spotless(&self, server: &Server) {
-        let outcomes = self.audit(server, &self.muster.token());
+    pub(crate) fn audit_strictly(&self, server: &Server) {
+        let outcomes = self.audit(server, &self.muster.operator_token());
         assert_eq!(outcomes.into_keys().collect::<Vec<_>>(), ["accepted"]);
         assert!(self.runs.lock().unwrap().values().all(|count| *count == 1));
     }
@@ -178,7 +178,7 @@ impl Traffic {
     /// guarantees. Returns how many children had each outcome.
     pub(crate) fn audit(&self, server: &Server, token: &str) -> BTreeMap<String, u64> {
         while !self.unanswered.lock().unwrap().is_empty() {
-            assert_eq!(self.call(&server.url), None);
+            assert_eq!(self.send_request(&server.url), None);
         }
         let bearer = format!("Bearer {token}");
         let get = |path: &str| {
@@ -230,7 +230,7 @@ impl Traffic {
         let has_run = || self.runs.lock().unwrap().contains_key(&work);
         if outcome == "accepted" {
             // An agent in another process may report its run after it has answered.
-            until(has_run);
+            wait_until(has_run);
         } else if outcome == "unknown" && has_run() {
             *outcomes
                 .entry("unknown, and had run".to_owned())

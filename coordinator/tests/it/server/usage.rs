@@ -1,7 +1,7 @@
 //! What agents, plans and callers have spent.
 
 use crate::support::harness::*;
-use crate::support::mock::{Mock, done, reply};
+use crate::support::mock::{Mock, completed_task, reply};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ const PLAN: &str = "steps:
 fn valid_accepted_and_unresolved_work_are_counted_apart() {
     // The agent answers with the number that it is sent. A 502 leaves the work of `cut` in doubt.
     let agent = Mock::polled(|call| {
-        let mut task = done("t", call.subject().parse().unwrap_or(json!("no number")));
+        let mut task = completed_task("t", call.subject().parse().unwrap_or(json!("no number")));
         task["metadata"] = json!({"usage": {"input_tokens": 10, "output_tokens": 1}});
         if call.subject() == "cut" {
             StatusCode::BAD_GATEWAY.into_response()
@@ -33,20 +33,20 @@ fn valid_accepted_and_unresolved_work_are_counted_apart() {
     muster.add_agent("b", &Mock::answering().url);
     muster.add_plan("p", PLAN);
     let server = muster.serve("");
-    let ann = muster.key("ann");
-    let bob = muster.key("bob");
+    let ann = muster.create_key("ann");
+    let bob = muster.create_key("bob");
     let run_to_settled = |token: &str, id: &str, items: Value| {
         let mut params = message(id, json!({"all": items}));
         params["message"]["contextId"] = "shared".into();
         let id = server.call_as(token, "SendMessage", params).1["task"]["id"].take();
-        until(|| muster.show(&id)["report"]["settled"] == true);
+        wait_until(|| muster.show_task(&id)["report"]["settled"] == true);
         id
     };
     run_to_settled(&ann, "1", json!(["1", "0", "word"]));
     run_to_settled(&ann, "2", json!(["2"]));
     // A moment that is strictly after Ann's tasks, and before Bob's.
     let between = jiff::Timestamp::now() + std::time::Duration::from_millis(1);
-    until(|| jiff::Timestamp::now() > between);
+    wait_until(|| jiff::Timestamp::now() > between);
     let doubtful = run_to_settled(&bob, "3", json!(["3", "cut"]));
 
     // Each row of the report, as a list of the values of these keys.

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Restores the backup `file`, which is in the folder of `muster`, into a new `Muster`.
-pub(crate) fn restored_from(muster: &Muster, file: &str) -> Muster {
+pub(crate) fn restore_backup(muster: &Muster, file: &str) -> Muster {
     let copy = Muster::new();
     let backup = muster.folder.path().join(file);
-    copy.start_with(&["ledger", "restore", backup.to_str().unwrap()])
+    copy.start_args(&["ledger", "restore", backup.to_str().unwrap()])
         .finish()
         .exits(0);
     copy
@@ -67,10 +67,10 @@ fn a_backup_under_load_verifies_and_holds_every_task_that_had_been_answered() {
         .exits(2)
         .stderr_has("plain copy");
 
-    let copy = restored_from(&muster, "copy.db");
+    let copy = restore_backup(&muster, "copy.db");
     copy.run("ledger verify").exits(0);
     for id in &answered_before_backup {
-        assert_eq!(copy.show(id), muster.show(id));
+        assert_eq!(copy.show_task(id), muster.show_task(id));
     }
 }
 
@@ -90,19 +90,19 @@ fn work_that_the_original_may_have_sent_since_comes_back_in_doubt_and_is_not_sen
     muster.add_plan("p", plan);
     let server = muster.serve("");
     server.call("SendMessage", without_waiting(message("m", json!({}))));
-    let id = muster.task_once(acknowledged(1))["id"].take();
+    let id = muster.wait_for_newest_task(has_remote_tasks(1))["id"].take();
     muster
         .run("ledger backup copy.db")
         .exits(0)
         .stdout_has("1 of them unsettled");
     may_finish.store(true, Relaxed);
-    muster.task_once(|task| task["state"] == "completed");
+    muster.wait_for_newest_task(|task| task["state"] == "completed");
 
     // The operator learns from the agent that it was paid, or else that it was not.
     for (resolution, payments) in [("--happened 1", 1), ("--did-not-happen", 2)] {
-        let copy = restored_from(&muster, "copy.db");
+        let copy = restore_backup(&muster, "copy.db");
         let _server = copy.serve("");
-        let task = copy.task_once(|task| {
+        let task = copy.wait_for_newest_task(|task| {
             task["state"] == "input_required" && task["report"]["counts"]["accepted"] == 2
         });
         let doubt = &task["report"]["unresolved"][0];
@@ -151,7 +151,7 @@ fn a_redrive_in_a_copy_does_not_repeat_what_a_redrive_of_the_original_may_have_s
     muster.run("ledger backup copy.db").exits(0);
     redrive(&muster, &id).exits(0);
 
-    let copy = restored_from(&muster, "copy.db");
+    let copy = restore_backup(&muster, "copy.db");
     copy.run("ledger show registry")
         .exits(0)
         .stdout_has("restored the ledger");

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 /// A `Muster` on a new database, whichever store the other tests use.
 fn on_postgres() -> Muster {
-    Muster::on(Some(SHARED.database()))
+    Muster::with_database(Some(SHARED.create_database()))
 }
 
 /// Starts three nodes at once, each with a data directory of its own, and waits until all serve.
@@ -24,8 +24,8 @@ fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
             "serve --json --listen 127.0.0.1:0 --data node{node} {flags}"
         ))
     });
-    let nodes = nodes.map(Server::of);
-    until(|| muster.sql("SELECT count(*) FROM nodes WHERE serving") == "3");
+    let nodes = nodes.map(Server::from_process);
+    wait_until(|| muster.sql("SELECT count(*) FROM nodes WHERE serving") == "3");
     nodes
 }
 
@@ -38,7 +38,7 @@ fn start_task(node: &Server, message_id: &str) -> Value {
 /// Waits until `node` shows the task in an A2A state, such as `COMPLETED`.
 fn wait_for_state(node: &Server, id: &Value, state: &str) {
     let state = format!("TASK_STATE_{state}");
-    until(|| node.call("GetTask", json!({"id": id}))["status"]["state"] == state);
+    wait_until(|| node.call("GetTask", json!({"id": id}))["status"]["state"] == state);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_task_is_followed_resumed_listed_and_canceled_at_nodes_that_do_not_own_it() 
         third.call("CancelTask", task.clone())["status"]["state"],
         "TASK_STATE_CANCELED"
     );
-    until(|| agent.calls("Cancel").len() >= 2);
+    wait_until(|| agent.calls("Cancel").len() >= 2);
     assert!(muster.events(&task["id"], "claimed").is_empty());
     // Every node publishes the same signing key.
     let responses = [&owner, &second, &third].map(|node| node.get("/.well-known/jwks.json", &[]));
@@ -87,16 +87,16 @@ fn a_reply_an_approval_and_a_change_of_keys_are_taken_at_any_node() {
     let [first, second, third] = start_three_nodes(&muster, "");
     let agent = Mock::polled(|call| match call.subject() {
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
-        "yes" => reply(call, done("ask", json!("answered"))),
-        other => reply(call, done(other, json!(other))),
+        "yes" => reply(call, completed_task("ask", json!("answered"))),
+        other => reply(call, completed_task(other, json!(other))),
     });
     muster.add_agent("a", &agent.url);
     let plan = "steps:
   s: { agent: a, send: ask, expect: any }
   t: { needs: s, agent: a, send: pay, expect: any, approval: { role: boss } }";
     muster.add_plan("p", plan);
-    let clerk = muster.key("clerk");
-    let boss = muster.key("boss --role boss");
+    let clerk = muster.create_key("clerk");
+    let boss = muster.create_key("boss --role boss");
     let (_, response) = first.call_as(&clerk, "SendMessage", message("m", json!({})));
     let asked = &response["task"];
     let answer = json!({"message": {
@@ -113,15 +113,15 @@ fn a_reply_an_approval_and_a_change_of_keys_are_taken_at_any_node() {
         asked["id"].as_str().unwrap()
     );
     let bearer = format!("Bearer {boss}");
-    until(|| !muster.events(&asked["id"], "approval_requested").is_empty());
+    wait_until(|| !muster.events(&asked["id"], "approval_requested").is_empty());
     let (status, _) = third.request("POST", &path, &[("authorization", &bearer)], "{}".into());
     assert_eq!(status, 200);
     assert_eq!(
-        muster.task_once(|task| task["state"] == "completed")["result"],
+        muster.wait_for_newest_task(|task| task["state"] == "completed")["result"],
         json!({"s": "answered", "t": "pay"})
     );
     muster.run("keys revoke clerk").exits(0);
-    until(|| {
+    wait_until(|| {
         [&first, &second, &third]
             .iter()
             .all(|node| node.call_as(&clerk, "ListTasks", json!({})).0 == 401)
@@ -150,7 +150,7 @@ fn a_childs_push_to_another_node_prompts_its_owner() {
         let reads = agent.calls("GetTask").len();
         let (status, _) = post(&url, &[("x-a2a-notification-token", token)], "{}".into());
         assert_eq!(status, 204);
-        until(|| agent.calls("GetTask").len() > reads);
+        wait_until(|| agent.calls("GetTask").len() > reads);
     }
 }
 
@@ -185,7 +185,7 @@ fn an_agents_concurrency_and_rate_hold_for_all_nodes_together() {
             &format!("{origin}/a2a"),
         )
     };
-    let url = host(|origin| a2a_server::router(&card(origin), Host::new(work)));
+    let url = spawn_http_server(|origin| a2a_server::router(&card(origin), Host::new(work)));
     let nodes = start_three_nodes(&muster, "");
     // Registers the agent with these limits, and times a task of eight children at each node.
     let run = |name: &str, flags: &str| {
@@ -225,11 +225,11 @@ fn a_dead_nodes_tasks_are_shared_out_among_the_living() {
     let ids: Vec<_> = (0..40)
         .map(|number| start_task(&dying, &number.to_string()))
         .collect();
-    until(|| agent.calls("Send").len() == 200);
+    wait_until(|| agent.calls("Send").len() == 200);
     drop(dying);
     // All 40 tasks get a second owner, and both remaining nodes take some.
     let claimed = "SELECT count(*), count(DISTINCT owner) FROM chains WHERE epoch = 2";
-    until(|| muster.sql(claimed) == "40|2");
+    wait_until(|| muster.sql(claimed) == "40|2");
     released.store(5, SeqCst);
     for id in &ids {
         wait_for_state(&living, id, "COMPLETED");
@@ -244,7 +244,7 @@ fn a_draining_node_hands_a_task_over_while_another_still_holds_it_up() {
     let leaving = muster.serve("--drain 1h");
     let (_agent, released) = add_five_held_children(&muster);
     let id = start_task(&leaving, "m");
-    muster.task_once(acknowledged(5));
+    muster.wait_for_newest_task(has_remote_tasks(5));
     // A second task has a send that is never answered, which keeps the node draining.
     muster.add_agent("hanging", &hanging.url);
     muster.write(
@@ -252,11 +252,11 @@ fn a_draining_node_hands_a_task_over_while_another_still_holds_it_up() {
         "name: h\nsteps: { s: { agent: hanging, expect: any } }",
     );
     let _caller = muster.start("run h.yaml");
-    until(|| hanging.calls("Send").len() == 1);
+    wait_until(|| hanging.calls("Send").len() == 1);
 
     let staying = muster.serve("");
     leaving.process.signal("TERM");
-    until(|| leaving.get("/readyz", &[]).0 == 503);
+    wait_until(|| leaving.get("/readyz", &[]).0 == 503);
     released.store(5, SeqCst);
     wait_for_state(&staying, &id, "COMPLETED");
     assert_eq!(leaving.get("/healthz", &[]).0, 200);
@@ -267,7 +267,7 @@ fn a_draining_node_hands_a_task_over_while_another_still_holds_it_up() {
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn without_the_database_nothing_is_sent_and_what_was_heard_is_kept() {
     let postgres = Postgres::start(&std::env::temp_dir(), "fsync = off");
-    let muster = Muster::on(Some(postgres.database()));
+    let muster = Muster::with_database(Some(postgres.create_database()));
     let (agent, may_finish) = gated();
     muster.add_agent("a", &agent.url);
     muster.add_plan(
@@ -281,32 +281,36 @@ fn without_the_database_nothing_is_sent_and_what_was_heard_is_kept() {
         env!("CARGO_BIN_EXE_muster"),
     ];
     let node = muster.serve("");
-    let stopping = Server::of(muster.start_program("sh", &serve_with_log_file));
+    let stopping = Server::from_process(muster.start_program("sh", &serve_with_log_file));
     let id = start_task(&node, "m");
-    muster.task_once(acknowledged(1));
+    muster.wait_for_newest_task(has_remote_tasks(1));
 
-    postgres.control("stop", "immediate").unwrap();
-    until(|| node.get("/readyz", &[]).0 == 503);
+    postgres.pg_ctl("stop", "immediate").unwrap();
+    wait_until(|| node.get("/readyz", &[]).0 == 503);
     // The node learns that the first step has finished, but cannot record it.
     let polls = agent.calls("GetTask").len();
     may_finish.store(true, SeqCst);
-    until(|| agent.calls("GetTask").len() > polls);
+    wait_until(|| agent.calls("GetTask").len() > polls);
     let calls = [
         ("SendMessage", message("new", json!({}))),
         ("GetTask", json!({"id": id})),
         ("CancelTask", json!({"id": id})),
     ];
     for (method, params) in calls {
-        let (status, _) = post(&format!("{}/a2a", node.url), &[], envelope(method, params));
+        let (status, _) = post(
+            &format!("{}/a2a", node.url),
+            &[],
+            rpc_request(method, params),
+        );
         assert_eq!(status, 503, "{method}");
     }
     let log = || std::fs::read_to_string(muster.folder.path().join("log")).unwrap();
-    until(|| log().contains("nothing is taken or sent for now"));
+    wait_until(|| log().contains("nothing is taken or sent for now"));
     stopping.process.signal("TERM");
     stopping.process.finish().exits(0);
     assert_eq!(agent.calls("Send").len(), 1);
 
-    postgres.control("start", "fast").unwrap();
+    postgres.pg_ctl("start", "fast").unwrap();
     wait_for_state(&node, &id, "COMPLETED");
     assert_eq!(agent.calls("Send").len(), 2);
     assert_eq!(muster.events(&id, "claimed").len(), 0);

@@ -22,7 +22,7 @@ fn with_damaged_task(agent: &Mock, step_keys: &str) -> (Muster, Value) {
     let server = muster.serve("");
     let id =
         server.call("SendMessage", without_waiting(message("m", json!({}))))["task"]["id"].take();
-    muster.task_once(|task| task["parked"] == true || acknowledged(1)(task));
+    muster.wait_for_newest_task(|task| task["parked"] == true || has_remote_tasks(1)(task));
     drop(server);
     muster.sql(DAMAGE);
     (muster, id)
@@ -39,7 +39,7 @@ fn a_damaged_task_is_set_aside_and_reported_and_goes_on_once_it_is_repaired() {
     let (agent, may_finish) = gated();
     let (muster, id) = with_damaged_task(&agent, "");
     let server = muster.serve("");
-    until(|| set_aside_tasks(&muster) == json!([id]));
+    wait_until(|| set_aside_tasks(&muster) == json!([id]));
     // A task that is set aside has a negative owner, so no search for tasks to claim finds it.
     assert_eq!(
         muster.sql("SELECT count(*) FROM chains WHERE owner >= 0"),
@@ -47,7 +47,7 @@ fn a_damaged_task_is_set_aside_and_reported_and_goes_on_once_it_is_repaired() {
         "no poll finds it"
     );
     assert_eq!(
-        server.read(&muster.token(), "/overview")["needs"]["damaged"]["total"],
+        server.read_api(&muster.operator_token(), "/overview")["needs"]["damaged"]["total"],
         1
     );
     muster
@@ -59,7 +59,7 @@ fn a_damaged_task_is_set_aside_and_reported_and_goes_on_once_it_is_repaired() {
     muster.sql(REPAIR);
     may_finish.store(true, Relaxed);
     let _server = muster.serve("");
-    muster.task_once(|task| task["state"] == "completed");
+    muster.wait_for_newest_task(|task| task["state"] == "completed");
     assert_eq!(set_aside_tasks(&muster), json!([]));
 }
 
@@ -72,5 +72,5 @@ fn a_damaged_task_can_be_erased_with_the_approval_that_it_waited_for() {
         .stderr_has("none of its children");
     assert_eq!(muster.run("tasks list --json").exits(0).json(), json!([]));
     assert_eq!(muster.sql("SELECT count(*) FROM marks"), "0");
-    assert!(!muster.stored().contains("ROLE_USER"));
+    assert!(!muster.stored_text().contains("ROLE_USER"));
 }

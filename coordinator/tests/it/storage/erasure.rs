@@ -2,7 +2,7 @@
 
 use crate::support::harness::*;
 use crate::support::mock::gated;
-use crate::support::mock::{Mock, done, reply};
+use crate::support::mock::{Mock, completed_task, reply};
 use serde_json::{Value, json};
 
 /// Stores the plan `outer`, which passes its input's `word` through a stored plan to an agent.
@@ -13,7 +13,10 @@ fn with_echo_plans() -> Muster {
         let parts = &call.params["message"]["parts"];
         let word = parts[0]["data"]["word"].as_str().unwrap_or_default();
         let remote_id = format!("t-{word:.20}");
-        reply(call, done(&remote_id, json!({"echo": parts.to_string()})))
+        reply(
+            call,
+            completed_task(&remote_id, json!({"echo": parts.to_string()})),
+        )
     });
     let muster = Muster::new();
     muster.add_agent("a", &echo.url);
@@ -53,11 +56,11 @@ fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_veri
         tasks.push(response["task"]["id"].as_str().unwrap().to_owned());
     }
     muster.run("ledger seal before.seal").exits(0);
-    assert!(muster.stored().contains("canary"));
+    assert!(muster.stored_text().contains("canary"));
     for id in tasks.iter().step_by(2) {
         muster.run(&format!("ledger erase {id} --yes")).exits(0);
     }
-    let stored = muster.stored();
+    let stored = muster.stored_text();
     assert!(!stored.contains("canary"));
     assert!(stored.contains("linnet"));
 
@@ -85,7 +88,7 @@ fn after_an_erasure_a_canary_is_in_no_file_and_the_chain_and_its_seal_still_veri
     // The erased task's message does not start a new task if it is sent again.
     let refusal = send_word(&server, "canary-0", "canary");
     assert!(refusal["message"].as_str().unwrap().contains("erased"));
-    assert_eq!(muster.show(&json!(tasks[1]))["state"], "completed");
+    assert_eq!(muster.show_task(&json!(tasks[1]))["state"], "completed");
 }
 
 #[test]
@@ -102,16 +105,16 @@ fn erase_asks_first_and_takes_only_a_settled_task() {
         .run_at_terminal(&erase, "\n")
         .exits(1)
         .stdout_has("nothing was erased");
-    assert!(muster.stored().contains("canary"));
+    assert!(muster.stored_text().contains("canary"));
     muster.run_at_terminal(&erase, "y\n").exits(0);
-    assert!(!muster.stored().contains("canary"));
+    assert!(!muster.stored_text().contains("canary"));
     // Erasing it again succeeds, and records nothing more.
     muster.run(&format!("{erase} --yes")).exits(0);
     assert_eq!(muster.events(&task["id"], "erased").len(), 1);
 
     muster.add_agent("slow", &agent.url);
     let _running = muster.start("run --agent slow --text x");
-    let id = muster.task_once(acknowledged(1))["id"].take();
+    let id = muster.wait_for_newest_task(has_remote_tasks(1))["id"].take();
     muster
         .run(&format!("ledger erase {} --yes", id.as_str().unwrap()))
         .exits(1)
@@ -133,10 +136,12 @@ fn a_retention_period_erases_what_has_settled_and_nothing_else() {
         without_waiting(message("1", json!("linnet"))),
     );
     let settled = send_word(&server, "2", "canary")["task"]["id"].take();
-    until(|| !muster.events(&settled, "erased").is_empty() && !muster.stored().contains("canary"));
+    wait_until(|| {
+        !muster.events(&settled, "erased").is_empty() && !muster.stored_text().contains("canary")
+    });
     muster
         .run(&format!("ledger show {}", settled.as_str().unwrap()))
         .stdout_has("retention period");
-    assert_eq!(muster.show(&open["task"]["id"])["state"], "working");
+    assert_eq!(muster.show_task(&open["task"]["id"])["state"], "working");
     muster.run("ledger verify").exits(0);
 }

@@ -99,7 +99,7 @@ fn an_export_is_of_one_task_or_of_a_period_and_may_be_saved_as_editors_do() {
             .map(|line| field(line, "task"))
             .collect::<Value>()
     };
-    let between = muster.show(&json!(first))["endedAt"].take();
+    let between = muster.show_task(&json!(first))["endedAt"].take();
     let between = between.as_str().unwrap();
     assert_eq!(tasks_in(&second), json!([second]));
     assert_eq!(
@@ -207,7 +207,7 @@ fn hash_fields(fields: &[&[u8]]) -> Vec<u8> {
 }
 #[test]
 fn a_seal_finds_a_cut_tail_a_deleted_task_and_a_chain_that_was_rewritten_whole() {
-    let (muster, [first, _]) = with_two_tasks(Muster::on(None));
+    let (muster, [first, _]) = with_two_tasks(Muster::with_database(None));
     muster.run("ledger seal kept.seal").exits(0);
     let seal = std::fs::read_to_string(muster.folder.path().join("kept.seal")).unwrap();
     muster.run("run p").exits(0);

@@ -4,9 +4,9 @@
 //! They are in `tests/recorded`, and never change. For a new format,
 //! `MUSTER_RECORD=DIR cargo test recorded` writes another, and needs `faketime`.
 
-use crate::support::chat::{Chat, data_in, said};
+use crate::support::chat::{MockModel, model_reply, prompt_data};
 use crate::support::harness::*;
-use crate::support::mock::{self, Mock, done, reply, task};
+use crate::support::mock::{self, Mock, completed_task, reply, task};
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};
 
@@ -48,23 +48,23 @@ fn scripted_agent(phase: Phase) -> Mock {
         "ask" => reply(call, task("ask", "INPUT_REQUIRED")),
         "slow" if phase == Phase::Recording => reply(call, task("slow", "WORKING")),
         _ if call.params["message"]["taskId"] == "ask" => {
-            reply(call, done("ask", json!("answered")))
+            reply(call, completed_task("ask", json!("answered")))
         }
-        other => reply(call, done(other, json!(other))),
+        other => reply(call, completed_task(other, json!(other))),
     })
 }
 
 /// A model that greets a plain step. For a goal, it proposes one `slow` step, and then answers.
-fn scripted_model() -> Chat {
-    Chat::new(|request, _| {
+fn scripted_model() -> MockModel {
+    MockModel::new(|request, _| {
         let is_goal = request.to_string().contains("catalogue");
         if !is_goal {
-            said(json!("Hello."))
-        } else if data_in(request)["progress"] == json!([]) {
+            model_reply(json!("Hello."))
+        } else if prompt_data(request)["progress"] == json!([]) {
             let steps = json!({"s": {"agent": "a", "send": "slow"}});
-            said(json!({"next": "plan", "plan": {"steps": steps}}))
+            model_reply(json!({"next": "plan", "plan": {"steps": steps}}))
         } else {
-            said(json!({"next": "answer", "text": "It is done."}))
+            model_reply(json!({"next": "answer", "text": "It is done."}))
         }
     })
 }
@@ -79,7 +79,10 @@ fn with_proxied_agent(phase: Phase) -> (Muster, Mock) {
             "/v1/chat/completions",
             format!("{}/chat/completions", model.url),
         ),
-        ("/mcp", crate::agents::mcp::awkward(Default::default())),
+        (
+            "/mcp",
+            crate::agents::mcp::spawn_faulty_mcp_server(Default::default()),
+        ),
     ];
     let mut proxy = axum::Router::new();
     for (path, url) in targets {
@@ -90,7 +93,9 @@ fn with_proxied_agent(phase: Phase) -> (Muster, Mock) {
         proxy = proxy.route(path, axum::routing::post(forward));
     }
     let mut muster = Muster::new();
-    muster.env.push(("HTTP_PROXY", host(|_| proxy)));
+    muster
+        .env
+        .push(("HTTP_PROXY", spawn_http_server(|_| proxy)));
     (muster, agent)
 }
 
@@ -101,7 +106,7 @@ fn record(folder: &Path) {
     move_clock_far_ahead(&mut muster);
     register_agents_and_plans(&muster);
     let server = muster.serve("--allow-webhook 127.0.0.1");
-    let caller = muster.key("caller");
+    let caller = muster.create_key("caller");
     let mut ids = start_tasks(&muster, &server, &caller);
 
     let undone = ids["undone"].as_str().unwrap();
@@ -111,20 +116,20 @@ fn record(folder: &Path) {
         .json();
     ids.insert("redriven".into(), redrive["id"].clone());
     // The agent must have acknowledged the slow undo before the server is killed.
-    until(|| {
+    wait_until(|| {
         let events = muster.events(&ids["compensating"], "acknowledged");
         events
             .iter()
             .any(|event| event["payload"].to_string().contains("slow"))
     });
-    let url = host(|_| axum::Router::new().fallback(async || ""));
+    let url = spawn_http_server(|_| axum::Router::new().fallback(async || ""));
     let webhook = json!({"taskId": ids["finished"], "id": "told", "url": url});
     let (_, created) = server.call_as(&caller, "CreateTaskPushNotificationConfig", webhook);
     assert_eq!(created["id"], "told");
     let tokens = json!({
         "caller": caller,
-        "boss": muster.key("boss --role boss"),
-        "revoked": muster.key("revoked"),
+        "boss": muster.create_key("boss --role boss"),
+        "revoked": muster.create_key("revoked"),
     });
     std::fs::write(folder.join("tokens.json"), format!("{tokens:#}\n")).unwrap();
 
@@ -190,7 +195,7 @@ fn start_tasks(muster: &Muster, server: &Server, token: &str) -> Map<String, Val
         request["message"]["metadata"] = json!({"skillId": plan});
         let (_, mut response) = server.call_as(token, "SendMessage", request);
         let id = response["task"]["id"].take();
-        until(|| muster.show(&id).pointer(pointer) == Some(&expected));
+        wait_until(|| muster.show_task(&id).pointer(pointer) == Some(&expected));
         ids.insert(name.to_owned(), id);
     };
     // Makes an input for `PLAN`.
@@ -256,7 +261,7 @@ fn save_recording(muster: &Muster, ids: Map<String, Value>, folder: &Path) {
         tasks[&name] = if name == "erased" {
             json!({"id": id})
         } else {
-            muster.show(&id)
+            muster.show_task(&id)
         };
     }
     for (file, command) in [
@@ -310,7 +315,7 @@ fn the_recorded_ledger_opens_verifies_shows_the_same_and_finishes_its_tasks() {
 
 /// A new database with the recorded ledger in it. Its one node has died.
 pub(crate) fn recorded_database() -> String {
-    let url = scratch_postgres::SHARED.database();
+    let url = scratch_postgres::SHARED.create_database();
     let dump = std::fs::read_to_string(recorded_file("postgres/ledger.sql")).unwrap();
     scratch_postgres::sql(&url, &dump).unwrap();
     scratch_postgres::sql(&url, "UPDATE muster.nodes SET expires = now()").unwrap();
@@ -347,7 +352,7 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         if name == "erased" {
             continue;
         }
-        let now = muster.show(&then["id"]);
+        let now = muster.show_task(&then["id"]);
         assert!(covers(&now, then), "{name}: {now:#}");
     }
     muster
@@ -387,7 +392,7 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         .exits(0);
     let once_settled = |name: &str| {
         eventually(|| {
-            let task = muster.show(&tasks[name]["id"]);
+            let task = muster.show_task(&tasks[name]["id"]);
             (task["report"]["settled"] == true).then_some(task)
         })
     };

@@ -5,7 +5,7 @@ use crate::support::harness::*;
 
 /// A `Muster` on SQLite whose data directory has the recorded ledger, not yet migrated.
 fn with_format_1_ledger() -> Muster {
-    let muster = Muster::on(None);
+    let muster = Muster::with_database(None);
     let ledger = std::fs::read(recorded_file("ledger.db")).unwrap();
     muster.write(".muster/ledger.db", ledger);
     muster
@@ -51,7 +51,7 @@ const SELECT_FORMAT: &str = "SELECT format FROM settings";
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
-    let muster = Muster::on(Some(recorded_database()));
+    let muster = Muster::with_database(Some(recorded_database()));
     muster.sql("UPDATE nodes SET expires = now() + interval '1 hour'");
     muster
         .run("tasks list")
@@ -73,7 +73,7 @@ fn a_database_is_not_migrated_under_an_older_node_and_none_joins_afterwards() {
 #[test]
 #[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
 fn a_migration_that_is_killed_halfway_leaves_the_database_as_it_was() {
-    let muster = Muster::on(Some(recorded_database()));
+    let muster = Muster::with_database(Some(recorded_database()));
     // The last statement of a migration sets the format. This trigger blocks that statement while
     // the table `gate` has a row.
     muster.sql(
@@ -86,10 +86,10 @@ fn a_migration_that_is_killed_halfway_leaves_the_database_as_it_was() {
     let running_migrations = "SELECT count(*) FROM pg_stat_activity \
                       WHERE datname = current_database() AND query LIKE 'UPDATE muster.settings%'";
     let migrating = muster.start("tasks list");
-    until(|| muster.sql(running_migrations) == "1");
+    wait_until(|| muster.sql(running_migrations) == "1");
     drop(migrating);
     muster.sql("DELETE FROM gate");
-    until(|| muster.sql(running_migrations) == "0");
+    wait_until(|| muster.sql(running_migrations) == "0");
 
     // Format 2 adds this function.
     let new_functions = "SELECT count(*) FROM pg_proc WHERE proname = 'refuse_other_format'";

@@ -1,7 +1,7 @@
 //! A mock model: a chat completions server that replies as a test scripts it, and records every
 //! request.
 
-use crate::support::harness::{Muster, host};
+use crate::support::harness::{Muster, spawn_http_server};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 
 /// A handle on a mock model. The model keeps serving after the handle is dropped.
-pub(crate) struct Chat {
+pub(crate) struct MockModel {
     /// The value for `--base-url`. It ends in `/v1`.
     pub url: String,
     requests: Arc<Mutex<Vec<RecordedRequest>>>,
@@ -32,7 +32,7 @@ pub(crate) fn completion(message: Value, finish_reason: &str) -> Response {
 }
 
 /// Responds with an ordinary completion. Its text is a string as it is, or any other value as JSON.
-pub(crate) fn said(content: impl Into<Value>) -> Response {
+pub(crate) fn model_reply(content: impl Into<Value>) -> Response {
     let text = match content.into() {
         Value::String(text) => text,
         other => other.to_string(),
@@ -41,7 +41,7 @@ pub(crate) fn said(content: impl Into<Value>) -> Response {
 }
 
 /// The JSON value with which the request's user message begins. Any text after it is ignored.
-pub(crate) fn data_in(request: &Value) -> Value {
+pub(crate) fn prompt_data(request: &Value) -> Value {
     let mut values = serde_json::Deserializer::from_str(last_message(request)).into_iter();
     values.next().unwrap().unwrap()
 }
@@ -52,7 +52,7 @@ fn last_message(request: &Value) -> &str {
     messages.last().unwrap()["content"].as_str().unwrap()
 }
 
-impl Chat {
+impl MockModel {
     /// Starts a model. `script` gets each request's body, and how many requests came before it.
     pub(crate) fn new(script: impl Fn(&Value, usize) -> Response + Send + Sync + 'static) -> Self {
         let requests = Arc::<Mutex<Vec<RecordedRequest>>>::default();
@@ -66,7 +66,9 @@ impl Chat {
                 script(&requests[nth].body, nth)
             }
         };
-        let origin = host(|_| Router::new().route("/v1/chat/completions", post(handle_request)));
+        let origin = spawn_http_server(|_| {
+            Router::new().route("/v1/chat/completions", post(handle_request))
+        });
         Self {
             url: format!("{origin}/v1"),
             requests,
@@ -74,9 +76,9 @@ impl Chat {
     }
 
     /// Starts a model that gives these replies in turn, and then repeats the last.
-    pub(crate) fn saying(replies: impl IntoIterator<Item = impl Into<Value>>) -> Self {
+    pub(crate) fn with_replies(replies: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         let replies: Vec<Value> = replies.into_iter().map(Into::into).collect();
-        Self::new(move |_, nth| said(replies[nth.min(replies.len() - 1)].clone()))
+        Self::new(move |_, nth| model_reply(replies[nth.min(replies.len() - 1)].clone()))
     }
 
     /// Registers this model under `name`, in place of any that has the name already.
@@ -101,7 +103,7 @@ impl Chat {
     }
 
     /// The user message of one request, counted from 0.
-    pub(crate) fn told(&self, nth: usize) -> String {
+    pub(crate) fn user_message(&self, nth: usize) -> String {
         last_message(&self.requests()[nth]).to_owned()
     }
 }

@@ -1,7 +1,7 @@
 //! A TCP proxy in front of an agent, a model or a tool server, for simulating the outages of a
 //! redeploy. Its own address stays the same throughout.
 
-use crate::support::harness::{Muster, RUNTIME, host};
+use crate::support::harness::{Muster, RUNTIME, spawn_http_server};
 use axum::http::StatusCode;
 use axum::response::Html;
 use std::net::SocketAddr;
@@ -62,7 +62,7 @@ impl Gateway {
     pub(crate) fn serve_maintenance_page(&mut self, status: u16) {
         let status = StatusCode::from_u16(status).unwrap();
         let page = (status, Html("<html><h1>Back soon</h1></html>"));
-        let origin = host(|_| axum::Router::new().fallback(async move || page));
+        let origin = spawn_http_server(|_| axum::Router::new().fallback(async move || page));
         self.forward_to(&origin);
     }
 

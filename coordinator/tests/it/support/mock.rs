@@ -3,7 +3,7 @@
 //! A script is a function from a [`Call`] to an HTTP response. The free functions here build those
 //! responses, and the tasks inside them.
 
-use crate::support::harness::host;
+use crate::support::harness::spawn_http_server;
 use axum::body::Body;
 use axum::extract::RawQuery;
 use axum::http::HeaderMap;
@@ -87,7 +87,7 @@ pub(crate) fn card(url: &str, changes: &Value) -> Value {
 impl Mock {
     /// An agent that completes every task at once, with the result 1.
     pub(crate) fn answering() -> Self {
-        Self::streaming(|call| reply(call, done("t", json!(1))))
+        Self::streaming(|call| reply(call, completed_task("t", json!(1))))
     }
 
     /// An agent whose card offers streaming. It refuses `ListTasks`.
@@ -155,7 +155,7 @@ impl Mock {
             }
         };
 
-        let url = host(|_| {
+        let url = spawn_http_server(|_| {
             Router::new()
                 .route(agent_card::WELL_KNOWN_PATH, get(handle_card_request))
                 .route("/rpc", post(handle_call))
@@ -172,11 +172,11 @@ impl Mock {
     /// From now on, serves the default card with these keys replaced. Earlier changes are lost.
     pub(crate) fn change_card(&self, changes: Value) {
         let card = card(&self.url, &changes);
-        self.answer_for_card(move |_| Json(card.clone()).into_response());
+        self.on_card_request(move |_| Json(card.clone()).into_response());
     }
 
     /// From now on, `respond` answers each request for the card, given the request's headers.
-    pub(crate) fn answer_for_card(
+    pub(crate) fn on_card_request(
         &self,
         respond: impl Fn(&HeaderMap) -> Response + Send + 'static,
     ) {
@@ -219,7 +219,7 @@ pub(crate) fn gated() -> (Mock, Arc<AtomicBool>) {
     let is_open = Arc::clone(&gate);
     let agent = Mock::polled(move |call| {
         if is_open.load(SeqCst) {
-            reply(call, done("t", json!(1)))
+            reply(call, completed_task("t", json!(1)))
         } else {
             reply(call, task("t", "WORKING"))
         }
@@ -233,7 +233,7 @@ pub(crate) fn task(id: &str, state: &str) -> Value {
 }
 
 /// A completed A2A task, whose one artifact holds `data`.
-pub(crate) fn done(id: &str, data: Value) -> Value {
+pub(crate) fn completed_task(id: &str, data: Value) -> Value {
     let mut task = task(id, "COMPLETED");
     task["artifacts"] = json!([{"artifactId": "out", "parts": [{"data": data}]}]);
     task
@@ -246,21 +246,21 @@ pub(crate) fn reply(call: &Call, task: Value) -> Response {
     } else {
         task
     };
-    Json(event(result)).into_response()
+    Json(rpc_result(result)).into_response()
 }
 
 /// Responds with a JSON-RPC error.
 pub(crate) fn refuse(code: i32, message: &str) -> Response {
-    Json(error(code, message)).into_response()
+    Json(rpc_error(code, message)).into_response()
 }
 
 /// The JSON of a successful JSON-RPC response. Each event of a stream is one of these.
-pub(crate) fn event(result: Value) -> Value {
+pub(crate) fn rpc_result(result: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": 1, "result": result})
 }
 
 /// The JSON of a JSON-RPC error response.
-pub(crate) fn error(code: i32, message: &str) -> Value {
+pub(crate) fn rpc_error(code: i32, message: &str) -> Value {
     json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": message}})
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct Relay {
     /// A send on this makes the open connections discard all traffic for good. New ones work.
     pub abandoned: watch::Sender<()>,
     /// How to cut the next commit. The relay resets it to `None` when that commit comes.
-    pub cut: Arc<Mutex<Option<Cut>>>,
+    pub next_cut: Arc<Mutex<Option<Cut>>>,
     /// While this is `true`, every commit is cut before it arrives, and all else gets through.
     pub cuts_commits: watch::Sender<bool>,
 }
@@ -55,7 +55,7 @@ impl Relay {
             url: url.into(),
             is_silent: watch::Sender::new(false),
             abandoned: watch::Sender::default(),
-            cut: Arc::default(),
+            next_cut: Arc::default(),
             cuts_commits: watch::Sender::new(false),
         };
         let handle = relay.clone();
@@ -118,7 +118,7 @@ impl Relay {
 
     /// How to cut the commit that has just come, if at all. It uses up a one-off cut.
     fn take_cut(&self) -> Option<Cut> {
-        let one_off = self.cut.lock().unwrap().take();
+        let one_off = self.next_cut.lock().unwrap().take();
         one_off.or(self.cuts_commits.borrow().then_some(Cut::BeforeItArrives))
     }
 }

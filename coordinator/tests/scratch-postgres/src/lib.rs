@@ -163,7 +163,7 @@ impl Postgres {
         for _ in 0..START_ATTEMPTS {
             self.port = fastrand::u16(PORTS);
             self.configure(&format!("port = {}", self.port));
-            if self.control("start", "fast").is_ok() {
+            if self.pg_ctl("start", "fast").is_ok() {
                 return;
             }
         }
@@ -181,7 +181,7 @@ impl Postgres {
     }
 
     /// Writes a file in the server's folder that only the server can read, such as a TLS key.
-    pub fn write(&self, name: &str, content: &str) {
+    pub fn write_private_file(&self, name: &str, content: &str) {
         let path = self.folder.join(name);
         let owner_only = fs::Permissions::from_mode(0o600);
         fs::write(&path, content)
@@ -192,7 +192,7 @@ impl Postgres {
 
     /// Runs `pg_ctl`, and waits for it. `action` is `start`, `stop` or `restart`. `mode` is how to
     /// stop: `fast`, or `immediate` to simulate a crash.
-    pub fn control(&self, action: &str, mode: &str) -> Result<(), String> {
+    pub fn pg_ctl(&self, action: &str, mode: &str) -> Result<(), String> {
         let folder = self.folder.to_string_lossy();
         let log = format!("{folder}/log");
         let args = [
@@ -208,7 +208,7 @@ impl Postgres {
     }
 
     /// The process id of the postmaster, which is the parent of the server's other processes.
-    pub fn process(&self) -> u32 {
+    pub fn postmaster_pid(&self) -> u32 {
         let file = fs::read_to_string(self.folder.join("postmaster.pid")).unwrap_or_default();
         file.lines()
             .next()
@@ -217,7 +217,7 @@ impl Postgres {
     }
 
     /// Makes an empty database, and gives its URL.
-    pub fn database(&self) -> String {
+    pub fn create_database(&self) -> String {
         let server = format!("postgres://postgres@127.0.0.1:{}", self.port);
         let number = self.database_count.fetch_add(1, Relaxed);
         sql(

@@ -50,7 +50,7 @@ pub(crate) struct JsonInText {
     pub doubtful: Vec<Value>,
     /// Set if some JSON is cut short or malformed. That may be what the writer meant, so no
     /// candidate can be trusted. It completes the sentence "the answer holds …".
-    pub fault: Option<String>,
+    pub error: Option<String>,
     /// The error for malformed JSON that no value has followed yet. If one does follow, the
     /// malformed JSON was a draft or a template. Otherwise it is reported at the end.
     malformed: Option<String>,
@@ -75,7 +75,7 @@ impl JsonInText {
         } else {
             found.search_markdown(text);
         }
-        found.fault = found.fault.or(found.malformed.take());
+        found.error = found.error.or(found.malformed.take());
         found
     }
 
@@ -130,7 +130,7 @@ impl JsonInText {
     }
 
     fn fail(&mut self, why: String) {
-        self.fault.get_or_insert(why);
+        self.error.get_or_insert(why);
     }
 
     fn parse_and_push(&mut self, text: &str) {

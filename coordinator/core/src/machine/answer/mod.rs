@@ -43,7 +43,7 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
-pub(crate) use question::Stamp;
+pub(crate) use question::ArtifactStamp;
 pub(super) use question::stamp_question;
 pub use reasoning::without_reasoning;
 pub use task::{is_status_enough, is_whole_reply, needs_history, this_turn};
@@ -69,12 +69,12 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
     #[serde(skip_serializing_if = "is_default")]
-    pub origin: Origin,
+    pub origin: AnswerOrigin,
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_turns: EarlierTurns,
     /// The tokens that were used. The event stores this and `model` beside the answer, not in it.
     #[serde(skip)]
-    pub tokens: Option<super::Tokens>,
+    pub tokens: Option<super::TokenCounts>,
     #[serde(skip)]
     pub model: Option<String>,
     /// What the agent says is missing from its answer. Only another coordinator reports this.
@@ -85,7 +85,7 @@ pub struct Answer {
 /// What kind of response an answer came in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
+pub enum AnswerOrigin {
     #[default]
     Task,
     /// An agent's direct message, or a model's.
@@ -123,7 +123,7 @@ pub enum FoundIn {
 
 /// An answer's result, and where it was found.
 #[derive(Debug, PartialEq)]
-pub struct Found {
+pub struct FoundResult {
     pub value: Value,
     /// `None` if the agent completed with nothing to say.
     pub found_in: Option<FoundIn>,
@@ -132,7 +132,7 @@ pub struct Found {
 /// Where an answer fails its schema.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Flaw")]
-pub struct Flaw {
+pub struct AnswerViolation {
     /// What was taken for the result.
     pub value: Value,
     /// A JSON Pointer into that. For a field that is missing, it is where the field would be.
@@ -143,12 +143,12 @@ pub struct Flaw {
 impl Answer {
     /// The result, or else why the answer is invalid. `artifact` is the step's `artifact` key: the
     /// name of the only artifact to read.
-    pub fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<Found, String> {
+    pub fn result(&self, expect: &Expect, artifact: Option<&str>) -> Result<FoundResult, String> {
         let source = self.source(expect, artifact)?;
         let value = source.value(expect)?;
         match a2a_types::unreadable::describe_first_mark(&value) {
             Some(unreadable) => Err(format!("the answer holds {unreadable}")),
-            None => Ok(Found {
+            None => Ok(FoundResult {
                 value,
                 found_in: source.found_in,
             }),
@@ -156,7 +156,11 @@ impl Answer {
     }
 
     /// Where the answer fails its schema, if every candidate for the result does.
-    pub fn flaw(&self, expect: &Expect, artifact: Option<&str>) -> Option<Flaw> {
+    pub fn schema_violation(
+        &self,
+        expect: &Expect,
+        artifact: Option<&str>,
+    ) -> Option<AnswerViolation> {
         let Expect::Schema(schema) = expect else {
             return None;
         };

@@ -9,7 +9,7 @@ use super::copies::{may_be_growing, repeats_the_end, superseded};
 use super::documents::{AnswerDocument, UNCLEAR_PIECES, is_plain_text};
 use super::wording::{ends_a_sentence, is_progress_note, may_share_a_number};
 use crate::frameworks;
-use crate::frameworks::is_aside;
+use crate::frameworks::is_internal_part;
 use a2a_types::{Artifact, Message, Metadata, Part};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,7 +36,10 @@ impl<'a> Piece<'a> {
         parts: impl IntoIterator<Item = &'a Part>,
         metadata: &Metadata,
     ) -> Self {
-        let parts = parts.into_iter().filter(|part| !is_aside(part)).collect();
+        let parts = parts
+            .into_iter()
+            .filter(|part| !is_internal_part(part))
+            .collect();
         Self {
             parts,
             series: None,
@@ -123,7 +126,7 @@ pub(super) fn documents_in_messages<'a>(
         let calls_a_tool = message
             .parts
             .iter()
-            .any(|part| is_aside(part) && part.as_data().is_some());
+            .any(|part| is_internal_part(part) && part.as_data().is_some());
         if !calls_a_tool {
             pieces.push(Piece::new(position, &message.parts, &message.metadata));
         }

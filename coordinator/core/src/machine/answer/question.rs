@@ -17,7 +17,7 @@ use std::collections::{HashMap, HashSet};
 /// A fingerprint of an artifact as it was at a question. The agent may later append to the
 /// artifact, or replace it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct ArtifactStamp {
     pub artifact_id: String,
     /// How many parts it had.
     parts: usize,
@@ -32,7 +32,7 @@ fn digest_of(parts: &[Part]) -> Digest {
     Digest::of(to_json(&parts).as_bytes())
 }
 
-impl Stamp {
+impl ArtifactStamp {
     /// Whether the artifact still starts with the parts that were stamped.
     fn is_prefix_of(&self, artifact: &Artifact) -> bool {
         let prefix = artifact.parts.get(..self.parts);
@@ -58,7 +58,7 @@ fn merge_chunks(artifacts: Vec<Artifact>) -> Vec<Artifact> {
 /// and one with nothing new is left out.
 fn added_since<'a>(
     artifacts: &[Artifact],
-    stamps: impl IntoIterator<Item = &'a Stamp>,
+    stamps: impl IntoIterator<Item = &'a ArtifactStamp>,
 ) -> Vec<Artifact> {
     let stamps_by_id: HashMap<_, _> = stamps
         .into_iter()
@@ -88,9 +88,9 @@ fn added_since<'a>(
 /// is returned as a message.
 pub(in crate::machine) fn stamp_question(
     artifacts: Vec<Artifact>,
-    earlier: &[Stamp],
+    earlier: &[ArtifactStamp],
     status_text: Option<&str>,
-) -> (Option<Message>, Vec<Stamp>) {
+) -> (Option<Message>, Vec<ArtifactStamp>) {
     let artifacts = merge_chunks(artifacts);
     let added = added_since(&artifacts, earlier);
     let mut question = documents_of_last_text(&added);
@@ -115,7 +115,7 @@ pub(in crate::machine) fn stamp_question(
         .filter(|stamp| stamp.is_question)
         .cloned()
         .collect();
-    stamps.extend(artifacts.iter().map(|artifact| Stamp {
+    stamps.extend(artifacts.iter().map(|artifact| ArtifactStamp {
         artifact_id: artifact.artifact_id.clone(),
         parts: artifact.parts.len(),
         digest: digest_of(&artifact.parts),
@@ -164,7 +164,7 @@ impl Answer {
     pub(in crate::machine) fn leave_out_questions(
         &mut self,
         last_question: Option<&MessageId>,
-        stamps: &[Stamp],
+        stamps: &[ArtifactStamp],
         wanted: Option<&str>,
     ) {
         let is_last_question = |message: &Message| Some(&message.message_id) == last_question;
@@ -192,7 +192,7 @@ impl Answer {
 }
 
 /// What the artifacts mean, given that the agent has added nothing to them since its last question.
-fn classify_old_artifacts(artifacts: &[Artifact], stamps: &[Stamp]) -> EarlierTurns {
+fn classify_old_artifacts(artifacts: &[Artifact], stamps: &[ArtifactStamp]) -> EarlierTurns {
     let documents = documents_in_artifacts(artifacts, |_| true);
     let last_text = documents
         .iter()

@@ -7,7 +7,7 @@ use super::wording::{
     announces_work, ends_with_ellipsis, is_closing_phrase, is_ellipsis_note, is_progress_data,
     is_progress_note,
 };
-use super::{Answer, EarlierTurns, FoundIn, JsonInText, Origin, reasoning};
+use super::{Answer, AnswerOrigin, EarlierTurns, FoundIn, JsonInText, reasoning};
 use crate::frameworks::langgraph;
 use crate::plan::Expect;
 use a2a_types::Artifact;
@@ -47,7 +47,7 @@ impl<'a> AnswerSource<'a> {
         self.documents.iter().all(|document| {
             let found = document.text.as_deref().map(JsonInText::find);
             !document.has_data()
-                && found.is_ok_and(|found| found.values.is_empty() && found.fault.is_none())
+                && found.is_ok_and(|found| found.values.is_empty() && found.error.is_none())
         })
     }
 
@@ -85,7 +85,7 @@ impl Answer {
         if let Some(name) = artifact {
             return self.named_artifact(name);
         }
-        if self.origin == Origin::Tool {
+        if self.origin == AnswerOrigin::Tool {
             let document = AnswerDocument::verbatim(&self.message);
             return Ok(AnswerSource::new(vec![document], FoundIn::Reply));
         }
@@ -162,7 +162,7 @@ impl Answer {
 
     /// The last thing that the agent said, other than a progress note or a closing phrase.
     fn message_source(&self, expect: &Expect) -> Result<AnswerSource<'_>, String> {
-        if self.origin == Origin::Task && langgraph::is_stock_phrase(&self.message) {
+        if self.origin == AnswerOrigin::Task && langgraph::is_stock_phrase(&self.message) {
             return Ok(self.last_history_message());
         }
         let mut documents = documents_in_messages(&self.history, &self.message);
@@ -173,7 +173,7 @@ impl Answer {
         {
             documents.pop();
         }
-        if self.origin == Origin::Reply && documents.len() > 1 {
+        if self.origin == AnswerOrigin::Reply && documents.len() > 1 {
             // A reply has no earlier messages: all of them are the answer.
             return Ok(AnswerSource::new(documents, FoundIn::Reply));
         }
@@ -255,9 +255,9 @@ impl Answer {
         let last = documents.remove(position);
         let is_final = self.is_final(&last);
         let found_in = match self.origin {
-            Origin::Task if is_final => FoundIn::Status,
-            Origin::Task => FoundIn::History,
-            Origin::Reply | Origin::Tool => FoundIn::Reply,
+            AnswerOrigin::Task if is_final => FoundIn::Status,
+            AnswerOrigin::Task => FoundIn::History,
+            AnswerOrigin::Reply | AnswerOrigin::Tool => FoundIn::Reply,
         };
         // A final status is the agent's last word, whatever it said before.
         documents.truncate(if is_final { 0 } else { position });

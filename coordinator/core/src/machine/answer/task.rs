@@ -3,8 +3,8 @@
 
 use super::reasoning::has_tag;
 use super::wording::{is_closing_phrase, is_progress_note, looks_complete, looks_like_question};
-use super::{Answer, Origin};
-use crate::frameworks::{is_aside, is_placeholder, langgraph};
+use super::{Answer, AnswerOrigin};
+use crate::frameworks::{is_internal_part, is_placeholder, langgraph};
 use a2a_types::{Message, Part, Role, Task, TaskId};
 
 const NO_HISTORY: &str =
@@ -23,16 +23,16 @@ fn final_parts(task: &Task) -> &[Part] {
 fn visible_text(parts: &[Part]) -> String {
     parts
         .iter()
-        .filter(|part| !is_aside(part))
+        .filter(|part| !is_internal_part(part))
         .filter_map(Part::as_text)
         .collect()
 }
 
 /// Whether the answer of this completed task may be in its history, or may have begun there.
 pub fn needs_history(task: &Task) -> bool {
-    let is_data = |part: &Part| !is_aside(part) && part.as_data().is_some();
+    let is_data = |part: &Part| !is_internal_part(part) && part.as_data().is_some();
     let is_plain_text = |part: &Part| {
-        !is_aside(part)
+        !is_internal_part(part)
             && part
                 .as_text()
                 .is_some_and(|text| !text.trim().is_empty() && !has_tag(text))
@@ -79,7 +79,7 @@ pub fn is_whole_reply(message: &Message) -> bool {
     let has_data_or_file = message
         .parts
         .iter()
-        .any(|part| !is_aside(part) && part.as_text().is_none());
+        .any(|part| !is_internal_part(part) && part.as_text().is_none());
     has_data_or_file || (looks_complete(&text) && !is_progress_note(&text))
 }
 
@@ -133,7 +133,7 @@ impl Answer {
             }
         }
         let reply = Self {
-            origin: Origin::Reply,
+            origin: AnswerOrigin::Reply,
             ..Self::default()
         };
         match <[Message; 1]>::try_from(merged) {

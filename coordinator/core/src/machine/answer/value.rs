@@ -2,7 +2,7 @@
 
 use super::documents::{AnswerDocument, UNCLEAR_PIECES};
 use super::source::AnswerSource;
-use super::{Flaw, FoundIn, JsonInText};
+use super::{AnswerViolation, FoundIn, JsonInText};
 use crate::frameworks::{WRAPPER_KEY, typed_output};
 use crate::plan::{Expect, Schema, json};
 use a2a_types::{Part, unreadable};
@@ -88,7 +88,7 @@ impl AnswerSource<'_> {
         let is_from_text = valid_data.is_empty();
         let in_text = json_in(&self.documents);
         let in_earlier = json_in(&self.earlier);
-        if is_from_text && let Some(why) = in_text.fault.or(in_earlier.fault) {
+        if is_from_text && let Some(why) = in_text.error.or(in_earlier.error) {
             return Err(why);
         }
 
@@ -147,7 +147,7 @@ impl AnswerSource<'_> {
     }
 
     /// How the first candidate fails the schema, if they all do.
-    pub(super) fn first_violation(&self, schema: &Schema) -> Option<Flaw> {
+    pub(super) fn first_violation(&self, schema: &Schema) -> Option<AnswerViolation> {
         let candidates: Vec<_> = data_values(&self.documents, Some(schema))
             .chain(json_in(&self.documents).values)
             .collect();
@@ -159,7 +159,7 @@ impl AnswerSource<'_> {
         }
         let value = candidates.into_iter().next()?;
         let violation = schema.check(&value).err()?;
-        Some(Flaw {
+        Some(AnswerViolation {
             value,
             pointer: violation.pointer,
             message: violation.message,
@@ -216,8 +216,8 @@ fn json_in(documents: &[AnswerDocument<'_>]) -> JsonInText {
             .unwrap_or_default();
         all.values.extend(found.values);
         all.doubtful.extend(found.doubtful);
-        if all.fault.is_none() {
-            all.fault = match found.fault {
+        if all.error.is_none() {
+            all.error = match found.error {
                 Some(what) => Some(format!("the answer holds {what}")),
                 None => document.text.as_ref().err().cloned(),
             };

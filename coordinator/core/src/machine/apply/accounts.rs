@@ -61,7 +61,7 @@ impl Fold<'_> {
     /// What the child needs of a person, other than an approval.
     fn current_need(&self, child: &Child) -> Option<Need> {
         let last = child.last_attempt();
-        if self.state.is_resolvable(last) {
+        if self.state.resolutions().is_resolvable(last) {
             return Some(match child.undoes {
                 Some(_) => Need::FailedUndo,
                 None => Need::Unknown,

@@ -2,10 +2,10 @@
 
 use super::{Fold, require};
 use crate::machine::event::ChildNo;
-use crate::machine::state::Chore;
-use crate::machine::state::approval::{Approval, Vetting};
-use crate::machine::state::child::Next;
-use crate::machine::{ApprovalNo, EventKind, Standing};
+use crate::machine::state::AgendaItem;
+use crate::machine::state::approval::{Approval, ApprovalProgress};
+use crate::machine::state::child::NextAttempt;
+use crate::machine::{ApprovalNo, ApprovalState, EventKind};
 use crate::plan::json;
 use muster_base::Caller;
 
@@ -36,7 +36,7 @@ impl Fold<'_> {
                     evidence: payload.evidence.clone(),
                     requested: self.at,
                     expires,
-                    standing: Standing::Pending,
+                    state: ApprovalState::Pending,
                     decision: None,
                     detail: None,
                     attempts: Vec::new(),
@@ -49,29 +49,29 @@ impl Fold<'_> {
                 ..
             } => {
                 self.record_decision(number, by, detail)?;
-                let child = self.close_approval(number, Standing::Approved)?;
+                let child = self.close_approval(number, ApprovalState::Approved)?;
                 self.state.children[child.0].deadline = child_deadline;
-                self.schedule_next_attempt(child, Some(Next::At(self.at)))?;
+                self.schedule_next_attempt(child, Some(NextAttempt::At(self.at)))?;
             }
             EventKind::ApprovalDenied { ref by, .. } => {
                 self.record_decision(number, by, detail)?;
-                let progress = self.invalidate_approval(number, Standing::Denied)?;
-                progress.refusal.get_or_insert(Standing::Denied);
+                let progress = self.invalidate_approval(number, ApprovalState::Denied)?;
+                progress.refusal.get_or_insert(ApprovalState::Denied);
             }
             EventKind::ApprovalExpired { .. } => {
                 self.state.approvals.get_mut(number.0)?.detail = detail;
-                let progress = self.invalidate_approval(number, Standing::Expired)?;
-                progress.refusal.get_or_insert(Standing::Expired);
+                let progress = self.invalidate_approval(number, ApprovalState::Expired)?;
+                progress.refusal.get_or_insert(ApprovalState::Expired);
             }
             EventKind::ApprovalSuperseded { basis, .. } => {
                 self.state.approvals.get_mut(number.0)?.detail = detail;
-                let progress = self.invalidate_approval(number, Standing::Superseded)?;
+                let progress = self.invalidate_approval(number, ApprovalState::Superseded)?;
                 progress.basis = basis.or(progress.basis);
                 progress.forget_rechecks();
             }
             EventKind::ApprovalCanceled { .. } => {
                 self.state.approvals.get_mut(number.0)?.detail = detail;
-                self.invalidate_approval(number, Standing::Canceled)?;
+                self.invalidate_approval(number, ApprovalState::Canceled)?;
             }
             _ => return None,
         }
@@ -79,9 +79,12 @@ impl Fold<'_> {
     }
 
     /// The child's approval progress, which is created if the child has none yet.
-    pub(super) fn ensure_approval_progress(&mut self, child: ChildNo) -> Option<&mut Vetting> {
+    pub(super) fn ensure_approval_progress(
+        &mut self,
+        child: ChildNo,
+    ) -> Option<&mut ApprovalProgress> {
         let child = self.state.children.get_mut(child.0)?;
-        Some(child.vetting.get_or_insert_default())
+        Some(child.approval_progress.get_or_insert_default())
     }
 
     fn add_approval(&mut self, number: ApprovalNo, approval: Approval) -> Option<()> {
@@ -89,12 +92,15 @@ impl Fold<'_> {
         let child = approval.child;
         let progress = self.ensure_approval_progress(child)?;
         progress.approvals.push(number);
-        progress.asked.push(approval.role.clone());
+        progress.asked_roles.push(approval.role.clone());
 
-        let expiry = (approval.expires, Chore::Approval(number));
+        let expiry = (approval.expires, AgendaItem::Approval(number));
         self.state.pending.alarms.insert(expiry);
         self.state.pending.approvals.insert(number);
-        self.state.kept_bytes += approval.evidence.as_deref().map_or(0, json::weight);
+        self.state.result_bytes += approval
+            .evidence
+            .as_deref()
+            .map_or(0, json::estimated_bytes);
         self.state.approvals.push(approval);
         self.mark_updated();
         self.schedule_next_attempt(child, None)
@@ -112,11 +118,11 @@ impl Fold<'_> {
     }
 
     /// Gives the approval its new state, in which it is no longer pending. Returns its child.
-    fn close_approval(&mut self, number: ApprovalNo, new_state: Standing) -> Option<ChildNo> {
+    fn close_approval(&mut self, number: ApprovalNo, new_state: ApprovalState) -> Option<ChildNo> {
         let approval = self.state.approvals.get_mut(number.0)?;
-        approval.standing = new_state;
+        approval.state = new_state;
         let child = approval.child;
-        let expiry = (approval.expires, Chore::Approval(number));
+        let expiry = (approval.expires, AgendaItem::Approval(number));
         self.state.pending.alarms.remove(&expiry);
         let was_pending = self.state.pending.approvals.remove(&number);
         if was_pending {
@@ -129,8 +135,8 @@ impl Fold<'_> {
     fn invalidate_approval(
         &mut self,
         number: ApprovalNo,
-        new_state: Standing,
-    ) -> Option<&mut Vetting> {
+        new_state: ApprovalState,
+    ) -> Option<&mut ApprovalProgress> {
         let child = self.close_approval(number, new_state)?;
         let progress = self.ensure_approval_progress(child)?;
         progress.approvals.retain(|other| *other != number);

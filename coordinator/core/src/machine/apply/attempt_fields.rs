@@ -1,8 +1,8 @@
 //! The changes that an event makes to the fields of its attempt. `attempts.rs` has the changes that
 //! it makes to the rest of the task. The table in `machine/mod.rs` lists the phases.
 
-use crate::machine::state::child::{Abandonment, Attempt, Phase, Receipt, Talk};
-use crate::machine::state::holds::Hold;
+use crate::machine::state::child::{Abandonment, AnswerSummary, Attempt, Phase, QuestionExchange};
+use crate::machine::state::holds::AgentHold;
 use crate::machine::{AgentCapabilities, Cancel, EventKind, Fate, Ignored, Outcome, payload};
 use muster_base::{Moment, PinId};
 
@@ -17,7 +17,7 @@ impl Attempt {
         Self {
             deadline,
             announced_deadline: deadline,
-            grace: None,
+            extended_deadline: None,
             clock_stopped_at: None,
             rejection: None,
             is_excused: false,
@@ -27,23 +27,23 @@ impl Attempt {
             phase: Phase::Sending,
             began: at,
             ended: at,
-            receipt: None,
+            answer_summary: None,
             pin,
-            manner: capabilities,
+            capabilities,
             was_context_refused: false,
             was_schema_refused: false,
             abandonment: None,
             is_send_open: true,
             doubt: None,
-            silence: None,
-            fell_silent: None,
-            acknowledged: at,
+            contact_error: None,
+            contact_lost_at: None,
+            acknowledged_at: at,
             deferrals: 0,
             counted_deferrals: 0,
             resends: 0,
             parts: payload.parts.clone(),
             outgoing_bytes: 0,
-            talk: None,
+            question: None,
             completed: false,
             is_after_restore: true,
             undo: None,
@@ -54,7 +54,7 @@ impl Attempt {
     pub(super) fn apply(&mut self, at: Moment, event: &EventKind) {
         if let Some(remote) = event.remote() {
             self.remote = Some(remote.clone());
-            self.acknowledged = at;
+            self.acknowledged_at = at;
         }
         if let EventKind::ContactRegained { .. } = event {
             self.give_back_unreachable_time(at);
@@ -62,11 +62,11 @@ impl Attempt {
         self.update_wait(event);
         match *event {
             EventKind::Queued { .. } => self.phase = Phase::Queued,
-            EventKind::ContactLost { .. } => self.fell_silent = Some(at),
+            EventKind::ContactLost { .. } => self.contact_lost_at = Some(at),
             EventKind::SendDoubted { seek_until, .. } => self.doubt_send(seek_until, event),
             EventKind::SendDeferred {
                 until,
-                bare: without_context,
+                without_context,
                 without_schema,
                 excused,
                 cause,
@@ -75,14 +75,14 @@ impl Attempt {
             } => {
                 self.phase = Phase::Deferred { until };
                 self.is_send_open = false;
-                self.manner.bare |= without_context;
+                self.capabilities.refuses_context_id |= without_context;
                 self.was_context_refused |= without_context;
                 self.was_schema_refused |= without_schema;
                 self.deferrals += 1;
                 self.counted_deferrals += usize::from(!excused);
                 let since = self.rejection.as_ref().map_or(at, |earlier| earlier.since);
                 let why = payload.detail.clone().unwrap_or_default();
-                self.rejection = cause.map(|cause| Box::new(Hold { cause, why, since }));
+                self.rejection = cause.map(|cause| Box::new(AgentHold { cause, why, since }));
             }
             EventKind::SendResumed { deadline, .. } => self.resume_send(deadline),
             EventKind::Acknowledged { watch_until, .. } => match watch_until {
@@ -103,7 +103,7 @@ impl Attempt {
                 ..
             } => {
                 self.is_excused = excused;
-                self.receipt = Receipt::of(payload, self.manner);
+                self.answer_summary = AnswerSummary::of(payload, self.capabilities);
                 self.end(at, outcome, work);
             }
             EventKind::Resolved { again_until, .. } => {
@@ -138,13 +138,13 @@ impl Attempt {
 
     /// Updates the fields that describe a wait for the agent. Most events end such a wait.
     fn update_wait(&mut self, event: &EventKind) {
-        self.silence = match event {
+        self.contact_error = match event {
             EventKind::ContactLost { payload, .. } => payload.detail.as_deref().map(Into::into),
             _ => None,
         };
-        self.grace = match *event {
+        self.extended_deadline = match *event {
             EventKind::SendDeferred { limit, .. } | EventKind::ContactLost { limit, .. } => limit,
-            EventKind::Queued { until, .. } => until.or(self.grace),
+            EventKind::Queued { until, .. } => until.or(self.extended_deadline),
             _ => None,
         };
         let is_still_trying_to_send = matches!(
@@ -180,19 +180,19 @@ impl Attempt {
     }
 
     fn open_question(&mut self, at: Moment, payload: &payload::QuestionAsked) {
-        let previous = self.talk.take();
+        let previous = self.question.take();
         let since = match &previous {
             // The clocks have been stopped since the open question that this one replaces.
             Some(previous) if self.phase == Phase::Asking => previous.since,
             _ => at,
         };
         let number = previous.map_or(1, |previous| previous.number + 1);
-        self.talk = payload.question.clone().map(|asked| {
-            Box::new(Talk {
+        self.question = payload.question.clone().map(|asked| {
+            Box::new(QuestionExchange {
                 number,
                 asked,
                 since,
-                remark: payload.detail.clone(),
+                repeat_reason: payload.detail.clone(),
                 reply: None,
             })
         });
@@ -215,7 +215,7 @@ impl Attempt {
             Some(_) => Phase::Deferred { until: at },
             None => Phase::Running,
         };
-        if let Some(question) = &mut self.talk {
+        if let Some(question) = &mut self.question {
             question.reply.clone_from(&payload.reply);
         }
     }
@@ -257,7 +257,7 @@ impl Attempt {
 
     /// The time in which the agent was unreachable does not count against the attempt's `timeout`.
     fn give_back_unreachable_time(&mut self, at: Moment) {
-        let (Some(limit), Some(lost_at)) = (self.grace, self.fell_silent) else {
+        let (Some(limit), Some(lost_at)) = (self.extended_deadline, self.contact_lost_at) else {
             return;
         };
         let unreachable_for = at.since(lost_at);

@@ -2,13 +2,13 @@
 //! task. `attempt_fields.rs` has the changes to the attempt itself.
 
 use super::{Fold, require};
-use crate::machine::state::child::{Attempt, Next};
+use crate::machine::state::child::{Attempt, NextAttempt};
 use crate::machine::state::footprint;
-use crate::machine::state::tree::Verdict;
+use crate::machine::state::tree::WorkVerdict;
 use crate::machine::{
-    AgentCapabilities, AttemptId, EventKind, Fate, Ignored, Outcome, Tokens, payload,
+    AgentCapabilities, AttemptId, EventKind, Fate, Ignored, Outcome, TokenCounts, payload,
 };
-use muster_base::{Kind, Moment};
+use muster_base::{CalleeKind, Moment};
 
 impl Fold<'_> {
     pub(super) fn apply_to_attempt(&mut self, id: AttemptId, event: &EventKind) -> Option<()> {
@@ -16,7 +16,7 @@ impl Fold<'_> {
             // The attempt is yet to start, so its child does the waiting.
             EventKind::Queued { until, .. } if self.state.attempt(id).is_none() => {
                 self.edit_child(id.child, |child| {
-                    child.next = Some(Next::Permit);
+                    child.next = Some(NextAttempt::Permit);
                     child.gives_up_at = until;
                 })?;
                 self.stop_or_restart_child_clock(id)
@@ -24,7 +24,7 @@ impl Fold<'_> {
             EventKind::AttemptStarted {
                 deadline,
                 child_deadline,
-                manner: capabilities,
+                capabilities,
                 ref approvals,
                 ref payload,
                 ..
@@ -68,7 +68,7 @@ impl Fold<'_> {
         attempt.outgoing_bytes = footprint::of_parts(parts);
         state.outgoing_bytes += attempt.outgoing_bytes;
         child.attempts.push(attempt);
-        if let Some(progress) = &mut child.vetting {
+        if let Some(progress) = &mut child.approval_progress {
             progress.forget_rechecks();
         }
         state.pending.attempts.insert(id);
@@ -77,7 +77,7 @@ impl Fold<'_> {
         let run = child.run;
         self.edit_frames_around(run, |frame| {
             frame.attempts += 1;
-            frame.model_calls += u32::from(capabilities.kind == Kind::Model);
+            frame.model_calls += u32::from(capabilities.kind == CalleeKind::Model);
         });
         Some(())
     }
@@ -103,8 +103,8 @@ impl Fold<'_> {
     }
 
     /// Only a model's tokens count towards a plan's limit, though an agent may report some too.
-    fn count_model_tokens(&mut self, id: AttemptId, tokens: Tokens) -> Option<()> {
-        if self.state.attempt(id)?.manner.kind == Kind::Model {
+    fn count_model_tokens(&mut self, id: AttemptId, tokens: TokenCounts) -> Option<()> {
+        if self.state.attempt(id)?.capabilities.kind == CalleeKind::Model {
             let total =
                 u32::try_from(tokens.input.saturating_add(tokens.output)).unwrap_or(u32::MAX);
             let run = self.state.child(id.child).run;
@@ -150,7 +150,7 @@ impl Fold<'_> {
                 } else {
                     self.stop_waiting_for_person(id);
                 }
-                self.schedule_next_attempt(id.child, retry_at.map(Next::At))?;
+                self.schedule_next_attempt(id.child, retry_at.map(NextAttempt::At))?;
             }
             // The operator says that the work happened, and gives its result.
             EventKind::Resolved {
@@ -158,9 +158,9 @@ impl Fold<'_> {
                 ref payload,
                 ..
             } => {
-                let verdict = payload::Verdict {
+                let verdict = payload::WorkEnded {
                     result: payload.result.clone(),
-                    ..payload::Verdict::default()
+                    ..payload::WorkEnded::default()
                 };
                 self.end_child(id.child, Outcome::Accepted, &verdict)?;
                 self.mark_resolved(id.child);
@@ -170,12 +170,12 @@ impl Fold<'_> {
                 child.deadline = again_until;
                 self.stop_waiting_for_person(id);
                 self.allow_send_after_restore(id.child);
-                self.schedule_next_attempt(id.child, Some(Next::At(self.at)))?;
+                self.schedule_next_attempt(id.child, Some(NextAttempt::At(self.at)))?;
                 self.mark_resolved(id.child);
             }
             EventKind::AnswerIgnored { why, .. } => match why {
-                Ignored::Late => child.late += 1,
-                Ignored::Duplicate => child.duplicates += 1,
+                Ignored::Late => child.late_answers += 1,
+                Ignored::Duplicate => child.duplicate_answers += 1,
             },
             EventKind::WatchEnded {
                 work: Fate::InDoubt,
@@ -228,7 +228,7 @@ impl Fold<'_> {
             .chain(&payload.detail)
             .map(String::as_str)
             .collect();
-        child.revised_verdict = Some(Box::new(Verdict {
+        child.revised_verdict = Some(Box::new(WorkVerdict {
             outcome: Outcome::Unknown,
             at: verdict.at,
             result: None,

@@ -2,7 +2,7 @@
 
 use super::{Fold, require};
 use crate::machine::event::ChildNo;
-use crate::machine::state::Chore;
+use crate::machine::state::AgendaItem;
 use crate::machine::state::child::Phase;
 use crate::machine::state::tree::Slot;
 use crate::machine::{AttemptId, Child, EventKind, Fate, Outcome, RunNo, payload};
@@ -100,7 +100,7 @@ impl Fold<'_> {
             attempt.undos += 1;
         })?;
         let Child { run, slot, .. } = *self.state.child(of.child);
-        self.state.runs[run.0].undoing += 1;
+        self.state.runs[run.0].running_undos += 1;
         let undo = self.add_child(number, run, slot, agent)?;
         undo.undoes = Some(of);
         undo.repeat = earlier_undos;
@@ -124,8 +124,8 @@ impl Fold<'_> {
             started: self.at,
             deadline: None,
             attempts: Vec::with_capacity(1),
-            late: 0,
-            duplicates: 0,
+            late_answers: 0,
+            duplicate_answers: 0,
             last_error: None,
             undoes: None,
             earlier: None,
@@ -138,10 +138,10 @@ impl Fold<'_> {
             next: None,
             gives_up_at: None,
             clock_stopped_at: None,
-            vetting: None,
+            approval_progress: None,
             verdict: None,
             revised_verdict: None,
-            cleared: None,
+            resolution: None,
         });
         self.state.children.last_mut()
     }
@@ -172,7 +172,7 @@ impl Fold<'_> {
         &mut self,
         number: ChildNo,
         outcome: Outcome,
-        payload: &payload::Verdict,
+        payload: &payload::WorkEnded,
     ) -> Option<()> {
         self.schedule_next_attempt(number, None)?;
         self.stop_waiting_for_person(self.state.child(number).last_attempt());
@@ -184,14 +184,17 @@ impl Fold<'_> {
             run, slot, undoes, ..
         } = *self.state.child(number);
         if undoes.is_some() {
-            self.state.runs[run.0].undoing -= 1;
+            self.state.runs[run.0].running_undos -= 1;
             return Some(());
         }
         // A slot with one child ends with it. Whether a panel has ended is for `decide` to say.
         if matches!(self.state.run(run).slots[slot], Slot::Delegated(_)) {
             self.count_ended_slot(run, outcome)?;
         } else {
-            self.state.pending.agenda.insert(Chore::Slot(run, slot));
+            self.state
+                .pending
+                .agenda
+                .insert(AgendaItem::Slot(run, slot));
         }
         *self.state.counts.entry(outcome).or_default() += 1;
         if payload.partial
@@ -209,10 +212,10 @@ impl Fold<'_> {
         &mut self,
         number: ChildNo,
         happened: bool,
-        payload: &payload::Resolution,
+        payload: &payload::OperatorResult,
     ) -> Option<()> {
         let child = self.state.children.get_mut(number.0)?;
-        child.cleared = Some((happened, payload.result.clone()));
+        child.resolution = Some((happened, payload.result.clone()));
         // Only an idempotent child has several unresolved attempts, and they had one effect between
         // them. The latest counts as the one that had it.
         let newest_first = child.attempts.iter_mut().rev();

@@ -6,7 +6,7 @@
 
 use super::Fold;
 use crate::machine::event::ChildNo;
-use crate::machine::state::Chore;
+use crate::machine::state::AgendaItem;
 use crate::machine::state::child::Attempt;
 use crate::machine::{AttemptId, RunNo};
 
@@ -34,13 +34,13 @@ impl Fold<'_> {
                 number: attempt,
             };
             if !has_open_attempt && self.state.undos().is_needed_for(id) {
-                self.state.runs[run.0].owed.insert(id);
+                self.state.runs[run.0].attempts_to_undo.insert(id);
                 may_need_undo = true;
             } else {
-                self.state.runs[run.0].owed.remove(&id);
+                self.state.runs[run.0].attempts_to_undo.remove(&id);
             }
         }
-        self.state.pending.agenda.insert(Chore::Run(run));
+        self.state.pending.agenda.insert(AgendaItem::Run(run));
 
         let child = &mut self.state.children[number.0];
         if child.may_need_undo != may_need_undo {
@@ -55,17 +55,17 @@ impl Fold<'_> {
         let agenda = &mut self.state.pending.agenda;
         loop {
             let run = &mut self.state.runs[number.0];
-            run.debtors = run.debtors.saturating_add_signed(change);
-            if run.debtors == 0 {
-                agenda.insert(Chore::Frame(run.frame));
+            run.children_to_undo = run.children_to_undo.saturating_add_signed(change);
+            if run.children_to_undo == 0 {
+                agenda.insert(AgendaItem::Frame(run.frame));
             }
             let frame = &mut self.state.frames[run.frame.0];
-            frame.debtors = frame.debtors.saturating_add_signed(change);
+            frame.children_to_undo = frame.children_to_undo.saturating_add_signed(change);
             let Some((parent, slot)) = frame.parent else {
                 return;
             };
-            if frame.debtors == 0 {
-                agenda.insert(Chore::Slot(parent, slot));
+            if frame.children_to_undo == 0 {
+                agenda.insert(AgendaItem::Slot(parent, slot));
             }
             number = parent;
         }

@@ -2,7 +2,7 @@
 
 use super::{Fold, require};
 use crate::machine::event::FrameNo;
-use crate::machine::state::Chore;
+use crate::machine::state::AgendaItem;
 use crate::machine::state::tree::{Frame, Slot};
 use crate::machine::{EventKind, RunNo};
 use std::sync::OnceLock;
@@ -39,16 +39,19 @@ impl Fold<'_> {
                 require(frame.verdict.is_none())?;
                 frame.verdict = Some(verdict);
                 frame.reason = reason;
-                frame.again = again;
+                frame.has_next_round = again;
                 // Frees the cached values.
                 frame.values = OnceLock::new();
                 if let Some(deadline) = frame.deadline {
-                    let alarm = (deadline, Chore::Frame(number));
+                    let alarm = (deadline, AgendaItem::Frame(number));
                     self.state.pending.alarms.remove(&alarm);
                 }
                 let (run, slot) = frame.parent?;
                 if again {
-                    self.state.pending.agenda.insert(Chore::Slot(run, slot));
+                    self.state
+                        .pending
+                        .agenda
+                        .insert(AgendaItem::Slot(run, slot));
                 } else {
                     self.count_ended_slot(run, outcome)?;
                 }
@@ -74,9 +77,9 @@ impl Fold<'_> {
 
         let pending = &mut self.state.pending;
         if let Some(deadline) = frame.deadline {
-            pending.alarms.insert((deadline, Chore::Frame(number)));
+            pending.alarms.insert((deadline, AgendaItem::Frame(number)));
         }
-        pending.agenda.insert(Chore::Frame(number));
+        pending.agenda.insert(AgendaItem::Frame(number));
         self.state.frames.push(frame);
         Some(())
     }

@@ -2,12 +2,12 @@
 //! the clocks of the children that it keeps in a queue.
 
 use super::Fold;
-use crate::machine::state::holds::{Hold, Pause};
+use crate::machine::state::holds::{AgentHold, Pause};
 use crate::machine::{AttemptId, WaitCause};
 use muster_base::{AgentName, Caller};
 
 impl Fold<'_> {
-    pub(super) fn hold_agent(&mut self, agent: &AgentName, hold: Hold) -> Option<()> {
+    pub(super) fn hold_agent(&mut self, agent: &AgentName, hold: AgentHold) -> Option<()> {
         self.state.holds.insert(agent.clone(), hold);
         for id in self.state.queues().attempts_at(agent) {
             self.reset_wait(id)?;
@@ -79,7 +79,7 @@ impl Fold<'_> {
         if self.state.attempt(id).is_some() {
             self.edit_attempt(id, |attempt| {
                 attempt.clock_stopped_at = stopped_at;
-                attempt.grace = deadline;
+                attempt.extended_deadline = deadline;
             })
         } else {
             self.edit_child(id.child, |child| child.clock_stopped_at = stopped_at)

@@ -4,7 +4,7 @@
 //! [`Fold::edit_attempt`] or [`Fold::edit_child`].
 
 use super::Fold;
-use crate::machine::state::child::{Attempt, Next, Phase};
+use crate::machine::state::child::{Attempt, NextAttempt, Phase};
 use crate::machine::{AttemptId, Child, ChildNo};
 use muster_base::{AgentName, Moment};
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +29,7 @@ impl IndexEntries {
     fn of_next_attempt(child: &Child) -> Self {
         Self {
             timer: child.timer(),
-            is_queued: child.next == Some(Next::Permit),
+            is_queued: child.next == Some(NextAttempt::Permit),
             is_rejected: false,
         }
     }
@@ -71,11 +71,11 @@ impl Fold<'_> {
     pub(super) fn schedule_next_attempt(
         &mut self,
         number: ChildNo,
-        next: Option<Next>,
+        next: Option<NextAttempt>,
     ) -> Option<()> {
         self.edit_child(number, |child| {
             child.next = next;
-            if next != Some(Next::Permit) {
+            if next != Some(NextAttempt::Permit) {
                 child.gives_up_at = None;
                 child.clock_stopped_at = None;
             }
@@ -97,7 +97,7 @@ impl Fold<'_> {
             set_membership(&mut pending.queues, agent, id, after.is_queued);
         }
         if before.is_rejected != after.is_rejected {
-            set_membership(&mut pending.set_back, agent, id, after.is_rejected);
+            set_membership(&mut pending.rejected, agent, id, after.is_rejected);
         }
     }
 }

@@ -26,8 +26,8 @@ pub use illegal_transition::IllegalTransition;
 
 use super::event::{FORMAT, FrameNo};
 use super::redrive::claims::Unclaimed;
-use super::state::tree::{Frame, Verdict};
-use super::state::{Chore, Pending, TaskClock, footprint};
+use super::state::tree::{Frame, WorkVerdict};
+use super::state::{AgendaItem, PendingWork, TaskClock, footprint};
 use super::{AttemptId, Event, EventKind, Outcome, State, payload};
 use crate::plan::json;
 use illegal_transition::StateSummary;
@@ -77,7 +77,7 @@ impl State {
             offers,
             holds: BTreeMap::new(),
             pause: None,
-            look: None,
+            takeover_check: None,
             caller,
             badge,
             created: first.at,
@@ -102,11 +102,11 @@ impl State {
             shortfalls: BTreeMap::new(),
             conflicts: Vec::new(),
             proposed_calls: BTreeMap::new(),
-            kept_bytes: 0,
+            result_bytes: 0,
             totals: Default::default(),
-            pending: Pending {
-                agenda: [Chore::Frame(FrameNo::ROOT)].into(),
-                ..Pending::default()
+            pending: PendingWork {
+                agenda: [AgendaItem::Frame(FrameNo::ROOT)].into(),
+                ..PendingWork::default()
             },
         })
     }
@@ -234,10 +234,14 @@ impl Fold<'_> {
     }
 
     /// Makes a verdict, and adds it to the task's memory footprint.
-    fn new_counted_verdict(&mut self, outcome: Outcome, payload: &payload::Verdict) -> Verdict {
-        let result_bytes = payload.result.as_deref().map_or(0, json::weight);
-        self.state.kept_bytes += size_of::<Verdict>() + result_bytes;
-        Verdict {
+    fn new_counted_verdict(
+        &mut self,
+        outcome: Outcome,
+        payload: &payload::WorkEnded,
+    ) -> WorkVerdict {
+        let result_bytes = payload.result.as_deref().map_or(0, json::estimated_bytes);
+        self.state.result_bytes += size_of::<WorkVerdict>() + result_bytes;
+        WorkVerdict {
             outcome,
             at: self.at,
             result: payload.result.clone(),

@@ -2,8 +2,8 @@
 
 use super::{Fold, require};
 use crate::machine::event::{ChildNo, FrameNo};
-use crate::machine::state::Chore;
-use crate::machine::state::child::Next;
+use crate::machine::state::AgendaItem;
+use crate::machine::state::child::NextAttempt;
 use crate::machine::{EventKind, Run, RunNo, StepEnd};
 use crate::plan::json;
 use muster_base::StepName;
@@ -23,14 +23,18 @@ impl Fold<'_> {
             } => {
                 let items = payload.items.as_deref();
                 require(item_count == items.map(<[_]>::len))?;
-                let item_bytes: usize = items.unwrap_or_default().iter().map(json::weight).sum();
-                self.state.kept_bytes += item_bytes;
-                self.state.pending.agenda.insert(Chore::Run(number));
+                let item_bytes: usize = items
+                    .unwrap_or_default()
+                    .iter()
+                    .map(json::estimated_bytes)
+                    .sum();
+                self.state.result_bytes += item_bytes;
+                self.state.pending.agenda.insert(AgendaItem::Run(number));
                 if let Some(child) = recheck_for {
                     self.start_recheck(number, child)?;
                 }
                 let run = self.add_run(number, frame, step, recheck_for)?;
-                run.size = item_count.unwrap_or(1);
+                run.slot_count = item_count.unwrap_or(1);
                 run.items = payload.items.clone();
             }
             EventKind::StepSkipped {
@@ -42,7 +46,7 @@ impl Fold<'_> {
             } => {
                 self.add_run(number, frame, step, None)?;
                 let run = self.end_run(number, StepEnd::Skipped, payload.detail.clone())?;
-                run.blocks = blocked;
+                run.blocks_dependants = blocked;
             }
             EventKind::StepCompleted { run } => {
                 self.end_run(run, StepEnd::Completed, None)?;
@@ -68,7 +72,7 @@ impl Fold<'_> {
         if recheck_for.is_none() {
             runs_by_step.insert(step.clone(), number);
         }
-        self.state.kept_bytes += size_of::<Run>();
+        self.state.result_bytes += size_of::<Run>();
         self.state.runs.push(Run {
             number,
             frame,
@@ -76,16 +80,16 @@ impl Fold<'_> {
             started: self.at,
             end: None,
             detail: None,
-            size: 0,
+            slot_count: 0,
             filled: 0,
             unfilled: 0,
             items: None,
-            blocks: false,
+            blocks_dependants: false,
             recheck_for,
             slots: Vec::new(),
-            debtors: 0,
-            owed: BTreeSet::new(),
-            undoing: 0,
+            children_to_undo: 0,
+            attempts_to_undo: BTreeSet::new(),
+            running_undos: 0,
             digests: OnceLock::new(),
             values: OnceLock::new(),
         });
@@ -95,9 +99,12 @@ impl Fold<'_> {
     fn end_run(&mut self, number: RunNo, end: StepEnd, detail: Option<String>) -> Option<&mut Run> {
         let run = self.state.runs.get_mut(number.0)?;
         run.end = Some((end, self.at));
-        run.blocks = end == StepEnd::Failed;
+        run.blocks_dependants = end == StepEnd::Failed;
         run.detail = detail;
-        self.state.pending.agenda.insert(Chore::Frame(run.frame));
+        self.state
+            .pending
+            .agenda
+            .insert(AgendaItem::Frame(run.frame));
         if let Some(child) = run.recheck_for {
             self.end_recheck(number, child, end)?;
         }
@@ -108,7 +115,7 @@ impl Fold<'_> {
     fn start_recheck(&mut self, recheck: RunNo, child: ChildNo) -> Option<()> {
         let progress = self.ensure_approval_progress(child)?;
         if progress.recheck.is_some() {
-            progress.stale += 1;
+            progress.stale_rechecks += 1;
         }
         progress.recheck = Some(recheck);
         self.schedule_next_attempt(child, None)
@@ -121,6 +128,6 @@ impl Fold<'_> {
         if has_new_result && progress.approvals.is_empty() {
             progress.basis = progress.recheck.take();
         }
-        self.schedule_next_attempt(child, Some(Next::At(self.at)))
+        self.schedule_next_attempt(child, Some(NextAttempt::At(self.at)))
     }
 }

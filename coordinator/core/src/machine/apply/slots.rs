@@ -3,8 +3,8 @@
 use super::Fold;
 use crate::machine::event::ChildNo;
 use crate::machine::state::panel::{Filling, Panel};
-use crate::machine::state::tree::{Slot, Verdict};
-use crate::machine::state::{Chore, SlotConflict};
+use crate::machine::state::tree::{Slot, WorkVerdict};
+use crate::machine::state::{AgendaItem, SlotConflict};
 use crate::machine::{Child, EventKind, Outcome, RunNo, payload};
 use muster_base::{AgentName, Moment};
 use serde_json::{Map, Value};
@@ -46,7 +46,10 @@ impl Fold<'_> {
             filling: None,
             votes: None,
         })));
-        self.state.pending.agenda.insert(Chore::Slot(run, slot));
+        self.state
+            .pending
+            .agenda
+            .insert(AgendaItem::Slot(run, slot));
         Some(())
     }
 
@@ -62,7 +65,7 @@ impl Fold<'_> {
             Some(filling) => Some(Arc::new(self.combine_results(filling)?)),
             None => None,
         };
-        let verdict = Verdict {
+        let verdict = WorkVerdict {
             outcome,
             at: self.at,
             result,
@@ -110,7 +113,7 @@ impl Fold<'_> {
         } else {
             run.unfilled += 1;
         }
-        self.state.pending.agenda.insert(Chore::Run(number));
+        self.state.pending.agenda.insert(AgendaItem::Run(number));
         Some(())
     }
 
@@ -127,10 +130,10 @@ impl Fold<'_> {
         };
         let alarms = &mut self.state.pending.alarms;
         if let Some(old_time) = panel.hedge_at {
-            alarms.remove(&(old_time, Chore::Slot(run, slot)));
+            alarms.remove(&(old_time, AgendaItem::Slot(run, slot)));
         }
         if let Some(new_time) = hedge_at {
-            alarms.insert((new_time, Chore::Slot(run, slot)));
+            alarms.insert((new_time, AgendaItem::Slot(run, slot)));
         }
         panel.hedge_at = hedge_at;
         Some(panel)

@@ -3,9 +3,9 @@
 use super::Fold;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::child::Phase;
-use crate::machine::state::holds::Hold;
-use crate::machine::state::tree::Verdict;
-use crate::machine::state::{Ending, Look};
+use crate::machine::state::holds::AgentHold;
+use crate::machine::state::tree::WorkVerdict;
+use crate::machine::state::{TakeoverCheck, TaskEnding};
 use crate::machine::{EventKind, Outcome, Reason, TaskEnd, payload};
 use muster_base::{Caller, Moment};
 use std::collections::BTreeSet;
@@ -20,13 +20,13 @@ impl Fold<'_> {
                 look_until,
             } => {
                 self.state.epoch = epoch;
-                self.state.look = look_until.map(|until| Look {
+                self.state.takeover_check = look_until.map(|until| TakeoverCheck {
                     until,
-                    unheard: self.state.pending.attempts.clone(),
+                    awaiting_news: self.state.pending.attempts.clone(),
                 });
                 self.extend_waits_for_new_owner(watch_until)?;
             }
-            EventKind::LookEnded => self.state.look = None,
+            EventKind::LookEnded => self.state.takeover_check = None,
             EventKind::Restored => self.mark_restored(),
             EventKind::ReplyTurnedAway { .. } => self.state.waits.was_withdrawn = false,
             // The driver notifies the registry. The task itself keeps nothing of this event.
@@ -37,7 +37,7 @@ impl Fold<'_> {
                 ref payload,
                 ..
             } => {
-                let hold = Hold {
+                let hold = AgentHold {
                     cause,
                     why: payload.detail.clone()?,
                     since: self.at,
@@ -83,9 +83,9 @@ impl Fold<'_> {
         let open: Vec<_> = self.state.open_attempts().collect();
         for id in open {
             self.edit_attempt(id, |attempt| {
-                attempt.silence = None;
+                attempt.contact_error = None;
                 if matches!(attempt.phase, Phase::Running | Phase::Seeking { .. }) {
-                    attempt.grace = None;
+                    attempt.extended_deadline = None;
                 }
                 attempt.extend_watch(at_least);
             })?;
@@ -113,13 +113,13 @@ impl Fold<'_> {
             TaskEnd::Completed => Outcome::Accepted,
             TaskEnd::Failed | TaskEnd::Canceled => Outcome::Failed,
         };
-        self.state.frames[FrameNo::ROOT.0].verdict = Some(Verdict {
+        self.state.frames[FrameNo::ROOT.0].verdict = Some(WorkVerdict {
             outcome,
             at: self.at,
             result: None,
             detail: None,
         });
-        self.state.ending = Some(Ending {
+        self.state.ending = Some(TaskEnding {
             state: end,
             reason,
             result: payload.result.clone(),

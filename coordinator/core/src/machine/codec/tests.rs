@@ -8,7 +8,7 @@ fn slot_with_result(value: Value) -> EventKind {
     EventKind::SlotComputed {
         run: RunNo(0),
         outcome: Outcome::Accepted,
-        payload: payload::Verdict::accepted(value),
+        payload: payload::WorkEnded::accepted(value),
     }
 }
 
@@ -20,7 +20,7 @@ fn attempt_with_parts(parts: Vec<Part>) -> EventKind {
         },
         deadline: Moment(0),
         child_deadline: None,
-        manner: AgentCapabilities::default(),
+        capabilities: AgentCapabilities::default(),
         approvals: Vec::new(),
         payload: payload::AttemptStarted {
             parts: Some(parts.into()),

@@ -10,16 +10,16 @@ use muster_base::{AgentName, PinId};
 
 /// A message that the machine would like to send.
 #[derive(Clone, Copy)]
-pub struct Ask<'a> {
+pub struct AdmissionRequest<'a> {
     pub state: &'a State,
     pub agent: &'a AgentName,
     pub pin: PinId,
-    pub purpose: Purpose,
+    pub purpose: AdmissionPurpose,
 }
 
 /// Why the machine asks for admission.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum AdmissionPurpose {
     /// To learn whether an attempt could be made. No permit is taken.
     Preview,
     /// To send the first message of a new attempt.
@@ -33,7 +33,7 @@ pub enum Purpose {
     TimedOut(ChildNo),
 }
 
-impl Purpose {
+impl AdmissionPurpose {
     /// Whether a message goes out if the answer is [`Admission::Go`].
     pub fn is_a_send(self) -> bool {
         matches!(self, Self::Attempt | Self::Resend | Self::Reply)
@@ -61,9 +61,13 @@ pub enum Admission {
 
 impl Decider<'_> {
     /// Calls the `admit` callback about the attempt's agent. For a send, that may take a permit.
-    pub(super) fn request_admission(&mut self, id: AttemptId, purpose: Purpose) -> Admission {
+    pub(super) fn request_admission(
+        &mut self,
+        id: AttemptId,
+        purpose: AdmissionPurpose,
+    ) -> Admission {
         let state = &*self.state;
-        (self.admit)(Ask {
+        (self.admit)(AdmissionRequest {
             state,
             agent: &state.child(id.child).agent,
             pin: state.pin_of(id),

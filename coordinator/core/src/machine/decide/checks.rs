@@ -1,6 +1,6 @@
 //! Checks a result against its step's `expect` and `check`. An error says why it is invalid.
 
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::plan::{Budget, Combine, Expect, Scope, Step, Variable, json};
 use muster_base::clip;
 use serde_json::Value;
@@ -13,7 +13,7 @@ const MAX_QUOTED_CHECK_CHARS: usize = 200;
 pub(super) fn check_value(
     step: &Step,
     expect: &Expect,
-    view: View<'_>,
+    view: ExpressionScope<'_>,
     value: &Value,
     budget: &Budget,
 ) -> Result<(), String> {
@@ -32,10 +32,14 @@ pub(super) fn check_value(
 /// Runs the step's checks on the `result` in `view`, and makes sure that it can be combined.
 ///
 /// A check that cannot be evaluated fails too, since the result is not what the plan expected.
-pub(super) fn run_checks(step: &Step, view: View<'_>, budget: &Budget) -> Result<(), String> {
+pub(super) fn run_checks(
+    step: &Step,
+    view: ExpressionScope<'_>,
+    budget: &Budget,
+) -> Result<(), String> {
     for check in &step.checks {
         let holds = check
-            .holds(&view, budget)
+            .evaluate_bool(&view, budget)
             .map_err(|why| format!("check: {why}"))?;
         if !holds {
             let source = clip(check.source().unwrap_or("false"), MAX_QUOTED_CHECK_CHARS);

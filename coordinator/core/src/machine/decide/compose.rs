@@ -3,9 +3,9 @@
 //! An error from this module says why an expression failed.
 
 use super::{Decider, MIN_START_EFFORT};
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{AttemptId, Child, Outcome, RunNo, State};
-use crate::plan::{Budget, Call, Expect, Scope, Template, Variable, Wording};
+use crate::plan::{Budget, Call, Expect, MessageTemplate, Scope, Template, Variable};
 use a2a_types::{MAX_BODY_BYTES, Part};
 use muster_base::{AgentName, to_json};
 use serde::Deserialize;
@@ -61,7 +61,7 @@ pub(super) fn part_from(value: Value) -> Part {
 
 pub(super) fn evaluate_attach(
     attach: &Template,
-    view: &View<'_>,
+    view: &ExpressionScope<'_>,
     budget: &Budget,
 ) -> Result<Vec<Part>, String> {
     Vec::deserialize(attach.evaluate(view, budget)?)
@@ -69,7 +69,7 @@ pub(super) fn evaluate_attach(
 }
 
 /// The part that a step without `send` sends. `None` if it passes on its plan's request instead.
-fn default_part(view: &View<'_>) -> Option<Part> {
+fn default_part(view: &ExpressionScope<'_>) -> Option<Part> {
     // Only an undo has a `child`. It sends a description of the work to undo.
     if let Value::Object(mut undone) = view.variable(Variable::Child).into_owned() {
         let result = view.variable(Variable::Result).into_owned();
@@ -86,7 +86,7 @@ fn feedback_on_last_answer(child: &Child) -> Option<String> {
         return None;
     }
     let error = child.last_error.as_ref()?;
-    Some(match last.draft() {
+    Some(match last.rejected_answer() {
         Some((draft, _)) => format!("{error}\n\nThat answer was:\n{draft}"),
         None => error.clone(),
     })
@@ -104,23 +104,23 @@ impl Decider<'_> {
         let parts = if call.proposes {
             self.compose_briefing(run)?
         } else {
-            self.evaluate_message(&call.wording, |state| {
-                View::of_slot(state, state.run(run), slot)
+            self.evaluate_message(&call.message, |state| {
+                ExpressionScope::of_slot(state, state.run(run), slot)
             })?
         };
-        let step = self.state.step_of(self.program, run);
+        let step = self.state.steps().step_of(self.program, run);
         let expect = self.program.expect(step, self.state.pins[agent]);
         Ok(self.add_instructions(parts, call, expect, None))
     }
 
     /// The message of an existing child's next attempt.
     pub(super) fn compose_for_attempt(&mut self, id: AttemptId) -> Result<MessageParts, String> {
-        let (step, call) = self.state.work_of(self.program, id.child);
+        let (step, call) = self.state.steps().work_of(self.program, id.child);
         let parts = if call.proposes {
             self.compose_briefing(self.state.child(id.child).run)?
         } else {
-            self.evaluate_message(&call.wording, |state| {
-                View::of_attempt(state, state.child(id.child), id.number)
+            self.evaluate_message(&call.message, |state| {
+                ExpressionScope::of_attempt(state, state.child(id.child), id.number)
             })?
         };
         let expect = self.program.expect(step, self.state.pin_of(id));
@@ -132,8 +132,8 @@ impl Decider<'_> {
     /// `make_view` gives what the expressions see.
     pub(super) fn evaluate_message(
         &mut self,
-        templates: &Wording,
-        make_view: impl FnOnce(&State) -> View<'_>,
+        templates: &MessageTemplate,
+        make_view: impl FnOnce(&State) -> ExpressionScope<'_>,
     ) -> Result<MessageParts, String> {
         let view = make_view(self.state);
         let budget = Budget::default();

@@ -3,17 +3,17 @@
 use crate::machine::event::FORMAT;
 use crate::machine::{Event, EventKind, PlanRef, Request, State, payload};
 use crate::plan::{Pins, Program};
-use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId};
+use muster_base::{AgentName, Caller, CallerAuth, Moment, PinId, TaskId};
 use std::collections::BTreeMap;
 
 /// The agents that a task may call, fixed when it starts.
-pub struct Roster {
+pub struct TaskAgents {
     pub pins: BTreeMap<AgentName, PinId>,
     /// For each skill that a step names without an agent: the agents that offer it.
     offers: BTreeMap<String, Vec<AgentName>>,
 }
 
-impl Roster {
+impl TaskAgents {
     /// The agents among `pins` that the program may call. `pin_of` gives an agent's current pin.
     pub fn of(program: &Program, pins: &Pins, pin_of: impl Fn(&AgentName) -> PinId) -> Self {
         let called = program
@@ -22,7 +22,7 @@ impl Roster {
             .map(|name| (name.clone(), pin_of(&name)));
         Self {
             pins: called.collect(),
-            offers: program.offers(pins),
+            offers: program.agents_by_skill(pins),
         }
     }
 }
@@ -31,8 +31,8 @@ impl Roster {
 pub fn create(
     id: TaskId,
     program: &Program,
-    agents: Roster,
-    (caller, badge): (Caller, Badge),
+    agents: TaskAgents,
+    (caller, badge): (Caller, CallerAuth),
     request: Request,
     now: Moment,
 ) -> (State, Event) {

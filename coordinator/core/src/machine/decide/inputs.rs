@@ -14,9 +14,9 @@ impl Decider<'_> {
             Input::Claim => self.claim(),
             Input::Cancel(by) => self.cancel_task(by),
             Input::Reply(reply) => self.accept_reply(reply),
-            Input::Rule(ruling) => self.on_approval_decision(ruling),
+            Input::ApprovalDecided(ruling) => self.on_approval_decision(ruling),
             Input::Restored => self.emit(EventKind::Restored),
-            Input::TurnedAway(by) => {
+            Input::ReplyTurnedAway(by) => {
                 if self.state.waits.was_withdrawn {
                     self.emit(EventKind::ReplyTurnedAway { by });
                 }
@@ -32,11 +32,11 @@ impl Decider<'_> {
                     self.state.pending.must_review = true;
                 }
             }
-            Input::Unreadable(text) => self.emit(EventKind::CommandUnreadable {
+            Input::UnreadableCommand(text) => self.emit(EventKind::CommandUnreadable {
                 payload: payload::CommandUnreadable { text: Some(text) },
             }),
             Input::AgentsChanged => self.state.pending.must_review = true,
-            Input::Seen(id, observation) => {
+            Input::Observed(id, observation) => {
                 self.mark_as_heard_from(id, &observation);
                 self.observe(id, observation);
             }
@@ -56,9 +56,9 @@ impl Decider<'_> {
     /// Takes the attempt off the list of those that a new owner waits to hear from.
     fn mark_as_heard_from(&mut self, id: AttemptId, observation: &Observation) {
         // A poll that fails shows nothing about the work.
-        let is_failed_poll = matches!(observation, Observation::Silent(Some(_)));
-        if !is_failed_poll && let Some(look) = &mut self.state.look {
-            look.unheard.remove(&id);
+        let is_failed_poll = matches!(observation, Observation::ContactError(Some(_)));
+        if !is_failed_poll && let Some(look) = &mut self.state.takeover_check {
+            look.awaiting_news.remove(&id);
         }
     }
 }

@@ -32,7 +32,6 @@ mod attempts;
 mod checks;
 mod compose;
 mod creation;
-mod forwarders;
 mod inputs;
 mod resolutions;
 mod sending;
@@ -40,15 +39,15 @@ mod takeover;
 mod tree;
 mod undo;
 
-pub use admission::{Admission, Ask, Purpose};
-pub use creation::{Roster, create};
+pub use admission::{Admission, AdmissionPurpose, AdmissionRequest};
+pub use creation::{TaskAgents, create};
 
 use super::event::{ChildNo, FrameNo};
-use super::state::Chore;
+use super::state::AgendaItem;
 use super::state::child::Attempt;
 use super::{AttemptId, Event, EventKind, Input, Reason, State};
 use crate::plan::{Budget, Call, Program};
-use muster_base::{Moment, spell_duration};
+use muster_base::{Moment, format_duration};
 use std::collections::HashSet;
 use takeover::LookStatus;
 
@@ -56,14 +55,14 @@ use takeover::LookStatus;
 const MAX_KEPT_BYTES: usize = 1 << 30;
 /// The least effort that starting a child or a frame costs. One decision thus starts at most about
 /// 256 of them.
-const MIN_START_EFFORT: usize = Budget::WHOLE / 256;
+const MIN_START_EFFORT: usize = Budget::LIMIT / 256;
 
 /// What one call of [`decide`] has decided.
 pub struct Decided {
     pub events: Vec<Event>,
     /// The decision stopped early, so the caller must call again at once. Bounding each decision
     /// keeps commits small, and lets other tasks take their turn.
-    pub more: bool,
+    pub has_more_work: bool,
 }
 
 /// Handles the inputs, fires the timers that are due, and moves the task as far as it can go.
@@ -77,7 +76,7 @@ pub fn decide(
     program: &Program,
     inputs: Vec<Input>,
     now: Moment,
-    admit: &mut dyn FnMut(Ask<'_>) -> Admission,
+    admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
 ) -> Decided {
     let mut decider = Decider {
         state,
@@ -98,7 +97,7 @@ pub fn decide(
     }
     decider.settle_if_finished();
     Decided {
-        more: decider.is_out_of_effort(),
+        has_more_work: decider.is_out_of_effort(),
         events: decider.events,
     }
 }
@@ -108,7 +107,7 @@ struct Decider<'a> {
     state: &'a mut State,
     program: &'a Program,
     now: Moment,
-    admit: &'a mut dyn FnMut(Ask<'_>) -> Admission,
+    admit: &'a mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
     /// The events decided so far. They have been applied to `state`.
     events: Vec<Event>,
     /// The attempts that this decision has put in `Sending`. Their messages go out only after the
@@ -136,17 +135,17 @@ impl<'a> Decider<'a> {
 
     /// The call that the child carries out. For an undo, that is its step's `compensate`.
     fn call_of(&self, child: ChildNo) -> &'a Call {
-        let (_, call) = self.state.work_of(self.program, child);
+        let (_, call) = self.state.steps().work_of(self.program, child);
         call
     }
 
     fn is_out_of_effort(&self) -> bool {
-        self.effort >= Budget::WHOLE
+        self.effort >= Budget::LIMIT
     }
 
     fn fire_timers(&mut self) {
         if self.state.deadline() <= self.now {
-            let allowed = spell_duration(self.state.deadline().since(self.state.created));
+            let allowed = format_duration(self.state.deadline().since(self.state.created));
             let why = format!("the task's deadline passed, {allowed} after it began");
             self.fail_frame(FrameNo::ROOT, Reason::Deadline, &why);
         }
@@ -164,10 +163,12 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn on_alarm(&mut self, chore: Chore) {
+    fn on_alarm(&mut self, chore: AgendaItem) {
         match chore {
-            Chore::Frame(frame) => self.fail_frame(frame, Reason::Deadline, "its deadline passed"),
-            Chore::Approval(approval) => self.expire_approval(approval),
+            AgendaItem::Frame(frame) => {
+                self.fail_frame(frame, Reason::Deadline, "its deadline passed")
+            }
+            AgendaItem::Approval(approval) => self.expire_approval(approval),
             // It is time for a hedged slot to start its next agent.
             hedge => {
                 self.state.pending.agenda.insert(hedge);
@@ -180,7 +181,7 @@ impl<'a> Decider<'a> {
     /// The queues come last, because a chore may end a queued child and so spare its message.
     fn advance(&mut self) {
         while !self.is_out_of_effort() {
-            if self.state.kept_bytes > MAX_KEPT_BYTES {
+            if self.state.result_bytes > MAX_KEPT_BYTES {
                 let why = "the task's results and items take more than the limit of 1 GiB; \
                            pass large data by URL";
                 self.fail_frame(FrameNo::ROOT, Reason::Budget, why);
@@ -202,15 +203,15 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn do_chore(&mut self, chore: Chore) {
+    fn do_chore(&mut self, chore: AgendaItem) {
         if self.state.ending.is_some() {
             return self.advance_undos(chore);
         }
         match chore {
-            Chore::Frame(frame) => self.advance_frame(frame),
-            Chore::Run(run) => self.advance_run(run),
-            Chore::Slot(run, slot) => self.advance_slot(run, slot),
-            Chore::Approval(_) => {}
+            AgendaItem::Frame(frame) => self.advance_frame(frame),
+            AgendaItem::Run(run) => self.advance_run(run),
+            AgendaItem::Slot(run, slot) => self.advance_slot(run, slot),
+            AgendaItem::Approval(_) => {}
         }
     }
 
@@ -219,7 +220,7 @@ impl<'a> Decider<'a> {
         let has_work_under_way = !state.pending.attempts.is_empty()
             || !state.pending.timers.is_empty()
             || !state.pending.queues.is_empty();
-        let has_work_to_undo = state.frame(FrameNo::ROOT).debtors > 0;
+        let has_work_to_undo = state.frame(FrameNo::ROOT).children_to_undo > 0;
         if state.ending.is_some() && !state.settled && !has_work_under_way && !has_work_to_undo {
             self.emit(EventKind::TaskSettled);
         }

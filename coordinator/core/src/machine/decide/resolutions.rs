@@ -6,7 +6,7 @@
 use super::Decider;
 use super::checks::check_value;
 use crate::machine::event::ChildNo;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, EventKind, Fate, Resolution, State, payload};
 use crate::plan::{Budget, Program};
@@ -36,10 +36,10 @@ impl Resolutions<'_> {
             return false;
         }
         if child.verdict.is_none() {
-            return self.state.is_escalated(id);
+            return self.state.questions().is_escalated(id);
         }
         let is_still_watched = child.attempts.iter().any(Attempt::is_open);
-        !is_still_watched && self.state.is_unresolved(child)
+        !is_still_watched && self.state.reports().has_unresolved_work(child)
     }
 
     /// Whether a request must name the attempt. One that names only the child could be a repeat of
@@ -58,15 +58,15 @@ impl Resolutions<'_> {
             return false;
         };
         let ended = self.state.attempt(id).and_then(Attempt::ended);
-        let was_already_waiting =
-            self.state.is_escalated(id) && ended.is_some_and(|ended| ended < first_resolved);
+        let was_already_waiting = self.state.questions().is_escalated(id)
+            && ended.is_some_and(|ended| ended < first_resolved);
         !was_already_waiting
     }
 
     /// For an attempt that was resolvable: whether an operator has said that it did not happen.
     pub fn did_not_happen(self, id: AttemptId) -> bool {
         let child = self.state.child(id.child);
-        if let Some((happened, _)) = &child.cleared {
+        if let Some((happened, _)) = &child.resolution {
             return !happened;
         }
         let is_tried_again = child.attempts.len() > id.number || child.next.is_some();
@@ -83,14 +83,14 @@ impl Resolutions<'_> {
         child: ChildNo,
         result: &Value,
     ) -> Result<(), String> {
-        let (step, _) = self.state.work_of(program, child);
+        let (step, _) = self.state.steps().work_of(program, child);
         let child = self.state.child(child);
         if child.is_withheld() {
             // No agent was asked, so there is no answer for this result to stand in for.
             return Ok(());
         }
         let expect = program.expect(step, self.state.pin_of(child.last_attempt()));
-        let view = View::of_attempt(self.state, child, child.attempts.len());
+        let view = ExpressionScope::of_attempt(self.state, child, child.attempts.len());
         check_value(step, expect, view, result, &Budget::default())
     }
 }
@@ -113,9 +113,9 @@ impl Decider<'_> {
             }
             Resolution::DidNotHappen => None,
         };
-        let payload = payload::Resolution { result };
+        let payload = payload::OperatorResult { result };
 
-        if self.state.is_escalated(id) {
+        if self.state.questions().is_escalated(id) {
             self.emit(EventKind::Resolved {
                 attempt: id,
                 again_until: (!happened).then(|| self.deadline_for_another_try(id)),

@@ -64,12 +64,16 @@ impl Decider<'_> {
     /// During a look: moves the task as far as the answers so far allow, and ends the look if
     /// nothing more is awaited. So a task whose work is all done completes, however late it is.
     pub(super) fn continue_look(&mut self) -> LookStatus {
-        let Some(until) = self.state.look.as_ref().map(|look| look.until) else {
+        let Some(until) = self.state.takeover_check.as_ref().map(|look| look.until) else {
             return LookStatus::Over;
         };
         self.advance();
 
-        let mut unheard = self.state.look.iter().flat_map(|look| &look.unheard);
+        let mut unheard = self
+            .state
+            .takeover_check
+            .iter()
+            .flat_map(|look| &look.awaiting_news);
         let awaits_news =
             self.now < until && unheard.any(|id| may_have_finished(self.attempt(*id)));
         if awaits_news || self.is_out_of_effort() {

@@ -2,7 +2,7 @@
 //! that treat several kinds of event alike.
 
 use super::{EventKind, is_default};
-use crate::machine::{Answer, Request, Tokens};
+use crate::machine::{Answer, Request, TokenCounts};
 use a2a_types::{Part, TaskId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -249,7 +249,7 @@ impl EventKind {
     }
 
     /// The tokens that an answer cost.
-    pub fn tokens(&self) -> Option<Tokens> {
+    pub fn tokens(&self) -> Option<TokenCounts> {
         match self {
             Self::AttemptEnded { payload, .. } => payload.tokens,
             Self::AnswerIgnored { payload, .. } => payload.tokens,

@@ -6,7 +6,7 @@ mod contents;
 use super::payload;
 use super::state::panel::Filling;
 use super::{ApprovalNo, Cancel, Fate, Ignored, Outcome, Reason, TaskEnd, WaitCause};
-use muster_base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, Role, StepName};
+use muster_base::{AgentName, Caller, CallerAuth, Digest, Moment, PinId, PlanName, Role, StepName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -78,7 +78,7 @@ pub struct AgentCapabilities {
     /// The agent takes no `contextId` from a client. So an attempt goes without one, and its remote
     /// task cannot be searched for.
     #[serde(rename = "bare")]
-    pub bare: bool,
+    pub refuses_context_id: bool,
     /// The agent runs each `messageId` once, however often that is sent.
     pub dedupes: bool,
     /// The agent is called in A2A 0.3.
@@ -87,7 +87,7 @@ pub struct AgentCapabilities {
     /// Whether it is an agent, a model or a tool. A model's work changes nothing, so it is never
     /// left in doubt.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub kind: muster_base::Kind,
+    pub kind: muster_base::CalleeKind,
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -116,7 +116,7 @@ pub enum EventKind {
         offers: BTreeMap<String, Vec<AgentName>>,
         caller: Caller,
         #[serde(default, skip_serializing_if = "is_default")]
-        badge: Badge,
+        badge: CallerAuth,
         deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         redriven_by: Option<Caller>,
@@ -193,7 +193,7 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "is_default")]
         again: bool,
         #[serde(skip)]
-        payload: payload::Verdict,
+        payload: payload::WorkEnded,
     },
     /// `items` is the length of the `for_each` list, if there is one.
     StepStarted {
@@ -232,7 +232,7 @@ pub enum EventKind {
         run: RunNo,
         outcome: Outcome,
         #[serde(skip)]
-        payload: payload::Verdict,
+        payload: payload::WorkEnded,
     },
     /// Several agents work on the run's next slot. A slot with a single child needs no events of
     /// its own.
@@ -285,7 +285,7 @@ pub enum EventKind {
         child: ChildNo,
         outcome: Outcome,
         #[serde(skip)]
-        payload: payload::Verdict,
+        payload: payload::WorkEnded,
     },
     /// The payload has the message, the evidence and the digest that a decision binds to.
     ApprovalRequested {
@@ -350,7 +350,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         child_deadline: Option<Moment>,
         #[serde(rename = "manner", default, skip_serializing_if = "is_default")]
-        manner: AgentCapabilities,
+        capabilities: AgentCapabilities,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         approvals: Vec<ApprovalNo>,
         #[serde(skip)]
@@ -362,7 +362,7 @@ pub enum EventKind {
         until: Moment,
         /// The agent refused the attempt's `contextId`, which is left out from now on.
         #[serde(rename = "bare", default, skip_serializing_if = "is_default")]
-        bare: bool,
+        without_context: bool,
         /// The model's server refused the request, which goes again without `response_format`.
         #[serde(default, skip_serializing_if = "is_default")]
         without_schema: bool,
@@ -463,7 +463,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
         #[serde(skip)]
-        payload: payload::Resolution,
+        payload: payload::OperatorResult,
     },
     /// An operator has resolved the work of a child that has ended. The child's outcome stays as it
     /// is.
@@ -473,7 +473,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
         #[serde(skip)]
-        payload: payload::Resolution,
+        payload: payload::OperatorResult,
     },
     /// The agent threw, and has left the attempt's task unstarted. It is asked to cancel that task.
     /// The attempt goes on until the task is seen to end.

@@ -4,7 +4,7 @@ use super::GoalRound;
 use crate::machine::event::FrameNo;
 use crate::machine::{Run, StepEnd};
 use crate::plan::PinSnapshot;
-use muster_base::{AgentName, Kind, clip, to_json};
+use muster_base::{AgentName, CalleeKind, clip, to_json};
 use serde_json::{Value, json};
 
 /// The model sees this much of a value. Its plans get the whole value.
@@ -25,15 +25,17 @@ fn abridged(value: &Value) -> Value {
 /// Describes one thing that the model may call: a tool, an agent's skill, or a whole agent.
 fn catalogue_entry(name: &AgentName, pin: &PinSnapshot, skill: Option<&str>) -> Value {
     let mut entry = match skill {
-        Some(tool) if pin.kind == Some(Kind::Tools) => json!({"tool": format!("{name}/{tool}")}),
+        Some(tool) if pin.kind == Some(CalleeKind::Tools) => {
+            json!({"tool": format!("{name}/{tool}")})
+        }
         Some(skill) if pin.skills.len() > 1 => json!({"agent": name, "skill": skill}),
         _ => json!({"agent": name}),
     };
-    let description = pin.blurbs.get(skill.unwrap_or_default());
+    let description = pin.descriptions.get(skill.unwrap_or_default());
     entry["does"] = description.map(String::as_str).into();
 
     if let Some(contracts) = &pin.contracts {
-        let [input_schema, output_schema] = contracts.texts(skill);
+        let [input_schema, output_schema] = contracts.schema_texts(skill);
         for (key, text) in [("takes", input_schema), ("gives", output_schema)] {
             if let Some(schema) = text.and_then(|text| text.parse::<Value>().ok()) {
                 entry[key] = abridged(&schema);
@@ -63,7 +65,7 @@ impl GoalRound<'_> {
                 entries.push(catalogue_entry(&name, &pin, Some(skill)));
             }
             // An agent can be called without a skill, but a tool server cannot.
-            if pin.skills.is_empty() && pin.kind != Some(Kind::Tools) {
+            if pin.skills.is_empty() && pin.kind != Some(CalleeKind::Tools) {
                 entries.push(catalogue_entry(&name, &pin, None));
             }
         }
@@ -86,11 +88,11 @@ impl GoalRound<'_> {
     fn describe_run(&self, run: &Run) -> Value {
         let plan = self.state.goals().proposed_document(run.frame);
         let definition = plan.map(|plan| abridged(&plan["steps"][run.step.as_str()]));
-        let (step_state, _) = self.state.step_state(run);
+        let (step_state, _) = self.state.tree().step_state(run);
         let mut entry = json!({"step": run.step, "was": definition, "state": step_state});
 
         if matches!(run.end, Some((StepEnd::Completed, _))) {
-            entry["result"] = abridged(self.state.result_of(run));
+            entry["result"] = abridged(self.state.results().result_of(run));
         } else {
             // A run that was stopped with its plan has no detail of its own.
             let why = run.detail.as_deref().or(self.failure_of(run.frame));
@@ -109,7 +111,7 @@ impl GoalRound<'_> {
 
     /// The `for_each` items of the run that got no result.
     fn describe_gaps(&self, run: &Run) -> Vec<Value> {
-        let gaps = self.state.gaps(run).take(MAX_GAPS_SHOWN);
+        let gaps = self.state.tree().unfilled_slots(run).take(MAX_GAPS_SHOWN);
         gaps.filter_map(|(slot, gap)| {
             let item = run.items.as_ref()?.get(slot)?;
             Some(json!({"item": abridged(item), "outcome": gap.outcome, "why": gap.detail}))

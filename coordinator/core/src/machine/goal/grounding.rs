@@ -4,7 +4,7 @@
 //! earlier results and not retype them, and must not pass off a number of its own as a result.
 
 use super::GoalRound;
-use super::numbers::{KnownNumbers, WrittenNumber, figures, visit_texts};
+use super::numbers::{KnownNumbers, WrittenNumber, find_numbers, visit_texts};
 use muster_base::clip;
 use serde_json::Value;
 
@@ -52,7 +52,7 @@ fn list_wrong_numbers(
 ) -> Option<String> {
     let mut wrong = Vec::new();
     visit_texts(value, &mut |text| {
-        for number in figures(text) {
+        for number in find_numbers(text) {
             if is_wrong(&number, text) {
                 wrong.push(number.written.to_owned());
             }
@@ -68,7 +68,7 @@ impl GoalRound<'_> {
 
     fn numbers_in_results(&self) -> KnownNumbers {
         let runs = self.state.goals().runs_completed_before(self.frame);
-        KnownNumbers::of(runs.map(|run| self.state.result_of(run)))
+        KnownNumbers::of(runs.map(|run| self.state.results().result_of(run)))
     }
 
     /// An error lists the numbers in the answer that are in neither the request nor a result.
@@ -82,7 +82,7 @@ impl GoalRound<'_> {
         let plans = goals.plans_run_before(self.frame);
         for plan in plans.filter_map(|frame| goals.proposed_document(frame)) {
             visit_texts(plan, &mut |text| {
-                for number in figures(text) {
+                for number in find_numbers(text) {
                     if is_distinctive(&number) && !is_year(&number) {
                         in_results.remove(&number);
                     }
@@ -90,7 +90,7 @@ impl GoalRound<'_> {
             });
         }
 
-        let invented = figures(answer)
+        let invented = find_numbers(answer)
             .into_iter()
             .filter(|number| !in_results.supports(number) && !in_request.supports(number))
             .map(|number| number.written.to_owned());

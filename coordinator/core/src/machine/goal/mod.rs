@@ -12,10 +12,10 @@ mod proposal;
 pub(super) use proposal::{ModelReply, Proposal, ProposalError};
 
 use super::event::FrameNo;
-use super::scope::View;
+use super::scope::ExpressionScope;
 use super::{Run, State, StepEnd};
 use crate::plan::{
-    Budget, Goal, PinSnapshot, Pins, Plan, Program, Scope, Variable, Work, narrowed,
+    Budget, Goal, PinSnapshot, Pins, Plan, Program, Scope, Variable, Work, narrow_pins,
 };
 use muster_base::{AgentName, StepName};
 use serde_json::{Map, Value};
@@ -79,7 +79,7 @@ impl<'a> Goals<'a> {
     pub fn latest_proposal<'p>(self, program: &'p Program, run: &Run) -> Option<&'p Plan> {
         let mut frames = run.slots.first()?.frames().iter().copied();
         let frame = frames.find(|frame| self.round_of_proposal(*frame).is_some())?;
-        let (_, plan) = self.state.body_of(program, frame);
+        let (_, plan) = self.state.steps().body_of(program, frame);
         plan
     }
 }
@@ -105,10 +105,10 @@ impl<'a> GoalRound<'a> {
         frame: FrameNo,
     ) -> Result<Self, String> {
         let (run, slot) = state.frame(frame).parent.ok_or("it is in no goal")?;
-        let Work::Goal(_, goal) = &state.step_of(program, run).work else {
+        let Work::Goal(_, goal) = &state.steps().step_of(program, run).work else {
             return Err("it is in no goal".into());
         };
-        let view = View::of_slot(state, state.run(run), slot);
+        let view = ExpressionScope::of_slot(state, state.run(run), slot);
         let budget = Budget::default();
         let input = if let Some(input) = &goal.input {
             input.evaluate(&view, &budget)?
@@ -142,10 +142,10 @@ impl<'a> GoalRound<'a> {
             .iter()
             .filter_map(|callee| Some((callee.name.clone(), self.snapshot_of(&callee.name)?)))
             .collect();
-        let offered = narrowed(&named, &self.goal.among);
+        let offered = narrow_pins(&named, &self.goal.among);
         match &self.state.request.may_call[..] {
             [] => offered,
-            allowed => narrowed(&offered, allowed),
+            allowed => narrow_pins(&offered, allowed),
         }
     }
 
@@ -171,7 +171,12 @@ impl<'a> GoalRound<'a> {
     /// The results of the earlier rounds' steps, by step name.
     pub(super) fn results_by_step(&self) -> Map<String, Value> {
         let runs = self.state.goals().runs_completed_before(self.frame);
-        runs.map(|run| (run.step.to_string(), self.state.result_of(run).clone()))
-            .collect()
+        runs.map(|run| {
+            (
+                run.step.to_string(),
+                self.state.results().result_of(run).clone(),
+            )
+        })
+        .collect()
     }
 }

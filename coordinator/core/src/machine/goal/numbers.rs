@@ -130,7 +130,7 @@ fn ends_in_short_abbreviation(text: &str) -> bool {
 
 /// Finds the numbers in a text. It leaves out the digit in a name such as CO2 or Q3, and the
 /// numbers of a list's items.
-pub fn figures(text: &str) -> Vec<WrittenNumber<'_>> {
+pub fn find_numbers(text: &str) -> Vec<WrittenNumber<'_>> {
     let mut found = Vec::new();
     let mut offset = 0;
     // A list may go on with this number, or a new one may start at 1.
@@ -190,7 +190,7 @@ impl KnownNumbers {
     }
 
     fn add_numbers_in(&mut self, text: &str) {
-        for number in figures(text) {
+        for number in find_numbers(text) {
             if !number.value.is_finite() {
                 continue;
             }
@@ -276,7 +276,7 @@ mod tests {
         });
         let known = KnownNumbers::of([&results]);
         let invented = |text| {
-            figures(text)
+            find_numbers(text)
                 .iter()
                 .filter(|number| !known.supports(number))
                 .map(|number| number.written)

@@ -77,7 +77,7 @@ impl GoalRound<'_> {
     /// now if a pin has changed since it was accepted.
     pub(in crate::machine) fn accepted_proposal(&self) -> Result<Proposal, String> {
         let propose = self.state.frame(self.frame).runs[Goal::PROPOSE];
-        let reply = self.state.result_of(self.state.run(propose));
+        let reply = self.state.results().result_of(self.state.run(propose));
         self.parse_proposal(reply)
             .map_err(ProposalError::into_message)
     }
@@ -95,7 +95,7 @@ impl GoalRound<'_> {
                 Some(name) => self.compile_plan(json!({"steps": {name: call}})),
                 None => invalid("the call has no `name`"),
             },
-            ModelReply::Answer { .. } if self.goal.is_dry => {
+            ModelReply::Answer { .. } if self.goal.is_dry_run => {
                 invalid("a plan is asked for, and not an answer")
             }
             ModelReply::Answer { text } => {
@@ -109,11 +109,11 @@ impl GoalRound<'_> {
     }
 
     fn compile_plan(&self, document: Value) -> Result<Proposal, ProposalError> {
-        if json::weight(&document) > MAX_PLAN_BYTES {
+        if json::estimated_bytes(&document) > MAX_PLAN_BYTES {
             return invalid("the plan is too large");
         }
         let earlier_steps = self.state.goals().steps_completed_before(self.frame);
-        let plan = Plan::proposed(document, earlier_steps, &self.catalogue())
+        let plan = Plan::compile_proposal(document, earlier_steps, &self.catalogue())
             .map_err(ProposalError::Invalid)?;
         self.check_numbers_in_plan(&plan.document)
             .map_err(ProposalError::Invalid)?;

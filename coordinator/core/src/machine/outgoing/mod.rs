@@ -7,12 +7,12 @@ mod recipient;
 
 pub use recipient::Recipient;
 
-use super::state::child::{Attempt, Talk};
+use super::state::child::{Attempt, QuestionExchange};
 use super::{AttemptId, State};
 use crate::frameworks::adk;
-use crate::plan::{End, Expect, Program, Session};
+use crate::plan::{Expect, PlanSide, Program, SessionScope};
 use a2a_types::{COORDINATION_URI, ContextId, Coordination, Message, MessageId, Part, Role};
-use muster_base::{Digest, Kind, PinId, spell_uuid};
+use muster_base::{CalleeKind, Digest, PinId, format_uuid};
 
 /// The key, in a message's metadata, that names the skill which is called.
 const SKILL_KEY: &str = "skillId";
@@ -32,17 +32,17 @@ pub struct Outgoing {
     /// The media types to ask for. An empty list leaves the choice to the agent.
     pub accepts: Vec<String>,
     /// `None` for a reply, and for a message that goes without a context id.
-    pub trail: Option<Trail>,
+    pub search_key: Option<SearchKey>,
     /// Set if the connector must search for the remote task before it sends. This ledger may be a
     /// copy, whose original has sent the message already.
-    pub look_first: Option<Evidence>,
+    pub search_first: Option<MatchRule>,
     pub traceparent: String,
     pub tracestate: Option<String>,
 }
 
 /// What shows that a task which a search has found is this very work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Evidence {
+pub enum MatchRule {
     /// The id is enough, unless the task's history shows another message.
     Id,
     /// The id must match, and the task's history must also have the same message.
@@ -51,7 +51,7 @@ pub enum Evidence {
 
 /// What to search by in order to find an attempt's remote task among the agent's others.
 #[derive(Clone)]
-pub struct Trail {
+pub struct SearchKey {
     pub context: ContextId,
     /// Set if other attempts share the context. The task is then the one that has this message in
     /// its history.
@@ -79,14 +79,14 @@ impl OutgoingMessages<'_> {
         let attempt = state.attempt(id)?;
         let (step, call) = state.steps().work_of(program, id.child);
         let skill = call.skill.as_deref();
-        let is_first_message = attempt.talk.is_none();
+        let is_first_message = attempt.question.is_none();
 
         let search_key = if is_first_message {
             self.search_key(program, id)
         } else {
             None
         };
-        let mut message = match &attempt.talk {
+        let mut message = match &attempt.question {
             Some(question) => self.reply_message(id, attempt, question)?,
             None => self.first_message(id, attempt, search_key.as_ref()),
         };
@@ -101,7 +101,7 @@ impl OutgoingMessages<'_> {
         }
 
         let schema = match &step.expect {
-            Expect::Schema(schema) if call.kind == Kind::Model => Some(schema.text.clone()),
+            Expect::Schema(schema) if call.kind == CalleeKind::Model => Some(schema.text.clone()),
             _ => None,
         };
         let must_search_first = search_key.is_some()
@@ -116,34 +116,36 @@ impl OutgoingMessages<'_> {
             schema,
             omits_response_format: attempt.was_schema_refused,
             accepts: accepted_media_types(program, attempt.pin, skill),
-            trail: search_key,
-            look_first: must_search_first.then(|| self.match_rule()),
+            search_key,
+            search_first: must_search_first.then(|| self.match_rule()),
             traceparent: trace.header(state.tracing().span_of_attempt(id)),
             tracestate: trace.state.clone(),
         })
     }
 
     /// `None` if the attempt has not started, or if its agent takes no context id from a client.
-    pub(super) fn search_key(self, program: &Program, id: AttemptId) -> Option<Trail> {
+    pub(super) fn search_key(self, program: &Program, id: AttemptId) -> Option<SearchKey> {
         let state = self.state;
-        if state.attempt(id)?.manner.bare {
+        if state.attempt(id)?.capabilities.refuses_context_id {
             return None;
         }
         let agent = state.child(id.child).agent.as_str().as_bytes();
         let (_, call) = state.steps().work_of(program, id.child);
         let ids = state.ids();
         let context = match call.session {
-            Session::Attempt => ids.derive_for_child(id.child, "context", &[id.number]),
-            Session::Task => Digest::of_fields(&[state.redrive().origin().0.as_bytes(), agent]),
-            Session::Context => Digest::of_fields(&[
+            SessionScope::Attempt => ids.derive_for_child(id.child, "context", &[id.number]),
+            SessionScope::Task => {
+                Digest::of_fields(&[state.redrive().origin().0.as_bytes(), agent])
+            }
+            SessionScope::Context => Digest::of_fields(&[
                 state.caller.as_str().as_bytes(),
                 state.context_id().as_str().as_bytes(),
                 agent,
             ]),
         };
-        let is_context_shared = call.session != Session::Attempt;
-        Some(Trail {
-            context: spell_uuid(context.to_uuid()),
+        let is_context_shared = call.session != SessionScope::Attempt;
+        Some(SearchKey {
+            context: format_uuid(context.to_uuid()),
             message: is_context_shared.then(|| ids.message_id(id.child, id.number)),
         })
     }
@@ -152,7 +154,7 @@ impl OutgoingMessages<'_> {
         self,
         id: AttemptId,
         attempt: &Attempt,
-        search_key: Option<&Trail>,
+        search_key: Option<&SearchKey>,
     ) -> Message {
         let callers_parts = &self.state.request.message.parts;
         Message {
@@ -165,7 +167,12 @@ impl OutgoingMessages<'_> {
     }
 
     /// A person's reply, addressed to the remote task that asked. `None` if there is no reply.
-    fn reply_message(self, id: AttemptId, attempt: &Attempt, question: &Talk) -> Option<Message> {
+    fn reply_message(
+        self,
+        id: AttemptId,
+        attempt: &Attempt,
+        question: &QuestionExchange,
+    ) -> Option<Message> {
         let ids = self.state.ids();
         let mut message = Message {
             message_id: ids.message_or_reply_id(id, Some(question.number)),
@@ -176,7 +183,7 @@ impl OutgoingMessages<'_> {
             reference_task_ids: Vec::new(),
             ..Message::clone(question.reply.as_ref()?)
         };
-        adk::as_responses(question.asked.parts(), &mut message.parts);
+        adk::convert_reply_to_responses(question.asked.parts(), &mut message.parts);
         Some(message)
     }
 
@@ -186,7 +193,7 @@ impl OutgoingMessages<'_> {
         let parent = state.request.parent.as_ref();
         let root = parent.and_then(|parent| parent.root.clone());
         let key = state.ids().idempotency_key(state.child(id.child));
-        let question = attempt.talk.as_ref();
+        let question = attempt.question.as_ref();
 
         let mut coordination = Coordination::default();
         coordination.parent_task_id = Some(state.id.into());
@@ -195,7 +202,7 @@ impl OutgoingMessages<'_> {
         coordination.attempt = id.number as u32;
         coordination.depth = parent.map_or(0, |parent| parent.depth) + 1;
         coordination.deadline = Some(attempt.announced_deadline.timestamp());
-        coordination.idempotency_key = Some(spell_uuid(key));
+        coordination.idempotency_key = Some(format_uuid(key));
         coordination.question = question.and_then(|question| question.asked.id().cloned());
         coordination
     }
@@ -211,11 +218,11 @@ impl OutgoingMessages<'_> {
     }
 
     /// An id that follows from a child's number may have gone to other work in another copy.
-    fn match_rule(self) -> Evidence {
+    fn match_rule(self) -> MatchRule {
         if self.state.ids().are_based_on_paths() {
-            Evidence::Id
+            MatchRule::Id
         } else {
-            Evidence::IdAndMessage
+            MatchRule::IdAndMessage
         }
     }
 }
@@ -224,7 +231,8 @@ impl OutgoingMessages<'_> {
 fn remove_plan_media_types(parts: &mut [Part]) {
     for part in parts {
         let media_type = part.media_type.as_deref();
-        if media_type.is_some_and(|media_type| media_type.starts_with(End::FAMILY)) {
+        if media_type.is_some_and(|media_type| media_type.starts_with(PlanSide::MEDIA_TYPE_PREFIX))
+        {
             part.media_type = None;
         }
     }
@@ -235,7 +243,7 @@ fn set_agent_media_types(parts: &mut [Part], program: &Program, pin: PinId, skil
     let Some(contracts) = program.contracts(pin) else {
         return;
     };
-    let Ok(media_types) = contracts.labels(skill, parts) else {
+    let Ok(media_types) = contracts.check_parts(skill, parts) else {
         return;
     };
     for (part, media_type) in parts.iter_mut().zip(media_types) {

@@ -1,7 +1,7 @@
 //! Fits a message to the agent that gets it, which may read only text, or only one text.
 
-use crate::frameworks::is_aside;
-use crate::plan::Published;
+use crate::frameworks::is_internal_part;
+use crate::plan::PublishedSchemas;
 use a2a_types::{COORDINATION_URI, Content, Message, Part};
 
 /// What an A2A agent's pin says of the messages that it can read.
@@ -13,7 +13,7 @@ pub struct Recipient<'a> {
     pub takes_only_text: bool,
     /// Its framework drops every text part but the last.
     pub keeps_only_last_text: bool,
-    pub schemas: &'a Published,
+    pub schemas: &'a PublishedSchemas,
 }
 
 impl Recipient<'_> {
@@ -25,7 +25,7 @@ impl Recipient<'_> {
             message.extensions.push(COORDINATION_URI.into());
         }
         for part in &mut message.parts {
-            if self.takes_only_text && !self.schemas.describes(part) && !is_aside(part) {
+            if self.takes_only_text && !self.schemas.describes(part) && !is_internal_part(part) {
                 data_to_text(part);
             }
         }
@@ -51,11 +51,12 @@ fn data_to_text(part: &mut Part) {
 /// With `quotes_data`, the text also holds each data part as JSON, for an agent that shows its
 /// model only the text. The data parts stay, for an agent that reads those.
 fn join_texts(parts: &mut Vec<Part>, quotes_data: bool) {
-    let is_text =
-        |part: &Part| part.as_text().is_some() && part.filename.is_none() && !is_aside(part);
+    let is_text = |part: &Part| {
+        part.as_text().is_some() && part.filename.is_none() && !is_internal_part(part)
+    };
     let text_of = |part: &Part| match &part.content {
         Content::Text(text) if is_text(part) => Some(text.clone()),
-        Content::Data(data) if quotes_data && !is_aside(part) => Some(data.to_string()),
+        Content::Data(data) if quotes_data && !is_internal_part(part) => Some(data.to_string()),
         _ => None,
     };
     let Some(first) = parts.iter().position(is_text) else {

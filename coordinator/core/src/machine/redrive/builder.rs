@@ -1,6 +1,6 @@
 //! Makes a redrive's request from the task that it redrives.
 
-use super::{Done, Earlier, Inheritance, call_digest};
+use super::{EarlierWork, Inheritance, WorkOutput, call_digest};
 use crate::machine::event::ChildNo;
 use crate::machine::state::tree::Slot;
 use crate::machine::{Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State};
@@ -22,7 +22,7 @@ pub struct RedriveBuilder {
 
 impl RedriveBuilder {
     /// Call this with each of the task's events, in order.
-    pub fn note(&mut self, event: &Event) {
+    pub fn add_event(&mut self, event: &Event) {
         match event.kind {
             // Only the first counts: a redrive composes the message as it was before any recheck.
             EventKind::AttemptStarted {
@@ -53,7 +53,7 @@ impl RedriveBuilder {
     ///
     /// `restored_at` is when the ledger was last restored from a backup. It may have lost a redrive
     /// of any task from before that time.
-    pub fn request(
+    pub fn build(
         mut self,
         old: &State,
         program: &Program,
@@ -86,7 +86,7 @@ impl RedriveBuilder {
     }
 
     /// The work of the task's own children, and what it inherited and did not take over, sorted.
-    fn take_all_work(&mut self, old: &State, program: &Program) -> Vec<Earlier> {
+    fn take_all_work(&mut self, old: &State, program: &Program) -> Vec<EarlierWork> {
         let mut all = Vec::new();
         // A slot that went back to an agent has several children there. Those that were passed over
         // did not do the work, so one is listed only if no later child took its place.
@@ -111,7 +111,12 @@ impl RedriveBuilder {
 
     /// `None` for a recheck, for work that was undone, and for a child that neither sent nor
     /// inherited anything.
-    fn take_work_of(&mut self, old: &State, program: &Program, child: &Child) -> Option<Earlier> {
+    fn take_work_of(
+        &mut self,
+        old: &State,
+        program: &Program,
+        child: &Child,
+    ) -> Option<EarlierWork> {
         let run = old.run(child.run);
         if run.recheck_for.is_some() {
             return None;
@@ -124,7 +129,7 @@ impl RedriveBuilder {
         ) else {
             // The child sent nothing, so it passes on what it had inherited.
             let inherited = old.redrive().earlier_work(child.earlier?)?;
-            return Some(Earlier {
+            return Some(EarlierWork {
                 path: path.to_string(),
                 lineage,
                 ..inherited.clone()
@@ -142,16 +147,19 @@ impl RedriveBuilder {
         let (_, call) = old.steps().work_of(program, child.number);
         let done = match result {
             _ if has_lost_to_another(old, child, call) => None,
-            Some(result) => Some(Done::Result(result.clone())),
-            None => self.unused_answers.remove(&child.number).map(Done::Answer),
+            Some(result) => Some(WorkOutput::Result(result.clone())),
+            None => self
+                .unused_answers
+                .remove(&child.number)
+                .map(WorkOutput::Answer),
         };
-        Some(Earlier {
+        Some(EarlierWork {
             call_digest: call_digest(&path, &child.agent, call, parts.as_deref()),
             path: path.to_string(),
             lineage,
             agent: child.agent.clone(),
-            key: old.ids().idempotency_key(child),
-            done,
+            idempotency_key: old.ids().idempotency_key(child),
+            output: done,
             shortfall: old.shortfalls.get(&child.number).cloned(),
         })
     }

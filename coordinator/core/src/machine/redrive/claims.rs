@@ -4,7 +4,7 @@
 //! item of a list sends the same message. Then work stays with its item, wherever in the list that
 //! item is now, because the results may differ and other work may have been built on them.
 
-use super::{Earlier, RedriveInfo, call_digest};
+use super::{EarlierWork, RedriveInfo, call_digest};
 use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
@@ -23,7 +23,7 @@ pub(crate) struct Unclaimed {
 }
 
 impl Unclaimed {
-    pub(in crate::machine) fn of(all_work: &[Earlier]) -> Self {
+    pub(in crate::machine) fn of(all_work: &[EarlierWork]) -> Self {
         let by_lineage = all_work
             .iter()
             .enumerate()
@@ -40,7 +40,7 @@ impl Unclaimed {
     }
 
     /// Removes the work, which is at this position. Returns whether it was still unclaimed.
-    pub(in crate::machine) fn remove(&mut self, position: usize, work: &Earlier) -> bool {
+    pub(in crate::machine) fn remove(&mut self, position: usize, work: &EarlierWork) -> bool {
         let key = lineage_key(work.call_digest, &work.lineage);
         self.by_lineage.remove(&(key, position));
         self.positions.remove(&position)
@@ -56,7 +56,7 @@ impl Unclaimed {
     /// The pieces that made this call, in the order of their paths, beginning at `first_path`.
     fn with_call<'a>(
         &'a self,
-        all_work: &'a [Earlier],
+        all_work: &'a [EarlierWork],
         call: Digest,
         first_path: &str,
     ) -> impl Iterator<Item = usize> + use<'a> {
@@ -110,7 +110,7 @@ struct Level<'a> {
 ///
 /// An item may have changed in a part that the message leaves out. Its old form is then gone from
 /// the list, so no other slot has a better claim to its work.
-fn is_free_to_take(work: &Earlier, levels: &[Level<'_>]) -> bool {
+fn is_free_to_take(work: &EarlierWork, levels: &[Level<'_>]) -> bool {
     let mut old_and_new = work.lineage.iter().zip(levels);
     match old_and_new.find(|(old, level)| **old != level.digest) {
         Some((old, level)) => level.list.is_some_and(|list| !list.contains(old)),

@@ -37,12 +37,12 @@ pub(super) struct Inheritance {
     pub was_restored: bool,
     /// Sorted by call digest, and then by path. Work that was undone is left out: if it kept its
     /// key, an agent that honours keys would not do it again.
-    pub work: Vec<Earlier>,
+    pub work: Vec<EarlierWork>,
 }
 
 /// The work of one child of an earlier task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Earlier {
+pub(super) struct EarlierWork {
     /// See [`call_digest`].
     #[serde(rename = "kind")]
     call_digest: Digest,
@@ -53,19 +53,19 @@ pub(super) struct Earlier {
     lineage: Vec<Digest>,
     agent: AgentName,
     #[serde(rename = "key")]
-    pub key: Uuid,
+    pub idempotency_key: Uuid,
     /// `None` if it left nothing that can be reused.
     #[serde(rename = "done", skip_serializing_if = "Option::is_none")]
-    pub done: Option<Done>,
+    pub output: Option<WorkOutput>,
     /// What its result lacks, if that is another coordinator's partial one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<String>,
 }
 
-impl Earlier {
+impl EarlierWork {
     pub(super) fn result(&self) -> Option<&Value> {
-        match &self.done {
-            Some(Done::Result(result)) => Some(result),
+        match &self.output {
+            Some(WorkOutput::Result(result)) => Some(result),
             _ => None,
         }
     }
@@ -78,7 +78,7 @@ impl Earlier {
 /// What work that completed has produced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Done {
+pub(super) enum WorkOutput {
     Result(Value),
     /// An answer that was late, or was invalid under the plan as it was then.
     Answer(Box<Answer>),
@@ -100,7 +100,7 @@ impl Request {
     }
 
     /// For a redrive: when the first task of its chain began, which is read from that task's id.
-    pub fn first_asked(&self) -> Option<Moment> {
+    pub fn first_task_created(&self) -> Option<Moment> {
         let TaskId(origin) = self.inheritance.as_ref()?.origin;
         let (seconds, nanoseconds) = origin.get_timestamp()?.to_unix();
         let created = jiff::Timestamp::new(seconds as i64, nanoseconds as i32).ok()?;
@@ -137,12 +137,12 @@ impl<'a> RedriveInfo<'a> {
     }
 
     /// The piece of earlier work at this position in the request.
-    pub(super) fn earlier_work(self, position: usize) -> Option<&'a Earlier> {
+    pub(super) fn earlier_work(self, position: usize) -> Option<&'a EarlierWork> {
         self.inheritance()?.work.get(position)
     }
 
     /// The earlier work that no child has taken over.
-    fn unclaimed_work(self) -> impl Iterator<Item = &'a Earlier> {
+    fn unclaimed_work(self) -> impl Iterator<Item = &'a EarlierWork> {
         let positions = self.state.unclaimed.positions();
         positions.filter_map(move |position| self.earlier_work(position))
     }
@@ -152,7 +152,7 @@ impl<'a> RedriveInfo<'a> {
     pub fn left_behind(self) -> impl Iterator<Item = (&'a str, &'a AgentName)> {
         let has_completed = self.state.has_ended_completed();
         self.unclaimed_work()
-            .filter(move |work| has_completed && work.done.is_some())
+            .filter(move |work| has_completed && work.output.is_some())
             .map(|work| (work.path.as_str(), &work.agent))
     }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 /// Numbers of tokens, as an agent reports them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Tokens")]
-pub struct Tokens {
+pub struct TokenCounts {
     pub input: u64,
     pub output: u64,
 }
@@ -129,8 +129,8 @@ impl Spent {
         self.unresolved
     }
 
-    pub fn tokens(&self) -> Tokens {
-        Tokens {
+    pub fn tokens(&self) -> TokenCounts {
+        TokenCounts {
             input: self.input_tokens,
             output: self.output_tokens,
         }

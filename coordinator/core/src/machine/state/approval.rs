@@ -1,7 +1,7 @@
 //! Approvals. An approval is a person's permission to send one exact message.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{RunNo, Standing, StepPath};
+use crate::machine::{ApprovalState, RunNo, StepPath};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Moment, PinId, Role, TaskId, json_schemas};
@@ -72,7 +72,7 @@ pub struct Approval {
     pub evidence: Option<Arc<Value>>,
     pub requested: Moment,
     pub expires: Moment,
-    pub standing: Standing,
+    pub state: ApprovalState,
     /// Who granted or denied it, when, and for what reason.
     pub decision: Option<(Caller, Moment, Option<String>)>,
     /// Why it was superseded or canceled.
@@ -83,28 +83,28 @@ pub struct Approval {
 
 /// How far a child that needs approval has got.
 #[derive(Debug, Default)]
-pub(crate) struct Vetting {
+pub(crate) struct ApprovalProgress {
     /// The approvals that are pending or granted, one for each role.
     pub approvals: Vec<ApprovalNo>,
     /// The roles that have ever been asked.
-    pub asked: Vec<Role>,
+    pub asked_roles: Vec<Role>,
     /// The latest recheck for its next attempt. A recheck runs a step again, to see whether what
     /// the approver was shown still holds.
     pub recheck: Option<RunNo>,
     /// How many rechecks before that one grew too old before the message could be sent.
-    pub stale: u32,
+    pub stale_rechecks: u32,
     /// A recheck whose result differed. This child's expressions see it instead of the step's first
     /// run.
     pub basis: Option<RunNo>,
     /// Set if one of its approvals was denied, or has expired: which of the two.
-    pub refusal: Option<Standing>,
+    pub refusal: Option<ApprovalState>,
 }
 
-impl Vetting {
+impl ApprovalProgress {
     /// After this, the child's next attempt needs a recheck of its own.
     pub(crate) fn forget_rechecks(&mut self) {
         self.recheck = None;
-        self.stale = 0;
+        self.stale_rechecks = 0;
     }
 }
 
@@ -112,21 +112,21 @@ impl Vetting {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Awaited")]
-pub struct Awaited {
+pub struct PendingApproval {
     pub id: ApprovalId,
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     pub agent: AgentName,
     pub role: Role,
     #[schemars(with = "json_schemas::Time")]
     pub expires_at: Timestamp,
 }
 
-impl fmt::Display for Awaited {
+impl fmt::Display for PendingApproval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             id,
-            place: path,
+            step_path: path,
             agent,
             role,
             expires_at,

@@ -1,14 +1,14 @@
 //! A child and its attempts. The table in `machine/mod.rs` shows how an attempt's phase changes.
 
-use super::approval::Vetting;
-use super::holds::Hold;
-use super::tree::Verdict;
+use super::approval::ApprovalProgress;
+use super::holds::AgentHold;
+use super::tree::WorkVerdict;
 use crate::machine::event::ChildNo;
 use crate::machine::{
-    AgentCapabilities, Asked, AttemptId, Cancel, Fate, Outcome, RunNo, Tokens, payload,
+    AgentCapabilities, AgentQuestion, AttemptId, Cancel, Fate, Outcome, RunNo, TokenCounts, payload,
 };
 use a2a_types::{Message, Part};
-use muster_base::{AgentName, Kind, Moment, PinId, clip};
+use muster_base::{AgentName, CalleeKind, Moment, PinId, clip};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -28,9 +28,9 @@ pub struct Child {
     pub deadline: Option<Moment>,
     pub attempts: Vec<Attempt>,
     /// How many answers were ignored because they came after their attempt had ended.
-    pub late: usize,
+    pub late_answers: usize,
     /// How many answers were ignored because they had come before.
-    pub duplicates: usize,
+    pub duplicate_answers: usize,
     /// The error of its latest attempt that was followed by a retry or an escalation.
     pub last_error: Option<String>,
     /// Set if its work is to undo this attempt. It then fills no slot, and is in no count.
@@ -52,27 +52,27 @@ pub struct Child {
     /// some. Its run counts it, and so does everything around that run.
     pub(crate) may_need_undo: bool,
     /// `None` if no attempt is scheduled.
-    pub next: Option<Next>,
+    pub next: Option<NextAttempt>,
     /// When it stops waiting for an agent that is held. This matters only while it has no deadline.
     pub(crate) gives_up_at: Option<Moment>,
     /// Since when a pause has held back its next attempt. Its clock stands still meanwhile.
     pub(crate) clock_stopped_at: Option<Moment>,
     /// Set once it has needed an approval or a recheck.
-    pub(crate) vetting: Option<Box<Vetting>>,
+    pub(crate) approval_progress: Option<Box<ApprovalProgress>>,
     /// How it ended, as far as its slot is concerned. Expressions may have seen this, so it never
     /// changes.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<WorkVerdict>,
     /// An `unknown` verdict, which reports show instead of `verdict`. It is set if the child was
     /// stopped before its agent had answered at all, and no remote task ever appeared.
-    pub(crate) revised_verdict: Option<Box<Verdict>>,
+    pub(crate) revised_verdict: Option<Box<WorkVerdict>>,
     /// How an operator resolved its work after it had ended: whether the work happened, and with
     /// what result. A result of `None` stands for null.
-    pub(crate) cleared: Option<(bool, Option<Arc<Value>>)>,
+    pub(crate) resolution: Option<(bool, Option<Arc<Value>>)>,
 }
 
 /// What a child's next attempt waits for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
+pub enum NextAttempt {
     At(Moment),
     /// A permit at its agent. The attempt is in that agent's wait queue.
     Permit,
@@ -89,11 +89,11 @@ pub struct Attempt {
     /// arrived is sent again, since that must go unchanged.
     pub(crate) announced_deadline: Moment,
     /// Set while it waits for its agent, if it may wait past its deadline: until when.
-    pub(crate) grace: Option<Moment>,
+    pub(crate) extended_deadline: Option<Moment>,
     /// Since when a pause has held back its message. Its child's clock stands still meanwhile.
     pub(crate) clock_stopped_at: Option<Moment>,
     /// Why its agent last rejected the current message, if that was for being down or busy.
-    pub(crate) rejection: Option<Box<Hold>>,
+    pub(crate) rejection: Option<Box<AgentHold>>,
     /// An outage ended it, so it does not count against `retry`.
     pub(crate) is_excused: bool,
     pub outcome: Option<Outcome>,
@@ -102,12 +102,12 @@ pub struct Attempt {
     /// Set once it has been decided to stop the work: what has come of that.
     pub cancel: Option<Cancel>,
     pub began: Moment,
-    pub receipt: Option<Box<Receipt>>,
+    pub answer_summary: Option<Box<AnswerSummary>>,
     /// When it got its outcome. This has no meaning while it has none.
     pub ended: Moment,
     pub(crate) phase: Phase,
     pub pin: PinId,
-    pub manner: AgentCapabilities,
+    pub capabilities: AgentCapabilities,
     /// The agent refused this attempt's `contextId`, and the message was sent again without one.
     pub(crate) was_context_refused: bool,
     /// The model's server refused this attempt's `response_format`.
@@ -119,11 +119,11 @@ pub struct Attempt {
     /// Why an earlier transmission of the current message may have started.
     pub doubt: Option<String>,
     /// Why its remote task cannot be read just now.
-    pub silence: Option<Box<str>>,
+    pub contact_error: Option<Box<str>>,
     /// When its agent last became unreachable.
-    pub(crate) fell_silent: Option<Moment>,
+    pub(crate) contact_lost_at: Option<Moment>,
     /// When `remote` became known.
-    pub(crate) acknowledged: Moment,
+    pub(crate) acknowledged_at: Moment,
     /// How often the current message has been deferred.
     pub(crate) deferrals: usize,
     /// How many of those deferrals were not excused, and so count against the limit on resends.
@@ -136,7 +136,7 @@ pub struct Attempt {
     /// What its message adds to the task's `outgoing_bytes`.
     pub outgoing_bytes: usize,
     /// Set once its agent has asked a question.
-    pub talk: Option<Box<Talk>>,
+    pub question: Option<Box<QuestionExchange>>,
     /// The work is known to have completed, whatever became of its answer.
     pub completed: bool,
     /// Its current message was made since the ledger was last restored, so no other coordinator can
@@ -157,22 +157,22 @@ pub(crate) struct Abandonment {
 
 /// What is kept of an attempt's answer besides its result.
 #[derive(Debug)]
-pub struct Receipt {
-    pub tokens: Option<Tokens>,
+pub struct AnswerSummary {
+    pub tokens: Option<TokenCounts>,
     /// The model that answered, as its server names it.
     pub model: Option<String>,
     /// The text of a model's answer that was not accepted, and whether it passed its schema.
     rejected_answer: Option<(String, bool)>,
 }
 
-impl Receipt {
+impl AnswerSummary {
     /// `None` if there is nothing to keep.
     pub fn of(
         payload: &payload::AttemptEnded,
         capabilities: AgentCapabilities,
     ) -> Option<Box<Self>> {
         let rejected_answer = match &payload.answer {
-            Some(answer) if capabilities.kind == Kind::Model => {
+            Some(answer) if capabilities.kind == CalleeKind::Model => {
                 let text = answer.message.first().and_then(Part::as_text);
                 let text = clip(text.unwrap_or_default(), MAX_REJECTED_ANSWER_CHARS);
                 Some((text, payload.valid))
@@ -192,14 +192,14 @@ impl Receipt {
 
 /// An attempt's latest question, and the reply to it.
 #[derive(Debug)]
-pub struct Talk {
+pub struct QuestionExchange {
     /// Counts the attempt's questions from 1.
     pub number: usize,
-    pub asked: Arc<Asked>,
+    pub asked: Arc<AgentQuestion>,
     /// When the child's clocks stopped for it.
     pub since: Moment,
     /// Why it is asked again, if a reply did not get through.
-    pub remark: Option<String>,
+    pub repeat_reason: Option<String>,
     pub reply: Option<Arc<Message>>,
 }
 
@@ -230,7 +230,7 @@ impl Attempt {
     pub fn timer(&self) -> Option<Moment> {
         match self.phase {
             Phase::Queued if self.clock_stopped_at.is_some() => None,
-            Phase::Sending | Phase::Queued | Phase::Running => Some(self.limit()),
+            Phase::Sending | Phase::Queued | Phase::Running => Some(self.effective_deadline()),
             Phase::Seeking { until } => Some(self.extended(until)),
             Phase::Deferred { until } | Phase::Stopping { until, .. } => Some(until),
             Phase::Asking | Phase::Closed(_) => None,
@@ -238,16 +238,17 @@ impl Attempt {
     }
 
     /// When its time runs out, counting any extension for a wait for its agent.
-    pub fn limit(&self) -> Moment {
+    pub fn effective_deadline(&self) -> Moment {
         self.extended(self.deadline)
     }
 
     fn extended(&self, time: Moment) -> Moment {
-        self.grace.map_or(time, |extended| extended.max(time))
+        self.extended_deadline
+            .map_or(time, |extended| extended.max(time))
     }
 
     /// Why its agent rejected the current message, while the attempt waits to send that again.
-    pub(crate) fn rejection_being_waited_out(&self) -> Option<&Hold> {
+    pub(crate) fn rejection_being_waited_out(&self) -> Option<&AgentHold> {
         match self.phase {
             Phase::Deferred { .. } | Phase::Queued => self.rejection.as_deref(),
             _ => None,
@@ -255,8 +256,8 @@ impl Attempt {
     }
 
     /// The text of a model's answer that was not accepted, and whether it passed its schema.
-    pub fn draft(&self) -> Option<&(String, bool)> {
-        self.receipt.as_ref()?.rejected_answer.as_ref()
+    pub fn rejected_answer(&self) -> Option<&(String, bool)> {
+        self.answer_summary.as_ref()?.rejected_answer.as_ref()
     }
 
     /// When it got its outcome, if it has one.
@@ -279,7 +280,7 @@ impl Attempt {
     }
 
     /// Whether its agent may be at work on it now, so that it counts against the agent's limit.
-    pub fn takes_a_place(&self) -> bool {
+    pub fn needs_permit(&self) -> bool {
         matches!(
             self.phase,
             Phase::Sending | Phase::Seeking { .. } | Phase::Running | Phase::Stopping { .. }
@@ -305,12 +306,16 @@ impl Attempt {
 
 impl Child {
     /// Why the remote task of its latest attempt cannot be read, while that is so.
-    pub fn silence(&self) -> Option<String> {
-        self.attempts.last()?.silence.as_deref().map(str::to_owned)
+    pub fn contact_error(&self) -> Option<String> {
+        self.attempts
+            .last()?
+            .contact_error
+            .as_deref()
+            .map(str::to_owned)
     }
 
     /// How the child ended, for people and reports. This may differ from what its slot was given.
-    pub fn ending(&self) -> Option<&Verdict> {
+    pub fn ending(&self) -> Option<&WorkVerdict> {
         self.revised_verdict.as_deref().or(self.verdict.as_ref())
     }
 
@@ -328,13 +333,13 @@ impl Child {
     pub fn result(&self) -> &Value {
         self.verdict
             .as_ref()
-            .and_then(Verdict::accepted)
+            .and_then(WorkVerdict::accepted)
             .unwrap_or(&Value::Null)
     }
 
     /// The result that an operator gave, on saying after the child's end that its work happened.
     pub(crate) fn result_from_operator(&self) -> Option<&Value> {
-        let (happened, result) = self.cleared.as_ref()?;
+        let (happened, result) = self.resolution.as_ref()?;
         happened.then(|| result.as_deref().unwrap_or(&Value::Null))
     }
 
@@ -362,7 +367,7 @@ impl Child {
     /// Whether its next attempt, or the next transmission of its last, waits for a permit.
     pub fn is_queued(&self) -> bool {
         let last_phase = self.attempts.last().map(|last| last.phase);
-        self.next == Some(Next::Permit) || last_phase == Some(Phase::Queued)
+        self.next == Some(NextAttempt::Permit) || last_phase == Some(Phase::Queued)
     }
 
     /// Whether its result came from the task that this one redrives, or from an earlier round of
@@ -398,9 +403,9 @@ impl Child {
     /// When its next attempt is due, or will have waited too long for a permit.
     pub fn timer(&self) -> Option<Moment> {
         match self.next? {
-            Next::At(time) => Some(time),
-            Next::Permit if self.clock_stopped_at.is_some() => None,
-            Next::Permit => self.deadline.or(self.gives_up_at),
+            NextAttempt::At(time) => Some(time),
+            NextAttempt::Permit if self.clock_stopped_at.is_some() => None,
+            NextAttempt::Permit => self.deadline.or(self.gives_up_at),
         }
     }
 }

@@ -2,7 +2,7 @@
 //! the room of its text.
 
 use crate::machine::Request;
-use crate::machine::redrive::Earlier;
+use crate::machine::redrive::EarlierWork;
 use a2a_types::{Content, Part};
 use serde_json::Value;
 
@@ -66,7 +66,7 @@ pub(crate) fn of_request(request: &Request) -> usize {
         .inheritance
         .iter()
         .flat_map(|inheritance| &inheritance.work)
-        .map(|work| size_of::<Earlier>() + work.result().map_or(0, of_value))
+        .map(|work| size_of::<EarlierWork>() + work.result().map_or(0, of_value))
         .sum();
     // The message counts twice, because expressions see a copy of it.
     2 * message + found_input + history + earlier_work

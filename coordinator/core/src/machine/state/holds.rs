@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// Why an agent takes no work for now.
 #[derive(Clone, Debug)]
-pub struct Hold {
+pub struct AgentHold {
     pub cause: WaitCause,
     /// The cause, in words for a person.
     pub why: String,

@@ -11,7 +11,6 @@ pub(super) mod accounts;
 pub(super) mod approval;
 pub(super) mod child;
 pub(super) mod footprint;
-mod forwarders;
 pub(super) mod holds;
 pub(super) mod panel;
 pub(super) mod path;
@@ -26,8 +25,8 @@ use a2a_types::{Message, Part};
 use accounts::Totals;
 use approval::{Approval, ApprovalNo};
 use child::Attempt;
-use holds::{Hold, Pause};
-use muster_base::{AgentName, Badge, Caller, Digest, Moment, PinId, PlanName, TaskId};
+use holds::{AgentHold, Pause};
+use muster_base::{AgentName, Caller, CallerAuth, Digest, Moment, PinId, PlanName, TaskId};
 use panel::Disagreement;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,12 +48,12 @@ pub struct State {
     /// The agents that offer each skill which a step names without naming an agent.
     pub(super) offers: BTreeMap<String, Vec<AgentName>>,
     /// The agents that took no work when they were last asked.
-    pub holds: BTreeMap<AgentName, Hold>,
+    pub holds: BTreeMap<AgentName, AgentHold>,
     pub pause: Option<Pause>,
     /// Set while a new owner checks on the task's children.
-    pub(super) look: Option<Look>,
+    pub(super) takeover_check: Option<TakeoverCheck>,
     pub caller: Caller,
-    pub badge: Badge,
+    pub badge: CallerAuth,
     pub request: Arc<Request>,
     pub created: Moment,
     pub(super) clock: TaskClock,
@@ -70,7 +69,7 @@ pub struct State {
     pub children: Vec<Child>,
     /// How many children have ended with each outcome. Undos are not counted.
     pub counts: BTreeMap<Outcome, usize>,
-    pub ending: Option<Ending>,
+    pub ending: Option<TaskEnding>,
     /// The task has ended, and no child is still being stopped or undone.
     pub settled: bool,
     pub waits: PersonWaits,
@@ -91,30 +90,30 @@ pub struct State {
     /// The children of each call that a model has proposed, by the call's digest.
     pub(super) proposed_calls: BTreeMap<[u8; 32], Vec<ChildNo>>,
     /// The memory that results and items take.
-    pub(super) kept_bytes: usize,
+    pub(super) result_bytes: usize,
     /// The memory that requests and replies take, with the messages that approvals and undos need.
     pub(super) message_bytes: usize,
     /// The memory of the messages that no agent has acknowledged yet.
     pub(super) outgoing_bytes: usize,
-    pub(super) pending: Pending,
+    pub(super) pending: PendingWork,
     pub(super) totals: Totals,
 }
 
 /// A new owner's check on the children that nobody has followed since the last owner stopped.
 /// While it lasts, no timer fires and nothing is sent, so work that has finished is not timed out.
 #[derive(Debug)]
-pub(super) struct Look {
+pub(super) struct TakeoverCheck {
     /// When the check ends at the latest.
     pub until: Moment,
     /// The attempts of which there is no news yet. `decide` removes each as news comes.
-    pub unheard: BTreeSet<AttemptId>,
+    pub awaiting_news: BTreeSet<AttemptId>,
 }
 
 /// Indexes of the outstanding work, so that no decision has to scan the work that is finished.
 ///
 /// An attempt that is yet to start is in `timers` and `queues` under the number that it will have.
 #[derive(Debug, Default)]
-pub(super) struct Pending {
+pub(super) struct PendingWork {
     /// The attempts that have started and have not closed.
     pub attempts: BTreeSet<AttemptId>,
     pub timers: BTreeSet<(Moment, AttemptId)>,
@@ -122,14 +121,14 @@ pub(super) struct Pending {
     pub queues: BTreeMap<AgentName, BTreeSet<AttemptId>>,
     /// The attempts that each agent has rejected for being down or busy, and that wait to be sent
     /// again. No set is empty.
-    pub set_back: BTreeMap<AgentName, BTreeSet<AttemptId>>,
+    pub rejected: BTreeMap<AgentName, BTreeSet<AttemptId>>,
     /// The approvals that wait for a decision.
     pub approvals: BTreeSet<ApprovalNo>,
     /// The deadlines of frames and approvals, and the times at which slots start their next agents.
-    pub alarms: BTreeSet<(Moment, Chore)>,
+    pub alarms: BTreeSet<(Moment, AgendaItem)>,
     /// The parts of the tree that have changed since `decide` last examined them. A state that was
     /// just folded from the ledger also lists parts that have been dealt with, which does no harm.
-    pub agenda: BTreeSet<Chore>,
+    pub agenda: BTreeSet<AgendaItem>,
     /// Something has changed that may end the wait of a child behind the head of its queue, so
     /// `decide` must go through the queues. A new owner always does.
     pub must_review: bool,
@@ -137,7 +136,7 @@ pub(super) struct Pending {
 
 /// A part of the task that `decide` has to examine. The agenda is worked off in this type's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Chore {
+pub(super) enum AgendaItem {
     /// The slot at this position in the run.
     Slot(RunNo, usize),
     Frame(FrameNo),
@@ -176,7 +175,7 @@ impl TaskClock {
 
 /// How a task ended, and its output.
 #[derive(Debug)]
-pub struct Ending {
+pub struct TaskEnding {
     pub state: TaskEnd,
     pub reason: Option<Reason>,
     /// `None` stands for null.

@@ -1,6 +1,6 @@
 //! A slot that several agents work on, and what their results add up to.
 
-use super::tree::Verdict;
+use super::tree::WorkVerdict;
 use crate::machine::event::ChildNo;
 use muster_base::{AgentName, Moment};
 use schemars::JsonSchema;
@@ -16,7 +16,7 @@ pub struct Panel {
     pub children: Vec<ChildNo>,
     /// When the next agent starts, unless the slot is filled first.
     pub hedge_at: Option<Moment>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<WorkVerdict>,
     /// Set if the slot has ended with a result.
     pub filling: Option<Filling>,
     /// Set if the slot has ended with a vote.

@@ -70,7 +70,7 @@ impl State {
     /// partial result. Rechecks do not count.
     pub fn is_complete(&self) -> bool {
         let lacks_something =
-            |run: &Run| run.recheck_for.is_none() && (run.unfilled > 0 || run.blocks);
+            |run: &Run| run.recheck_for.is_none() && (run.unfilled > 0 || run.blocks_dependants);
         self.has_ended_completed()
             && self.shortfalls.is_empty()
             && !self.runs.iter().any(lacks_something)
@@ -83,7 +83,7 @@ impl State {
 
     /// When the machine next has something to decide, if no input comes before.
     pub fn next_timer(&self) -> Option<Moment> {
-        if let Some(takeover_check) = &self.look {
+        if let Some(takeover_check) = &self.takeover_check {
             return Some(takeover_check.until);
         }
         let first_timer = self.pending.timers.first().map(|(time, _)| *time);

@@ -23,11 +23,11 @@ pub struct Frame {
     pub deadline: Option<Moment>,
     /// The run of each step that has begun or been skipped. Rechecks are not here.
     pub runs: BTreeMap<StepName, RunNo>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<WorkVerdict>,
     /// Why it failed, if it did.
     pub reason: Option<Reason>,
     /// It has ended, and another round follows.
-    pub again: bool,
+    pub has_next_round: bool,
     /// How many children have been started in it, at any depth. This and the next three fields are
     /// what a plan's limits apply to.
     pub children: usize,
@@ -37,7 +37,7 @@ pub struct Frame {
     pub tokens: u32,
     /// Once the task has ended: how many children in it, at any depth, have work that is still to
     /// be undone, or may come to have some.
-    pub debtors: usize,
+    pub children_to_undo: usize,
     pub values: OnceLock<Box<FrameValues>>,
 }
 
@@ -74,7 +74,7 @@ pub struct Run {
     /// Why it failed or was skipped.
     pub detail: Option<String>,
     /// How many slots it has in all, including those that have not begun.
-    pub size: usize,
+    pub slot_count: usize,
     /// How many slots have ended with a result.
     pub filled: usize,
     /// How many slots have ended without one.
@@ -82,7 +82,7 @@ pub struct Run {
     /// The `for_each` list.
     pub items: Option<Arc<[Value]>>,
     /// It failed, or was skipped because of a failure before it.
-    pub blocks: bool,
+    pub blocks_dependants: bool,
     /// Set if it is a recheck: a further run of a step, made for this child's approval. Nothing but
     /// that child sees it.
     pub recheck_for: Option<ChildNo>,
@@ -91,11 +91,11 @@ pub struct Run {
     pub slots: Vec<Slot>,
     /// Once the task has ended: how many children in it, at any depth, have work that is still to
     /// be undone, or may come to have some.
-    pub(crate) debtors: usize,
+    pub(crate) children_to_undo: usize,
     /// The attempts of its own children whose undo is yet to start.
-    pub(crate) owed: BTreeSet<AttemptId>,
+    pub(crate) attempts_to_undo: BTreeSet<AttemptId>,
     /// How many of its undos are under way.
-    pub(crate) undoing: usize,
+    pub(crate) running_undos: usize,
     pub values: OnceLock<Box<RunValues>>,
     /// A cache of the digests of its items, which only a redrive needs.
     pub digests: OnceLock<Box<ItemDigests>>,
@@ -123,7 +123,7 @@ pub enum Slot {
     /// Several agents work on it.
     Panel(Box<Panel>),
     /// It needed no agent, and ended at once.
-    Computed(Verdict),
+    Computed(WorkVerdict),
     /// A frame works on it. A repeat or a goal has one for each round so far.
     Nested(Vec<FrameNo>),
 }
@@ -148,7 +148,7 @@ impl Slot {
 
 /// How and when a child, a slot or a frame ended.
 #[derive(Debug)]
-pub struct Verdict {
+pub struct WorkVerdict {
     pub outcome: Outcome,
     pub at: Moment,
     /// If the outcome is accepted, `None` stands for null.
@@ -156,7 +156,7 @@ pub struct Verdict {
     pub detail: Option<String>,
 }
 
-impl Verdict {
+impl WorkVerdict {
     /// The result, if it was accepted.
     pub fn accepted(&self) -> Option<&Value> {
         let result = self.result.as_deref().unwrap_or(&Value::Null);

@@ -7,7 +7,7 @@ fn not_begun() -> Observation {
 }
 
 fn canceled() -> Observation {
-    Observation::Finished(None, Finish::Canceled)
+    Observation::Finished(None, RemoteOutcome::Canceled)
 }
 
 fn cancel_refused() -> Observation {
@@ -113,7 +113,7 @@ fn a_new_owner_does_not_repeat_a_refused_cancel_and_accepts_a_later_answer() {
 #[test]
 fn the_answer_to_the_cancel_gives_back_the_time_of_an_outage() {
     let mut task = abandoned("timeout: 10s, deadline: 10m");
-    task.observe(0, Observation::Silent(Some("down".into())))
+    task.observe(0, Observation::ContactError(Some("down".into())))
         .sleep(60)
         .observe(0, cancel_refused());
     assert_eq!(task.outcomes(), ["working"]);

@@ -89,7 +89,10 @@ fn derived_ids_never_change() {
             ids
         );
         assert_eq!(
-            format!("{:x}", task.state.span_of_attempt(task.last_attempt(0))),
+            format!(
+                "{:x}",
+                task.state.tracing().span_of_attempt(task.last_attempt(0))
+            ),
             "46180ea24393429e"
         );
     }
@@ -201,7 +204,7 @@ fn a_cancel_records_who_confirmed_who_refused_and_who_never_answered() {
     assert_eq!(task.duty(0), stop());
     assert_eq!(task.duty(4), Some(Duty::Listen));
 
-    let stopped = || Observation::Finished(None, Finish::Canceled);
+    let stopped = || Observation::Finished(None, RemoteOutcome::Canceled);
     task.observe(0, stopped())
         .observe(1, Observation::CancelRefused("no".into()));
     task.observe(2, Observation::CancelTaken)
@@ -230,7 +233,7 @@ fn a_cancel_records_who_confirmed_who_refused_and_who_never_answered() {
         ])
     );
     assert_eq!(column("unresolved", "index"), json!([1, 3, 5]));
-    assert_eq!(task.state.children[2].late, 1);
+    assert_eq!(task.state.children[2].late_answers, 1);
 }
 
 #[test]
@@ -251,8 +254,8 @@ fn late_and_repeated_answers_change_no_result() {
         .run_to_next_timer()
         .observe(1, completed(json!(3)));
     assert_eq!(task.result(), json!({"s": [1]}));
-    assert_eq!(task.state.children[0].duplicates, 1);
-    assert_eq!(task.state.children[1].late, 1);
+    assert_eq!(task.state.children[0].duplicate_answers, 1);
+    assert_eq!(task.state.children[1].late_answers, 1);
 }
 
 #[test]

@@ -106,9 +106,9 @@ fn an_idempotent_step_goes_on_at_once_and_the_earlier_attempt_is_still_canceled(
         .observe(0, completed(json!(2)));
     assert_eq!(task.result(), json!({"s": 2}));
     assert!(!task.state.settled);
-    assert_eq!(task.state.duty(earlier), Some(Duty::Seek));
-    task.decide(vec![Input::Seen(earlier, acknowledged())]);
-    assert_eq!(task.state.duty(earlier), stop());
+    assert_eq!(task.state.duties().of_attempt(earlier), Some(Duty::Seek));
+    task.decide(vec![Input::Observed(earlier, acknowledged())]);
+    assert_eq!(task.state.duties().of_attempt(earlier), stop());
 }
 
 #[test]

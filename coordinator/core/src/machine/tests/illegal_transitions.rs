@@ -9,7 +9,7 @@ fn child_failed(at: Moment) -> Event {
     let kind = EventKind::ChildEnded {
         child: ChildNo(0),
         outcome: Outcome::Failed,
-        payload: payload::Verdict::failed(PRIVATE_TEXT),
+        payload: payload::WorkEnded::failed(PRIVATE_TEXT),
     };
     Event { at, kind }
 }

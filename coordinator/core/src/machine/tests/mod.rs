@@ -17,7 +17,7 @@ use super::event::ChildNo;
 use super::*;
 use crate::plan::{PinSnapshot, Program, Source};
 use a2a_types::{Artifact, Message, Part};
-use muster_base::{AgentName, Badge, Caller, Moment, PinId, TaskId, to_json};
+use muster_base::{AgentName, Caller, CallerAuth, Moment, PinId, TaskId, to_json};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -79,11 +79,11 @@ fn completed(result: Value) -> Observation {
         artifacts: vec![Artifact::named("out", vec![Part::data(result)])],
         ..Answer::default()
     };
-    Observation::Finished(None, Finish::Completed(Box::new(answer)))
+    Observation::Finished(None, RemoteOutcome::Completed(Box::new(answer)))
 }
 
 fn failed() -> Observation {
-    Observation::Finished(None, Finish::Failed("no".into()))
+    Observation::Finished(None, RemoteOutcome::Failed("no".into()))
 }
 
 fn acknowledged() -> Observation {
@@ -107,7 +107,7 @@ fn stop() -> Option<Duty> {
 impl State {
     /// A text for comparing a live state with one that was folded from its events. It leaves out
     /// the agenda and the caches, in which those two may differ.
-    pub(crate) fn essence(&self) -> String {
+    pub(crate) fn comparable_summary(&self) -> String {
         let frames: Vec<_> = self
             .frames
             .iter()
@@ -116,7 +116,7 @@ impl State {
                     &frame.verdict,
                     frame.deadline,
                     frame.children,
-                    frame.debtors,
+                    frame.children_to_undo,
                 )
             })
             .collect();
@@ -129,8 +129,8 @@ impl State {
                     run.end,
                     run.filled,
                     run.unfilled,
-                    &run.owed,
-                    run.undoing,
+                    &run.attempts_to_undo,
+                    run.running_undos,
                 )
             })
             .collect();
@@ -138,7 +138,7 @@ impl State {
             &self.pending.attempts,
             &self.pending.timers,
             &self.pending.queues,
-            &self.pending.set_back,
+            &self.pending.rejected,
             &frames,
             &runs,
             &self.children,
@@ -147,7 +147,7 @@ impl State {
             &self.waits,
             &self.settled,
             &self.next_timer(),
-            &self.report(),
+            &self.reports().full(),
             &self.pins,
             &self.holds,
             &self.approvals,
@@ -193,9 +193,9 @@ impl TestTask {
         let program = compile(yaml);
         let now = Moment(1_000_000);
         let request = Request::admit(message, &program.root).unwrap();
-        let agents = Roster::of(&program, &pins(), |_| PinId(1));
+        let agents = TaskAgents::of(&program, &pins(), |_| PinId(1));
         let id = TaskId(uuid::Uuid::from_u128(7));
-        let caller = (Caller::Anonymous, Badge::default());
+        let caller = (Caller::Anonymous, CallerAuth::default());
         let (state, first_event) = create(id, &program, agents, caller, request, now);
         let mut task = Self {
             state,
@@ -212,15 +212,19 @@ impl TestTask {
 
     /// Gives the machine these inputs, and lets it decide until it has no more to do.
     fn decide(&mut self, inputs: Vec<Input>) -> &mut Self {
-        let mut admit = |request: Ask<'_>| match self.held_agents.get(request.agent.as_str()) {
-            _ if self.is_barred => Admission::Barred("disabled".into()),
-            Some(cause) => Admission::Held(*cause, format!("it is {cause}")),
-            None => Admission::Go(self.capabilities),
-        };
+        let mut admit =
+            |request: AdmissionRequest<'_>| match self.held_agents.get(request.agent.as_str()) {
+                _ if self.is_barred => Admission::Barred("disabled".into()),
+                Some(cause) => Admission::Held(*cause, format!("it is {cause}")),
+                None => Admission::Go(self.capabilities),
+            };
         let decided = decide(&mut self.state, &self.program, inputs, self.now, &mut admit);
         self.events.extend(decided.events);
-        assert_eq!(self.recovered_state().essence(), self.state.essence());
-        if decided.more {
+        assert_eq!(
+            self.recovered_state().comparable_summary(),
+            self.state.comparable_summary()
+        );
+        if decided.has_more_work {
             self.decide(Vec::new())
         } else {
             self
@@ -239,7 +243,7 @@ impl TestTask {
 
     /// Reports an observation about the child's latest attempt.
     fn observe(&mut self, child: usize, observation: Observation) -> &mut Self {
-        self.decide(vec![Input::Seen(self.last_attempt(child), observation)])
+        self.decide(vec![Input::Observed(self.last_attempt(child), observation)])
     }
 
     /// A new owner takes the task over, as after a crash.
@@ -268,12 +272,13 @@ impl TestTask {
     }
 
     fn duty(&self, child: usize) -> Option<Duty> {
-        self.state.duty(self.last_attempt(child))
+        self.state.duties().of_attempt(self.last_attempt(child))
     }
 
     /// What a connector would be given to send for the child's latest attempt.
     fn outgoing(&self, child: usize) -> Outgoing {
         self.state
+            .messages()
             .outgoing(&self.program, self.last_attempt(child), None)
             .unwrap()
     }
@@ -306,7 +311,7 @@ impl TestTask {
     }
 
     fn report(&self) -> Value {
-        json!(self.state.report())
+        json!(self.state.reports().full())
     }
 
     /// The output of the task, which must have ended.

@@ -15,7 +15,7 @@ fn bad_gateway() -> Observation {
 }
 
 fn poll_failed() -> Observation {
-    Observation::Silent(Some("refused".into()))
+    Observation::ContactError(Some("refused".into()))
 }
 
 impl TestTask {
@@ -225,7 +225,7 @@ fn a_timeout_does_not_end_work_or_a_search_while_the_agent_is_out_of_reach() {
         task.observe(0, first)
             .observe(0, poll_failed())
             .sleep(60)
-            .observe(0, Observation::Silent(None));
+            .observe(0, Observation::ContactError(None));
         assert_eq!(task.outcomes(), ["working"]);
         task.run_to_next_timer();
         assert_eq!(task.age_in_seconds(), 65);
@@ -349,14 +349,14 @@ fn a_child_that_needs_a_recheck_gets_its_paused_time_back() {
     let mut task = TestTask::new(&format!(
         "steps: {{ check: {{ agent: b, expect: any }}, s: {{ {guarded} }} }}"
     ));
-    let grant = Ruling {
+    let grant = ApprovalDecision {
         approval: ApprovalNo(0),
         by: Caller::Operator,
         is_granted: true,
         why: None,
     };
     task.observe(0, completed(json!(1)))
-        .decide(vec![Input::Rule(grant)])
+        .decide(vec![Input::ApprovalDecided(grant)])
         .observe(2, completed(json!(1)))
         .run_to_next_timer();
     task.observe(1, failed())

@@ -1,7 +1,7 @@
 //! What a child is doing right now, for someone who wants to know why it is not done.
 
-use crate::machine::state::child::{Next, Phase};
-use crate::machine::{Activity, ApprovalNo, Child, Standing, State};
+use crate::machine::state::child::{NextAttempt, Phase};
+use crate::machine::{Activity, ApprovalNo, ApprovalState, Child, State};
 use muster_base::Moment;
 
 /// Says what each of a task's children is doing or waiting for.
@@ -49,16 +49,16 @@ impl ChildActivities<'_> {
         if child.is_queued() {
             return Some(Activity::Queued);
         }
-        matches!(child.next, Some(Next::At(_))).then_some(Activity::Retrying)
+        matches!(child.next, Some(NextAttempt::At(_))).then_some(Activity::Retrying)
     }
 
     /// The first of the child's approvals that nobody has decided on.
     pub fn pending_approval(self, child: &Child) -> Option<ApprovalNo> {
-        let approvals = &child.vetting.as_ref()?.approvals;
+        let approvals = &child.approval_progress.as_ref()?.approvals;
         approvals
             .iter()
             .copied()
-            .find(|number| self.state.approval(*number).standing == Standing::Pending)
+            .find(|number| self.state.approval(*number).state == ApprovalState::Pending)
     }
 
     /// When the child goes on by itself, if nothing happens before.

@@ -5,7 +5,7 @@
 //! earlier duties, which is all that recovery takes. Only a committed state may be acted on.
 
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Outgoing, Recipient, State, Trail};
+use crate::machine::{AttemptId, Outgoing, Recipient, SearchKey, State};
 use crate::plan::Program;
 use a2a_types::TaskId;
 
@@ -29,7 +29,7 @@ pub enum Duty {
 pub enum Effect {
     Send(Box<Outgoing>),
     /// `None` if the attempt went out with no context id, so that there is nothing to search by.
-    Seek(Option<Trail>),
+    Seek(Option<SearchKey>),
     Follow(TaskId),
     Stop(TaskId),
 }

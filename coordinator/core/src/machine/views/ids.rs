@@ -6,7 +6,7 @@
 use crate::machine::event::ChildNo;
 use crate::machine::{AttemptId, Child, Run, State};
 use a2a_types::MessageId;
-use muster_base::{Digest, spell_uuid};
+use muster_base::{Digest, format_uuid};
 use uuid::Uuid;
 
 /// The first event format in which a child's ids follow from its path in the plan.
@@ -21,7 +21,7 @@ pub struct DerivedIds<'a> {
 impl DerivedIds<'_> {
     /// The id by which the child's agent and the operator know the child.
     pub fn child_id(self, child: ChildNo) -> String {
-        self.state.id.child(child.0)
+        self.state.id.child_id(child.0)
     }
 
     /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
@@ -46,7 +46,7 @@ impl DerivedIds<'_> {
         // Questions are numbered from 1.
         let numbers = [id.number, question.unwrap_or(0)];
         let digest = self.derive_for_child(id.child, "message", &numbers);
-        spell_uuid(digest.to_uuid())
+        format_uuid(digest.to_uuid())
     }
 
     /// The key that all the child's attempts share. A child that goes on with another's work, from
@@ -59,7 +59,7 @@ impl DerivedIds<'_> {
         if let Some(position) = child.earlier
             && let Some(work) = self.state.redrive().earlier_work(position)
         {
-            return work.key;
+            return work.idempotency_key;
         }
         match child.continues {
             Some(passed_over) => self.idempotency_key(self.state.child(passed_over)),

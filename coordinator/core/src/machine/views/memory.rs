@@ -14,7 +14,7 @@ impl MemoryUse<'_> {
     pub fn footprint(self) -> usize {
         let state = self.state;
         let child_bytes = state.children.len() * (size_of::<Child>() + size_of::<Attempt>());
-        state.message_bytes + state.kept_bytes + state.outgoing_bytes + child_bytes
+        state.message_bytes + state.result_bytes + state.outgoing_bytes + child_bytes
     }
 
     /// The part of the footprint that is in messages which no agent has acknowledged yet.
@@ -26,6 +26,6 @@ impl MemoryUse<'_> {
     /// in it that are in no event.
     pub fn can_be_unloaded(self) -> bool {
         let pending = &self.state.pending;
-        self.state.look.is_none() && pending.agenda.is_empty() && !pending.must_review
+        self.state.takeover_check.is_none() && pending.agenda.is_empty() && !pending.must_review
     }
 }

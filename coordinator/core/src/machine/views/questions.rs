@@ -1,8 +1,8 @@
 //! The attempts that wait for a person: for a reply to their agent's question, or for an operator
 //! to say whether their work happened.
 
-use crate::machine::state::child::{Phase, Talk};
-use crate::machine::{Asked, AttemptId, State, Wait};
+use crate::machine::state::child::{Phase, QuestionExchange};
+use crate::machine::{AgentQuestion, AttemptId, State, Wait};
 
 /// Reads what a task is asking of people.
 #[derive(Clone, Copy)]
@@ -23,30 +23,30 @@ impl<'a> Questions<'a> {
         Some((child.next_attempt(), Some(approval.0)))
     }
 
-    fn open_exchange(self, id: AttemptId) -> Option<&'a Talk> {
+    fn open_exchange(self, id: AttemptId) -> Option<&'a QuestionExchange> {
         let attempt = self.state.attempt(id)?;
         if attempt.phase != Phase::Asking {
             return None;
         }
-        attempt.talk.as_deref()
+        attempt.question.as_deref()
     }
 
     /// The attempt's open question, and its number.
-    pub fn open(self, id: AttemptId) -> Option<(&'a Asked, usize)> {
+    pub fn open(self, id: AttemptId) -> Option<(&'a AgentQuestion, usize)> {
         let exchange = self.open_exchange(id)?;
         Some((&exchange.asked, exchange.number))
     }
 
     /// Why the attempt's open question is being asked again, if it is.
     pub fn repeat_reason(self, id: AttemptId) -> Option<&'a str> {
-        self.open_exchange(id)?.remark.as_deref()
+        self.open_exchange(id)?.repeat_reason.as_deref()
     }
 
     /// Whether the attempt has ever asked a question. If so, whatever it sends now is a reply.
     pub fn has_asked(self, id: AttemptId) -> bool {
         self.state
             .attempt(id)
-            .is_some_and(|attempt| attempt.talk.is_some())
+            .is_some_and(|attempt| attempt.question.is_some())
     }
 
     /// What an attempt that waits for a person is waiting for.

@@ -4,7 +4,7 @@
 //! is down, paused or drifted, and takes no work at all. An [`AttemptId`] here may name an attempt
 //! that is yet to start.
 
-use crate::machine::state::holds::Hold;
+use crate::machine::state::holds::AgentHold;
 use crate::machine::{AgentWait, AttemptId, State, WaitCause};
 use muster_base::{AgentName, Moment};
 use std::collections::BTreeSet;
@@ -55,7 +55,7 @@ impl<'a> AgentQueues<'a> {
 
     /// Whether the task would send the agent a message now, if it had a permit.
     pub fn wants_permit_at(self, agent: &AgentName) -> bool {
-        if self.len_at(agent) == 0 || self.state.look.is_some() {
+        if self.len_at(agent) == 0 || self.state.takeover_check.is_some() {
             return false;
         }
         // A paused task still sends replies.
@@ -64,7 +64,7 @@ impl<'a> AgentQueues<'a> {
 
     /// The hold on the attempt's agent, if it applies to this attempt. A reply is held back only by
     /// an agent that is down.
-    pub(crate) fn hold_on(self, id: AttemptId) -> Option<&'a Hold> {
+    pub(crate) fn hold_on(self, id: AttemptId) -> Option<&'a AgentHold> {
         let hold = self.state.holds.get(&self.state.child(id.child).agent)?;
         let applies = hold.cause == WaitCause::Down || !self.state.questions().has_asked(id);
         applies.then_some(hold)
@@ -72,7 +72,7 @@ impl<'a> AgentQueues<'a> {
 
     /// Why the attempt waits for its agent, if the agent is held or has rejected its message.
     /// `None` for an attempt that only waits its turn.
-    pub fn reason_for_wait(self, id: AttemptId) -> Option<&'a Hold> {
+    pub fn reason_for_wait(self, id: AttemptId) -> Option<&'a AgentHold> {
         match self.hold_on(id) {
             Some(hold) if self.contains(id) => Some(hold),
             _ => self.state.attempt(id)?.rejection_being_waited_out(),
@@ -83,7 +83,7 @@ impl<'a> AgentQueues<'a> {
     pub fn wait_limit(self, id: AttemptId) -> Option<Moment> {
         match self.state.attempt(id) {
             Some(attempt) if attempt.clock_stopped_at.is_some() => None,
-            Some(attempt) => Some(attempt.limit()),
+            Some(attempt) => Some(attempt.effective_deadline()),
             None => self.state.child(id.child).timer(),
         }
     }
@@ -91,7 +91,7 @@ impl<'a> AgentQueues<'a> {
     /// The agents that children wait for because they are held or have rejected a message.
     pub fn agent_waits(self) -> Vec<AgentWait> {
         let held = self.state.holds.keys();
-        let rejecting = self.state.pending.set_back.keys();
+        let rejecting = self.state.pending.rejected.keys();
         let agents: BTreeSet<_> = held.chain(rejecting).collect();
         agents
             .into_iter()
@@ -103,7 +103,7 @@ impl<'a> AgentQueues<'a> {
     fn wait_at(self, agent: &AgentName) -> Option<AgentWait> {
         let state = self.state;
         let first_queued = self.queue_at(agent).and_then(BTreeSet::first);
-        let first_rejected = state.pending.set_back.get(agent).and_then(BTreeSet::first);
+        let first_rejected = state.pending.rejected.get(agent).and_then(BTreeSet::first);
         let (id, hold) = [first_queued, first_rejected]
             .into_iter()
             .flatten()

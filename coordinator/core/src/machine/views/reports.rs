@@ -4,7 +4,7 @@ use crate::machine::report::{Compensation, Conflict, Exception};
 use crate::machine::state::SlotConflict;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{
-    ApprovalId, AttemptId, Awaited, Child, Fate, Outcome, Question, Report, State,
+    ApprovalId, AttemptId, Child, Fate, Outcome, PendingApproval, Question, Report, State,
 };
 use muster_base::clip;
 
@@ -53,7 +53,7 @@ impl Reports<'_> {
         let child = state.child(id.child);
         let asked = state.questions().open(id).map(|(asked, _)| asked);
         let mut text = match asked {
-            Some(asked) => clip(&asked.words(), MAX_QUESTION_CHARS),
+            Some(asked) => clip(&asked.display_text(), MAX_QUESTION_CHARS),
             None => format!(
                 "Nothing shows whether {} ran at `{}`: {}. \
                  An operator can say, with `muster tasks resolve`.",
@@ -72,7 +72,7 @@ impl Reports<'_> {
             id: state.ids().question_id(id),
             child: state.ids().child_id(id.child),
             attempt: id.number,
-            place: state.paths().of_child(child),
+            step_path: state.paths().of_child(child),
             agent: child.agent.clone(),
             awaits: state.questions().kind_of_wait(id),
             text,
@@ -82,14 +82,14 @@ impl Reports<'_> {
     }
 
     /// The approvals that wait for a decision, oldest first.
-    pub fn pending_approvals(self) -> impl Iterator<Item = Awaited> {
+    pub fn pending_approvals(self) -> impl Iterator<Item = PendingApproval> {
         let state = self.state;
         state.pending.approvals.iter().map(|number| {
             let approval = state.approval(*number);
             let child = state.child(approval.child);
-            Awaited {
+            PendingApproval {
                 id: ApprovalId(state.id, *number),
-                place: state.paths().of_child(child),
+                step_path: state.paths().of_child(child),
                 agent: child.agent.clone(),
                 role: approval.role.clone(),
                 expires_at: approval.expires.timestamp(),
@@ -106,7 +106,7 @@ impl Reports<'_> {
         }
         Some(Exception {
             cancel: child.attempts.last().and_then(|attempt| attempt.cancel),
-            completed_late: child.late > 0,
+            completed_late: child.late_answers > 0,
             ..self.basic_entry(child, verdict.outcome, verdict.detail.clone())
         })
     }
@@ -114,7 +114,7 @@ impl Reports<'_> {
     /// The fields that an exception and an entry for unresolved work have in common.
     fn basic_entry(self, child: &Child, outcome: Outcome, detail: Option<String>) -> Exception {
         Exception {
-            place: self.state.paths().of_child(child),
+            step_path: self.state.paths().of_child(child),
             item: self.state.tree().small_item_of(child).cloned(),
             agent: child.agent.clone(),
             outcome,
@@ -130,8 +130,8 @@ impl Reports<'_> {
     fn conflict(self, conflict: &SlotConflict) -> Conflict {
         let run = self.state.run(conflict.run);
         Conflict {
-            place: self.state.paths().of_run(run, Some(conflict.slot)),
-            over: conflict.disagreement.clone(),
+            step_path: self.state.paths().of_run(run, Some(conflict.slot)),
+            disagreement: conflict.disagreement.clone(),
         }
     }
 
@@ -139,7 +139,7 @@ impl Reports<'_> {
     fn compensation(self, undo: &Child) -> Option<Compensation> {
         let undone = undo.undoes?;
         let mut entry = Compensation {
-            place: self.state.paths().of_child(undo),
+            step_path: self.state.paths().of_child(undo),
             child: self.state.ids().child_id(undone.child),
             attempt: undone.number,
             agent: undo.agent.clone(),
@@ -188,12 +188,12 @@ impl Reports<'_> {
     /// The entry for an undo that has ended without success, unless an operator has resolved it.
     fn failed_undo(self, undo: &Child, undone: AttemptId) -> Option<Exception> {
         let verdict = undo.ending()?;
-        if undo.is_accepted() || undo.cleared.is_some() {
+        if undo.is_accepted() || undo.resolution.is_some() {
             return None;
         }
         let problem = match verdict.outcome {
             Outcome::Invalid => "gave an answer that does not pass",
-            _ if undo.late > 0 => "completed too late to be checked",
+            _ if undo.late_answers > 0 => "completed too late to be checked",
             Outcome::Failed => "failed",
             _ if undo.is_withheld() => "was withheld",
             _ => "may not have run to its end",

@@ -3,7 +3,7 @@
 //! Slots are read in their own order, so the order in which answers arrived leaves no trace. Lists
 //! are cached in the run when they are first built, so the run must have ended by then.
 
-use crate::machine::state::tree::{Slot, Verdict};
+use crate::machine::state::tree::{Slot, WorkVerdict};
 use crate::machine::{Run, State};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ impl<'a> StepResults<'a> {
     pub(crate) fn items_of(self, run: &'a Run) -> &'a Value {
         let entry = |(index, slot): (usize, &'a Slot)| {
             let verdict = self.state.tree().slot_verdict(slot);
-            let result = verdict.and_then(Verdict::accepted);
+            let result = verdict.and_then(WorkVerdict::accepted);
             json!({
                 "index": index,
                 "item": run.items.as_ref().and_then(|items| items.get(index)),

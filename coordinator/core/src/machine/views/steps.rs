@@ -32,8 +32,10 @@ impl PlanSteps<'_> {
     /// The plan that a model proposed, if the frame runs one. Its document is in the request.
     fn proposed_plan(self, program: &Program, frame: FrameNo) -> Option<&Plan> {
         let document = self.state.frame(frame).request.as_ref()?.plan.as_ref()?;
-        let round = self.state.round_of_proposal(frame)?;
-        Some(program.proposal(document, || self.state.names_before(round)))
+        let round = self.state.goals().round_of_proposal(frame)?;
+        Some(program.proposal(document, || {
+            self.state.goals().steps_completed_before(round)
+        }))
     }
 
     pub(crate) fn step_of(self, program: &Program, run: RunNo) -> &Step {

@@ -14,7 +14,7 @@ impl<'a> TaskTracing<'a> {
     pub fn trace(self) -> Cow<'a, Trace> {
         match &self.state.request.trace {
             Some(trace) => Cow::Borrowed(trace),
-            None => Cow::Owned(Trace::of_its_own(self.state.id)),
+            None => Cow::Owned(Trace::starting_at(self.state.id)),
         }
     }
 

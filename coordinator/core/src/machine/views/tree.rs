@@ -2,7 +2,7 @@
 
 use crate::machine::event::FrameNo;
 use crate::machine::state::panel::Panel;
-use crate::machine::state::tree::{Slot, Verdict};
+use crate::machine::state::tree::{Slot, WorkVerdict};
 use crate::machine::{Child, Outcome, Run, RunNo, State};
 use crate::plan::json;
 use muster_base::Moment;
@@ -87,14 +87,14 @@ impl<'a> TaskTree<'a> {
     }
 
     /// How the slot ended, if it has.
-    pub fn slot_verdict(self, slot: &'a Slot) -> Option<&'a Verdict> {
+    pub fn slot_verdict(self, slot: &'a Slot) -> Option<&'a WorkVerdict> {
         match slot {
             Slot::Delegated(child) => self.state.child(*child).verdict.as_ref(),
             Slot::Panel(panel) => panel.verdict.as_ref(),
             Slot::Computed(verdict) => Some(verdict),
             Slot::Nested(frames) => {
                 let last = self.state.frame(*frames.last()?);
-                if last.again {
+                if last.has_next_round {
                     return None;
                 }
                 last.verdict.as_ref()
@@ -103,7 +103,7 @@ impl<'a> TaskTree<'a> {
     }
 
     /// The run's slots that ended without a result, with their positions.
-    pub fn unfilled_slots(self, run: &'a Run) -> impl Iterator<Item = (usize, &'a Verdict)> {
+    pub fn unfilled_slots(self, run: &'a Run) -> impl Iterator<Item = (usize, &'a WorkVerdict)> {
         run.slots
             .iter()
             .enumerate()
@@ -128,6 +128,6 @@ impl<'a> TaskTree<'a> {
     /// The child's item, if it is small enough for a report to quote as the child's name.
     pub fn small_item_of(self, child: &Child) -> Option<&'a Value> {
         let (item, _) = self.item_at(self.state.run(child.run), child.slot)?;
-        (json::weight(item) <= MAX_QUOTED_ITEM_BYTES).then_some(item)
+        (json::estimated_bytes(item) <= MAX_QUOTED_ITEM_BYTES).then_some(item)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::machine::event::ChildNo;
 use crate::machine::state::child::Attempt;
-use crate::machine::state::tree::{Slot, Verdict};
+use crate::machine::state::tree::{Slot, WorkVerdict};
 use crate::machine::{AttemptId, Child, Outcome, RunNo, State, StepEnd};
 
 /// Says which attempts of a task that has ended need an undo, and which must stand.
@@ -65,7 +65,7 @@ impl Undos<'_> {
 
     /// Whether the slot, its run and that run's frame have all ended well.
     fn has_succeeded(self, run: RunNo, slot: usize) -> bool {
-        let is_accepted = |verdict: Option<&Verdict>| {
+        let is_accepted = |verdict: Option<&WorkVerdict>| {
             verdict.is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
         };
         let run = self.state.run(run);

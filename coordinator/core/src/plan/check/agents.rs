@@ -3,7 +3,7 @@
 
 use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Agents, Call, Contracts, Expect, Goal, Plan, Program, Step, Work, json};
-use muster_base::{AgentName, Callee, Kind, did_you_mean};
+use muster_base::{AgentName, Callee, CalleeKind, did_you_mean};
 use semver::{Version, VersionReq};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,15 +33,15 @@ pub struct PinSnapshot {
     pub disabled: bool,
     pub drifted: bool,
     /// `None` if there is no card.
-    pub kind: Option<Kind>,
+    pub kind: Option<CalleeKind>,
     /// The card's description of each skill, by its id. The agent's own is under the empty string.
-    pub blurbs: Arc<BTreeMap<String, String>>,
+    pub descriptions: Arc<BTreeMap<String, String>>,
 }
 
 impl PinSnapshot {
     /// Whether a step that names only a skill may choose this pin.
     fn is_enabled_agent(&self) -> bool {
-        !self.disabled && self.kind.unwrap_or_default() == Kind::Agent
+        !self.disabled && self.kind.unwrap_or_default() == CalleeKind::Agent
     }
 
     fn skill_hint(&self, wrong: &str) -> String {
@@ -56,8 +56,12 @@ impl Goal {
             let is_server = tool.is_some()
                 || pins
                     .get(name)
-                    .is_some_and(|pin| pin.kind == Some(Kind::Tools));
-            let kind = if is_server { Kind::Tools } else { Kind::Agent };
+                    .is_some_and(|pin| pin.kind == Some(CalleeKind::Tools));
+            let kind = if is_server {
+                CalleeKind::Tools
+            } else {
+                CalleeKind::Agent
+            };
             let reference = AgentRef {
                 name: name.clone(),
                 range: None,
@@ -95,7 +99,7 @@ impl AgentRef {
     /// is the name of the tool.
     fn check(
         &self,
-        kind: Kind,
+        kind: CalleeKind,
         skill: Option<&String>,
         step: &Step,
         pins: &Pins,
@@ -110,11 +114,11 @@ impl AgentRef {
                 kind.with_article(),
                 actual.with_article()
             );
-            let help = format!("use the key `{}`", actual.key());
+            let help = format!("use the key `{}`", actual.step_key());
             return Some(Problem::about(&self.path, what).help(help));
         }
         let missing_skill = skill.filter(|skill| !pin.skills.contains(skill));
-        if kind == Kind::Tools {
+        if kind == CalleeKind::Tools {
             // Without a card, nothing says which tools the server has.
             if pin.kind.is_none() && pin.skills.is_empty() {
                 return None;
@@ -141,12 +145,12 @@ impl AgentRef {
         self.unavailable_warning(pin)
     }
 
-    fn not_registered(&self, kind: Kind, pins: &Pins) -> Problem {
+    fn not_registered(&self, kind: CalleeKind, pins: &Pins) -> Problem {
         let name = &self.name;
         let command = match kind {
-            Kind::Agent => format!("agents add {name} URL"),
-            Kind::Model => format!("models add {name} --base-url URL --model ID"),
-            Kind::Tools => format!("tools add {name} --url URL"),
+            CalleeKind::Agent => format!("agents add {name} URL"),
+            CalleeKind::Model => format!("models add {name} --base-url URL --model ID"),
+            CalleeKind::Tools => format!("tools add {name} --url URL"),
         };
         let mut help = format!("`muster {command}` registers it");
         if !pins.is_empty() {
@@ -322,7 +326,7 @@ impl Program {
 
     /// Why a running task cannot move from the agent's `old` pin to its `new` one: the first
     /// problem that the program has only with the new pin. `None` if it can move.
-    pub fn misfit(
+    pub fn pin_incompatibility(
         &self,
         agent: &AgentName,
         old: &PinSnapshot,
@@ -350,7 +354,7 @@ impl Program {
     }
 
     /// For each skill that a step names without an agent, the agents that offer it.
-    pub fn offers(&self, pins: &Pins) -> BTreeMap<String, Vec<AgentName>> {
+    pub fn agents_by_skill(&self, pins: &Pins) -> BTreeMap<String, Vec<AgentName>> {
         self.calls()
             .filter_map(|call| Some((call.skill.clone()?, call.agents_offering_skill(pins)?)))
             .collect()
@@ -361,7 +365,7 @@ impl Program {
         let mut agents: BTreeSet<_> = self.all_steps().flat_map(Step::callees).cloned().collect();
         let undos = self.all_steps().filter_map(Step::undo);
         agents.extend(undos.flat_map(Step::callees).cloned());
-        agents.extend(self.offers(pins).into_values().flatten());
+        agents.extend(self.agents_by_skill(pins).into_values().flatten());
         agents
     }
 }

@@ -4,14 +4,14 @@
 
 use crate::plan::compile::DEFAULT_DEADLINE;
 use crate::plan::problem::{KeyPath, Problem};
-use crate::plan::{Agents, Limits, PinSnapshot, Pins, Plan, Severity, Step};
-use muster_base::{AgentName, Callee, Kind, StepName, did_you_mean};
+use crate::plan::{Agents, PinSnapshot, Pins, Plan, PlanLimits, Severity, Step};
+use muster_base::{AgentName, Callee, CalleeKind, StepName, did_you_mean};
 use serde_json::Value;
 use std::sync::Arc;
 
 /// The pins that `allowed` names. A server that is named only as `server/tool` keeps only those
 /// tools.
-pub fn narrowed(pins: &Pins, allowed: &[Callee]) -> Pins {
+pub fn narrow_pins(pins: &Pins, allowed: &[Callee]) -> Pins {
     pins.iter()
         .filter_map(|(name, pin)| Some((name.clone(), narrow_pin(name, pin, allowed)?)))
         .collect()
@@ -27,7 +27,7 @@ fn narrow_pin(name: &AgentName, pin: &PinSnapshot, allowed: &[Callee]) -> Option
         return Some(pin.clone());
     }
     // An agent cannot be restricted to one skill, so `agent/skill` allows nothing.
-    if pin.kind.is_some_and(|kind| kind != Kind::Tools) {
+    if pin.kind.is_some_and(|kind| kind != CalleeKind::Tools) {
         return None;
     }
     let mut pin = pin.clone();
@@ -41,7 +41,7 @@ fn narrow_pin(name: &AgentName, pin: &PinSnapshot, allowed: &[Callee]) -> Option
 
 impl Plan {
     /// The JSON that one of this plan's steps was compiled from.
-    pub fn written(&self, step: &Step) -> &Value {
+    pub fn step_document(&self, step: &Step) -> &Value {
         let keys = step.path.segments().iter();
         keys.fold(&*self.document, |value, key| &value[key])
     }
@@ -69,8 +69,8 @@ impl Plan {
         let root = KeyPath::default();
         let mut problems = Vec::new();
         let exceeds = |limit: Option<usize>, default| limit.is_some_and(|limit| limit > default);
-        if exceeds(self.limits.children, Limits::CHILDREN)
-            || exceeds(self.limits.model_calls, Limits::MODEL_CALLS)
+        if exceeds(self.limits.children, PlanLimits::DEFAULT_CHILDREN)
+            || exceeds(self.limits.model_calls, PlanLimits::DEFAULT_MODEL_CALLS)
         {
             let problem = Problem::new(&root.join("limits"), "this plan may not raise a limit");
             problems.push(problem.help("remove `limits`"));
@@ -84,7 +84,7 @@ impl Plan {
 
     /// A problem for each key that the step uses as only an operator's plan may.
     fn reserved_keys(&self, step: &Step) -> Vec<Problem> {
-        let document = self.written(step);
+        let document = self.step_document(step);
         let mut problems = Vec::new();
         let mut refuse = |key: &str, help: &str| {
             let problem = Problem::about(&step.path.join(key), format!("may not use `{key}` so"));
@@ -116,7 +116,7 @@ impl Plan {
 
     /// Compiles and checks a plan that a model proposes. It may refer to the `earlier` steps of its
     /// goal, and call only `pins`. An error is written for the model to read.
-    pub fn proposed(
+    pub fn compile_proposal(
         mut document: Value,
         earlier: Vec<StepName>,
         pins: &Pins,
@@ -138,7 +138,7 @@ impl Plan {
         // An undo could take back what a later round builds on, and a goal has rounds of its own.
         for step in plan.body.all_steps() {
             for key in ["compensate", "repeat"] {
-                if plan.written(step).get(key).is_some() {
+                if plan.step_document(step).get(key).is_some() {
                     return Err(format!("{} may not use `{key}`", step.path.subject()));
                 }
             }

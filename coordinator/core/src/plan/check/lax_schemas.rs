@@ -49,7 +49,7 @@ impl Plan {
             &mut problems,
         );
         for step in self.declared_steps() {
-            let expect_json = &self.written(step)["expect"];
+            let expect_json = &self.step_document(step)["expect"];
             let path = step.path.join("expect");
             find_unknown_keywords_from_root(expect_json, &path, &mut problems);
             if let Expect::Schema(schema) = &step.expect {

@@ -15,7 +15,7 @@ impl Plan {
             find_foreign_expressions(&self.document[key], &root.join(key), &mut warnings);
         }
         for step in self.declared_steps() {
-            let document = self.written(step);
+            let document = self.step_document(step);
             for key in ["send", "value", "output"] {
                 find_foreign_expressions(&document[key], &step.path.join(key), &mut warnings);
             }

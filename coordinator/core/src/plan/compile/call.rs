@@ -4,8 +4,8 @@ use super::Compiler;
 use crate::plan::document::{KnownKeys, OnQuestion, StepDocument};
 use crate::plan::expr::Variable;
 use crate::plan::problem::{KeyPath, Problem};
-use crate::plan::{AgentRef, Agents, Call, Step, Wording, Work};
-use muster_base::{Callee, Kind, StepName};
+use crate::plan::{AgentRef, Agents, Call, MessageTemplate, Step, Work};
+use muster_base::{Callee, CalleeKind, StepName};
 use serde::Deserialize;
 use serde_json::Value;
 use std::time::Duration;
@@ -15,13 +15,13 @@ const DEFAULT_CHILD_DEADLINE: Duration = Duration::from_secs(15 * 60);
 /// done.
 const DEFAULT_UNDO_DEADLINE: Duration = Duration::from_secs(24 * 3600);
 
-fn callee_kind(document: &StepDocument) -> Kind {
+fn callee_kind(document: &StepDocument) -> CalleeKind {
     if document.model.is_some() {
-        Kind::Model
+        CalleeKind::Model
     } else if document.tool.is_some() {
-        Kind::Tools
+        CalleeKind::Tools
     } else {
-        Kind::Agent
+        CalleeKind::Agent
     }
 }
 
@@ -36,9 +36,9 @@ impl Compiler<'_> {
     ) -> Option<Call> {
         let kind = callee_kind(document);
         let agents = match kind {
-            Kind::Agent => self.agents(document, path, variables, referenced)?,
-            Kind::Model => self.models(document, path)?,
-            Kind::Tools => self.tool_server(document, path)?,
+            CalleeKind::Agent => self.agents(document, path, variables, referenced)?,
+            CalleeKind::Model => self.models(document, path)?,
+            CalleeKind::Tools => self.tool_server(document, path)?,
         };
         let mut undo = None;
         if let Some(compensate) = document.compensate.take() {
@@ -46,7 +46,7 @@ impl Compiler<'_> {
             // Only an agent undoes its own work by default.
             let names_callee =
                 compensate.get("agent").is_some() || compensate.get("tool").is_some();
-            if kind != Kind::Agent && !names_callee {
+            if kind != CalleeKind::Agent && !names_callee {
                 let problem = Problem::about(&path, "does not say what to call");
                 self.problems
                     .push(problem.help("give it a `tool` or an `agent`"));
@@ -122,7 +122,7 @@ impl Compiler<'_> {
             combine,
             quorum: document.quorum,
             skill: document.skill.take(),
-            wording: message,
+            message,
             instruct: document.instruct.unwrap_or(false),
             artifact: document.artifact.take(),
             deadline: deadline.unwrap_or(DEFAULT_CHILD_DEADLINE),
@@ -177,7 +177,7 @@ impl Compiler<'_> {
         path: &KeyPath,
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
-    ) -> Wording {
+    ) -> MessageTemplate {
         let attach_path = path.join("attach");
         if let Some(Value::Array(parts)) = &document.attach {
             self.check_literal_parts(parts, &attach_path);
@@ -190,7 +190,7 @@ impl Compiler<'_> {
             .attach
             .take()
             .and_then(|parts| self.list(parts, &attach_path, variables, referenced));
-        Wording { send, attach }
+        MessageTemplate { send, attach }
     }
 
     /// Checks that the parts are valid A2A parts. One with an expression in it can only be checked

@@ -49,7 +49,7 @@ fn steps_that_never_start(steps: &[Step]) -> StepsByName<'_> {
 }
 
 fn first_dependency_among<'a>(step: &Step, steps: &StepsByName<'a>) -> Option<&'a Step> {
-    step.after
+    step.dependencies
         .iter()
         .find_map(|dependency| steps.get(&dependency.step).copied())
 }

@@ -48,9 +48,9 @@ pub struct Goal {
     /// How many plans or calls may be run.
     pub max: usize,
     /// How long each plan or call may take before the model is asked again.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Whether the model's first plan becomes the step's result, without being run.
-    pub is_dry: bool,
+    pub is_dry_run: bool,
     pub path: KeyPath,
 }
 
@@ -123,8 +123,8 @@ impl Compiler<'_> {
             input,
             among,
             max: max.unwrap_or(default_max),
-            patience: timeout.unwrap_or(DEFAULT_TIMEOUT),
-            is_dry: document.dry_run.unwrap_or(false),
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            is_dry_run: document.dry_run.unwrap_or(false),
             path,
         };
         let propose = self.propose_step(document.model, mode, &goal.path)?;
@@ -155,7 +155,7 @@ impl Compiler<'_> {
     /// The step that runs the proposal. It is skipped in a dry run, and when the model answers or
     /// declines. Its failure does not fail the goal, because the model then gets another round.
     fn act_step(&mut self, goal: &Goal, propose: &StepName) -> Option<Step> {
-        let condition = if goal.is_dry {
+        let condition = if goal.is_dry_run {
             json!(false)
         } else {
             json!("${{ steps.propose.result.next in ['plan', 'call'] }}")
@@ -166,7 +166,7 @@ impl Compiler<'_> {
         let name = Goal::ACT.parse().ok()?;
         Some(Step {
             condition,
-            after: vec![Dependency {
+            dependencies: vec![Dependency {
                 step: propose.clone(),
                 in_condition: false,
             }],

@@ -26,7 +26,7 @@ pub(super) mod step;
 use super::document::{KnownKeys, LimitsDocument, PlanDocument};
 use super::expr::{FeaturesUsed, Variable, VisibleNames};
 use super::problem::{KeyPath, Problem};
-use super::{Limits, Plan, Schema, Template, json};
+use super::{Plan, PlanLimits, Schema, Template, json};
 use muster_base::{Digest, StepName, did_you_mean, parse_duration, to_json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -170,12 +170,12 @@ impl<'a> Compiler<'a> {
         self.visible_steps.iter().map(StepName::as_str)
     }
 
-    fn limits(&mut self, value: Option<Value>, path: &KeyPath) -> Limits {
+    fn limits(&mut self, value: Option<Value>, path: &KeyPath) -> PlanLimits {
         let document: LimitsDocument = value
             .and_then(|limits| self.read_map(&limits, path, &KnownKeys::limits()))
             .unwrap_or_default();
         let mut limit = |value, key: &str, max| self.bounded(value, &path.join(key), 1..=max);
-        Limits {
+        PlanLimits {
             children: limit(document.children, "children", MAX_CHILDREN),
             attempts: limit(document.attempts, "attempts", MAX_ATTEMPTS),
             model_calls: limit(document.model_calls, "model_calls", MAX_ATTEMPTS),

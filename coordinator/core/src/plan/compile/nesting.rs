@@ -70,7 +70,7 @@ impl Compiler<'_> {
         referenced.extend(referenced_by_output.into_iter().filter(is_outer));
         for step in &mut steps {
             let outer = step
-                .after
+                .dependencies
                 .extract_if(.., |dependency| is_outer(&dependency.step));
             referenced.extend(outer.map(|dependency| dependency.step));
         }

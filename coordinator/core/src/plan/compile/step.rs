@@ -94,7 +94,7 @@ impl Compiler<'_> {
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             require: require.unwrap_or(Require::All),
             condition,
-            after: dependencies(referenced, &referenced_by_if),
+            dependencies: dependencies(referenced, &referenced_by_if),
             on_failure: document.on_failure.unwrap_or_default(),
             ..step
         })

@@ -25,12 +25,12 @@ pub struct Budget {
 
 impl Budget {
     /// The limit, in units.
-    pub(crate) const WHOLE: usize = 256 << 20;
+    pub(crate) const LIMIT: usize = 256 << 20;
     /// The cost of one operation. The limit allows about four million of them.
     pub(super) const OPERATION: usize = 64;
 
     pub(super) fn spend(&self, units: usize) -> Result<(), String> {
-        let spent = self.spent.get().saturating_add(units).min(Self::WHOLE);
+        let spent = self.spent.get().saturating_add(units).min(Self::LIMIT);
         self.spent.set(spent);
         self.check_limit()
     }
@@ -42,7 +42,7 @@ impl Budget {
     }
 
     fn check_limit(&self) -> Result<(), String> {
-        if self.spent.get() + self.saved_by_cache.get() >= Self::WHOLE {
+        if self.spent.get() + self.saved_by_cache.get() >= Self::LIMIT {
             return Err(
                 "it passed the limit of 4 million operations or 256 MiB; let an agent do this work"
                     .into(),
@@ -58,7 +58,7 @@ impl Budget {
 
     /// Clones the value, and charges for its size.
     pub(in crate::plan) fn copy(&self, value: &Value) -> Result<Value, String> {
-        self.spend(json::weight(value))?;
+        self.spend(json::estimated_bytes(value))?;
         Ok(value.clone())
     }
 }

@@ -161,7 +161,7 @@ fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
             (Value::Number(_), Value::Number(_)) => Ok(compare_json(a, b, budget)?.is_eq()),
             (a, b) if std::mem::discriminant(a) != std::mem::discriminant(b) => Ok(false),
             (a, b) => {
-                budget.spend(json::weight(a))?;
+                budget.spend(json::estimated_bytes(a))?;
                 Ok(a == b)
             }
         },

@@ -6,7 +6,7 @@
 
 use super::Budget;
 use super::evaluate::EvalResult;
-use muster_base::{Cache, Cached, cache, clip};
+use muster_base::{Cache, Cached, clip, new_cache};
 use regex_automata::hybrid::dfa::{self, DFA};
 use regex_automata::nfa::thompson::{self, NFA, pikevm::PikeVM};
 use regex_automata::{Input, MatchErrorKind};
@@ -29,7 +29,8 @@ const STEP_COST: usize = 4;
 /// What even the smallest pattern costs, since the budget keeps it in memory.
 const BASE_COST: usize = 32 << 10;
 
-static COMPILED: LazyLock<Cache<String, Pattern>> = LazyLock::new(|| cache(PATTERN_CACHE_BYTES));
+static COMPILED: LazyLock<Cache<String, Pattern>> =
+    LazyLock::new(|| new_cache(PATTERN_CACHE_BYTES));
 
 pub(super) struct Pattern {
     /// Fast, but it gives up on a pattern that needs too many states.
@@ -258,7 +259,7 @@ mod tests {
         let pattern = r"^\w{1,64}@\w{1,63}$";
         let first = Budget::default();
         assert_eq!(is_match("zoë@example", pattern, &first), Ok(true));
-        assert!(first.spent() > Budget::WHOLE / 100, "{}", first.spent());
+        assert!(first.spent() > Budget::LIMIT / 100, "{}", first.spent());
         let again = Budget::default();
         assert_eq!(is_match("zoë@example", pattern, &again), Ok(true));
         assert_eq!(again.spent(), 0);

@@ -33,7 +33,7 @@ fn render(text: &str) -> Result<Value, String> {
         uses: &Cell::default(),
     };
     let template = Template::compile(&text.into(), &KeyPath::default(), &names, &mut Vec::new())
-        .map_err(|problem| problem.in_words())?;
+        .map_err(|problem| problem.message_with_help())?;
     template.evaluate(&InputScope(input), &Budget::default())
 }
 

@@ -137,9 +137,9 @@ impl<'a> Val<'a> {
 
     /// Roughly the bytes that it takes in memory.
     pub(super) fn estimated_bytes(&self) -> usize {
-        let overhead = json::weight(&Value::Null);
+        let overhead = json::estimated_bytes(&Value::Null);
         match self {
-            Self::Json(value) => json::weight(value),
+            Self::Json(value) => json::estimated_bytes(value),
             Self::Time(_) | Self::Type(_) => overhead,
             Self::List(items) => overhead + items.iter().map(Val::estimated_bytes).sum::<usize>(),
             Self::Map(entries) => {

@@ -5,10 +5,10 @@ use super::goal_model;
 use super::plans::{N_LIMIT, callees, data_of, is_briefing};
 use super::random::Draw;
 use crate::machine::{
-    Admission, AgentCapabilities, ApprovalNo, Ask, AttemptId, Event, EventKind, Input, Purpose,
-    Reply, Resolution, Ruling, State, WaitCause,
+    Admission, AdmissionPurpose, AdmissionRequest, AgentCapabilities, ApprovalDecision, ApprovalNo,
+    AttemptId, Event, EventKind, Input, QuestionReply, Resolution, State, WaitCause,
 };
-use crate::plan::test_file::{Fault, OnCancel};
+use crate::plan::test_file::{InjectedFault, OnCancel};
 use crate::simulation::agents::RemoteWork;
 use crate::simulation::director::{
     Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, ProviderFault, WorkEnd,
@@ -16,7 +16,7 @@ use crate::simulation::director::{
 use crate::simulation::world::{World, recover_state};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
-use muster_base::{AgentName, Caller, Kind, PinId};
+use muster_base::{AgentName, CalleeKind, Caller, PinId};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -55,7 +55,7 @@ pub(super) enum FoldCheck {
 /// What one agent, model or tool server can do, which stays the same for the whole task.
 #[derive(Default)]
 struct CalleeProfile {
-    kind: Kind,
+    kind: CalleeKind,
     dedupes: bool,
     lists_tasks: bool,
     names_tasks_early: bool,
@@ -64,20 +64,20 @@ struct CalleeProfile {
 }
 
 impl CalleeProfile {
-    fn draw(kind: Kind, rng: &mut Rng) -> Self {
+    fn draw(kind: CalleeKind, rng: &mut Rng) -> Self {
         let mut profile = Self {
             kind,
             ..Self::default()
         };
         match kind {
-            Kind::Agent => {
+            CalleeKind::Agent => {
                 profile.dedupes = rng.one_in(4);
                 profile.lists_tasks = !rng.one_in(4);
                 profile.names_tasks_early = !rng.one_in(4);
                 profile.refuses_contexts = rng.one_in(12);
             }
-            Kind::Model => profile.refuses_response_format = rng.one_in(4),
-            Kind::Tools => {}
+            CalleeKind::Model => profile.refuses_response_format = rng.one_in(4),
+            CalleeKind::Tools => {}
         }
         profile
     }
@@ -123,8 +123,8 @@ impl Chaos {
         self.rng.u32(..100 * rarity) < self.trouble_percent.into()
     }
 
-    fn draw_fault(&mut self) -> Option<Fault> {
-        use Fault::*;
+    fn draw_fault(&mut self) -> Option<InjectedFault> {
+        use InjectedFault::*;
         let fault = self.rng.pick([
             Unreachable,
             Refuse,
@@ -138,18 +138,18 @@ impl Chaos {
         self.goes_wrong(1).then_some(fault)
     }
 
-    fn draw_provider_fault(&mut self, kind: Kind) -> Option<ProviderFault> {
+    fn draw_provider_fault(&mut self, kind: CalleeKind) -> Option<ProviderFault> {
         let fault = match kind {
-            Kind::Agent => return None,
-            Kind::Model => ProviderFault::ServerError,
-            Kind::Tools => self
+            CalleeKind::Agent => return None,
+            CalleeKind::Model => ProviderFault::ServerError,
+            CalleeKind::Tools => self
                 .rng
                 .pick([ProviderFault::ServerError, ProviderFault::ToolChanged]),
         };
         self.goes_wrong(3).then_some(fault)
     }
 
-    fn draw_end(&mut self, kind: Kind, message: &Message) -> WorkEnd {
+    fn draw_end(&mut self, kind: CalleeKind, message: &Message) -> WorkEnd {
         if self.goes_wrong(1) {
             self.draw_troubled_end(kind)
         } else if is_briefing(message) {
@@ -160,7 +160,7 @@ impl Chaos {
         }
     }
 
-    fn draw_troubled_end(&mut self, kind: Kind) -> WorkEnd {
+    fn draw_troubled_end(&mut self, kind: CalleeKind) -> WorkEnd {
         let mut ends = vec![
             // The first fails a generated step's `expect`, and the second its `check`.
             answer_with(json!("poison")),
@@ -168,17 +168,17 @@ impl Chaos {
             WorkEnd::Fail("no".into()),
         ];
         match kind {
-            Kind::Agent => ends.extend([
+            CalleeKind::Agent => ends.extend([
                 WorkEnd::Canceled,
                 WorkEnd::Ask("which?".into()),
                 WorkEnd::Ask("which?".into()),
             ]),
-            Kind::Model => ends.extend([
+            CalleeKind::Model => ends.extend([
                 WorkEnd::CutShort(r#"{"n": "#.into()),
                 // What was said would pass, but the model had not finished.
                 WorkEnd::CutShort(r#"{"n": 1}"#.into()),
             ]),
-            Kind::Tools => {}
+            CalleeKind::Tools => {}
         }
         self.rng.choice(ends).unwrap()
     }
@@ -195,9 +195,9 @@ impl Director for Chaos {
         let fault = self.draw_fault();
         let provider_fault = self.draw_provider_fault(kind);
         let end = self.draw_end(kind, message);
-        let abandons_task = kind == Kind::Agent && fault.is_none() && self.goes_wrong(3);
+        let abandons_task = kind == CalleeKind::Agent && fault.is_none() && self.goes_wrong(3);
         let comes_to_its_end = match fault {
-            Some(Fault::Hang | Fault::Forget) => false,
+            Some(InjectedFault::Hang | InjectedFault::Forget) => false,
             // A task that looks abandoned is sometimes done after all.
             _ if abandons_task => self.rng.one_in(3),
             _ => true,
@@ -245,12 +245,12 @@ impl Director for Chaos {
             return None;
         }
 
-        let input = if let Some((_, question)) = state.asked(attempt) {
+        let input = if let Some((_, question)) = state.questions().open(attempt) {
             let message = Message {
                 parts: vec![reply_for(attempt)],
                 ..Message::default()
             };
-            Input::Reply(Reply {
+            Input::Reply(QuestionReply {
                 attempt,
                 question,
                 message: message.into(),
@@ -274,7 +274,7 @@ impl Director for Chaos {
         for _ in 0..self.rng.pick([0, 1, 1, 1, 1, 2, 3]) {
             let approver = self.rng.pick(["ann", "ann", "bob", "operator"]);
             let delay = self.rng.time_up_to(TIME_TO_APPROVE);
-            let input = Input::Rule(Ruling {
+            let input = Input::ApprovalDecided(ApprovalDecision {
                 approval,
                 by: Caller::from(approver.to_owned()),
                 is_granted: !self.rng.one_in(6),
@@ -293,25 +293,29 @@ impl Director for Chaos {
         AgentCapabilities {
             kind: self.profiles[agent].kind,
             dedupes: self.profiles[agent].dedupes,
-            bare: self.known_to_refuse_contexts.contains(agent),
+            refuses_context_id: self.known_to_refuse_contexts.contains(agent),
             ..AgentCapabilities::default()
         }
     }
 
-    fn admit(&mut self, ask: Ask<'_>) -> Admission {
+    fn admit(&mut self, ask: AdmissionRequest<'_>) -> Admission {
         let trouble = self.rng.u8(..10);
         if !self.goes_wrong(2) {
             return Admission::Go(self.capabilities(ask.agent));
         }
         // Neither a pause nor drift holds a reply.
-        let is_reply = ask.purpose == Purpose::Reply;
+        let is_reply = ask.purpose == AdmissionPurpose::Reply;
         match trouble {
             0 => Admission::Barred("disabled".into()),
             1 => Admission::Held(WaitCause::Down, "its breaker is open".into()),
             2 if !is_reply => Admission::Held(WaitCause::Paused, "it is paused".into()),
             3 if !is_reply => Admission::Held(WaitCause::Drifted, "it has drifted".into()),
-            4 if ask.purpose == Purpose::Resend => Admission::Moved("it has moved".into()),
-            4 if matches!(ask.purpose, Purpose::Attempt | Purpose::Preview) => {
+            4 if ask.purpose == AdmissionPurpose::Resend => Admission::Moved("it has moved".into()),
+            4 if matches!(
+                ask.purpose,
+                AdmissionPurpose::Attempt | AdmissionPurpose::Preview
+            ) =>
+            {
                 callees::next_pin(ask.pin).map_or(Admission::Wait, Admission::Repin)
             }
             _ => Admission::Wait,
@@ -374,8 +378,8 @@ impl Director for Chaos {
         if self.fold_check == FoldCheck::AfterEveryCommit || state.settled {
             let recovered = recover_state(state.id, ledger).unwrap();
             assert_eq!(
-                recovered.essence(),
-                state.essence(),
+                recovered.comparable_summary(),
+                state.comparable_summary(),
                 "after {} events",
                 ledger.len()
             );

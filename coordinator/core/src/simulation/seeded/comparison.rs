@@ -2,7 +2,7 @@
 
 use super::plans::GeneratedPlan;
 use super::scenario::new_world;
-use crate::plan::test_file::Fault;
+use crate::plan::test_file::InjectedFault;
 use crate::simulation::director::{Behavior, Director, WorkEnd};
 use crate::simulation::world::START_TIME;
 use a2a_types::{Message, Part};
@@ -88,7 +88,7 @@ impl Director for UnreliableAgents {
             2 => behavior.end = answer(json!(rng.u8(2..5))),
             3 => behavior.duration *= 10,
             4 => {
-                behavior.fault = Some(Fault::Hang);
+                behavior.fault = Some(InjectedFault::Hang);
                 behavior.end = None;
             }
             _ => {}

@@ -56,7 +56,7 @@ fn order_of_endings(world: &World<'_, ShuffledArrivals>) -> Vec<String> {
         .iter()
         .filter(|event| event.kind.ends_child())
         .filter_map(|event| event.kind.child())
-        .map(|child| state.place_of(state.child(child)).to_string())
+        .map(|child| state.paths().of_child(state.child(child)).to_string())
         .collect()
 }
 

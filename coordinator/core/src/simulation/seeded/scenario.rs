@@ -61,15 +61,15 @@ pub(super) fn simulate_redrive<'a>(
     first: &ChaosWorld<'_>,
 ) -> Option<CheckedTask<'a>> {
     let program = &plan.program;
-    if first.state.is_complete() || !first.state.redrive_blockers(program).is_empty() {
+    if first.state.is_complete() || !first.state.redrive().blockers(program).is_empty() {
         return None;
     }
     let mut builder = RedriveBuilder::default();
     for event in &first.ledger {
-        builder.note(event);
+        builder.add_event(event);
     }
     let request = builder
-        .request(&first.state, program, &program.root, Caller::Operator, None)
+        .build(&first.state, program, &program.root, Caller::Operator, None)
         .unwrap();
 
     let mut rng = Rng::with_seed(!seed);

@@ -7,7 +7,7 @@ use super::chaos::ChaosWorld;
 use super::plans::callees::kind_of;
 use super::plans::{is_briefing, is_proposed_call};
 use crate::machine::{EventKind, Outcome};
-use muster_base::Kind;
+use muster_base::CalleeKind;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MIN_OCCURRENCES: usize = 10;
@@ -107,12 +107,15 @@ impl Tally {
 
         let state = &world.state;
         self.add(&format!("task {}", state.stage()), 1);
-        self.add("redrives", usize::from(state.redrive_of().is_some()));
+        self.add(
+            "redrives",
+            usize::from(state.redrive().earlier_task().is_some()),
+        );
         self.add("replies", state.replies.len());
         let reused = state.workers().filter(|child| child.is_reused());
         self.add("reused results", reused.count());
 
-        let report = state.report();
+        let report = state.reports().full();
         self.add("conflicts", report.conflicts.len());
         let undos = report.compensations.iter();
         let withheld = undos.filter(|undo| undo.outcome == Some(Outcome::Canceled));
@@ -125,15 +128,15 @@ impl Tally {
     fn add_provider_messages(&mut self, world: &ChaosWorld<'_>) {
         for sent in &world.sent {
             match kind_of(&sent.agent) {
-                Kind::Agent => {}
-                Kind::Model => self.add("messages to models", 1),
-                Kind::Tools => self.add("messages to tools", 1),
+                CalleeKind::Agent => {}
+                CalleeKind::Model => self.add("messages to models", 1),
+                CalleeKind::Tools => self.add("messages to tools", 1),
             }
             self.add("briefings", is_briefing(&sent.message).into());
             self.add("proposed calls", is_proposed_call(&sent.message).into());
         }
         // In a task that is no redrive, only a goal reuses a result.
-        if world.state.redrive_of().is_none() {
+        if world.state.redrive().earlier_task().is_none() {
             let reused = world.state.workers().filter(|child| child.is_reused());
             self.add(
                 "repeated proposals given the earlier result",

@@ -10,7 +10,7 @@ use super::observations::{final_observation, has_ended};
 use super::search::SearchResult;
 use crate::connectors::CallContext;
 use a2a_types::{TaskId, TaskState};
-use muster_core::machine::{Finish, Observation, Trail};
+use muster_core::machine::{Observation, RemoteOutcome, SearchKey};
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -21,7 +21,11 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(2);
 
 impl<C: CallContext> AttemptCalls<'_, C> {
     /// For a first message, whose task has no known id. Searches once, and follows what it finds.
-    pub(super) async fn search_after_throw(&self, trail: &Trail, thrown: String) -> Observation {
+    pub(super) async fn search_after_throw(
+        &self,
+        trail: &SearchKey,
+        thrown: String,
+    ) -> Observation {
         let id = match self.search_once(trail).await {
             SearchResult::Found(id) => id,
             SearchResult::NoAnswer(why) | SearchResult::NotStarted(why) => {
@@ -48,7 +52,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         let was_reported = AtomicBool::new(false);
         let last = match self.reader().read(id).await {
             Err(error) if error.is_task_not_found() => {
-                return Observation::Finished(None, Finish::Failed(thrown));
+                return Observation::Finished(None, RemoteOutcome::Failed(thrown));
             }
             Ok(task) if has_ended(&task) => final_observation(task),
             Ok(task) if task.status.state == TaskState::Submitted => tokio::select! {
@@ -60,11 +64,11 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         match last {
             // The machine has the error then, and adds it itself.
             _ if was_reported.load(Relaxed) => last,
-            Observation::Finished(remote, Finish::Failed(reason)) => {
-                Observation::Finished(remote, Finish::Failed(format!("{thrown}; {reason}")))
+            Observation::Finished(remote, RemoteOutcome::Failed(reason)) => {
+                Observation::Finished(remote, RemoteOutcome::Failed(format!("{thrown}; {reason}")))
             }
-            Observation::Finished(remote, Finish::Canceled) => {
-                Observation::Finished(remote, Finish::Failed(thrown))
+            Observation::Finished(remote, RemoteOutcome::Canceled) => {
+                Observation::Finished(remote, RemoteOutcome::Failed(thrown))
             }
             other => other,
         }

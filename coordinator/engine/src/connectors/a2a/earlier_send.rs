@@ -10,7 +10,7 @@ use super::send::AfterSend;
 use crate::connectors::CallContext;
 use a2a_types::{Content, Message, MessageId, TaskId};
 use muster_base::{Digest, to_json};
-use muster_core::machine::{Evidence, Finish, Observation, Obstacle, Trail};
+use muster_core::machine::{MatchRule, Observation, Obstacle, RemoteOutcome, SearchKey};
 use muster_core::plan::json;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -25,15 +25,15 @@ const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
 /// A message that may have been sent before.
 pub(super) struct PossibleDuplicate {
-    trail: Trail,
+    trail: SearchKey,
     /// What a task at the agent must show, to count as this message's.
-    evidence: Evidence,
+    evidence: MatchRule,
     message_id: MessageId,
     content_digest: Digest,
 }
 
 impl PossibleDuplicate {
-    pub(super) fn new(message: &Message, trail: Trail, evidence: Evidence) -> Self {
+    pub(super) fn new(message: &Message, trail: SearchKey, evidence: MatchRule) -> Self {
         Self {
             trail,
             evidence,
@@ -49,7 +49,7 @@ impl PossibleDuplicate {
             Some(stored) if content_digest(stored) != self.content_digest => {
                 Some("was sent another message")
             }
-            None if self.evidence == Evidence::IdAndMessage => {
+            None if self.evidence == MatchRule::IdAndMessage => {
                 Some("does not show what it was sent")
             }
             _ => None,
@@ -86,7 +86,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             SearchResult::Found(id) => return Some(self.adopt_if_same(id, duplicate).await),
             SearchResult::NotListed | SearchResult::Unsupported(_) => return None,
             SearchResult::NoAnswer(why) | SearchResult::NotStarted(why)
-                if self.context.is_agent_down(&why).await =>
+                if self.context.check_agent_down(&why).await =>
             {
                 return Some(not_started(why, Obstacle::Unreachable));
             }
@@ -96,7 +96,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             SearchResult::NoAnswer(why) | SearchResult::Threw(why) => why,
         };
         // Some agents fail every list. After an ordinary restart, their work must still be sent.
-        let (task, child) = self.context.ids();
+        let (task, child) = self.context.log_ids();
         tracing::warn!(
             %task,
             %child,
@@ -106,7 +106,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         None
     }
 
-    async fn search_with_retries(&self, trail: &Trail) -> SearchResult {
+    async fn search_with_retries(&self, trail: &SearchKey) -> SearchResult {
         let _permit = self.agent.urgent_permits.acquire().await;
         let deadline = Instant::now() + self.search_time_limit();
         let mut failures = 0;
@@ -121,7 +121,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
                     failures < MAX_TRIES
                 }
                 // Giving up on an agent that is only busy could pass the work to a substitute.
-                SearchResult::NotStarted(why) => !self.context.is_agent_down(why).await,
+                SearchResult::NotStarted(why) => !self.context.check_agent_down(why).await,
                 _ => false,
             };
             // Another try needs time for the pause, and as much again for the search.
@@ -134,7 +134,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
     }
 
     fn search_time_limit(&self) -> Duration {
-        let Some(deadline) = self.context.due() else {
+        let Some(deadline) = self.context.deadline() else {
             return MAX_SEARCH_TIME;
         };
         let time_left = deadline.saturating_duration_since(Instant::now());
@@ -151,7 +151,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             "not sent, because the agent has a task for this work already, which {mismatch}; \
              this ledger may be a copy, whose original went further"
         );
-        AfterSend::report(Observation::Finished(Some(id), Finish::InDoubt(why)))
+        AfterSend::report(Observation::Finished(Some(id), RemoteOutcome::InDoubt(why)))
     }
 
     /// Reads the task's history, and gives its [`PossibleDuplicate::mismatch`].

@@ -82,7 +82,7 @@ pub(super) async fn start<'a, C: CallContext>(
             return None;
         }
         Err(why) => {
-            let (task, child) = context.ids();
+            let (task, child) = context.log_ids();
             let endpoint = &agent.pin.endpoint;
             tracing::warn!(%task, %child, "a child at {endpoint} cannot be followed: {why}");
             return None;
@@ -120,7 +120,7 @@ pub(super) async fn start<'a, C: CallContext>(
 }
 
 /// Reads once a remote task that was waiting for a person. Returns nothing if the read fails.
-pub(crate) async fn glance(target: &CallTarget, id: &TaskId) -> Vec<Observation> {
+pub(crate) async fn read_once(target: &CallTarget, id: &TaskId) -> Vec<Observation> {
     let Ok(client) = target.client() else {
         return Vec::new();
     };

@@ -5,7 +5,7 @@ use crate::connectors::token_usage;
 use a2a_types::{Message, Task, TaskState, TaskStatus, unreadable};
 use muster_base::{Moment, to_json};
 use muster_core::frameworks::langgraph;
-use muster_core::machine::{Answer, Asked, Finish, Observation, Tokens};
+use muster_core::machine::{AgentQuestion, Answer, Observation, RemoteOutcome, TokenCounts};
 
 /// Whether the task's work is over.
 ///
@@ -28,7 +28,7 @@ pub(super) fn direct_reply(messages: Vec<Message>) -> Observation {
         tokens,
         ..Answer::of_messages(messages)
     };
-    Observation::Finished(None, Finish::Completed(Box::new(answer)))
+    Observation::Finished(None, RemoteOutcome::Completed(Box::new(answer)))
 }
 
 /// For a task that [`has_ended`].
@@ -36,32 +36,32 @@ pub(super) fn final_observation(task: Task) -> Observation {
     let id = task.id.clone();
     let finish = match task.status.state {
         TaskState::Completed => completion(task),
-        _ if CoordinatorReport::of(&task).has_unresolved_work() => Finish::InDoubt(format!(
+        _ if CoordinatorReport::of(&task).has_unresolved_work() => RemoteOutcome::InDoubt(format!(
             "the agent's task ended with work of its own unresolved: {}",
             status_text(&task)
         )),
-        TaskState::Canceled => Finish::Canceled,
-        _ => Finish::Failed(status_text(&task)),
+        TaskState::Canceled => RemoteOutcome::Canceled,
+        _ => RemoteOutcome::Failed(status_text(&task)),
     };
     Observation::Finished(Some(id), finish)
 }
 
-fn completion(task: Task) -> Finish {
+fn completion(task: Task) -> RemoteOutcome {
     let tokens = tokens_used(&task);
     let shortfall = shortfall(&task);
     match Answer::of_task(task) {
-        Ok(answer) => Finish::Completed(Box::new(Answer {
+        Ok(answer) => RemoteOutcome::Completed(Box::new(Answer {
             tokens,
             shortfall,
             ..answer
         })),
-        Err(why) => Finish::Unreadable(why),
+        Err(why) => RemoteOutcome::Unreadable(why),
     }
 }
 
 /// The first count that is found on the task, on its status message, or on its artifacts from the
 /// last to the first.
-fn tokens_used(task: &Task) -> Option<Tokens> {
+fn tokens_used(task: &Task) -> Option<TokenCounts> {
     let on_status = task.status.message.iter().map(|message| &message.metadata);
     let on_artifacts = task.artifacts.iter().map(|artifact| &artifact.metadata);
     std::iter::once(&task.metadata)
@@ -107,7 +107,7 @@ pub(super) fn question(task: &Task) -> Option<Observation> {
         .timestamp
         .map(|time| Moment::from(time).timestamp());
     let has_context = !task.context_id.as_str().is_empty();
-    let asked = Asked {
+    let asked = AgentQuestion {
         status: TaskStatus {
             state: task.status.state,
             message: message.map(without_unreadable_marks),

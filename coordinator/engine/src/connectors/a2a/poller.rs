@@ -66,12 +66,12 @@ impl<'a, C: CallContext> Poller<'a, C> {
             self.last_seen_working = Instant::now();
         }
         let max_pause = MAX_POLL_PAUSE.max(pause_while_asking(self.last_seen_working));
-        let pause = self.backoff.advance(max_pause, self.context.due());
+        let pause = self.backoff.advance(max_pause, self.context.deadline());
         let agent = self.backoff.agent;
         if !agent.accepts_webhooks() {
             return sleep(pause).await;
         }
-        let was_pushed = timeout(pause, self.context.pushed()).await.is_ok();
+        let was_pushed = timeout(pause, self.context.wait_for_push()).await.is_ok();
         if was_pushed {
             agent.has_pushed.store(true, Relaxed);
             // Pushes come in bursts, and one read covers a whole burst.
@@ -127,7 +127,7 @@ impl<'a, C: CallContext> Poller<'a, C> {
         let mut observations = Vec::from_iter(observation);
         if self.silence.is_silent() {
             self.silence.record_answer();
-            observations.push(Observation::Silent(None));
+            observations.push(Observation::ContactError(None));
         }
         self.context.report(observations).await;
     }

@@ -11,7 +11,7 @@ use crate::connectors::CallContext;
 use crate::connectors::send_failure::is_unreachable;
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{ListTasksRequest, MessageId, Task, TaskId};
-use muster_core::machine::{Observation, SEARCH, Trail};
+use muster_core::machine::{MIN_SEARCH_TIME, Observation, SearchKey};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -52,7 +52,7 @@ impl SearchResult {
 
 impl<C: CallContext> AttemptCalls<'_, C> {
     /// Searches again and again, until the task is found or would have been listed by now.
-    pub(super) async fn search_until_found(&self, trail: Option<Trail>) -> Observation {
+    pub(super) async fn search_until_found(&self, trail: Option<SearchKey>) -> Observation {
         let Some(trail) = trail else {
             return Observation::CannotSeek("the agent takes no context to look for it by".into());
         };
@@ -76,7 +76,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
                     silence.report_no_answer(self.context, why).await;
                 }
                 SearchResult::NotListed | SearchResult::Threw(_) => {
-                    if time_searched >= SEARCH && self.context.names_tasks_early() {
+                    if time_searched >= MIN_SEARCH_TIME && self.context.names_tasks_early() {
                         return Observation::NotFound;
                     }
                     let previous_answer = last_answer.replace(Instant::now());
@@ -84,21 +84,23 @@ impl<C: CallContext> AttemptCalls<'_, C> {
                         time_searched += previous_answer.elapsed();
                     } else {
                         silence.record_answer();
-                        self.context.report(vec![Observation::Silent(None)]).await;
+                        self.context
+                            .report(vec![Observation::ContactError(None)])
+                            .await;
                     }
                 }
             }
         }
     }
 
-    pub(super) async fn search_once(&self, trail: &Trail) -> SearchResult {
+    pub(super) async fn search_once(&self, trail: &SearchKey) -> SearchResult {
         let _permit = self.agent.urgent_permits.acquire().await;
         find_task(self.client, trail).await
     }
 }
 
 /// Goes once through the agent's list of the context's tasks. The caller must hold a permit.
-pub(super) async fn find_task(client: &Client, trail: &Trail) -> SearchResult {
+pub(super) async fn find_task(client: &Client, trail: &SearchKey) -> SearchResult {
     let is_context_shared = trail.message.is_some();
     let mut request = ListTasksRequest {
         context_id: Some(trail.context.clone()),
@@ -122,7 +124,7 @@ pub(super) async fn find_task(client: &Client, trail: &Trail) -> SearchResult {
     SearchResult::NotListed
 }
 
-fn is_match(task: &Task, trail: &Trail) -> bool {
+fn is_match(task: &Task, trail: &SearchKey) -> bool {
     let has_message = |id: &MessageId| task.history.iter().any(|message| message.message_id == *id);
     // An agent that ignores the filter lists other people's tasks too.
     task.context_id == trail.context && trail.message.as_ref().is_none_or(has_message)

@@ -11,7 +11,7 @@ use a2a_client::{CallError, Client, Delivery, HeaderName, HeaderValue};
 use a2a_types::{
     Method, SendMessageConfiguration, SendMessageRequest, SendMessageResponse, TaskId,
 };
-use muster_core::machine::{Observation, Obstacle, Outgoing, Trail};
+use muster_core::machine::{Observation, Obstacle, Outgoing, SearchKey};
 use serde_json::value::{RawValue, to_raw_value};
 use std::time::Duration;
 
@@ -46,7 +46,7 @@ struct PreparedSend {
     /// Set if the agent is to be searched for this work before it is sent.
     possible_duplicate: Option<PossibleDuplicate>,
     replies_to: Option<TaskId>,
-    trail: Option<Trail>,
+    trail: Option<SearchKey>,
     has_webhook: bool,
 }
 
@@ -111,7 +111,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
 
         let message = outgoing.message;
         let replies_to = message.task_id.clone();
-        let possible_duplicate = match (outgoing.look_first, &outgoing.trail) {
+        let possible_duplicate = match (outgoing.search_first, &outgoing.search_key) {
             (Some(evidence), Some(trail)) => {
                 Some(PossibleDuplicate::new(&message, trail.clone(), evidence))
             }
@@ -132,7 +132,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             params: to_raw_value(&request).expect("a message is plain JSON"),
             possible_duplicate,
             replies_to,
-            trail: outgoing.trail,
+            trail: outgoing.search_key,
             has_webhook,
         }
     }
@@ -172,7 +172,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
 
         let is_asking = task.status.state.is_interrupted();
         if self.replies_to.is_none() && !is_asking {
-            self.context.note_open_task();
+            self.context.record_open_task();
         }
         let mut observations = vec![self.acknowledgement(&task.id)];
         observations.extend(question(&task));
@@ -186,7 +186,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
     async fn handle_send_error(
         &self,
         error: &CallError,
-        trail: Option<Trail>,
+        trail: Option<SearchKey>,
         had_webhook: bool,
     ) -> Observation {
         if error.delivery() == Delivery::Threw {

@@ -35,9 +35,11 @@ impl SilenceTracker {
         self.is_silent = true;
         self.report_count = self.report_count.saturating_add(1);
         self.last_report = Some(Instant::now());
-        let (task, child) = context.ids();
+        let (task, child) = context.log_ids();
         tracing::warn!(%task, %child, ?cause, "cannot read a child's task; trying on");
-        context.report(vec![Observation::Silent(Some(cause))]).await;
+        context
+            .report(vec![Observation::ContactError(Some(cause))])
+            .await;
     }
 
     /// Ends the silence. The caller reports that, as `Observation::Silent(None)`.

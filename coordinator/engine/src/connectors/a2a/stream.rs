@@ -14,7 +14,7 @@ use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState
 use futures::StreamExt;
 use muster_base::{counted, to_json};
 use muster_core::machine::answer::{is_status_enough, is_whole_reply, needs_history};
-use muster_core::machine::{Finish, Observation};
+use muster_core::machine::{Observation, RemoteOutcome};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -198,7 +198,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         let status = first_event.status();
         let is_working = status.is_some_and(|status| !status.state.is_interrupted());
         if self.replies_to.is_none() && is_working {
-            self.context.note_open_task();
+            self.context.record_open_task();
         }
         self.context.report(vec![self.acknowledgement(id)]).await;
     }
@@ -218,7 +218,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             task = stored;
         }
         if task.status.state == TaskState::Completed && is_answer_too_large(&task, &messages) {
-            let finish = Finish::Unreadable(too_large_message());
+            let finish = RemoteOutcome::Unreadable(too_large_message());
             return AfterSend::report(Observation::Finished(Some(task.id), finish));
         }
         if !messages.kept.is_empty() {
@@ -270,7 +270,7 @@ async fn next_after_direct_message(
     let last = match next {
         Some(Ok(event)) => return Continue(event),
         Some(Err(CallError::Protocol(thrown))) => {
-            Observation::Finished(None, Finish::Failed(thrown.to_string()))
+            Observation::Finished(None, RemoteOutcome::Failed(thrown.to_string()))
         }
         Some(Err(error)) if !is_whole => {
             let count = counted(messages.kept.len(), "message");

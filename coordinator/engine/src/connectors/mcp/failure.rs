@@ -1,13 +1,13 @@
 //! Why a request to an MCP server failed, and whether the tool may have started.
 
-use super::{Session, incoming};
+use super::{McpSession, incoming};
 use crate::connectors::CallContext;
 use crate::connectors::send_failure::{
     CREDENTIALS_ADVICE, classify_cut_connection, classify_gateway_error,
 };
 use a2a_client::Proof;
 use muster_base::clip;
-use muster_core::machine::{Finish, Observation, Obstacle};
+use muster_core::machine::{Observation, Obstacle, RemoteOutcome};
 use rmcp::model::ErrorCode;
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
@@ -27,7 +27,7 @@ const REFUSAL_CODES: [ErrorCode; 3] = [
 #[derive(Default)]
 pub struct McpFailure {
     /// The cause, with no secret in it.
-    pub words: String,
+    pub message: String,
     /// The HTTP status, if the server answered with one.
     status: Option<u16>,
     /// How long the server asked the client to wait, with that status.
@@ -42,7 +42,7 @@ impl McpFailure {
     /// A failure on Muster's side, before anything was sent.
     pub(super) fn unsent(message: impl ToString) -> Self {
         Self {
-            words: message.to_string(),
+            message: message.to_string(),
             was_unsent: true,
             ..Self::default()
         }
@@ -69,7 +69,7 @@ impl McpFailure {
                 None => break,
             }
         }
-        failure.words = clip(&proof.redact(&cause.to_string()), MAX_MESSAGE_CHARS);
+        failure.message = clip(&proof.redact(&cause.to_string()), MAX_MESSAGE_CHARS);
         failure
     }
 
@@ -112,7 +112,7 @@ impl McpFailure {
     /// What to report of this failure, given that the tool certainly did not start.
     pub(super) fn into_not_started(self) -> Observation {
         if self.refuses_credentials() {
-            return Observation::Refused(format!("{}; {CREDENTIALS_ADVICE}", self.words));
+            return Observation::Refused(format!("{}; {CREDENTIALS_ADVICE}", self.message));
         }
         let wait = self.retry_after.unwrap_or_default();
         let obstacle = if self.is_busy() {
@@ -123,7 +123,7 @@ impl McpFailure {
             Obstacle::Other(wait)
         };
         Observation::NotStarted {
-            detail: self.words,
+            detail: self.message,
             obstacle,
         }
     }
@@ -151,31 +151,34 @@ fn next_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + '
 /// What to report of a tool's call that failed. It may wait for a probe of the server.
 pub(super) async fn classify(
     error: &ServiceError,
-    session: &Session,
+    session: &McpSession,
     context: &impl CallContext,
 ) -> Observation {
     let failure = session.failure(error);
     match error {
         ServiceError::McpError(reply) if reply.code == incoming::UNREADABLE => {
-            Observation::Finished(None, Finish::Unreadable(session.redact(&reply.message)))
+            Observation::Finished(
+                None,
+                RemoteOutcome::Unreadable(session.redact(&reply.message)),
+            )
         }
         ServiceError::McpError(reply) if REFUSAL_CODES.contains(&reply.code) => {
-            Observation::Refused(failure.words)
+            Observation::Refused(failure.message)
         }
-        ServiceError::McpError(_) => Observation::Threw(failure.words),
+        ServiceError::McpError(_) => Observation::Threw(failure.message),
         ServiceError::UnexpectedResponse
         | ServiceError::ResponseDecode { .. }
         | ServiceError::ResponseTooLarge { .. } => {
-            Observation::Finished(None, Finish::Unreadable(failure.words))
+            Observation::Finished(None, RemoteOutcome::Unreadable(failure.message))
         }
         _ if failure.was_unsent || failure.refuses_credentials() || failure.is_busy() => {
             failure.into_not_started()
         }
         _ if let Some(status) = failure.gateway_status() => {
-            classify_gateway_error(status, failure.words, context).await
+            classify_gateway_error(status, failure.message, context).await
         }
         _ => {
-            let detail = format!("the connection to the server ended: {}", failure.words);
+            let detail = format!("the connection to the server ended: {}", failure.message);
             classify_cut_connection(detail, context).await
         }
     }

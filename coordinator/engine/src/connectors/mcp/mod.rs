@@ -22,7 +22,7 @@ mod result;
 mod session;
 
 pub(super) use program::SharedProgram;
-pub use session::Session;
+pub use session::McpSession;
 
 use super::CallContext;
 use super::clients::CallTarget;
@@ -51,7 +51,7 @@ pub(super) async fn call(
     };
     let prepared = tokio::select! {
         biased;
-        () = context.called_off() => {
+        () = context.wait_until_unwanted() => {
             return Observation::NotStarted {
                 detail: CALLED_OFF.into(),
                 obstacle: Obstacle::Other(Duration::ZERO),
@@ -96,20 +96,22 @@ async fn prepare(
     tools: &Tools,
     name: &str,
     context: &impl CallContext,
-) -> Result<(Arc<Session>, Option<Tool>), McpFailure> {
+) -> Result<(Arc<McpSession>, Option<Tool>), McpFailure> {
     let agent = &target.agent;
     let session = match &tools.program {
         Some(program) => agent.program.get_or_start(program).await?,
-        None => Arc::new(Session::connect(&agent.pin.endpoint, &agent.http, target.auth()).await?),
+        None => {
+            Arc::new(McpSession::connect(&agent.pin.endpoint, &agent.http, target.auth()).await?)
+        }
     };
-    let listed = session.tools().await?;
+    let listed = session.list_tools().await?;
     let tool = listed.into_iter().find(|tool| tool.name == name);
-    context.may_send().await;
+    context.wait_for_lease().await;
     Ok((session, tool))
 }
 
 async fn call_tool(
-    session: &Arc<Session>,
+    session: &Arc<McpSession>,
     tool: &Tool,
     request: CallToolRequestParams,
     context: &impl CallContext,
@@ -117,7 +119,7 @@ async fn call_tool(
     let reply = tokio::select! {
         biased;
         reply = session.service.call_tool_once(request) => reply,
-        () = context.called_off() => {
+        () = context.wait_until_unwanted() => {
             // The SDK sends the cancel when the call's future is dropped.
             tokio::spawn(keep_open(Arc::clone(session), CANCEL_GRACE));
             let why = "the tool was asked to stop, and MCP does not say whether it did";
@@ -128,7 +130,7 @@ async fn call_tool(
         Ok(CallToolResponse::Complete(result)) => {
             let finish = match session.redacted_json(&result) {
                 Some(result) => result::read(&result, tool),
-                None => muster_core::machine::Finish::Unreadable(
+                None => muster_core::machine::RemoteOutcome::Unreadable(
                     "the result holds a secret outside a string".into(),
                 ),
             };

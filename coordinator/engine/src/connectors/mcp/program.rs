@@ -2,8 +2,8 @@
 
 use super::failure::McpFailure;
 use super::incoming::ReadableOutput;
-use super::session::{Session, keep_open};
-use crate::registry::Program;
+use super::session::{McpSession, keep_open};
+use crate::registry::StdioProgram;
 use a2a_client::Proof;
 use a2a_types::MAX_BODY_BYTES;
 use rmcp::transport::TokioChildProcess;
@@ -38,14 +38,17 @@ pub(in crate::connectors) struct SharedProgram {
 
 #[derive(Default)]
 struct RunningProgram {
-    session: Weak<Session>,
+    session: Weak<McpSession>,
     /// Holds the session for [`IDLE_TIMEOUT`]. Each call replaces it.
     _idle_timer: Option<AbortOnDropHandle<()>>,
 }
 
 impl SharedProgram {
     /// The session with the program, which is started if it is not running.
-    pub(super) async fn get_or_start(&self, program: &Program) -> Result<Arc<Session>, McpFailure> {
+    pub(super) async fn get_or_start(
+        &self,
+        program: &StdioProgram,
+    ) -> Result<Arc<McpSession>, McpFailure> {
         let mut running = self.running.lock().await;
         let open_session = running
             .session
@@ -65,7 +68,7 @@ impl SharedProgram {
 }
 
 /// Starts a new copy of the program, and opens a session with it.
-pub(super) async fn start(program: &Program) -> Result<Session, McpFailure> {
+pub(super) async fn start(program: &StdioProgram) -> Result<McpSession, McpFailure> {
     let mut command = Command::new(&program.path);
     command
         .args(&program.arguments)
@@ -89,7 +92,7 @@ pub(super) async fn start(program: &Program) -> Result<Session, McpFailure> {
         .map_err(|error| McpFailure::unsent(format!("cannot start {path}: {error}")))?;
     // This task also keeps the pipe from filling up, for as long as the program runs.
     let stderr_tail = tokio::spawn(read_tail(stderr));
-    let failure = match Session::handshake(transport, proof.clone()).await {
+    let failure = match McpSession::handshake(transport, proof.clone()).await {
         Ok(session) => return Ok(session),
         Err(failure) => failure,
     };
@@ -103,7 +106,7 @@ pub(super) async fn start(program: &Program) -> Result<Session, McpFailure> {
         "{path} did not speak MCP ({}). \
          It has only the variables that `--env` names, and PATH only if that is one. \
          It wrote: {}",
-        failure.words,
+        failure.message,
         &tail[quote_start..]
     )))
 }

@@ -2,14 +2,14 @@
 
 use crate::registry::Tool;
 use a2a_types::{MAX_JSON_DEPTH, Part, unreadable};
-use muster_core::machine::answer::Origin;
-use muster_core::machine::{Answer, Finish};
+use muster_core::machine::answer::AnswerOrigin;
+use muster_core::machine::{Answer, RemoteOutcome};
 use muster_core::plan::{Schema, json};
 use serde_json::{Value, json};
 
 /// `result` is MCP's `CallToolResult`. The answer has its structured content first, then all its
 /// text as one part, and then its files.
-pub(super) fn read(result: &Value, tool: &Tool) -> Finish {
+pub(super) fn read(result: &Value, tool: &Tool) -> RemoteOutcome {
     let blocks = result["content"].as_array().into_iter().flatten();
     let (texts, files): (Vec<_>, Vec<_>) = blocks
         .filter_map(to_part)
@@ -25,17 +25,19 @@ pub(super) fn read(result: &Value, tool: &Tool) -> Finish {
 
     if result["isError"] == true {
         let reason = text.or_else(|| data.map(|data| data.to_string()));
-        return Finish::Failed(reason.unwrap_or("the tool failed, with no reason given".into()));
+        return RemoteOutcome::Failed(
+            reason.unwrap_or("the tool failed, with no reason given".into()),
+        );
     }
     if let Err(why) = check_structured_content(data.as_ref(), tool) {
-        return Finish::Unreadable(why);
+        return RemoteOutcome::Unreadable(why);
     }
     let mut message = Vec::from_iter(data.map(Part::data));
     message.extend(text.map(Part::text));
     message.extend(files);
-    Finish::Completed(Box::new(Answer {
+    RemoteOutcome::Completed(Box::new(Answer {
         message,
-        origin: Origin::Tool,
+        origin: AnswerOrigin::Tool,
         ..Answer::default()
     }))
 }

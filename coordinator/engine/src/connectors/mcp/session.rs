@@ -3,7 +3,7 @@
 use super::failure::McpFailure;
 use super::http::ReadableHttp;
 use super::program;
-use crate::registry::{Access, Tool, Tools};
+use crate::registry::{AgentAuth, Tool, Tools};
 use a2a_client::{Credentials as _, Delivery, Http, Proof};
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{
@@ -24,19 +24,19 @@ const SETUP_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TOOL_PAGES: usize = 100;
 
 /// Dropping it closes the connection, and stops the server if that is a program.
-pub struct Session {
+pub struct McpSession {
     pub(super) service: RunningService<RoleClient, ClientConfig>,
     /// Knows the secrets that the server was given, to redact them from what it sends.
     proof: Proof,
 }
 
-impl Session {
+impl McpSession {
     /// Starts the server if it is a program, and otherwise connects to `endpoint`.
     pub async fn open(
         tools: &Tools,
         endpoint: &Url,
         http: &Http,
-        auth: &Access,
+        auth: &AgentAuth,
     ) -> Result<Self, McpFailure> {
         match &tools.program {
             Some(program) => program::start(program).await,
@@ -48,7 +48,7 @@ impl Session {
     pub(super) async fn connect(
         endpoint: &Url,
         http: &Http,
-        auth: &Access,
+        auth: &AgentAuth,
     ) -> Result<Self, McpFailure> {
         let proof = auth.present(endpoint).await.map_err(|error| {
             if error.delivery() == Delivery::NotStarted {
@@ -96,7 +96,7 @@ impl Session {
     }
 
     /// Asks the server for its tools.
-    pub async fn tools(&self) -> Result<Vec<Tool>, McpFailure> {
+    pub async fn list_tools(&self) -> Result<Vec<Tool>, McpFailure> {
         let request = self.service.list_all_tools_with_max_pages(MAX_TOOL_PAGES);
         let listed = timeout(SETUP_TIMEOUT, request)
             .await
@@ -131,7 +131,7 @@ impl Session {
 }
 
 /// Holds on to a session for this long, so that it does not close sooner.
-pub(super) async fn keep_open(session: Arc<Session>, duration: Duration) {
+pub(super) async fn keep_open(session: Arc<McpSession>, duration: Duration) {
     tokio::time::sleep(duration).await;
     drop(session);
 }

@@ -55,7 +55,7 @@ pub(super) async fn classify(
     let obstacle = match status {
         // The server is up, so this one prompt may always take too long. Each try may be billed, so
         // it gets only a few.
-        504 if retry_after.is_none() && !context.is_agent_down_or_hung(&detail).await => {
+        504 if retry_after.is_none() && !context.check_agent_down_or_hung(&detail).await => {
             Obstacle::Other(wait)
         }
         502..=504 if retry_after.is_none() => Obstacle::Unreachable,

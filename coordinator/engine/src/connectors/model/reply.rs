@@ -3,8 +3,8 @@
 use crate::connectors::token_usage;
 use a2a_types::{Metadata, Part, unreadable};
 use muster_base::clip;
-use muster_core::machine::answer::{Origin, without_reasoning};
-use muster_core::machine::{Answer, Finish, Observation};
+use muster_core::machine::answer::{AnswerOrigin, without_reasoning};
+use muster_core::machine::{Answer, Observation, RemoteOutcome};
 use serde_json::Value;
 
 const MAX_MODEL_NAME_CHARS: usize = 200;
@@ -21,14 +21,14 @@ pub(super) fn read(body: &[u8]) -> Observation {
     let model_name = reply.get("model").and_then(Value::as_str);
     let answer = Box::new(Answer {
         message: vec![Part::text(text)],
-        origin: Origin::Reply,
+        origin: AnswerOrigin::Reply,
         tokens: token_usage::from_metadata(&reply),
         model: model_name.map(|name| clip(name, MAX_MODEL_NAME_CHARS)),
         ..Answer::default()
     });
     let finish = match why_incomplete {
-        Some(why) => Finish::Incomplete(why, answer),
-        None => Finish::Completed(answer),
+        Some(why) => RemoteOutcome::Incomplete(why, answer),
+        None => RemoteOutcome::Completed(answer),
     };
     Observation::Finished(None, finish)
 }

@@ -116,7 +116,7 @@ impl Runtime {
         // entry that cannot be read may have been the one that said so.
         let may_be_restored = commands
             .iter()
-            .any(|command| matches!(command, Input::Restored | Input::Unreadable(_)));
+            .any(|command| matches!(command, Input::Restored | Input::UnreadableCommand(_)));
         commands.retain(|command| !matches!(command, Input::Restored));
         if may_be_restored {
             inputs.push(Input::Restored);

@@ -69,7 +69,7 @@ impl RunningCalls {
         mail_sender: &mpsc::Sender<Mail>,
     ) {
         let LoadedTask { state, program, .. } = task;
-        let Some(duty) = state.duty(attempt) else {
+        let Some(duty) = state.duties().of_attempt(attempt) else {
             // This aborts its connectors.
             self.by_attempt.remove(&attempt);
             return;
@@ -85,12 +85,15 @@ impl RunningCalls {
 
         // A new duty may need no new effect. For example, a send goes on to follow its own task.
         let old_duty = calls.duty.as_ref();
-        let (_, call) = state.work_of(program, attempt.child);
+        let (_, call) = state.steps().work_of(program, attempt.child);
         let skill = call.skill.as_deref();
-        let clients = &runtime.lanes;
+        let clients = &runtime.clients;
         if old_duty != Some(&duty)
-            && let Some(target) = clients.way(&runtime.registry.catalogue(), state, attempt)
-            && let Some(effect) = state.errand(program, attempt, old_duty, target.recipient(skill))
+            && let Some(target) = clients.target_for(&runtime.registry.catalogue(), state, attempt)
+            && let Some(effect) =
+                state
+                    .duties()
+                    .effect(program, attempt, old_duty, target.recipient(skill))
         {
             if !keeps_send_open {
                 calls.connectors.clear();

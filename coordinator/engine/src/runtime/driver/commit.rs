@@ -60,8 +60,8 @@ impl DriverLoop<'_> {
             status: Some(ListedStatus {
                 state: state.stage().into_str(),
                 updated: state.updated,
-                needs: state.needs(),
-                spent: state.spending(),
+                needs: state.accounts().need_bits(),
+                spent: state.accounts().spending_json(),
             }),
             consumed: take(&mut task.consumed_entries),
             since_last_commit: self.last_commit_at.map(|last| pass.started_at - last),
@@ -121,10 +121,10 @@ async fn append_with_metrics(
     owner: OwnerId,
     append: Append,
 ) -> Result<ChainPosition, LedgerError> {
-    let pending_commit = runtime.telemetry.metrics.commit();
+    let pending_commit = runtime.telemetry.metrics.start_commit();
     let started_at = Instant::now();
     let result = runtime.ledger.append_as(owner, append).await;
     let has_store_failed = matches!(result, Err(LedgerError::Store(_)));
-    pending_commit.ended(started_at.elapsed(), has_store_failed);
+    pending_commit.finish(started_at.elapsed(), has_store_failed);
     result
 }

@@ -3,7 +3,7 @@
 use crate::registry::Catalogue;
 use crate::runtime::follower::FoldedTask;
 use crate::runtime::limits::caller_shares::CallerCharge;
-use crate::runtime::{Follower, Room, Runtime, RuntimeError};
+use crate::runtime::{Follower, MemoryReservation, Runtime, RuntimeError};
 use muster_core::machine::{Event, EventCodec, Input, State};
 use muster_core::plan::{Plan, Program};
 use muster_ledger::{AppendTarget, InboxEntryId};
@@ -16,7 +16,7 @@ pub(crate) struct LoadedTask {
     /// It has seen all of the task's records so far, which it needs in order to write the next.
     pub codec: EventCodec,
     /// The memory that `state` takes.
-    pub reservation: Room,
+    pub reservation: MemoryReservation,
     /// Counts the task against its caller's share until it is dropped.
     #[expect(dead_code, reason = "it is held only for its drop")]
     pub caller_charge: CallerCharge,
@@ -81,7 +81,7 @@ fn link_program(state: &State, catalogue: &Catalogue) -> Result<Program, String>
         return Err("its pins are not in the registry".into());
     }
     let stored_plan = |digest| {
-        let document = catalogue.document(digest);
+        let document = catalogue.plan_by_digest(digest);
         document.ok_or("its plan is not in the registry")?.plan()
     };
     let root = match (stored_plan(state.plan.digest), &state.request.plan) {
@@ -93,5 +93,5 @@ fn link_program(state: &State, catalogue: &Catalogue) -> Result<Program, String>
     for (name, digest) in state.nested.iter() {
         nested.insert(name.clone(), stored_plan(*digest)?);
     }
-    Program::link(root, &nested).map_err(|problem| problem.in_words())
+    Program::link(root, &nested).map_err(|problem| problem.message_with_help())
 }

@@ -7,8 +7,10 @@ use super::mailbox::{Mail, StateObserver};
 use super::parking::Residency;
 use super::{Driver, FirstCommitSender};
 use crate::runtime::limits::memory_pool::HUGE_BYTES;
-use crate::runtime::{Command, LARGE, Runtime, RuntimeError, locked, now};
-use muster_core::machine::{self, Admission, Ask, AttemptId, Event, EventKind, Input, State};
+use crate::runtime::{Command, LARGE_BYTES, Runtime, RuntimeError, locked, now};
+use muster_core::machine::{
+    self, Admission, AdmissionRequest, AttemptId, Event, EventKind, Input, State,
+};
 use muster_ledger::{AppendTarget, InboxEntryId, OwnerId, Ownership};
 use std::mem::take;
 use std::time::{Duration, Instant};
@@ -35,7 +37,7 @@ pub(super) struct DriverLoop<'a> {
     /// The attempts whose permits and calls must be looked at after the next commit.
     changed_attempts: Vec<AttemptId>,
     was_last_decision_slow: bool,
-    traced_inputs: crate::telemetry::Inputs,
+    traced_inputs: crate::telemetry::TracedInputs,
 }
 
 /// What the first step of a pass works out for the other four.
@@ -86,7 +88,7 @@ impl Driver {
         let uncounted_work = self.uncounted_work.take();
         let was_orphan = uncounted_work.is_some();
         if was_orphan && let Some(tracer) = &self.runtime.telemetry.tracer {
-            tracer.take_over(&task.state, &task.program);
+            tracer.resend_recent_spans(&task.state, &task.program);
         }
         drop(uncounted_work);
     }
@@ -118,7 +120,7 @@ impl<'a> DriverLoop<'a> {
             // No connector runs yet, so every open attempt needs looking at.
             changed_attempts: state.open_attempts().collect(),
             was_last_decision_slow: false,
-            traced_inputs: crate::telemetry::Inputs::default(),
+            traced_inputs: crate::telemetry::TracedInputs::default(),
         }
     }
 
@@ -134,7 +136,7 @@ impl<'a> DriverLoop<'a> {
         }
 
         let program = &task.program;
-        let mut admit = |request: Ask<'_>| {
+        let mut admit = |request: AdmissionRequest<'_>| {
             if is_draining && request.purpose.is_a_send() {
                 Admission::Draining
             } else {
@@ -144,9 +146,9 @@ impl<'a> DriverLoop<'a> {
         let started_at = Instant::now();
         // The events of one record share a time, and a new task has its first event already.
         let time = task.events.first().map_or_else(now, |first| first.at);
-        let may_be_slow = program.has_loops()
+        let may_be_slow = program.has_costly_expressions()
             || self.was_last_decision_slow
-            || task.state.footprint() >= HUGE_BYTES;
+            || task.state.memory().footprint() >= HUGE_BYTES;
         let inputs = take(&mut task.inputs);
         let run_machine = || machine::decide(&mut task.state, program, inputs, time, &mut admit);
         // `block_in_place` moves this thread's other Tokio tasks to another thread. That costs more
@@ -158,9 +160,9 @@ impl<'a> DriverLoop<'a> {
         };
         self.was_last_decision_slow = started_at.elapsed() > SLOW_DECISION;
         task.events.extend(decided.events);
-        task.reservation.resize(task.state.footprint());
+        task.reservation.resize(task.state.memory().footprint());
 
-        let has_more_to_decide = decided.more;
+        let has_more_to_decide = decided.has_more_work;
         let mut ownership = self.choose_ownership(&task.state, has_more_to_decide);
         let exits_for_drain =
             ownership == Ownership::Mine && is_draining && self.try_exit_for_drain(&task.state);
@@ -203,15 +205,15 @@ impl<'a> DriverLoop<'a> {
     /// doubt, so it waits for them until the runtime closes, and then logs those that are left.
     fn try_exit_for_drain(&self, state: &State) -> bool {
         if !self.driver.runtime.shutdown.closed.is_cancelled() {
-            return state.open_sends().next().is_none();
+            return state.duties().open_sends().next().is_none();
         }
-        for attempt in state.open_sends() {
+        for attempt in state.duties().open_sends() {
             let child = state.child(attempt.child);
-            let label = state.label(child);
+            let label = state.paths().label(child);
             let agent = &child.agent;
             tracing::warn!(
                 task = %self.driver.id,
-                child = %state.child_id(attempt.child),
+                child = %state.ids().child_id(attempt.child),
                 "the send of {label} to `{agent}` is still open, and is in doubt"
             );
         }
@@ -234,7 +236,7 @@ impl<'a> DriverLoop<'a> {
 
         driver.commits.send_replace(());
         let telemetry = &driver.runtime.telemetry;
-        telemetry.committed(&task.state, &task.program, &events, &mut self.traced_inputs);
+        telemetry.on_commit(&task.state, &task.program, &events, &mut self.traced_inputs);
     }
 
     /// Step 4: shows the committed state to those who wait for it, and sends the receipts.
@@ -242,7 +244,7 @@ impl<'a> DriverLoop<'a> {
         let has_come_to_rest = matches!(pass.ownership, Ownership::Released | Ownership::Parked(_));
         if has_come_to_rest
             && let AppendTarget::After(position) = &task.target
-            && task.state.footprint() >= LARGE
+            && task.state.memory().footprint() >= LARGE_BYTES
         {
             for watcher in locked(&self.driver.runtime.large_task_watchers).iter() {
                 watcher(&task.state, position.head.length);
@@ -282,7 +284,7 @@ impl<'a> DriverLoop<'a> {
     fn accept_mail(&mut self, mail: Mail, task: &mut LoadedTask) {
         match mail {
             Mail::Observed(attempt, observations) => {
-                let to_input = |observation| Input::Seen(attempt, observation);
+                let to_input = |observation| Input::Observed(attempt, observation);
                 task.inputs.extend(observations.into_iter().map(to_input));
             }
             Mail::Command(command, receipt) => {
@@ -317,7 +319,7 @@ async fn update_registry(runtime: &Runtime, events: &[Event]) {
     for event in events {
         if let EventKind::AgentRefusesContexts { pin, .. } = event.kind {
             // If this fails, the next attempt is refused too, and the machine learns it again.
-            let _ = runtime.registry.stop_sending_contexts(pin).await;
+            let _ = runtime.registry.record_context_refusal(pin).await;
         }
     }
 }

@@ -35,7 +35,7 @@ use crate::runtime::follower::WhenMemoryIsFull;
 use crate::runtime::{Follower, Runtime, RuntimeError, now, program_of};
 use futures::future::join_all;
 use muster_base::{Moment, TaskId};
-use muster_core::machine::{self, Admission, Ask, AttemptId, Duty, Input, State};
+use muster_core::machine::{self, Admission, AdmissionRequest, AttemptId, Duty, Input, State};
 use muster_ledger::{OwnerId, ParkedTask};
 use std::sync::Arc;
 use std::time::Duration;
@@ -170,7 +170,7 @@ impl Runtime {
         let inputs = self.poll_children(&follower.state).await;
         let mut state = follower.state;
         let program = program_of(&state, &self.registry.catalogue())?;
-        let mut admit_nothing = |_: Ask<'_>| Admission::Draining;
+        let mut admit_nothing = |_: AdmissionRequest<'_>| Admission::Draining;
         let decided = machine::decide(&mut state, &program, inputs, now(), &mut admit_nothing);
         Ok(!decided.events.is_empty())
     }
@@ -192,15 +192,15 @@ impl Runtime {
         state: &State,
         attempt: AttemptId,
     ) -> Vec<Input> {
-        let Some(Duty::Follow(remote_id)) = state.duty(attempt) else {
+        let Some(Duty::Follow(remote_id)) = state.duties().of_attempt(attempt) else {
             return Vec::new();
         };
-        let Some(target) = self.lanes.way(catalogue, state, attempt) else {
+        let Some(target) = self.clients.target_for(catalogue, state, attempt) else {
             return Vec::new();
         };
-        let poll = connectors::glance(&target, &remote_id);
+        let poll = connectors::read_once(&target, &remote_id);
         let observations = timeout(CHILD_POLL_TIMEOUT, poll).await.unwrap_or_default();
-        let to_input = |observation| Input::Seen(attempt, observation);
+        let to_input = |observation| Input::Observed(attempt, observation);
         observations.into_iter().map(to_input).collect()
     }
 }

@@ -107,13 +107,13 @@ impl CallContext for AttemptReporter {
         self.is_wanted.load(Relaxed)
     }
 
-    async fn called_off(&self) {
+    async fn wait_until_unwanted(&self) {
         while self.is_wanted() {
             self.wakeup.notified().await;
         }
     }
 
-    fn may_send(&self) -> impl Future<Output = ()> {
+    fn wait_for_lease(&self) -> impl Future<Output = ()> {
         self.runtime.ledger.lease.wait_until_held_by(self.owner)
     }
 
@@ -122,28 +122,28 @@ impl CallContext for AttemptReporter {
         Some(callbacks.webhook(self.task, self.attempt))
     }
 
-    fn pushed(&self) -> impl Future<Output = ()> {
+    fn wait_for_push(&self) -> impl Future<Output = ()> {
         self.wakeup.notified()
     }
 
-    async fn is_agent_down(&self, cause: &str) -> bool {
+    async fn check_agent_down(&self, cause: &str) -> bool {
         self.runtime.check_whether_down(&self.agent, cause).await
     }
 
-    async fn is_agent_down_or_hung(&self, cause: &str) -> bool {
+    async fn check_agent_down_or_hung(&self, cause: &str) -> bool {
         // This is the send's outcome, so `report` must not give the breaker another.
         self.owes_send_outcome.store(false, Relaxed);
         self.runtime.update_breaker(&self.agent, |breaker, now| {
             breaker.send_failed(self.child_key(), cause, now);
         });
-        self.is_agent_down(cause).await
+        self.check_agent_down(cause).await
     }
 
     fn has_agent_worked(&self) -> bool {
         self.runtime.limiters.has_accepted_work(&self.agent)
     }
 
-    fn note_open_task(&self) {
+    fn record_open_task(&self) {
         if self.started_at.elapsed() < EARLY_NAMING_WINDOW {
             self.runtime.record_early_naming(self.pin);
         }
@@ -154,11 +154,11 @@ impl CallContext for AttemptReporter {
         catalogue.names_tasks_early(self.pin)
     }
 
-    fn ids(&self) -> (TaskId, String) {
-        (self.task, self.task.child(self.attempt.child.0))
+    fn log_ids(&self) -> (TaskId, String) {
+        (self.task, self.task.child_id(self.attempt.child.0))
     }
 
-    fn due(&self) -> Option<Instant> {
+    fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 }
@@ -177,7 +177,7 @@ impl Runtime {
         let runtime = Arc::clone(self);
         self.shutdown.helpers.spawn(async move {
             // If this fails, the next send tries again.
-            let _ = runtime.registry.note_early_naming(pin).await;
+            let _ = runtime.registry.record_early_naming(pin).await;
             locked(&runtime.early_naming_writes).remove(&pin);
         });
     }

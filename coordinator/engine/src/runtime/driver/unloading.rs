@@ -48,8 +48,8 @@ impl UnloadedSummary {
         Self {
             next_timer: state.next_timer(),
             only_waits_for_a_person: state.is_parked(),
-            has_open_sends: state.open_sends().next().is_some(),
-            footprint: state.footprint(),
+            has_open_sends: state.duties().open_sends().next().is_some(),
+            footprint: state.memory().footprint(),
         }
     }
 }

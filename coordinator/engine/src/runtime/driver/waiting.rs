@@ -4,7 +4,7 @@ use super::Driver;
 use super::loaded_task::LoadedTask;
 use super::mailbox::{MAILBOX_CAPACITY, Mail};
 use super::main_loop::Pass;
-use crate::runtime::{LARGE, RuntimeError, now};
+use crate::runtime::{LARGE_BYTES, RuntimeError, now};
 use muster_base::Moment;
 use muster_core::machine::State;
 use std::mem::take;
@@ -57,7 +57,8 @@ impl Driver {
 
     async fn wait_loaded(&mut self, state: &State, pass: &Pass) -> WaitOutcome {
         let is_kept_for_followers = state.is_parked() && self.has_followers();
-        let is_unloadable = state.footprint() >= LARGE && state.can_be_unloaded();
+        let is_unloadable =
+            state.memory().footprint() >= LARGE_BYTES && state.memory().can_be_unloaded();
         // Each check would restart the wait for unloading. So a task that can be unloaded leaves
         // the checking to `wait_unloaded`.
         let max_sleep = if is_kept_for_followers && !is_unloadable {
@@ -71,7 +72,7 @@ impl Driver {
         let has_work_now = pass.has_more_to_decide || !batch.is_empty();
         let may_unload = is_unloadable && !has_work_now;
         let memory = &self.runtime.memory;
-        if may_unload && memory.must_make_way(state, self.loaded_at.elapsed()) {
+        if may_unload && memory.must_unload_now(state, self.loaded_at.elapsed()) {
             return WaitOutcome::Unload;
         }
 
@@ -84,7 +85,7 @@ impl Driver {
             () = self.permits.wait_for_change() => {}
             () = sleep(until_timer) => {}
             () = shutdown_signal.cancelled() => {}
-            () = memory.time_to_unload(state), if may_unload => return WaitOutcome::Unload,
+            () = memory.wait_until_unload_due(state), if may_unload => return WaitOutcome::Unload,
         }
         WaitOutcome::Decide(batch)
     }

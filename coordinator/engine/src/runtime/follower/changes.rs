@@ -18,7 +18,7 @@ impl Runtime {
 
     /// Waits until a task has more than `length` records, and resumes it if its owner has died.
     /// Returns false if this process stops running tasks first.
-    pub async fn wait_past(
+    pub async fn wait_for_more_records(
         self: &Arc<Self>,
         id: TaskId,
         length: u32,

@@ -5,14 +5,14 @@
 
 use super::reader::RecordPage;
 use super::{LongFoldGuard, WhenMemoryIsFull};
-use crate::runtime::{Room, Runtime, RuntimeError};
+use crate::runtime::{MemoryReservation, Runtime, RuntimeError};
 use muster_base::TaskId;
 use muster_core::machine::footprint_of_text;
 use std::sync::Arc;
 
 pub(super) struct FirstPage {
     pub page: RecordPage,
-    pub reservation: Room,
+    pub reservation: MemoryReservation,
     pub long_fold: LongFoldGuard,
 }
 

@@ -17,7 +17,7 @@ mod changes;
 mod first_page;
 mod reader;
 
-use super::{Room, Runtime, RuntimeError};
+use super::{MemoryReservation, Runtime, RuntimeError};
 use muster_base::TaskId;
 use muster_core::machine::{Event, EventCodec, State};
 use muster_ledger::ChainPosition;
@@ -29,7 +29,7 @@ pub struct Follower {
     pub state: State,
     reader: EventReader,
     /// The memory that `state` takes.
-    reservation: Room,
+    reservation: MemoryReservation,
 }
 
 /// What to do about a large task while there is no memory for it.
@@ -50,7 +50,7 @@ pub(super) struct FoldedTask {
     pub state: State,
     pub codec: EventCodec,
     pub position: ChainPosition,
-    pub reservation: Room,
+    pub reservation: MemoryReservation,
 }
 
 /// Making a follower.
@@ -104,7 +104,7 @@ impl Follower {
         runtime: &Arc<Runtime>,
         id: TaskId,
         page: RecordPage,
-        reservation: Room,
+        reservation: MemoryReservation,
     ) -> Result<(Self, Event), RuntimeError> {
         let mut reader = EventReader::open(runtime, id, page).await?;
         let Some(first_event) = reader.read().await? else {
@@ -132,7 +132,7 @@ impl Follower {
     }
 
     /// Folds the next event, if it is in the ledger by now.
-    pub async fn next_known(&mut self) -> Result<Option<Event>, RuntimeError> {
+    pub async fn try_next(&mut self) -> Result<Option<Event>, RuntimeError> {
         if let Some(event) = self.step().await? {
             return Ok(Some(event));
         }
@@ -169,7 +169,7 @@ impl Follower {
         while self.reader.fill_buffer().await? {
             if self.reader.is_buffer_slow_to_decode() {
                 let runtime = Arc::clone(&self.reader.runtime);
-                runtime.aside(|| self.fold_buffered()).await?;
+                runtime.run_blocking(|| self.fold_buffered()).await?;
             } else {
                 self.fold_buffered()?;
             }
@@ -196,7 +196,11 @@ impl Follower {
             .map_err(|why| self.reader.record_damaged(why))?;
         if self.is_between_records() {
             // The reservation only grows, since it may have been made for events still to come.
-            let bytes = self.state.footprint().max(self.reservation.bytes());
+            let bytes = self
+                .state
+                .memory()
+                .footprint()
+                .max(self.reservation.bytes());
             self.reservation.resize(bytes);
         }
         Ok(())
@@ -221,7 +225,7 @@ impl Follower {
     }
 
     /// Whether every event that is known to be there has been folded.
-    pub fn is_at_the_end(&self) -> bool {
+    pub fn is_caught_up(&self) -> bool {
         self.reader.is_at_known_end()
     }
 

@@ -74,7 +74,7 @@ impl EventReader {
         while self.fill_buffer().await? {
             let event = if self.is_next_event_slow_to_decode() {
                 let runtime = Arc::clone(&self.runtime);
-                runtime.aside(|| self.next_buffered()).await?
+                runtime.run_blocking(|| self.next_buffered()).await?
             } else {
                 self.next_buffered()?
             };

@@ -5,7 +5,7 @@
 //! next gets four fifths of the rest, and a newcomer still finds room.
 
 use super::limiter::FEW_TASKS;
-use super::memory_pool::LARGE;
+use super::memory_pool::LARGE_BYTES;
 use crate::runtime::{Runtime, RuntimeError, locked};
 use muster_base::{Caller, counted};
 use muster_core::machine::State;
@@ -49,7 +49,7 @@ pub(crate) struct CallerCharge {
 
 impl CallerCharge {
     pub(crate) fn new(runtime: &Arc<Runtime>, state: &State) -> Self {
-        let bytes = TASK_OVERHEAD_BYTES + state.footprint().min(LARGE);
+        let bytes = TASK_OVERHEAD_BYTES + state.memory().footprint().min(LARGE_BYTES);
         let mut table = locked(&runtime.caller_shares.0);
         table.total_bytes += bytes;
         let usage = table.by_caller.entry(state.caller.clone()).or_default();

@@ -29,7 +29,7 @@
 //! - What is in memory already is counted at once, even if that overfills its part. Only what is
 //!   still to be loaded waits.
 
-use super::memory_pool::{BUSY_BYTES, LARGE, MemoryPool, Room};
+use super::memory_pool::{BUSY_BYTES, LARGE_BYTES, MemoryPool, MemoryReservation};
 use crate::runtime::{RuntimeError, locked};
 use a2a_types::MAX_BODY_BYTES;
 use bytesize::ByteSize;
@@ -78,14 +78,14 @@ pub struct MemoryBudget {
 }
 
 /// Memory for a request's bytes while they arrive. It is given back when it is dropped.
-pub struct UploadRoom {
+pub struct UploadReservation {
     _of_caller: OwnedSemaphorePermit,
     _of_process: OwnedSemaphorePermit,
 }
 
 /// How long a large task stays loaded, so that most of its time is not spent on folding it.
 fn stay_time(state: &State) -> Duration {
-    let mebibytes = (state.footprint() / MIB) as u32;
+    let mebibytes = (state.memory().footprint() / MIB) as u32;
     let children = state.children.len() as u32;
     BASE_STAY + STAY_PER_MIB * mebibytes + STAY_PER_CHILD * children
 }
@@ -138,18 +138,18 @@ impl MemoryBudget {
 
     /// Reserves memory for `bytes` of a request's body, within both the caller's limit and the
     /// process's.
-    pub async fn room_to_receive(
+    pub async fn reserve_for_upload(
         &self,
         caller: &Caller,
         bytes: usize,
-    ) -> Result<UploadRoom, RuntimeError> {
+    ) -> Result<UploadReservation, RuntimeError> {
         let caller_uploads = self.upload_semaphore_for(caller);
         let kib = (bytes.min(MAX_BODY_BYTES) / KIB) as u32;
         let wait = async {
             let of_caller = caller_uploads.acquire_many_owned(kib).await.ok()?;
             let all_uploads = Arc::clone(&self.uploads);
             let of_process = all_uploads.acquire_many_owned(kib).await.ok()?;
-            Some(UploadRoom {
+            Some(UploadReservation {
                 _of_caller: of_caller,
                 _of_process: of_process,
             })
@@ -171,9 +171,12 @@ impl MemoryBudget {
     }
 
     /// Reserves memory for a request's JSON once it is parsed, and for one copy of that.
-    pub async fn room_to_parse(&self, json: &[u8]) -> Result<Room, RuntimeError> {
+    pub async fn reserve_for_parsing(
+        &self,
+        json: &[u8],
+    ) -> Result<MemoryReservation, RuntimeError> {
         let bytes = 2 * footprint_of_text(json);
-        if bytes < LARGE {
+        if bytes < LARGE_BYTES {
             return Ok(self.requests.force_reserve(0));
         }
         if bytes > self.limit / 2 {
@@ -193,20 +196,20 @@ impl MemoryBudget {
 
     /// Returns once a large task that has been idle since this call should be unloaded: after its
     /// stay time, or almost at once if others wait for memory.
-    pub async fn time_to_unload(&self, state: &State) {
+    pub async fn wait_until_unload_due(&self, state: &State) {
         sleep(IDLE_TIME_UNDER_PRESSURE).await;
         let _ = timeout(stay_time(state), self.states.wait_for_pressure()).await;
     }
 
     /// Whether others wait for memory, and this large task has had its stay time. Without this, a
     /// task that is never idle would never be unloaded.
-    pub fn must_make_way(&self, state: &State, loaded_for: Duration) -> bool {
+    pub fn must_unload_now(&self, state: &State, loaded_for: Duration) -> bool {
         self.states.is_under_pressure() && loaded_for >= stay_time(state)
     }
 
     /// Returns the memory that large tasks have freed to the operating system, since an idle
     /// allocator would keep it. This runs until it is dropped.
-    pub async fn return_to_the_system(&self) {
+    pub async fn keep_releasing_freed_memory(&self) {
         let mut used = self.states.watch_used();
         while used.changed().await.is_ok() {
             sleep(RELEASE_DELAY).await;

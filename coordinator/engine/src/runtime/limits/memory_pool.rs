@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
 /// A state or a request of this many bytes is *large*. Only large things are counted in a pool.
-pub const LARGE: usize = 64 << 10;
+pub const LARGE_BYTES: usize = 64 << 10;
 /// A thing of this size is *huge*. While the pool is busy it waits for up to [`BURST_DELAY`] even
 /// if it fits, so that a burst of them is worked off a few at a time.
 pub(crate) const HUGE_BYTES: usize = 8 << 20;
@@ -28,12 +28,12 @@ pub(crate) struct MemoryPool {
 }
 
 /// A part of a pool. It is given back when it is dropped.
-pub struct Room {
+pub struct MemoryReservation {
     pool_used: watch::Sender<usize>,
     bytes: usize,
 }
 
-impl Room {
+impl MemoryReservation {
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -41,7 +41,7 @@ impl Room {
     /// It does not wait, even if that overfills the pool. A size that is not large counts as zero.
     pub(crate) fn resize(&mut self, bytes: usize) {
         let old = self.bytes;
-        let new = if bytes < LARGE { 0 } else { bytes };
+        let new = if bytes < LARGE_BYTES { 0 } else { bytes };
         if new != old {
             self.bytes = new;
             self.pool_used.send_modify(|used| *used = *used + new - old);
@@ -49,7 +49,7 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for MemoryReservation {
     fn drop(&mut self) {
         self.resize(0);
     }
@@ -100,8 +100,8 @@ impl MemoryPool {
     }
 
     /// Reserves whether it fits or not. It is for a thing that is in memory already.
-    pub(crate) fn force_reserve(&self, bytes: usize) -> Room {
-        let mut reservation = Room {
+    pub(crate) fn force_reserve(&self, bytes: usize) -> MemoryReservation {
+        let mut reservation = MemoryReservation {
             pool_used: self.used.clone(),
             bytes: 0,
         };
@@ -110,8 +110,8 @@ impl MemoryPool {
     }
 
     /// `None` if it would have to wait, either for memory or behind others.
-    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Room> {
-        if bytes < LARGE {
+    pub(crate) fn try_reserve(&self, bytes: usize) -> Option<MemoryReservation> {
+        if bytes < LARGE_BYTES {
             return Some(self.force_reserve(0));
         }
         let _front = self.queue.try_lock().ok()?;
@@ -123,7 +123,7 @@ impl MemoryPool {
 
     /// Waits for as long as it takes. The caller must hold no other reservation of this pool, or it
     /// may wait for itself.
-    pub(crate) async fn reserve(&self, bytes: usize) -> Room {
+    pub(crate) async fn reserve(&self, bytes: usize) -> MemoryReservation {
         let _front = self.queue.lock().await;
         let mut used = self.used.subscribe();
         if !self.admits_at_once(self.used(), bytes) {
@@ -162,10 +162,10 @@ mod tests {
         assert!(second.as_mut().now_or_never().is_none());
         assert!(pool.is_under_pressure());
         assert!(
-            pool.try_reserve(LARGE).is_none(),
+            pool.try_reserve(LARGE_BYTES).is_none(),
             "it would fit, but must not jump the queue"
         );
-        assert!(pool.try_reserve(LARGE - 1).is_some());
+        assert!(pool.try_reserve(LARGE_BYTES - 1).is_some());
 
         drop(first);
         let second = second.await;

@@ -33,7 +33,7 @@ use crate::registry::Catalogue;
 use crate::runtime::{Runtime, locked};
 use muster_base::{AgentName, TaskId};
 use muster_core::machine::{
-    Admission, AgentWait, Ask, AttemptId, ChildNo, Purpose, State, WaitCause,
+    Admission, AdmissionPurpose, AdmissionRequest, AgentWait, AttemptId, ChildNo, State, WaitCause,
 };
 use muster_core::plan::Program;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -98,7 +98,7 @@ impl TaskPermits {
         &mut self,
         catalogue: &Catalogue,
         program: &Program,
-        request: Ask<'_>,
+        request: AdmissionRequest<'_>,
     ) -> Admission {
         // This is read first, so that a change while the answer is being worked out is not missed.
         let versions = self.agent_versions(catalogue);
@@ -109,22 +109,28 @@ impl TaskPermits {
         admission
     }
 
-    fn answer(&mut self, catalogue: &Catalogue, program: &Program, request: Ask<'_>) -> Admission {
-        if let Purpose::TimedOut(child) = request.purpose {
+    fn answer(
+        &mut self,
+        catalogue: &Catalogue,
+        program: &Program,
+        request: AdmissionRequest<'_>,
+    ) -> Admission {
+        if let AdmissionPurpose::TimedOut(child) = request.purpose {
             self.report_timeout(catalogue, request, child);
             return self.preview(catalogue, request);
         }
         // The registry has the first word. The agent may be paused, or the caller's key revoked.
-        if let Some(refusal) = catalogue.objection(program, request) {
+        if let Some(refusal) = catalogue.check_send(program, request) {
             if matches!(refusal, Admission::Held(..)) {
                 self.join_backlog(request);
             }
             return refusal;
         }
-        if request.purpose == Purpose::Preview {
+        if request.purpose == AdmissionPurpose::Preview {
             return self.preview(catalogue, request);
         }
-        if request.purpose == Purpose::Attempt && self.has_too_much_outgoing(request.state) {
+        if request.purpose == AdmissionPurpose::Attempt && self.has_too_much_outgoing(request.state)
+        {
             self.leave_queue(request.agent);
             return Admission::Wait;
         }
@@ -132,10 +138,10 @@ impl TaskPermits {
     }
 
     /// Tells the breaker of a send that has timed out with no answer.
-    fn report_timeout(&self, catalogue: &Catalogue, request: Ask<'_>, child: ChildNo) {
+    fn report_timeout(&self, catalogue: &Catalogue, request: AdmissionRequest<'_>, child: ChildNo) {
         // A time-out at an endpoint that has been replaced says nothing about the new one.
         let agent = catalogue.agents.get(request.agent);
-        let is_current_pin = agent.is_some_and(|agent| agent.id == request.pin);
+        let is_current_pin = agent.is_some_and(|agent| agent.pin_id == request.pin);
         if is_current_pin {
             let task = self.task;
             self.runtime.update_breaker(request.agent, |breaker, now| {
@@ -145,20 +151,20 @@ impl TaskPermits {
     }
 
     /// Says only whether the agent is up. It takes no permit, and joins no queue.
-    fn preview(&self, catalogue: &Catalogue, request: Ask<'_>) -> Admission {
+    fn preview(&self, catalogue: &Catalogue, request: AdmissionRequest<'_>) -> Admission {
         match self.runtime.limiters.outage_cause(request.agent) {
             Some(cause) => held_for_outage(request.agent, &cause),
-            None => Admission::Go(catalogue.manner(request.pin)),
+            None => Admission::Go(catalogue.capabilities(request.pin)),
         }
     }
 
     /// The agent is paused or has drifted, so the task's work for it builds up outside the queue.
-    fn join_backlog(&mut self, request: Ask<'_>) {
+    fn join_backlog(&mut self, request: AdmissionRequest<'_>) {
         let agent = request.agent;
         self.runtime
             .with_limiter(agent, |limiter, _| limiter.has_backlog = true);
         // A reply is sent all the same, so a task that has one waiting stays in the queue.
-        if request.state.queued_reply(agent).is_none() {
+        if request.state.queues().first_reply_at(agent).is_none() {
             self.leave_queue(agent);
         }
     }
@@ -166,12 +172,12 @@ impl TaskPermits {
     /// Each child gets its own copy of a message, so a large one goes to a few children at a time.
     /// The next may go when an open send has been answered.
     fn has_too_much_outgoing(&self, state: &State) -> bool {
-        state.outgoing_bytes() > self.runtime.memory.max_outgoing_bytes()
-            && state.open_sends().next().is_some()
+        state.memory().outgoing_bytes() > self.runtime.memory.max_outgoing_bytes()
+            && state.duties().open_sends().next().is_some()
     }
 
     /// Takes a permit from the agent's limiter, or joins its wait queue.
-    fn acquire(&mut self, catalogue: &Catalogue, request: Ask<'_>) -> Admission {
+    fn acquire(&mut self, catalogue: &Catalogue, request: AdmissionRequest<'_>) -> Admission {
         let agent = request.agent;
         let pace = &catalogue.agents[agent].pace;
         if pace.max_concurrent.is_some() && self.runtime.limiters.has_uncounted_work() {
@@ -186,7 +192,7 @@ impl TaskPermits {
             limiter.set_pace(pace);
             limiter.max_open_sends = self.runtime.capacity.calls;
             // Any other message gets this far only if the agent is neither paused nor drifted.
-            if request.purpose != Purpose::Reply {
+            if request.purpose != AdmissionPurpose::Reply {
                 limiter.release_backlog(now);
             }
             limiter.try_acquire(self.task, &self.waker, now)
@@ -197,7 +203,7 @@ impl TaskPermits {
         match outcome {
             AcquireOutcome::Granted => {
                 load.counted.add(AgentLoad::NEW_PERMIT);
-                Admission::Go(catalogue.manner(request.pin))
+                Admission::Go(catalogue.capabilities(request.pin))
             }
             AcquireOutcome::Queued => {
                 self.joined_queues.insert(agent.clone());
@@ -230,7 +236,7 @@ impl TaskPermits {
         let seen = self.told_to_wait_at.unwrap_or_default();
         tokio::select! {
             () = self.waker.notified() => {}
-            () = registry.moves_past(seen.catalogue), if was_told_to_wait => {}
+            () = registry.wait_for_version_after(seen.catalogue), if was_told_to_wait => {}
             () = limiters.wait_for_outage_version_after(seen.outages), if was_told_to_wait => {}
             () = limiters.wait_until_all_work_is_counted(), if self.waits_for_uncounted_work => {
                 self.waits_for_uncounted_work = false;
@@ -271,7 +277,7 @@ impl TaskPermits {
     /// Tells the breakers of the outages that the task's last owner recorded.
     fn inherit_outages(&self, state: &State) {
         for (agent, hold) in state.holds.iter() {
-            if hold.cause == WaitCause::Down && state.queued_at(agent) > 0 {
+            if hold.cause == WaitCause::Down && state.queues().len_at(agent) > 0 {
                 let cause = outage_cause_in(&hold.why);
                 self.runtime
                     .update_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
@@ -285,16 +291,16 @@ impl TaskPermits {
             self.recount_attempt(state, attempt);
         }
         for (agent, load) in &mut self.loads {
-            load.actual.queued = state.queued_at(agent) as i32;
+            load.actual.queued = state.queues().len_at(agent) as i32;
         }
-        self.leave_queues_where(|agent| !state.wants_place_at(agent));
+        self.leave_queues_where(|agent| !state.queues().wants_permit_at(agent));
         self.correct_limiters();
-        self.publish_waits(state.agent_waits());
+        self.publish_waits(state.queues().agent_waits());
     }
 
     /// Updates the attempt's part of [`TaskLoad::actual`].
     fn recount_attempt(&mut self, state: &State, id: AttemptId) {
-        let holder = state.attempt(id).filter(|attempt| attempt.takes_a_place());
+        let holder = state.attempt(id).filter(|attempt| attempt.needs_permit());
         let new = holder.map(|attempt| AgentLoad {
             permits: 1,
             open_sends: i32::from(attempt.is_sending()),

@@ -9,7 +9,7 @@ use crate::connectors;
 use crate::runtime::Runtime;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use muster_base::{AgentName, spell_duration};
+use muster_base::{AgentName, format_duration};
 use muster_core::machine::{Observation, Obstacle};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -45,7 +45,7 @@ impl Runtime {
                     tracing::warn!(%agent, cause = ?outage.cause, "it is down, so its work waits");
                 }
                 (Some(since), None) => {
-                    tracing::info!(%agent, "it is back, after {}", spell_duration(now - since));
+                    tracing::info!(%agent, "it is back, after {}", format_duration(now - since));
                 }
                 _ => {}
             }
@@ -134,7 +134,7 @@ impl Runtime {
                     let catalogue = self.registry.catalogue();
                     match catalogue.agents.get(agent) {
                         Some(registered) if !registered.disabled => {
-                            let client = self.lanes.to(agent, registered.id, &registered.pin);
+                            let client = self.clients.client_for(agent, registered.pin_id, &registered.pin);
                             probes.push(async move { connectors::probe(&client).await });
                         }
                         // The agent has been removed or disabled, so it must not be contacted.

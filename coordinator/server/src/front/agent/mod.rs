@@ -8,7 +8,7 @@ use super::task;
 use super::task::Parts;
 use super::updates::Updates;
 use super::{Front, guard, outbox};
-use crate::service::{Code, Failure, Principal, TaskQuery};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskQuery};
 use a2a_server::{Events, Handler, Incoming};
 use a2a_types::{
     CancelTaskRequest, Error, ErrorKind, GetTaskRequest, ListTasksRequest, ListTasksResponse,
@@ -21,7 +21,7 @@ use axum::response::Response;
 use muster_base::{Caller, TaskId};
 use muster_core::machine;
 use muster_core::machine::{Stage, Trace};
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use sending::Effect;
 use std::sync::Arc;
 use std::time::Duration;
@@ -118,19 +118,19 @@ struct Call {
     room: RequestRoom,
 }
 
-fn to_a2a(failure: impl Into<Failure>) -> Error {
-    let Failure {
+fn to_a2a(failure: impl Into<ServiceError>) -> Error {
+    let ServiceError {
         code,
         message,
         a2a_error,
         ..
     } = failure.into();
     a2a_error.map(|error| *error).unwrap_or_else(|| match code {
-        Code::NotFound => Error::new(ErrorKind::TaskNotFound, message),
-        Code::Unauthorized => Error::new(ErrorKind::Unauthenticated, message),
-        Code::Forbidden => Error::new(ErrorKind::PermissionDenied, message),
-        Code::BadPlan => Error::new(ErrorKind::UnsupportedOperation, message),
-        Code::Unavailable => Error::unavailable(message, Duration::from_secs(1)),
+        ErrorCode::NotFound => Error::new(ErrorKind::TaskNotFound, message),
+        ErrorCode::Unauthorized => Error::new(ErrorKind::Unauthenticated, message),
+        ErrorCode::Forbidden => Error::new(ErrorKind::PermissionDenied, message),
+        ErrorCode::BadPlan => Error::new(ErrorKind::UnsupportedOperation, message),
+        ErrorCode::Unavailable => Error::unavailable(message, Duration::from_secs(1)),
         _ => Error::new(ErrorKind::Internal, message),
     })
 }
@@ -156,7 +156,7 @@ impl Call {
             .front
             .service
             .task_states()
-            .read(own, Until::Now, visible)
+            .read(own, WaitUntil::Now, visible)
             .await
             .map_err(to_a2a)
         {
@@ -193,9 +193,9 @@ impl Handler for Call {
     ) -> Result<SendMessageResponse, Error> {
         let parts = Parts::with_history_length(request.configuration.history_length);
         let until = if request.configuration.return_immediately {
-            Until::Now
+            WaitUntil::Now
         } else {
-            Until::Paused
+            WaitUntil::EndedOrWaiting
         };
         // Boxed, so that its room is given back before the wait for the task's end.
         let (id, _) = Box::pin(self.submit(request)).await?;
@@ -217,7 +217,7 @@ impl Handler for Call {
                     format!("task {id} was started, but cannot be shown, because {why}"),
                 )
             })?;
-        if until == Until::Now
+        if until == WaitUntil::Now
             || task.status.state.is_terminal()
             || task.status.state.is_interrupted()
         {
@@ -244,11 +244,17 @@ impl Handler for Call {
         }
         let updates = match (self.submit(request).await?, after) {
             ((id, Effect::Started), _) => Updates::open(states, id).await,
-            ((id, _), Some(last)) => return self.resume(id, &last, Until::Paused).await,
+            ((id, _), Some(last)) => {
+                return self.resume(id, &last, WaitUntil::EndedOrWaiting).await;
+            }
             ((id, _), None) => Updates::current(states, id).await,
         };
         let updates = updates.map_err(|error| self.after_sending(to_a2a(error)))?;
-        Ok(self.stream_from(Some(updates.snapshot(parts)), updates, Until::Paused))
+        Ok(self.stream_from(
+            Some(updates.snapshot(parts)),
+            updates,
+            WaitUntil::EndedOrWaiting,
+        ))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -360,7 +366,7 @@ impl Handler for Call {
     ) -> Result<Events, Error> {
         let id = self.own_id(&request.id).await?;
         if let Some(last) = after {
-            return self.resume(id, &last, Until::Ended).await;
+            return self.resume(id, &last, WaitUntil::Ended).await;
         }
         match Updates::current(self.front.service.task_states(), id)
             .await
@@ -370,7 +376,7 @@ impl Handler for Call {
             updates => Ok(self.stream_from(
                 Some(updates.snapshot(Parts::with_history_length(None))),
                 updates,
-                Until::Ended,
+                WaitUntil::Ended,
             )),
         }
     }

@@ -3,13 +3,13 @@
 use super::{Call, to_a2a};
 use crate::front::outbox;
 use crate::front::updates::Updates;
-use crate::service::{Answering, Code, Failure, PlanChoice, Submission};
+use crate::service::{ErrorCode, PlanChoice, ReplyRequest, ServiceError, Submission};
 use a2a_server::{Handler, Webhooks};
 use a2a_types::{
     COORDINATION_URI, Error, ErrorKind, Message, SendMessageRequest, TaskPushNotificationConfig,
 };
 use muster_base::{Caller, TaskId};
-use muster_core::machine::Asking;
+use muster_core::machine::RequestOptions;
 
 /// What a message has done.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,7 @@ impl Call {
         error
     }
 
-    fn refusal(&self, failure: Failure) -> Error {
+    fn refusal(&self, failure: ServiceError) -> Error {
         if failure.is_in_doubt {
             self.after_sending(to_a2a(failure))
         } else {
@@ -61,7 +61,7 @@ impl Call {
                 (Box::pin(self.reply(&id, message)).await?, Effect::Replied)
             }
             None => {
-                let asking = Asking {
+                let asking = RequestOptions {
                     trace: self.trace.clone(),
                     version: self.version,
                     accepts: configuration.accepted_output_modes,
@@ -103,7 +103,7 @@ impl Call {
                     .map_or_else(|| name.to_string(), str::to_owned),
             )
         };
-        let answering = Answering {
+        let answering = ReplyRequest {
             child: named("child"),
             question: named("question").map(Into::into),
             message,
@@ -120,7 +120,7 @@ impl Call {
     async fn start(
         &self,
         message: Message,
-        asking: Asking,
+        asking: RequestOptions,
         webhook: Option<&TaskPushNotificationConfig>,
     ) -> Result<(TaskId, Effect), Error> {
         const SKILL: &str = "message.metadata.skillId";
@@ -188,10 +188,10 @@ impl Call {
                     Effect::Repeated
                 },
             )),
-            Err(failure) if failure.code == Code::NotFound && self.plan.is_none() => {
+            Err(failure) if failure.code == ErrorCode::NotFound && self.plan.is_none() => {
                 Err(Error::invalid_field(SKILL, failure.message))
             }
-            Err(failure) if failure.code == Code::NotFound => {
+            Err(failure) if failure.code == ErrorCode::NotFound => {
                 Err(Error::new(ErrorKind::InvalidParams, failure.message))
             }
             Err(failure) => Err(self.refusal(failure)),

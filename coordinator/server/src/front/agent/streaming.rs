@@ -7,7 +7,7 @@ use a2a_server::{Event, Events};
 use a2a_types::{Error, ErrorKind};
 use futures::stream::{self, StreamExt};
 use muster_base::TaskId;
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use std::sync::Arc;
 
 impl Call {
@@ -24,12 +24,12 @@ impl Call {
         &self,
         id: TaskId,
         last: &str,
-        until: Until,
+        until: WaitUntil,
     ) -> Result<Events, Error> {
         let mut updates = self.updates_after(id, last).await?;
         match updates.next_known().await.map_err(to_a2a)? {
             None if updates.is_over() => Err(has_ended(id)),
-            None if until == Until::Paused && updates.state().is_waiting() => {
+            None if until == WaitUntil::EndedOrWaiting && updates.state().is_waiting() => {
                 let why = format!(
                     "task {id} waits for a person, and that ended this stream; reply, or use SubscribeToTask"
                 );
@@ -44,7 +44,7 @@ impl Call {
         &self,
         first: Option<Event>,
         updates: Updates,
-        until: Until,
+        until: WaitUntil,
     ) -> Events {
         let asker = Arc::new((self.who.clone(), Arc::clone(&self.front)));
         let updates = Subscription::new(Arc::clone(&self.front), first, updates);
@@ -55,7 +55,7 @@ impl Call {
             let event = updates.next().await.map_err(to_a2a)?;
             asker.1.service.auth().recheck(&asker.0).map_err(to_a2a)?;
             let status = event.as_ref().and_then(|event| event.body.status());
-            let goes_on = until != Until::Paused
+            let goes_on = until != WaitUntil::EndedOrWaiting
                 || !status.is_some_and(|status| status.state.is_interrupted());
             Ok(event.map(|event| (event, goes_on.then_some((updates, asker)))))
         });

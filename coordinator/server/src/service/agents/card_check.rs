@@ -1,11 +1,11 @@
 //! `muster card check`: reports whether a card is usable, without storing anything.
 
 use super::pinning::{discover_card, fallback_warning};
-use crate::service::{CardSource, Code, Failure, refuse_unknown_keys};
+use crate::service::{CardSource, ErrorCode, ServiceError, refuse_unknown_keys};
 use a2a_client::Http;
 use agent_card::{Interface, PublicKey, Warning};
 use muster_base::json_schemas;
-use muster_engine::registry::{Access, Credentials, Opened, PinOptions};
+use muster_engine::registry::{AgentAuth, AgentCredentials, CheckedCard, PinOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct CheckCard {
     #[serde(default)]
     pub require_signature: bool,
     #[serde(flatten)]
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: a2a_types::Metadata,
@@ -48,14 +48,16 @@ pub struct CardVerdict {
 
 impl CheckCard {
     /// It fails only if there is no card to judge. An unusable card is a verdict like any other.
-    pub async fn run(self) -> Result<CardVerdict, Failure> {
+    pub async fn run(self) -> Result<CardVerdict, ServiceError> {
         refuse_unknown_keys(&self.unknown)?;
         let mut cautions = Vec::new();
         let text = match self.card {
             CardSource::File { text, .. } => text,
             CardSource::Url(url) => {
-                let access = Access::new(self.credentials.bound_to([&url]), None);
-                access.check().map_err(|why| Code::Invalid.because(why))?;
+                let access = AgentAuth::new(self.credentials.bound_to([&url]), None);
+                access
+                    .check()
+                    .map_err(|why| ErrorCode::Invalid.because(why))?;
                 let found = discover_card(&Http::default(), &url, &access).await?;
                 cautions.extend(fallback_warning(&url, &found));
                 found.text
@@ -66,7 +68,7 @@ impl CheckCard {
             require_signature: self.require_signature,
             ..PinOptions::default()
         };
-        Ok(match options.open(&text) {
+        Ok(match options.read_card(&text) {
             Ok(opened) => CardVerdict::of(opened, cautions),
             Err(why) => CardVerdict {
                 error: Some(why),
@@ -78,7 +80,7 @@ impl CheckCard {
 }
 
 impl CardVerdict {
-    fn of(opened: Opened, mut cautions: Vec<String>) -> Self {
+    fn of(opened: CheckedCard, mut cautions: Vec<String>) -> Self {
         cautions.extend(opened.warnings);
         let reading = opened.reading;
         let card = &reading.card;

@@ -3,7 +3,9 @@
 use crate::service::plans::{linked_plans, new_problems};
 use agent_card::{Aspect, Difference};
 use muster_base::{AgentName, PlanName, json_schemas};
-use muster_engine::registry::{Agent, Catalogue, Change, Sighting, between_cards, between_pins};
+use muster_engine::registry::{
+    Catalogue, ObservedCard, RegisteredAgent, RegistryChange, diff_cards, diff_pins,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -26,23 +28,28 @@ impl Comparison {
     pub(super) fn of(
         catalogue: &Catalogue,
         name: &AgentName,
-        agent: &Agent,
-        served: &Sighting,
+        agent: &RegisteredAgent,
+        served: &ObservedCard,
     ) -> Self {
         match served {
-            Sighting::Unusable { card, why, .. } => Self {
-                changes: between_cards(&agent.pin.card, card),
+            ObservedCard::Unusable { card, why, .. } => Self {
+                changes: diff_cards(&agent.pin.card, card),
                 obstacle: Some(why.clone()),
                 ..Self::default()
             },
-            Sighting::Usable(pin) => {
+            ObservedCard::Usable(pin) => {
                 let keep_old_card = false;
-                let after = catalogue.with([Change::pinned(name, pin, &agent.pace, keep_old_card)]);
+                let after = catalogue.with_changes([RegistryChange::pinned(
+                    name,
+                    pin,
+                    &agent.pace,
+                    keep_old_card,
+                )]);
                 let uses_before = uses_by_skill(catalogue, name);
                 let uses_after = uses_by_skill(&after, name);
                 let new_uses = uses_after.difference(&uses_before);
                 Self {
-                    changes: between_pins(&agent.pin, pin),
+                    changes: diff_pins(&agent.pin, pin),
                     breaks: new_problems(catalogue, &after),
                     joins: new_uses.map(|(plan, _skill)| plan.clone()).collect(),
                     obstacle: None,
@@ -59,7 +66,7 @@ impl Comparison {
     }
 
     /// The aspects that have changed, joined by commas. If there are none, the obstacle.
-    pub fn gist(&self) -> String {
+    pub fn summary(&self) -> String {
         if self.changes.is_empty() {
             return self.obstacle.clone().unwrap_or_default();
         }
@@ -83,7 +90,7 @@ pub(crate) fn needs_review(change: &Difference) -> bool {
 fn uses_by_skill(catalogue: &Catalogue, agent: &AgentName) -> BTreeSet<(PlanName, String)> {
     let mut uses = BTreeSet::new();
     for program in linked_plans(catalogue) {
-        for (skill, agents) in program.offers(&catalogue.snapshots) {
+        for (skill, agents) in program.agents_by_skill(&catalogue.snapshots) {
             if agents.contains(agent) {
                 uses.insert((program.root.name.clone(), skill));
             }

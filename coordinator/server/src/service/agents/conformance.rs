@@ -2,9 +2,9 @@
 //! messages. The agent need not be registered.
 
 use super::secrets::has_userinfo;
-use crate::service::{Code, Failure};
+use crate::service::{ErrorCode, ServiceError};
 use muster_base::json_schemas;
-use muster_engine::registry::bearer_from;
+use muster_engine::registry::bearer_from_env;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,9 +40,9 @@ pub struct Conformance {
 
 impl CheckConformance {
     /// Validates the request, and turns it into the checker's options.
-    pub fn options(&self) -> Result<conformance::Options, Failure> {
+    pub fn options(&self) -> Result<conformance::Options, ServiceError> {
         if has_userinfo(&self.url) {
-            return Err(Code::Invalid.because(
+            return Err(ErrorCode::Invalid.because(
                 "the URL holds a user name or password, which would be printed; use `--bearer-env`",
             ));
         }
@@ -52,7 +52,8 @@ impl CheckConformance {
         }
         options.slow_message = self.slow_message.as_deref().map(to_part);
         if let Some(variable) = &self.bearer_env {
-            let bearer = bearer_from(variable).map_err(|_| Code::Invalid.because(NO_TOKEN))?;
+            let bearer =
+                bearer_from_env(variable).map_err(|_| ErrorCode::Invalid.because(NO_TOKEN))?;
             options.bearer = Some(bearer);
         }
         if let Some(millis) = self.timeout_ms {
@@ -62,7 +63,7 @@ impl CheckConformance {
         Ok(options)
     }
 
-    pub async fn run(self) -> Result<Conformance, Failure> {
+    pub async fn run(self) -> Result<Conformance, ServiceError> {
         let report = conformance::check(&self.url, &self.options()?).await;
         Ok(Conformance {
             conforms: report.conforms(),

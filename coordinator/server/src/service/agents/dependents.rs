@@ -3,7 +3,7 @@
 use super::find_agent;
 use crate::service::error::is_unreadable_task;
 use crate::service::plans::linked_plans;
-use crate::service::{AgentOps, Failure};
+use crate::service::{AgentOps, ServiceError};
 use muster_base::{AgentName, PlanName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub struct Dependents {
 }
 
 impl AgentOps<'_> {
-    pub async fn dependents(self, name: &AgentName) -> Result<Dependents, Failure> {
+    pub async fn dependents(self, name: &AgentName) -> Result<Dependents, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         find_agent(&catalogue, name)?;
         let plans = linked_plans(&catalogue)
@@ -30,7 +30,7 @@ impl AgentOps<'_> {
         Ok(Dependents { open_tasks, plans })
     }
 
-    async fn count_open_tasks_using(self, agent: &AgentName) -> Result<usize, Failure> {
+    async fn count_open_tasks_using(self, agent: &AgentName) -> Result<usize, ServiceError> {
         let unsettled = self.runtime.ledger.unsettled().await?;
         let mut count = 0;
         for id in unsettled.iter().filter_map(|open| open.chain.task()) {

@@ -4,13 +4,15 @@
 //! follows from it, and report. A card that cannot be fetched is not drift, and changes nothing.
 
 use super::{MAX_CONCURRENT_FETCHES, find_agent};
-use crate::service::{Comparison, DriftOps, Failure};
+use crate::service::{Comparison, DriftOps, ServiceError};
 use a2a_client::FoundCard;
 use agent_card::CardError;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest};
-use muster_engine::registry::{Access, Agent, Card, Catalogue, Change, Sighting};
+use muster_engine::registry::{
+    AgentAuth, CardDocument, Catalogue, ObservedCard, RegisteredAgent, RegistryChange,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -23,7 +25,7 @@ const MIN_TIME_BETWEEN_AUTO_APPROVALS: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Finding")]
-pub enum Finding {
+pub enum DriftState {
     Unchanged,
     Drifted,
     /// Its card had changed, and was approved under `--allow-compatible`.
@@ -36,9 +38,9 @@ pub enum Finding {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Checked")]
-pub struct Checked {
+pub struct DriftCheck {
     pub name: AgentName,
-    pub state: Finding,
+    pub state: DriftState,
     /// The digest of the card that the agent serves, or last served.
     pub digest: String,
     /// Why the card could not be fetched this time.
@@ -71,7 +73,7 @@ impl DriftOps<'_> {
         self,
         by: &Caller,
         request: CheckAgents,
-    ) -> Result<Vec<Checked>, Failure> {
+    ) -> Result<Vec<DriftCheck>, ServiceError> {
         let mut names = request.names;
         if names.is_empty() {
             let catalogue = self.service.catalogue().refreshed().await?;
@@ -89,7 +91,11 @@ impl DriftOps<'_> {
     }
 
     /// Checks the agent, and records which card was shown, since that is the one to approve.
-    pub(crate) async fn diff(self, by: &Caller, name: &AgentName) -> Result<Checked, Failure> {
+    pub(crate) async fn diff(
+        self,
+        by: &Caller,
+        name: &AgentName,
+    ) -> Result<DriftCheck, ServiceError> {
         self.check_one(by, name, CheckTrigger::Review, &mut None)
             .await
     }
@@ -102,7 +108,7 @@ impl DriftOps<'_> {
         name: &AgentName,
         trigger: CheckTrigger,
         cached_card: &mut Option<FoundCard>,
-    ) -> Result<Checked, Failure> {
+    ) -> Result<DriftCheck, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let agent_at_fetch = find_agent(&catalogue, name)?;
         let (served, error) = match self.fetch(name, agent_at_fetch, cached_card).await {
@@ -110,17 +116,19 @@ impl DriftOps<'_> {
             Err(why) => (None, Some(why)),
         };
 
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             let agent = find_agent(catalogue, name)?;
             let change = match &served {
                 // If the pin has been replaced during the fetch, the card says nothing about it.
-                Some(served) if agent.id == agent_at_fetch.id => {
+                Some(served) if agent.pin_id == agent_at_fetch.pin_id => {
                     change_for(catalogue, name, agent, served, trigger)
                 }
                 _ => None,
             };
             let review = match trigger {
-                CheckTrigger::Review => review_for(&catalogue.with(change.clone()), name, agent),
+                CheckTrigger::Review => {
+                    review_for(&catalogue.with_changes(change.clone()), name, agent)
+                }
                 CheckTrigger::Schedule | CheckTrigger::Request => None,
             };
             Ok(change.into_iter().chain(review))
@@ -131,23 +139,23 @@ impl DriftOps<'_> {
         let new = find_agent(&after, name)?;
         let (state, comparison) = match (&new.drift, &served) {
             (Some(drift), _) => (
-                Finding::Drifted,
+                DriftState::Drifted,
                 Comparison::of(&after, name, new, &drift.seen),
             ),
-            (None, Some(served)) if old.id != new.id => (
-                Finding::Approved,
+            (None, Some(served)) if old.pin_id != new.pin_id => (
+                DriftState::Approved,
                 Comparison::of(&before, name, old, served),
             ),
-            (None, Some(_)) => (Finding::Unchanged, Comparison::default()),
-            (None, None) if error.is_some() => (Finding::Unreachable, Comparison::default()),
-            (None, None) => (Finding::Unchecked, Comparison::default()),
+            (None, Some(_)) => (DriftState::Unchanged, Comparison::default()),
+            (None, None) if error.is_some() => (DriftState::Unreachable, Comparison::default()),
+            (None, None) => (DriftState::Unchecked, Comparison::default()),
         };
         let digest = match (&new.drift, &served) {
             (Some(drift), _) => drift.seen.digest(),
             (None, Some(served)) => served.digest(),
             (None, None) => &new.pin.digest,
         };
-        Ok(Checked {
+        Ok(DriftCheck {
             name: name.clone(),
             state,
             digest: digest.to_owned(),
@@ -161,9 +169,9 @@ impl DriftOps<'_> {
     async fn fetch(
         self,
         name: &AgentName,
-        agent: &Agent,
+        agent: &RegisteredAgent,
         cached_card: &mut Option<FoundCard>,
-    ) -> Result<Option<Sighting>, String> {
+    ) -> Result<Option<ObservedCard>, String> {
         let pin = &agent.pin;
         let Some(url) = &pin.card_url else {
             return Ok(None);
@@ -175,23 +183,23 @@ impl DriftOps<'_> {
             let new_pin = pinning
                 .pin_provider(name, provider, url.clone(), options, credentials)
                 .await?;
-            return Ok(Some(Sighting::Usable(new_pin.pin.into())));
+            return Ok(Some(ObservedCard::Usable(new_pin.pin.into())));
         }
 
-        let clients = &self.runtime.lanes;
-        let client = clients.to(name, agent.id, pin);
-        let authorizer = client.access.if_any().map(|access| access as _);
+        let clients = &self.runtime.clients;
+        let client = clients.client_for(name, agent.pin_id, pin);
+        let authorizer = client.auth.if_configured().map(|access| access as _);
         let previous = cached_card.take();
         let found = a2a_client::fetch_card(&clients.http, url, authorizer, previous.as_ref())
             .await
             .map_err(|error| error.to_string())?;
-        let card = Card {
+        let card = CardDocument {
             text: found.text.clone(),
             source: pin.source.clone(),
             url: Some(url.clone()),
         };
         *cached_card = Some(found);
-        self.try_to_pin(name, agent, card, &client.access)
+        self.try_to_pin(name, agent, card, &client.auth)
             .await
             .map(Some)
     }
@@ -201,17 +209,17 @@ impl DriftOps<'_> {
     async fn try_to_pin(
         self,
         name: &AgentName,
-        agent: &Agent,
-        card: Card,
-        access: &Access,
-    ) -> Result<Sighting, String> {
+        agent: &RegisteredAgent,
+        card: CardDocument,
+        access: &AgentAuth,
+    ) -> Result<ObservedCard, String> {
         let text = card.text.clone();
         let digest = match agent_card::read(&text) {
             Ok(reading) => reading.digest,
             Err(error @ CardError::NotACard(_)) => return Err(error.to_string()),
             Err(_) => Digest::of(text.as_bytes()).to_string(),
         };
-        let unusable = |why| Sighting::Unusable {
+        let unusable = |why| ObservedCard::Unusable {
             card: text,
             digest,
             why,
@@ -228,7 +236,7 @@ impl DriftOps<'_> {
             Err(why) => return Ok(unusable(why)),
         };
         if let Some(why) = new_pin.extended_card_error {
-            if agent.lacks_only_the_extended(&new_pin.pin) {
+            if agent.matches_except_extended_card(&new_pin.pin) {
                 return Err(format!("the extended card: {why}"));
             }
             // The public card has changed, and approving it alone would drop the extended one.
@@ -238,7 +246,7 @@ impl DriftOps<'_> {
                 )));
             }
         }
-        Ok(Sighting::Usable(new_pin.pin.into()))
+        Ok(ObservedCard::Usable(new_pin.pin.into()))
     }
 }
 
@@ -246,15 +254,15 @@ impl DriftOps<'_> {
 fn change_for(
     catalogue: &Catalogue,
     name: &AgentName,
-    agent: &Agent,
-    served: &Arc<Sighting>,
+    agent: &RegisteredAgent,
+    served: &Arc<ObservedCard>,
     trigger: CheckTrigger,
-) -> Option<Change> {
+) -> Option<RegistryChange> {
     let is_scheduled = trigger == CheckTrigger::Schedule;
     let has_drifted = agent.drift.is_some();
-    if let Sighting::Usable(pin) = &**served {
+    if let ObservedCard::Usable(pin) = &**served {
         if agent.approves(&pin.digest) {
-            return has_drifted.then(|| Change::DriftEnded { name: name.clone() });
+            return has_drifted.then(|| RegistryChange::DriftEnded { name: name.clone() });
         }
         if pin.options.allow_compatible
             && Comparison::of(catalogue, name, agent, served).is_compatible()
@@ -262,7 +270,7 @@ fn change_for(
             if is_scheduled && !has_drifted && was_repinned_recently(agent) {
                 return None;
             }
-            return Some(Change::AgentPinned {
+            return Some(RegistryChange::AgentPinned {
                 name: name.clone(),
                 digest: pin.digest.clone(),
                 pace: agent.pace.clone(),
@@ -275,7 +283,7 @@ fn change_for(
         }
     }
     if let Some(drift) = &agent.drift {
-        if drift.seen.is_like(served) {
+        if drift.seen.is_same_card(served) {
             return None;
         }
         if is_scheduled {
@@ -287,7 +295,7 @@ fn change_for(
             }
         }
     }
-    Some(Change::AgentDrifted {
+    Some(RegistryChange::AgentDrifted {
         name: name.clone(),
         digest: served.digest().into(),
         seen: Some(Arc::clone(served)),
@@ -295,23 +303,27 @@ fn change_for(
 }
 
 /// Whether the agent is in a rollout whose newer card was pinned only a short time ago.
-fn was_repinned_recently(agent: &Agent) -> bool {
+fn was_repinned_recently(agent: &RegisteredAgent) -> bool {
     let next_allowed = agent.pinned_at + MIN_TIME_BETWEEN_AUTO_APPROVALS;
-    agent.also.is_some() && next_allowed > Timestamp::now().into()
+    agent.also_approved.is_some() && next_allowed > Timestamp::now().into()
 }
 
 /// The change that records that the drifted card is being shown, unless it has been shown before.
 /// `after` is the catalogue with the check's own change, and `agent` is from before that.
-fn review_for(after: &Catalogue, name: &AgentName, agent: &Agent) -> Option<Change> {
+fn review_for(
+    after: &Catalogue,
+    name: &AgentName,
+    agent: &RegisteredAgent,
+) -> Option<RegistryChange> {
     let shown = &after.agents[name].drift.as_ref()?.seen;
     if agent
         .reviewed
         .as_ref()
-        .is_some_and(|reviewed| reviewed.is_like(shown))
+        .is_some_and(|reviewed| reviewed.is_same_card(shown))
     {
         return None;
     }
-    Some(Change::DriftReviewed {
+    Some(RegistryChange::DriftReviewed {
         name: name.clone(),
         digest: shown.digest().into(),
     })

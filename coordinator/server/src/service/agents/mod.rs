@@ -22,9 +22,9 @@ mod secrets;
 pub(super) mod view;
 
 use super::plans::new_problems;
-use super::{AddAgent, AgentOps, AgentView, Code, Done, Failure, Removed};
+use super::{AddAgent, AgentOps, AgentView, ErrorCode, Removed, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller, did_you_mean};
-use muster_engine::registry::{Agent, Catalogue, Change, Pace, Pin};
+use muster_engine::registry::{Catalogue, Pace, Pin, RegisteredAgent, RegistryChange};
 use pinning::NewPin;
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl AgentOps<'_> {
         self,
         by: &Caller,
         request: AddAgent,
-    ) -> Result<Done<AgentView>, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let new_pin = self.service.pinning().pin_agent(&request).await?;
         self.register(by, request.name, new_pin, request.pace, request.replace)
             .await
@@ -50,23 +50,30 @@ impl AgentOps<'_> {
         new_pin: NewPin,
         pace: Pace,
         replace: bool,
-    ) -> Result<Done<AgentView>, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let pin = Arc::new(new_pin.pin);
         let propose = |catalogue: &Catalogue| {
             if let Some(old) = catalogue.agents.get(&name) {
                 check_same_kind(&name, &old.pin, &pin)?;
                 let Some(difference) = describe_difference(old, &pin, &pace) else {
                     let has_drifted = old.drift.is_some();
-                    return Ok(has_drifted.then(|| Change::DriftEnded { name: name.clone() }));
+                    return Ok(
+                        has_drifted.then(|| RegistryChange::DriftEnded { name: name.clone() })
+                    );
                 };
                 if !replace {
-                    return Err(Code::Conflict.because(format!(
+                    return Err(ErrorCode::Conflict.because(format!(
                         "`{name}` has {difference}; add `--replace` to put this in its place"
                     )));
                 }
             }
             let keep_old_card = false;
-            Ok(Some(Change::pinned(&name, &pin, &pace, keep_old_card)))
+            Ok(Some(RegistryChange::pinned(
+                &name,
+                &pin,
+                &pace,
+                keep_old_card,
+            )))
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
 
@@ -75,14 +82,14 @@ impl AgentOps<'_> {
             warnings.extend(dropped_safeguards(&old.pin, &pin));
         }
         warnings.extend(new_problems(&before, &after));
-        Ok(Done {
-            what: AgentView::of(&name, find_agent(&after, &name)?),
+        Ok(WithWarnings {
+            value: AgentView::of(&name, find_agent(&after, &name)?),
             warnings,
         })
     }
 
     /// All agents, models and tool servers.
-    pub async fn list(self) -> Result<Vec<AgentView>, Failure> {
+    pub async fn list(self) -> Result<Vec<AgentView>, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let agents = catalogue.agents.iter();
         Ok(agents
@@ -90,7 +97,7 @@ impl AgentOps<'_> {
             .collect())
     }
 
-    pub async fn show(self, name: &AgentName) -> Result<AgentView, Failure> {
+    pub async fn show(self, name: &AgentName) -> Result<AgentView, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         Ok(AgentView::with_card(name, find_agent(&catalogue, name)?))
     }
@@ -101,18 +108,18 @@ impl AgentOps<'_> {
         by: &Caller,
         name: &AgentName,
         is_enabled: bool,
-    ) -> Result<Done<AgentView>, Failure> {
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             let was_enabled = !find_agent(catalogue, name)?.disabled;
             Ok(match (was_enabled, is_enabled) {
-                (false, true) => Some(Change::AgentEnabled { name: name.clone() }),
-                (true, false) => Some(Change::AgentDisabled { name: name.clone() }),
+                (false, true) => Some(RegistryChange::AgentEnabled { name: name.clone() }),
+                (true, false) => Some(RegistryChange::AgentDisabled { name: name.clone() }),
                 _ => None,
             })
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done {
-            what: AgentView::of(name, find_agent(&after, name)?),
+        Ok(WithWarnings {
+            value: AgentView::of(name, find_agent(&after, name)?),
             warnings: new_problems(&before, &after),
         })
     }
@@ -123,12 +130,12 @@ impl AgentOps<'_> {
         by: &Caller,
         name: &AgentName,
         is_paused: bool,
-    ) -> Result<Done<AgentView>, Failure> {
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             let was_paused = find_agent(catalogue, name)?.paused_at.is_some();
             Ok(match (was_paused, is_paused) {
-                (false, true) => Some(Change::AgentPaused { name: name.clone() }),
-                (true, false) => Some(Change::AgentResumed { name: name.clone() }),
+                (false, true) => Some(RegistryChange::AgentPaused { name: name.clone() }),
+                (true, false) => Some(RegistryChange::AgentResumed { name: name.clone() }),
                 _ => None,
             })
         };
@@ -141,8 +148,8 @@ impl AgentOps<'_> {
                  that"
             ));
         }
-        Ok(Done {
-            what: AgentView::of(name, agent),
+        Ok(WithWarnings {
+            value: AgentView::of(name, agent),
             warnings,
         })
     }
@@ -151,14 +158,14 @@ impl AgentOps<'_> {
         self,
         by: &Caller,
         name: &AgentName,
-    ) -> Result<Done<Removed>, Failure> {
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+    ) -> Result<WithWarnings<Removed>, ServiceError> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             find_agent(catalogue, name)?;
-            Ok([Change::AgentRemoved { name: name.clone() }])
+            Ok([RegistryChange::AgentRemoved { name: name.clone() }])
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done {
-            what: Removed {
+        Ok(WithWarnings {
+            value: Removed {
                 removed: name.to_string(),
             },
             warnings: new_problems(&before, &after),
@@ -166,20 +173,23 @@ impl AgentOps<'_> {
     }
 }
 
-fn find_agent<'a>(catalogue: &'a Catalogue, name: &AgentName) -> Result<&'a Agent, Failure> {
+fn find_agent<'a>(
+    catalogue: &'a Catalogue,
+    name: &AgentName,
+) -> Result<&'a RegisteredAgent, ServiceError> {
     catalogue.agents.get(name).ok_or_else(|| {
         let hint = did_you_mean(
             name.as_str(),
             catalogue.agents.keys().map(AgentName::as_str),
         );
-        Code::NotFound.because(format!("no agent is registered as `{name}`; {hint}"))
+        ErrorCode::NotFound.because(format!("no agent is registered as `{name}`; {hint}"))
     })
 }
 
 /// Agents, models and tool servers share their names, and one kind never replaces another.
-fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), Failure> {
+fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), ServiceError> {
     if old.kind() != new.kind() {
-        return Err(Code::Conflict.because(format!(
+        return Err(ErrorCode::Conflict.because(format!(
             "`{name}` is the name of {}; choose another, or remove that",
             old.kind().with_article()
         )));
@@ -188,9 +198,9 @@ fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), Failure
 }
 
 /// What the registered agent has that differs from the request, in words. `None` if nothing does.
-fn describe_difference(old: &Agent, pin: &Pin, pace: &Pace) -> Option<String> {
-    if !old.pin.means_the_same(pin) {
-        Some(format!("a different pin already ({})", old.pin.in_words()))
+fn describe_difference(old: &RegisteredAgent, pin: &Pin, pace: &Pace) -> Option<String> {
+    if !old.pin.is_equivalent_to(pin) {
+        Some(format!("a different pin already ({})", old.pin.describe()))
     } else if old.pace != *pace {
         Some("another `--rate` or `--max-concurrent`".to_owned())
     } else {

@@ -1,11 +1,13 @@
 //! Makes a pin from an operator's request and the agent's card. Nothing here is stored.
 
 use super::secrets::{has_userinfo, secret_in_query};
-use crate::service::{Code, Failure, PinningOps, refuse_unknown_keys};
+use crate::service::{ErrorCode, PinningOps, ServiceError, refuse_unknown_keys};
 use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
 use agent_card::{AgentCard, Reading};
 use muster_base::{AgentName, to_json};
-use muster_engine::registry::{Access, Card, Credentials, Pace, Pin, PinOptions, is_confidential};
+use muster_engine::registry::{
+    AgentAuth, AgentCredentials, CardDocument, Pace, Pin, PinOptions, is_confidential,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -36,7 +38,7 @@ pub struct AddAgent {
     #[serde(flatten)]
     pub options: PinOptions,
     #[serde(flatten)]
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
     #[serde(flatten)]
     pub pace: Pace,
     /// These are refused. Otherwise a misspelt safeguard would seem to be on, and be off.
@@ -52,7 +54,7 @@ impl AddAgent {
             card,
             replace: false,
             options: PinOptions::default(),
-            credentials: Credentials::default(),
+            credentials: AgentCredentials::default(),
             pace: Pace::default(),
             unknown: a2a_types::Metadata::new(),
         }
@@ -60,7 +62,7 @@ impl AddAgent {
 
     /// Its credentials, limited to the origins that the operator has named. So a card cannot have
     /// them sent elsewhere.
-    pub(crate) fn bound_credentials(&self) -> Credentials {
+    pub(crate) fn bound_credentials(&self) -> AgentCredentials {
         self.credentials.clone().bound_to(self.named_urls())
     }
 
@@ -73,12 +75,12 @@ impl AddAgent {
         card_url.into_iter().chain(&self.options.endpoint)
     }
 
-    fn check_no_secret_in_urls(&self) -> Result<(), Failure> {
+    fn check_no_secret_in_urls(&self) -> Result<(), ServiceError> {
         let mut urls = self.named_urls().chain(&self.credentials.oauth_token_url);
         let Some(name) = urls.find_map(secret_in_query) else {
             return Ok(());
         };
-        Err(Code::Invalid.because(format!(
+        Err(ErrorCode::Invalid.because(format!(
             "`{name}` in the URL looks like a secret, which would be stored; \
              use `--api-key-env VAR --api-key-in query --api-key-name {name}`"
         )))
@@ -96,19 +98,21 @@ pub(crate) struct NewPin {
 
 impl PinningOps<'_> {
     /// Validates the request, gets the card, and makes its pin.
-    pub(crate) async fn pin_agent(self, request: &AddAgent) -> Result<NewPin, Failure> {
+    pub(crate) async fn pin_agent(self, request: &AddAgent) -> Result<NewPin, ServiceError> {
         refuse_unknown_keys(&request.unknown)?;
         let AddAgent { name, options, .. } = request;
         let credentials = request.bound_credentials();
         let access = self.access(name, credentials.clone(), options.endpoint.as_ref());
-        access.check().map_err(|why| Code::Invalid.because(why))?;
+        access
+            .check()
+            .map_err(|why| ErrorCode::Invalid.because(why))?;
         request.check_no_secret_in_urls()?;
 
         let (card, location_warning) = self.load_card(&request.card, &access).await?;
         let mut new_pin = self
             .pin_card(name, card, options.clone(), credentials, None)
             .await
-            .map_err(|why| Code::BadCard.because(why))?;
+            .map_err(|why| ErrorCode::BadCard.because(why))?;
         new_pin.warnings.extend(location_warning);
         if let Some(why) = &new_pin.extended_card_error {
             let warning = format!("the extended card is not pinned, only the public one: {why}");
@@ -124,16 +128,18 @@ impl PinningOps<'_> {
     pub(super) async fn pin_card(
         self,
         name: &AgentName,
-        card: Card,
+        card: CardDocument,
         options: PinOptions,
-        credentials: Credentials,
-        access: Option<&Access>,
+        credentials: AgentCredentials,
+        access: Option<&AgentAuth>,
     ) -> Result<NewPin, String> {
-        let opened = options.open(&card.text)?;
+        let opened = options.read_card(&card.text)?;
         let (mut pin, mut warnings) = Pin::new(card, &opened, options, credentials)?;
 
         let mut extended_card_error = None;
-        if opened.reading.card.capabilities.extended_agent_card && pin.credentials.identifies() {
+        if opened.reading.card.capabilities.extended_agent_card
+            && pin.credentials.identifies_caller()
+        {
             let access = match access {
                 Some(access) => access.clone(),
                 None => self.access(name, pin.credentials.clone(), Some(&pin.endpoint)),
@@ -159,25 +165,25 @@ impl PinningOps<'_> {
     pub(super) fn access(
         self,
         name: &AgentName,
-        credentials: Credentials,
+        credentials: AgentCredentials,
         endpoint: Option<&Url>,
-    ) -> Access {
-        let identity = &self.runtime.lanes.identity;
-        Access::new(credentials, Some((identity, name, endpoint)))
+    ) -> AgentAuth {
+        let identity = &self.runtime.clients.identity;
+        AgentAuth::new(credentials, Some((identity, name, endpoint)))
     }
 
     /// The card, and a warning if it was not found where the operator said.
     async fn load_card(
         self,
         source: &CardSource,
-        access: &Access,
-    ) -> Result<(Card, Option<String>), Failure> {
+        access: &AgentAuth,
+    ) -> Result<(CardDocument, Option<String>), ServiceError> {
         match source {
             CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
-                Err(Code::BadCard.because("the card is larger than the limit of 1 MiB"))
+                Err(ErrorCode::BadCard.because("the card is larger than the limit of 1 MiB"))
             }
             CardSource::File { name, text } => {
-                let card = Card {
+                let card = CardDocument {
                     text: text.clone(),
                     source: name.clone(),
                     url: None,
@@ -185,9 +191,9 @@ impl PinningOps<'_> {
                 Ok((card, None))
             }
             CardSource::Url(url) => {
-                let found = discover_card(&self.runtime.lanes.http, url, access).await?;
+                let found = discover_card(&self.runtime.clients.http, url, access).await?;
                 let warning = fallback_warning(url, &found);
-                let card = Card {
+                let card = CardDocument {
                     text: found.text,
                     source: url.to_string(),
                     url: Some(found.url),
@@ -200,10 +206,10 @@ impl PinningOps<'_> {
     /// Fetches the agent's extended card into the pin, and returns the warnings about that card.
     async fn add_extended_card(
         self,
-        access: &Access,
+        access: &AgentAuth,
         pin: &mut Pin,
     ) -> Result<Vec<String>, String> {
-        let client = pin.client(&self.runtime.lanes.http, access)?;
+        let client = pin.client(&self.runtime.clients.http, access)?;
         let card = timeout(EXTENDED_CARD_TIMEOUT, client.get_extended_agent_card())
             .await
             .map_err(|_| "the agent did not answer in time")?
@@ -212,7 +218,7 @@ impl PinningOps<'_> {
         if text.len() > MAX_CARD_BYTES {
             return Err("it is larger than the limit of 1 MiB".into());
         }
-        pin.extend(text)
+        pin.add_extended_card(text)
     }
 }
 
@@ -220,14 +226,14 @@ impl PinningOps<'_> {
 pub(super) async fn discover_card(
     http: &Http,
     url: &Url,
-    access: &Access,
-) -> Result<FoundCard, Failure> {
+    access: &AgentAuth,
+) -> Result<FoundCard, ServiceError> {
     if has_userinfo(url) {
-        return Err(Code::Invalid.because(
+        return Err(ErrorCode::Invalid.because(
             "the URL holds a user name or password, which would be stored; use `--basic-user`",
         ));
     }
-    let authorizer = access.if_any().map(|access| access as _);
+    let authorizer = access.if_configured().map(|access| access as _);
     a2a_client::discover(http, url, authorizer)
         .await
         .map_err(|error| {
@@ -235,7 +241,7 @@ pub(super) async fn discover_card(
             if error.needs_credentials() {
                 message.push_str("; give `--bearer-env VAR`, or see `--help`");
             }
-            Code::Unreachable.because(message)
+            ErrorCode::Unreachable.because(message)
         })
 }
 
@@ -285,10 +291,12 @@ fn security_warnings(reading: &Reading, pin: &Pin) -> Vec<String> {
         warnings.push(warning.into());
     }
     let credentials = &pin.credentials;
-    if credentials.identifies() && !credentials.credential_origins.iter().all(is_confidential) {
+    if credentials.identifies_caller()
+        && !credentials.credential_origins.iter().all(is_confidential)
+    {
         warnings.push(UNENCRYPTED_CREDENTIALS.into());
     }
-    if reading.security.is_required() && !credentials.identifies() {
+    if reading.security.is_required() && !credentials.identifies_caller() {
         let warning = "the card asks for credentials, and none will be sent; \
                        `muster agents add --help` lists the kinds";
         warnings.push(warning.into());
@@ -303,7 +311,10 @@ fn security_warnings(reading: &Reading, pin: &Pin) -> Vec<String> {
 
 /// The name under which the card expects an API key, if ours would be sent under a name that the
 /// card does not list.
-fn expected_api_key_name<'a>(card: &'a AgentCard, credentials: &Credentials) -> Option<&'a str> {
+fn expected_api_key_name<'a>(
+    card: &'a AgentCard,
+    credentials: &AgentCredentials,
+) -> Option<&'a str> {
     if credentials.api_key_env.is_none() && credentials.api_key_file.is_none() {
         return None;
     }

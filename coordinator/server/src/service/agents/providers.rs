@@ -4,12 +4,13 @@
 use super::pinning::{NewPin, UNENCRYPTED_CREDENTIALS};
 use super::secrets::{has_userinfo, is_secret_name, secret_in_query};
 use crate::service::{
-    AgentView, Code, Done, Failure, PinningOps, ProviderOps, Removed, refuse_unknown_keys,
+    AgentView, ErrorCode, PinningOps, ProviderOps, Removed, ServiceError, WithWarnings,
+    refuse_unknown_keys,
 };
-use muster_base::{AgentName, Caller, Kind, Role, did_you_mean};
-use muster_engine::connectors::Session;
+use muster_base::{AgentName, CalleeKind, Caller, Role, did_you_mean};
+use muster_engine::connectors::McpSession;
 use muster_engine::registry::{
-    Credentials, Model, Pace, Pin, PinOptions, Program, Provider, Tools, is_confidential,
+    AgentCredentials, Model, Pace, Pin, PinOptions, Provider, StdioProgram, Tools, is_confidential,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,14 +32,14 @@ const RESERVED_OPTIONS: [&str; 6] = [
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(inline)]
-pub struct Terms {
+pub struct ProviderSettings {
     pub name: AgentName,
     #[serde(default)]
     pub replace: bool,
     /// Every call needs the approval of someone with this role.
     pub approval_role: Option<Role>,
     #[serde(flatten)]
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
     #[serde(flatten)]
     pub pace: Pace,
     #[serde(flatten)]
@@ -52,7 +53,7 @@ pub struct AddModel {
     pub url: Url,
     pub model: Model,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub settings: ProviderSettings,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -62,7 +63,7 @@ pub struct AddTools {
     #[serde(default)]
     pub tools: Tools,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub settings: ProviderSettings,
 }
 
 impl ProviderOps<'_> {
@@ -70,36 +71,51 @@ impl ProviderOps<'_> {
         self,
         by: &Caller,
         request: AddModel,
-    ) -> Result<Done<AgentView>, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
         check_url(&request.url)?;
         check_model(&request.model)?;
         let endpoint = completions_url(request.url);
-        self.add(by, Provider::Model(request.model), endpoint, request.terms)
-            .await
+        self.add(
+            by,
+            Provider::Model(request.model),
+            endpoint,
+            request.settings,
+        )
+        .await
     }
 
     pub(crate) async fn add_tools(
         self,
         by: &Caller,
         request: AddTools,
-    ) -> Result<Done<AgentView>, Failure> {
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let endpoint = match (request.url, &request.tools.program) {
             (Some(url), None) => {
                 check_url(&url)?;
                 url
             }
             (None, Some(program)) => {
-                check_program(by, program, &request.terms.credentials)?;
-                Url::from_file_path(&program.path)
-                    .map_err(|()| Code::Invalid.because("the program's path must be absolute"))?
+                check_program(by, program, &request.settings.credentials)?;
+                Url::from_file_path(&program.path).map_err(|()| {
+                    ErrorCode::Invalid.because("the program's path must be absolute")
+                })?
             }
-            _ => return Err(Code::Invalid.because("give either `--url`, or a command after `--`")),
+            _ => {
+                return Err(
+                    ErrorCode::Invalid.because("give either `--url`, or a command after `--`")
+                );
+            }
         };
-        self.add(by, Provider::Tools(request.tools), endpoint, request.terms)
-            .await
+        self.add(
+            by,
+            Provider::Tools(request.tools),
+            endpoint,
+            request.settings,
+        )
+        .await
     }
 
-    pub async fn list(self, kind: Kind) -> Result<Vec<AgentView>, Failure> {
+    pub async fn list(self, kind: CalleeKind) -> Result<Vec<AgentView>, ServiceError> {
         let mut views = self.service.agents().list().await?;
         views.retain(|view| view.kind == kind);
         Ok(views)
@@ -108,15 +124,15 @@ impl ProviderOps<'_> {
     pub(crate) async fn remove(
         self,
         by: &Caller,
-        kind: Kind,
+        kind: CalleeKind,
         name: &AgentName,
-    ) -> Result<Done<Removed>, Failure> {
+    ) -> Result<WithWarnings<Removed>, ServiceError> {
         let of_kind = self.list(kind).await?;
         if !of_kind.iter().any(|view| view.name == *name) {
             let hint = did_you_mean(name.as_str(), of_kind.iter().map(|view| view.name.as_str()));
             let noun = kind.noun();
             return Err(
-                Code::NotFound.because(format!("no {noun} is registered as `{name}`; {hint}"))
+                ErrorCode::NotFound.because(format!("no {noun} is registered as `{name}`; {hint}"))
             );
         }
         self.service.agents().remove(by, name).await
@@ -128,8 +144,8 @@ impl ProviderOps<'_> {
         by: &Caller,
         provider: Provider,
         endpoint: Url,
-        settings: Terms,
-    ) -> Result<Done<AgentView>, Failure> {
+        settings: ProviderSettings,
+    ) -> Result<WithWarnings<AgentView>, ServiceError> {
         refuse_unknown_keys(&settings.unknown)?;
         let options = PinOptions {
             approval_role: settings.approval_role,
@@ -139,8 +155,8 @@ impl ProviderOps<'_> {
         let credentials = settings.credentials.bound_to(origin);
         // A model is not contacted while it is pinned, so a failure is the request's fault.
         let error_code = match provider.kind() {
-            Kind::Model => Code::Invalid,
-            _ => Code::Unreachable,
+            CalleeKind::Model => ErrorCode::Invalid,
+            _ => ErrorCode::Unreachable,
         };
         let new_pin = self
             .service
@@ -164,28 +180,29 @@ impl PinningOps<'_> {
         provider: Provider,
         endpoint: Url,
         options: PinOptions,
-        credentials: Credentials,
+        credentials: AgentCredentials,
     ) -> Result<NewPin, String> {
         let access = self.access(name, credentials.clone(), Some(&endpoint));
         access.check()?;
         let listed_tools = match &provider {
             Provider::Model(_) => Vec::new(),
             Provider::Tools(tools) => {
-                let http = &self.runtime.lanes.http;
+                let http = &self.runtime.clients.http;
                 let listing = async {
-                    Session::open(tools, &endpoint, http, &access)
+                    McpSession::open(tools, &endpoint, http, &access)
                         .await?
-                        .tools()
+                        .list_tools()
                         .await
                 };
                 Box::pin(listing)
                     .await
-                    .map_err(|fault| format!("its tools cannot be listed: {}", fault.words))?
+                    .map_err(|fault| format!("its tools cannot be listed: {}", fault.message))?
             }
         };
         let card = provider.card(name, &endpoint, listed_tools);
-        let (pin, mut warnings) = Pin::provided(&card, provider, endpoint, options, credentials)?;
-        if pin.credentials.identifies() && !is_confidential(&pin.endpoint) {
+        let (pin, mut warnings) =
+            Pin::for_provider(&card, provider, endpoint, options, credentials)?;
+        if pin.credentials.identifies_caller() && !is_confidential(&pin.endpoint) {
             warnings.push(UNENCRYPTED_CREDENTIALS.into());
         }
         Ok(NewPin {
@@ -207,12 +224,12 @@ fn completions_url(mut url: Url) -> Url {
     url
 }
 
-fn check_url(url: &Url) -> Result<(), Failure> {
+fn check_url(url: &Url) -> Result<(), ServiceError> {
     if !matches!(url.scheme(), "http" | "https") {
-        return Err(Code::Invalid.because("the URL must start with http:// or https://"));
+        return Err(ErrorCode::Invalid.because("the URL must start with http:// or https://"));
     }
     if has_userinfo(url) || secret_in_query(url).is_some() {
-        return Err(Code::Invalid.because(
+        return Err(ErrorCode::Invalid.because(
             "the URL seems to hold a secret, which would be stored; `--help` lists the flags for \
              one",
         ));
@@ -220,43 +237,47 @@ fn check_url(url: &Url) -> Result<(), Failure> {
     Ok(())
 }
 
-fn check_model(model: &Model) -> Result<(), Failure> {
+fn check_model(model: &Model) -> Result<(), ServiceError> {
     for field in RESERVED_OPTIONS {
         if model.options.contains_key(field) {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "`{field}` is Muster's to set; remove that `--option`"
             )));
         }
     }
     if let Some(name) = model.options.keys().find(|name| is_secret_name(name)) {
-        return Err(Code::Invalid.because(format!(
+        return Err(ErrorCode::Invalid.because(format!(
             "`{name:.64}` looks like a secret, which would be stored; use `--key-env VAR`"
         )));
     }
     if model.id.trim().is_empty() {
-        return Err(Code::Invalid
+        return Err(ErrorCode::Invalid
             .because("`--model` is empty; give the name that the server knows the model by"));
     }
     Ok(())
 }
 
-fn check_program(by: &Caller, program: &Program, credentials: &Credentials) -> Result<(), Failure> {
+fn check_program(
+    by: &Caller,
+    program: &StdioProgram,
+    credentials: &AgentCredentials,
+) -> Result<(), ServiceError> {
     // Whoever adds a program can run any command on this machine, so an operator's key is not
     // enough.
     if *by != Caller::Operator {
-        return Err(Code::Forbidden.because(
+        return Err(ErrorCode::Forbidden.because(
             "only the local operator may add a server that is a program; run this on the \
              coordinator's machine, with no MUSTER_TOKEN",
         ));
     }
-    if *credentials != Credentials::default() {
-        return Err(Code::Invalid
+    if *credentials != AgentCredentials::default() {
+        return Err(ErrorCode::Invalid
             .because("a program takes no credentials; `--env NAME` passes it a variable"));
     }
     // An entry is `NAME`, which passes a variable on, or `NAME=VALUE`, whose value is stored.
     for (name, _value) in program.env.iter().filter_map(|entry| entry.split_once('=')) {
         if is_secret_name(name) {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "the value of {name:.100} looks like a secret, which would be stored; set the \
                  variable, and give `--env {name:.100}`"
             )));
@@ -266,7 +287,7 @@ fn check_program(by: &Caller, program: &Program, credentials: &Credentials) -> R
 }
 
 /// Fails if `--allow` names a tool that the server does not have.
-fn check_allowed_tools_exist(pin: &Pin) -> Result<(), Failure> {
+fn check_allowed_tools_exist(pin: &Pin) -> Result<(), ServiceError> {
     let Some(Provider::Tools(tools)) = &pin.provider else {
         return Ok(());
     };
@@ -280,5 +301,5 @@ fn check_allowed_tools_exist(pin: &Pin) -> Result<(), Failure> {
     } else {
         did_you_mean(absent, pinned.iter().map(|skill| skill.id.as_str()))
     };
-    Err(Code::Invalid.because(format!("the server has no tool `{absent:.100}`; {hint}")))
+    Err(ErrorCode::Invalid.because(format!("the server has no tool `{absent:.100}`; {hint}")))
 }

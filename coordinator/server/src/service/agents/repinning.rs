@@ -7,9 +7,11 @@ use super::comparison::needs_review;
 use super::drift::CheckTrigger;
 use super::find_agent;
 use crate::service::plans::new_problems;
-use crate::service::{AgentView, Code, Done, DriftOps, Failure, Finding};
+use crate::service::{AgentView, DriftOps, DriftState, ErrorCode, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller};
-use muster_engine::registry::{Agent, Catalogue, Change, Pin, Sighting, between_pins};
+use muster_engine::registry::{
+    Catalogue, ObservedCard, Pin, RegisteredAgent, RegistryChange, diff_pins,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -19,7 +21,7 @@ const MIN_DIGEST_DIGITS: usize = 12;
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Approve")]
-pub struct Approve {
+pub struct ApproveCard {
     /// The digest of the card to approve, or its start. The default is the card that has drifted.
     pub digest: Option<String>,
     /// Keep the present card approved beside the new one, for a rollout.
@@ -39,12 +41,12 @@ impl DriftOps<'_> {
         self,
         by: &Caller,
         name: &AgentName,
-        request: Approve,
-    ) -> Result<Done<Approved>, Failure> {
+        request: ApproveCard,
+    ) -> Result<WithWarnings<Approved>, ServiceError> {
         let mut outcome = None;
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             let change = request.change_for(name, find_agent(catalogue, name)?)?;
-            outcome = change.as_ref().map(Change::in_words);
+            outcome = change.as_ref().map(RegistryChange::describe);
             Ok(change)
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
@@ -54,7 +56,7 @@ impl DriftOps<'_> {
         let check = self
             .check_one(by, name, CheckTrigger::Request, &mut None)
             .await;
-        if check.is_ok_and(|check| check.state == Finding::Drifted) {
+        if check.is_ok_and(|check| check.state == DriftState::Drifted) {
             warnings.push(format!(
                 "the card that `{name}` serves now is not approved, so it gets no work; see \
                  `muster agents diff {name}`"
@@ -65,44 +67,48 @@ impl DriftOps<'_> {
             agent: AgentView::of(name, find_agent(&after_check, name)?),
             outcome: outcome.unwrap_or_else(|| format!("`{name}` had nothing to approve")),
         };
-        Ok(Done {
-            what: approved,
+        Ok(WithWarnings {
+            value: approved,
             warnings,
         })
     }
 }
 
-impl Approve {
+impl ApproveCard {
     /// `None` if there is nothing to approve.
-    fn change_for(&self, name: &AgentName, agent: &Agent) -> Result<Option<Change>, Failure> {
+    fn change_for(
+        &self,
+        name: &AgentName,
+        agent: &RegisteredAgent,
+    ) -> Result<Option<RegistryChange>, ServiceError> {
         let chosen = match &self.digest {
             Some(digest) => card_with_digest(agent, &parse_digest_prefix(digest)?),
             None => self.default_card(agent),
         };
         let chosen = chosen.map_err(|why| {
-            Code::Conflict.because(format!(
+            ErrorCode::Conflict.because(format!(
                 "`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"
             ))
         })?;
         match &*chosen {
-            Sighting::Unusable { why, .. } => Err(Code::BadCard.because(format!(
+            ObservedCard::Unusable { why, .. } => Err(ErrorCode::BadCard.because(format!(
                 "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \
                  `muster agents add {name} URL --replace` takes others"
             ))),
-            Sighting::Usable(pin) if pin.digest != agent.pin.digest => {
-                Ok(Some(Change::pinned(name, pin, &agent.pace, self.keep)))
+            ObservedCard::Usable(pin) if pin.digest != agent.pin.digest => Ok(Some(
+                RegistryChange::pinned(name, pin, &agent.pace, self.keep),
+            )),
+            ObservedCard::Usable(_) if self.would_end_rollout(agent) => {
+                Ok(Some(RegistryChange::RolloutEnded { name: name.clone() }))
             }
-            Sighting::Usable(_) if self.would_end_rollout(agent) => {
-                Ok(Some(Change::RolloutEnded { name: name.clone() }))
-            }
-            Sighting::Usable(_) => Ok(None),
+            ObservedCard::Usable(_) => Ok(None),
         }
     }
 
     /// The card that is meant when no digest is given. An error says why that is not clear.
-    fn default_card(&self, agent: &Agent) -> Result<Arc<Sighting>, String> {
+    fn default_card(&self, agent: &RegisteredAgent) -> Result<Arc<ObservedCard>, String> {
         match (&agent.drift, &agent.reviewed) {
-            (Some(drift), Some(reviewed)) if reviewed.is_like(&drift.seen) => {
+            (Some(drift), Some(reviewed)) if reviewed.is_same_card(&drift.seen) => {
                 Ok(Arc::clone(reviewed))
             }
             (None, None) => Ok(as_served(&agent.pin)),
@@ -112,7 +118,9 @@ impl Approve {
                  approves",
                 reviewed.digest()
             )),
-            (Some(drift), None) if drift.has_changed || card_needs_review(agent, &drift.seen) => {
+            (Some(drift), None)
+                if drift.replaces_earlier_card || card_needs_review(agent, &drift.seen) =>
+            {
                 let why = "its endpoint or authentication has changed, or its card has more than \
                            once, and none has been reviewed";
                 Err(why.into())
@@ -122,17 +130,17 @@ impl Approve {
     }
 
     /// Approving the pinned card again, without `keep`, withdraws the approval of the second one.
-    fn would_end_rollout(&self, agent: &Agent) -> bool {
-        agent.also.is_some() && !self.keep
+    fn would_end_rollout(&self, agent: &RegisteredAgent) -> bool {
+        agent.also_approved.is_some() && !self.keep
     }
 }
 
 /// Searches the cards that the registry has for the agent: reviewed, drifted and approved.
-fn card_with_digest(agent: &Agent, prefix: &str) -> Result<Arc<Sighting>, String> {
+fn card_with_digest(agent: &RegisteredAgent, prefix: &str) -> Result<Arc<ObservedCard>, String> {
     let recorded = [
         agent.reviewed.clone(),
         agent.drift.as_ref().map(|drift| Arc::clone(&drift.seen)),
-        agent.also.as_ref().map(as_served),
+        agent.also_approved.as_ref().map(as_served),
         Some(as_served(&agent.pin)),
     ];
     let mut cards = recorded.into_iter().flatten();
@@ -141,23 +149,23 @@ fn card_with_digest(agent: &Agent, prefix: &str) -> Result<Arc<Sighting>, String
         .ok_or_else(|| "no card with that digest is on record".into())
 }
 
-fn as_served(pin: &Arc<Pin>) -> Arc<Sighting> {
-    Arc::new(Sighting::Usable(Arc::clone(pin)))
+fn as_served(pin: &Arc<Pin>) -> Arc<ObservedCard> {
+    Arc::new(ObservedCard::Usable(Arc::clone(pin)))
 }
 
-fn card_needs_review(agent: &Agent, served: &Sighting) -> bool {
+fn card_needs_review(agent: &RegisteredAgent, served: &ObservedCard) -> bool {
     match served {
-        Sighting::Usable(pin) => between_pins(&agent.pin, pin).iter().any(needs_review),
-        Sighting::Unusable { .. } => false,
+        ObservedCard::Usable(pin) => diff_pins(&agent.pin, pin).iter().any(needs_review),
+        ObservedCard::Unusable { .. } => false,
     }
 }
 
 /// Reads the start of a digest as a person types it, with or without `sha256:`. The result always
 /// has that prefix.
-pub(crate) fn parse_digest_prefix(given: &str) -> Result<String, Failure> {
+pub(crate) fn parse_digest_prefix(given: &str) -> Result<String, ServiceError> {
     let digits = given.trim().trim_start_matches("sha256:");
     if digits.len() < MIN_DIGEST_DIGITS {
-        return Err(Code::Invalid.because(format!(
+        return Err(ErrorCode::Invalid.because(format!(
             "give at least the first {MIN_DIGEST_DIGITS} digits of the digest"
         )));
     }

@@ -2,8 +2,8 @@
 
 use agent_card::PublicKey;
 use jiff::Timestamp;
-use muster_base::{AgentName, Kind, Role, json_schemas};
-use muster_engine::registry::{Agent, Credentials, Pace, Provider};
+use muster_base::{AgentName, CalleeKind, Role, json_schemas};
+use muster_engine::registry::{AgentCredentials, Pace, Provider, RegisteredAgent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -14,7 +14,7 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 #[serde(rename_all = "camelCase")]
 pub struct AgentView {
     pub name: AgentName,
-    pub kind: Kind,
+    pub kind: CalleeKind,
     /// Set for a model or a tool server.
     pub provider: Option<Provider>,
     pub enabled: bool,
@@ -38,7 +38,7 @@ pub struct AgentView {
     pub pace: Pace,
     pub skills: Vec<String>,
     #[serde(flatten)]
-    pub credentials: Credentials,
+    pub credentials: AgentCredentials,
     pub digest: String,
     /// The digest of a second card that is approved, during a rollout.
     pub also_approved: Option<String>,
@@ -61,7 +61,7 @@ pub struct AgentView {
 }
 
 impl AgentView {
-    pub(super) fn of(name: &AgentName, agent: &Agent) -> Self {
+    pub(super) fn of(name: &AgentName, agent: &RegisteredAgent) -> Self {
         let pin = &agent.pin;
         let options = &pin.options;
         let skills = pin.offer.skills.iter().map(|skill| skill.id.clone());
@@ -89,7 +89,7 @@ impl AgentView {
             skills: skills.collect(),
             credentials: pin.credentials.clone(),
             digest: pin.digest.clone(),
-            also_approved: agent.also.as_ref().map(|also| also.digest.clone()),
+            also_approved: agent.also_approved.as_ref().map(|also| also.digest.clone()),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
             allow_compatible: options.allow_compatible,
             approval_role: options.approval_role.clone(),
@@ -103,7 +103,7 @@ impl AgentView {
     }
 
     /// With the extended card if one is pinned, and otherwise with the public one.
-    pub(super) fn with_card(name: &AgentName, agent: &Agent) -> Self {
+    pub(super) fn with_card(name: &AgentName, agent: &RegisteredAgent) -> Self {
         let text = agent.pin.extended_card.as_ref().unwrap_or(&agent.pin.card);
         Self {
             card: serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK)).ok(),

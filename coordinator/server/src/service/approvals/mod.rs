@@ -9,11 +9,11 @@ pub(super) mod view;
 use super::agents::repinning::parse_digest_prefix;
 use super::audit::paging::paged;
 use super::tasks::{COMMAND_TIMEOUT, not_recorded_yet};
-use super::{ApprovalOps, ApprovalView, Code, Failure, Principal};
+use super::{ApprovalOps, ApprovalView, ErrorCode, Principal, ServiceError};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use muster_base::Role;
-use muster_core::machine::{ApprovalId, Ruling, Standing, State};
-use muster_engine::runtime::{Command, Runtime, RuntimeError, Until};
+use muster_core::machine::{ApprovalDecision, ApprovalId, ApprovalState, State};
+use muster_engine::runtime::{Command, Runtime, RuntimeError, WaitUntil};
 use muster_ledger::ChainId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ const MAX_REASON_CHARS: usize = 2000;
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Decide")]
-pub struct Decide {
+pub struct DecisionRequest {
     pub reason: Option<String>,
     /// The decision is refused unless the approval has this digest, or one that starts with it.
     pub digest: Option<String>,
@@ -33,8 +33,8 @@ pub struct Decide {
 
 impl ApprovalOps<'_> {
     /// An approval that `who` may not see looks like one that does not exist.
-    pub async fn show(self, who: &Principal, id: ApprovalId) -> Result<ApprovalView, Failure> {
-        let approval = self.find(id, Until::Now).await?;
+    pub async fn show(self, who: &Principal, id: ApprovalId) -> Result<ApprovalView, ServiceError> {
+        let approval = self.find(id, WaitUntil::Now).await?;
         if !approval.is_visible_to(who) {
             return Err(not_found(id));
         }
@@ -45,7 +45,7 @@ impl ApprovalOps<'_> {
     pub fn list_pending(
         self,
         who: Principal,
-    ) -> impl Stream<Item = Result<ApprovalView, Failure>> + use<> {
+    ) -> impl Stream<Item = Result<ApprovalView, ServiceError>> + use<> {
         let only_roles = if who.is_operator() {
             None
         } else {
@@ -72,9 +72,9 @@ impl ApprovalOps<'_> {
         who: &Principal,
         id: ApprovalId,
         is_granted: bool,
-        request: Decide,
-    ) -> Result<ApprovalView, Failure> {
-        let mut approval = self.find(id, Until::Now).await?;
+        request: DecisionRequest,
+    ) -> Result<ApprovalView, ServiceError> {
+        let mut approval = self.find(id, WaitUntil::Now).await?;
         check_may_decide(who, &approval)?;
         let reason = request.reason.filter(|reason| !reason.trim().is_empty());
         if let Some(reason) = &reason {
@@ -84,21 +84,23 @@ impl ApprovalOps<'_> {
             check_digest(digest, &approval)?;
         }
 
-        if approval.state == Standing::Pending {
+        if approval.state == ApprovalState::Pending {
             let ApprovalId(task, number) = id;
-            let ruling = Ruling {
+            let ruling = ApprovalDecision {
                 approval: number,
                 by: who.caller.clone(),
                 is_granted,
                 why: reason,
             };
-            self.runtime.order(task, Command::Rule(ruling)).await?;
-            let decided = timeout(COMMAND_TIMEOUT, self.find(id, Until::Decided(number))).await;
+            self.runtime
+                .send_command(task, Command::Rule(ruling))
+                .await?;
+            let decided = timeout(COMMAND_TIMEOUT, self.find(id, WaitUntil::Decided(number))).await;
             approval = decided.map_err(|_| not_recorded_yet(task, "the decision"))??;
         }
-        if approval.state == Standing::Pending {
+        if approval.state == ApprovalState::Pending {
             // Only a shutdown ends the wait while the approval is still pending.
-            return Err(Code::Unavailable.because(RuntimeError::Draining));
+            return Err(ErrorCode::Unavailable.because(RuntimeError::Draining));
         }
         if !approval.was_decided_so(&who.caller, is_granted) {
             return Err(approval.too_late_error());
@@ -107,12 +109,16 @@ impl ApprovalOps<'_> {
     }
 
     /// Reads an approval once `until` holds for its task. It does not check who may see it.
-    pub(super) async fn find(self, id: ApprovalId, until: Until) -> Result<ApprovalView, Failure> {
+    pub(super) async fn find(
+        self,
+        id: ApprovalId,
+        until: WaitUntil,
+    ) -> Result<ApprovalView, ServiceError> {
         let ApprovalId(task, number) = id;
         let runtime = Arc::clone(self.runtime);
         let view_of =
             move |state: &State| ApprovalView::of(state, number, &runtime.registry.catalogue());
-        match self.runtime.look(task, until, view_of).await {
+        match self.runtime.inspect(task, until, view_of).await {
             Ok(Some(approval)) => Ok(approval),
             Ok(None) | Err(RuntimeError::NotFound(_) | RuntimeError::Erased(_)) => {
                 Err(not_found(id))
@@ -125,7 +131,7 @@ impl ApprovalOps<'_> {
 async fn pending_in_task(
     runtime: Arc<Runtime>,
     chain: ChainId,
-) -> Result<Vec<ApprovalView>, Failure> {
+) -> Result<Vec<ApprovalView>, ServiceError> {
     let Some(task) = chain.task() else {
         return Ok(Vec::new());
     };
@@ -133,11 +139,12 @@ async fn pending_in_task(
     let pending = move |state: &State| {
         let view_of = |ApprovalId(_, number)| ApprovalView::of(state, number, &catalogue);
         state
-            .awaited()
+            .reports()
+            .pending_approvals()
             .filter_map(|awaited| view_of(awaited.id))
             .collect()
     };
-    match runtime.look(task, Until::Now, pending).await {
+    match runtime.inspect(task, WaitUntil::Now, pending).await {
         Ok(approvals) => Ok(approvals),
         // One damaged task must not hide the approvals of the others.
         Err(RuntimeError::Damaged(..)) => Ok(Vec::new()),
@@ -145,15 +152,15 @@ async fn pending_in_task(
     }
 }
 
-fn check_may_decide(who: &Principal, approval: &ApprovalView) -> Result<(), Failure> {
+fn check_may_decide(who: &Principal, approval: &ApprovalView) -> Result<(), ServiceError> {
     let caller = &who.caller;
     if *caller == approval.caller || approval.redriven_by.contains(caller) {
-        return Err(Code::Forbidden.because(format!(
+        return Err(ErrorCode::Forbidden.because(format!(
             "`{caller}` asked for this task, and so may not decide its approvals"
         )));
     }
     if !who.has_role(&approval.role) {
-        return Err(Code::Forbidden.because(format!(
+        return Err(ErrorCode::Forbidden.because(format!(
             "`{caller}` does not hold the role `{}`; set MUSTER_TOKEN to a key that does",
             approval.role
         )));
@@ -161,19 +168,19 @@ fn check_may_decide(who: &Principal, approval: &ApprovalView) -> Result<(), Fail
     Ok(())
 }
 
-fn check_reason(reason: &str) -> Result<(), Failure> {
+fn check_reason(reason: &str) -> Result<(), ServiceError> {
     if reason.chars().count() > MAX_REASON_CHARS {
-        return Err(Code::Invalid.because(format!(
+        return Err(ErrorCode::Invalid.because(format!(
             "the reason is longer than the limit of {MAX_REASON_CHARS} characters"
         )));
     }
     Ok(())
 }
 
-fn check_digest(given: &str, approval: &ApprovalView) -> Result<(), Failure> {
+fn check_digest(given: &str, approval: &ApprovalView) -> Result<(), ServiceError> {
     let prefix = parse_digest_prefix(given)?;
     if !approval.digest.to_string().starts_with(&prefix) {
-        return Err(Code::Conflict.because(format!(
+        return Err(ErrorCode::Conflict.because(format!(
             "approval {} is not for the action with that digest, but for {}",
             approval.id, approval.digest
         )));
@@ -181,8 +188,8 @@ fn check_digest(given: &str, approval: &ApprovalView) -> Result<(), Failure> {
     Ok(())
 }
 
-fn not_found(id: ApprovalId) -> Failure {
-    Code::NotFound.because(format!(
+fn not_found(id: ApprovalId) -> ServiceError {
+    ErrorCode::NotFound.because(format!(
         "there is no approval {id}, or it is not for a role of yours; see `muster approvals list`"
     ))
 }

@@ -1,10 +1,10 @@
 //! An approval as an approver sees it: the exact message, where it would go, and who asked.
 
-use crate::service::{Code, Failure, Principal};
+use crate::service::{ErrorCode, Principal, ServiceError};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest, Role, TaskId, json_schemas};
-use muster_core::machine::{ApprovalId, ApprovalNo, PlanRef, Standing, State, StepPath};
+use muster_core::machine::{ApprovalId, ApprovalNo, ApprovalState, PlanRef, State, StepPath};
 use muster_engine::registry::Catalogue;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use url::Url;
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalView {
     pub id: ApprovalId,
-    pub state: Standing,
+    pub state: ApprovalState,
     pub role: Role,
     pub task: TaskId,
     pub caller: Caller,
@@ -29,7 +29,7 @@ pub struct ApprovalView {
     pub plan: PlanRef,
     pub child: String,
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     pub is_undo: bool,
     pub agent: AgentName,
     pub skill: Option<String>,
@@ -45,7 +45,7 @@ pub struct ApprovalView {
     /// When it expires, or the task's deadline if that comes first.
     #[schemars(with = "json_schemas::Time")]
     pub expires_at: Timestamp,
-    pub decision: Option<Decision>,
+    pub decision: Option<ApprovalDecision>,
     /// Why it was superseded or canceled.
     pub detail: Option<String>,
     pub superseded_by: Option<ApprovalId>,
@@ -56,7 +56,7 @@ pub struct ApprovalView {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Decision")]
-pub struct Decision {
+pub struct ApprovalDecision {
     pub by: Caller,
     #[schemars(with = "json_schemas::Time")]
     pub at: Timestamp,
@@ -81,25 +81,28 @@ impl ApprovalView {
             .parts
             .as_deref()
             .unwrap_or(&state.request.message.parts);
-        let decision = approval.decision.clone().map(|(by, at, reason)| Decision {
-            by,
-            at: at.timestamp(),
-            reason,
-        });
+        let decision = approval
+            .decision
+            .clone()
+            .map(|(by, at, reason)| ApprovalDecision {
+                by,
+                at: at.timestamp(),
+                reason,
+            });
         let attempts = approval.attempts.iter();
-        let sent_as = attempts.map(|attempt| state.message_id(approval.child, *attempt));
+        let sent_as = attempts.map(|attempt| state.ids().message_id(approval.child, *attempt));
         Some(Self {
             id: ApprovalId(state.id, number),
-            state: approval.standing,
+            state: approval.state,
             role: approval.role.clone(),
             task: state.id,
             caller: state.caller.clone(),
-            redrive_of: state.redrive_of(),
-            redriven_by: state.redrivers().to_vec(),
+            redrive_of: state.redrive().earlier_task(),
+            redriven_by: state.redrive().requesters().to_vec(),
             restored: state.is_restored(),
             plan: state.plan.clone(),
-            child: state.child_id(approval.child),
-            place: state.place_of(child),
+            child: state.ids().child_id(approval.child),
+            step_path: state.paths().of_child(child),
             is_undo,
             agent: child.agent.clone(),
             skill: approval.skill.clone(),
@@ -129,25 +132,25 @@ impl ApprovalView {
         let Some(decision) = &self.decision else {
             return false;
         };
-        let was_granted = self.state != Standing::Denied;
+        let was_granted = self.state != ApprovalState::Denied;
         decision.by == *by && was_granted == is_granted
     }
 
     /// The error for a decision that comes when the approval is no longer pending.
-    pub(super) fn too_late_error(&self) -> Failure {
+    pub(super) fn too_late_error(&self) -> ServiceError {
         let cause = match (&self.detail, &self.decision) {
             (Some(detail), _) => format!(", because {detail}"),
-            (None, Some(Decision { by, at, .. })) => format!(", by `{by}` at {at:.0}"),
+            (None, Some(ApprovalDecision { by, at, .. })) => format!(", by `{by}` at {at:.0}"),
             (None, None) => String::new(),
         };
         let advice = match self.superseded_by {
             Some(id) => format!("; `muster approvals show {id}` shows what waits now"),
-            None if self.state == Standing::Superseded => {
+            None if self.state == ApprovalState::Superseded => {
                 "; the task goes on under the agent's new pin, which may need no approval".into()
             }
             None => String::new(),
         };
-        Code::Conflict.because(format!(
+        ErrorCode::Conflict.because(format!(
             "approval {} is {}{cause}, so this decision has no effect{advice}",
             self.id, self.state
         ))
@@ -157,7 +160,7 @@ impl ApprovalView {
 /// The approval that replaces a superseded one: the next that the same child has asked for.
 fn successor(state: &State, ApprovalNo(position): ApprovalNo) -> Option<ApprovalId> {
     let approval = &state.approvals[position];
-    if approval.standing != Standing::Superseded {
+    if approval.state != ApprovalState::Superseded {
         return None;
     }
     let mut later = state.approvals.iter().enumerate().skip(position + 1);

@@ -1,6 +1,6 @@
 //! Consistent copies of the ledger. A backup is a SQLite file, whichever store it was made from.
 
-use crate::service::{AuditOps, Code, DataDir, Failure};
+use crate::service::{AuditOps, DataDir, ErrorCode, ServiceError};
 use muster_base::to_json;
 use muster_engine::runtime::Command;
 use muster_ledger::{LedgerError, SqliteStore};
@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 impl AuditOps<'_> {
     /// Makes a backup in a file that has no name, and so is deleted when it is closed.
-    pub async fn backup(self) -> Result<File, Failure> {
+    pub async fn backup(self) -> Result<File, ServiceError> {
         let data = self.service.data.clone();
         let executor = tokio::runtime::Handle::current();
         let copying = tokio::task::spawn_blocking(move || {
@@ -20,14 +20,14 @@ impl AuditOps<'_> {
         });
         copying
             .await
-            .map_err(|error| Code::Unavailable.because(error))?
+            .map_err(|error| ErrorCode::Unavailable.because(error))?
     }
 }
 
 impl DataDir {
     /// Writes a backup into an empty file. Returns the number of tasks in it, and how many of those
     /// are unsettled. Although it is `async`, it blocks the thread.
-    pub async fn back_up(&self, file: &Path) -> Result<(u32, usize), Failure> {
+    pub async fn back_up(&self, file: &Path) -> Result<(u32, usize), ServiceError> {
         // The copy gets this command in the inbox of each unsettled task. So a task that is resumed
         // from the copy knows that more may have happened than it has on record.
         let restored = to_json(&Command::Restored);
@@ -38,9 +38,9 @@ impl DataDir {
             return Ok(SqliteStore::write_backup(scratch.path(), file, &restored)?);
         }
         if !self.has_ledger() || SqliteStore::moved_to(self.path()).is_some() {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "the ledger of {} is in PostgreSQL; give `--database`",
-                self.store()
+                self.ledger_location()
             )));
         }
         Ok(SqliteStore::write_backup(self.path(), file, &restored)?)

@@ -6,12 +6,12 @@
 
 use crate::service::error::is_unreadable_task;
 use crate::service::tasks::redrive::find_redrive;
-use crate::service::{Code, Done, ErasureOps, Failure};
+use crate::service::{ErasureOps, ErrorCode, ServiceError, WithWarnings};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use muster_base::{Caller, Moment, TaskId, counted};
 use muster_core::machine::State;
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use muster_ledger::{ChainPosition, Erasure, LedgerError, ListFilter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,11 @@ struct TaskLinks {
 
 impl ErasureOps<'_> {
     /// Erasing a task a second time only purges the write-ahead log again.
-    pub async fn erase(self, by: &Caller, id: TaskId) -> Result<Done<Erased>, Failure> {
+    pub async fn erase(
+        self,
+        by: &Caller,
+        id: TaskId,
+    ) -> Result<WithWarnings<Erased>, ServiceError> {
         let position = self.runtime.position(id).await?;
         let mut warnings = if position.owner.is_some() {
             // The task has not settled, so the erasure will succeed only if it is damaged.
@@ -56,8 +60,8 @@ impl ErasureOps<'_> {
         };
         let storage_warning = self.erase_all(by, &[id]).await?;
         warnings.extend(storage_warning);
-        Ok(Done {
-            what: Erased { erased: id },
+        Ok(WithWarnings {
+            value: Erased { erased: id },
             warnings,
         })
     }
@@ -68,7 +72,7 @@ impl ErasureOps<'_> {
         self,
         by: &Caller,
         ids: &[TaskId],
-    ) -> Result<Option<String>, Failure> {
+    ) -> Result<Option<String>, ServiceError> {
         for batch in ids.chunks(BATCH_SIZE as usize) {
             try_join_all(batch.iter().map(|id| self.erase_one(by, *id))).await?;
         }
@@ -76,7 +80,7 @@ impl ErasureOps<'_> {
         if let Some(id) = ids.first()
             && !ledger.purge_old_pages().await?
         {
-            return Err(Code::Unavailable.because(format!(
+            return Err(ErrorCode::Unavailable.because(format!(
                 "task {id} is erased, but the write-ahead log still holds copies, because a long \
                  read, such as a backup, is using it; erase it again"
             )));
@@ -120,11 +124,11 @@ impl ErasureOps<'_> {
         Ok(count)
     }
 
-    async fn erase_one(self, by: &Caller, id: TaskId) -> Result<(), Failure> {
+    async fn erase_one(self, by: &Caller, id: TaskId) -> Result<(), ServiceError> {
         let position = self.runtime.position(id).await?;
         let is_unsettled = position.owner.is_some();
         if is_unsettled && !self.runtime.is_beyond_repair(id, position).await {
-            return Err(Code::Conflict.because(format!(
+            return Err(ErrorCode::Conflict.because(format!(
                 "task {id} has not settled; `muster tasks watch {id}` waits for that, and \
                  `muster tasks cancel` ends it"
             )));
@@ -135,7 +139,7 @@ impl ErasureOps<'_> {
         match self.erase_chain(by, position).await {
             Ok(()) => Ok(()),
             Err(LedgerError::Fenced) => {
-                Err(Code::Conflict.because(format!("task {id} has just changed; ask again")))
+                Err(ErrorCode::Conflict.because(format!("task {id} has just changed; ask again")))
             }
             Err(error) => Err(error.into()),
         }
@@ -151,7 +155,7 @@ impl ErasureOps<'_> {
 
     /// Warns of other tasks that have a copy of some of this one's content, and of unresolved work
     /// that will be lost with it.
-    async fn warnings_before_erasing(self, id: TaskId) -> Result<Vec<String>, Failure> {
+    async fn warnings_before_erasing(self, id: TaskId) -> Result<Vec<String>, ServiceError> {
         // A damaged task can be erased too, with no warnings.
         let Some(links) = self.read_if_readable(id, TaskLinks::of).await? else {
             return Ok(Vec::new());
@@ -192,8 +196,8 @@ impl ErasureOps<'_> {
         self,
         id: TaskId,
         view: impl Fn(&State) -> T + Clone + Send + 'static,
-    ) -> Result<Option<T>, Failure> {
-        match self.runtime.look(id, Until::Now, view).await {
+    ) -> Result<Option<T>, ServiceError> {
+        match self.runtime.inspect(id, WaitUntil::Now, view).await {
             Ok(value) => Ok(Some(value)),
             Err(error) if is_unreadable_task(&error) => Ok(None),
             Err(error) => Err(error.into()),
@@ -206,8 +210,8 @@ impl TaskLinks {
         Self {
             caller: state.caller.to_string(),
             context: state.context_id().to_string(),
-            redrive_of: state.redrive_of(),
-            has_unresolved_work: !state.report().unresolved.is_empty(),
+            redrive_of: state.redrive().earlier_task(),
+            has_unresolved_work: !state.reports().full().unresolved.is_empty(),
         }
     }
 }

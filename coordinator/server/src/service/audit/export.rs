@@ -1,7 +1,7 @@
 //! The ledger's records as JSON Lines, which can be kept elsewhere and verified without the ledger.
 
 use super::paging::{all_chains, records_of};
-use crate::service::{AuditOps, Code, Failure};
+use crate::service::{AuditOps, ErrorCode, ServiceError};
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
@@ -16,12 +16,12 @@ use std::sync::Arc;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Entry")]
-pub struct Entry {
+pub struct ExportedRecord {
     pub task: ChainId,
     pub seq: u32,
     /// How many records its chain had when it was exported.
     #[serde(rename = "of")]
-    pub of: u32,
+    pub chain_length: u32,
     #[schemars(with = "json_schemas::Time")]
     at: Timestamp,
     body: Box<RawValue>,
@@ -51,7 +51,8 @@ impl AuditOps<'_> {
         self,
         task: Option<TaskId>,
         period: Period,
-    ) -> Result<impl Stream<Item = Result<Entry, Failure>> + use<>, Failure> {
+    ) -> Result<impl Stream<Item = Result<ExportedRecord, ServiceError>> + use<>, ServiceError>
+    {
         let ledger = Arc::clone(&self.runtime.ledger);
         let chains = match task {
             Some(id) => stream::iter([Ok(self.runtime.position(id).await?)]).boxed(),
@@ -74,27 +75,27 @@ async fn export_record(
     ledger: Arc<Ledger>,
     position: ChainPosition,
     record: Record,
-) -> Result<Entry, Failure> {
+) -> Result<ExportedRecord, ServiceError> {
     let has_lost_payload = record.digest.is_some() && record.payload.is_none();
     if has_lost_payload && !position.erased {
         let latest = ledger.position(position.chain).await?;
         if latest.is_some_and(|latest| latest.erased) {
-            return Err(Code::Conflict.because(format!(
+            return Err(ErrorCode::Conflict.because(format!(
                 "task {} was erased during the export; export again",
                 position.chain
             )));
         }
     }
-    Ok(Entry::of(position, record))
+    Ok(ExportedRecord::of(position, record))
 }
 
-impl Entry {
+impl ExportedRecord {
     fn of(position: ChainPosition, record: Record) -> Self {
         let payload = record.payload.as_ref();
         Self {
             task: position.chain,
             seq: record.seq,
-            of: position.head.length,
+            chain_length: position.head.length,
             at: record.at.timestamp(),
             body: embed_json(&record.body),
             payload: payload.map(|payload| embed_json(&payload.content)),
@@ -105,7 +106,7 @@ impl Entry {
     }
 
     /// The record that this line stands for. If the line has been altered, its hash will not match.
-    pub fn record(&self) -> Record {
+    pub fn to_record(&self) -> Record {
         let salt = self.salt.as_ref().and_then(|salt| hex::decode(salt).ok());
         let payload = self.payload.as_ref().map(|content| SaltedPayload {
             salt: salt.unwrap_or_default(),
@@ -142,7 +143,7 @@ fn embed_json(text: &str) -> Box<RawValue> {
 impl Period {
     /// Every period covers the registry's chain.
     fn covers(self, chain: ChainId) -> bool {
-        let Some(began) = chain.task().and_then(TaskId::began) else {
+        let Some(began) = chain.task().and_then(TaskId::created_at) else {
             return true;
         };
         let began = began.timestamp();

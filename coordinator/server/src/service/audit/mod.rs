@@ -10,13 +10,13 @@ pub(super) mod registry_events;
 pub(super) mod seal;
 pub(super) mod trail;
 
-use super::{AuditOps, Failure};
+use super::{AuditOps, ServiceError};
 use muster_engine::runtime::inbox_faults;
 use muster_ledger::Verification;
 
 impl AuditOps<'_> {
     /// Checks the hashes of every chain, and that the commands in the inbox can be read.
-    pub async fn verify(self) -> Result<Verification, Failure> {
+    pub async fn verify(self) -> Result<Verification, ServiceError> {
         let ledger = &self.runtime.ledger;
         let mut verification = ledger.verify().await?;
         verification.add(inbox_faults(ledger).await?);

@@ -1,6 +1,6 @@
 //! Streams over the ledger. They read a page at a time, so a ledger of any size fits in memory.
 
-use crate::service::Failure;
+use crate::service::ServiceError;
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use muster_ledger::{ChainPosition, Ledger, Record};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// Every chain: the registry's, and then each task's.
 pub(super) fn all_chains(
     ledger: &Arc<Ledger>,
-) -> impl Stream<Item = Result<ChainPosition, Failure>> + use<> {
+) -> impl Stream<Item = Result<ChainPosition, ServiceError>> + use<> {
     let ledger = Arc::clone(ledger);
     let read_page = move |after| {
         let ledger = Arc::clone(&ledger);
@@ -21,7 +21,7 @@ pub(super) fn all_chains(
 pub(super) fn records_of(
     ledger: &Arc<Ledger>,
     position: ChainPosition,
-) -> impl Stream<Item = Result<Record, Failure>> + use<> {
+) -> impl Stream<Item = Result<Record, ServiceError>> + use<> {
     let ledger = Arc::clone(ledger);
     let read_page = move |after_seq| {
         let ledger = Arc::clone(&ledger);
@@ -37,17 +37,17 @@ pub(super) fn records_of(
 
 /// The items of page after page, until a page is empty. The first page is read from `start`, and
 /// each later one from the cursor of the last item so far.
-pub(crate) fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, Failure>>>(
+pub(crate) fn paged<Cursor, Item, Page: Future<Output = Result<Vec<Item>, ServiceError>>>(
     start: Cursor,
     read_page: impl Fn(Cursor) -> Page,
     cursor_of: fn(&Item) -> Cursor,
-) -> impl Stream<Item = Result<Item, Failure>> {
+) -> impl Stream<Item = Result<Item, ServiceError>> {
     let pages = stream::try_unfold(start, move |cursor| {
         let page = read_page(cursor);
         async move {
             let items = page.await?;
             let Some(next_cursor) = items.last().map(cursor_of) else {
-                return Ok::<_, Failure>(None);
+                return Ok::<_, ServiceError>(None);
             };
             Ok(Some((stream::iter(items).map(Ok), next_cursor)))
         }

@@ -1,11 +1,11 @@
 //! The registry's history: every change to an agent, a plan or a key, with who made it.
 
 use super::paging::records_of;
-use crate::service::{AuditOps, Code, Failure};
+use crate::service::{AuditOps, ErrorCode, ServiceError};
 use futures::stream::{Stream, StreamExt};
 use jiff::Timestamp;
 use muster_base::{Caller, json_schemas};
-use muster_engine::registry::{self, Change};
+use muster_engine::registry::{self, RegistryChange};
 use muster_ledger::Record;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,34 +13,35 @@ use serde::{Deserialize, Serialize};
 /// One change to the registry.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "RegistryEvent")]
-pub struct Noted {
+pub struct RegistryEvent {
     pub seq: u32,
     #[schemars(with = "json_schemas::Time")]
     pub at: Timestamp,
     pub by: Caller,
     pub words: String,
-    pub event: Change,
+    pub event: RegistryChange,
 }
 
 impl AuditOps<'_> {
     /// Oldest first.
     pub(crate) async fn registry_events(
         self,
-    ) -> Result<impl Stream<Item = Result<Noted, Failure>> + use<>, Failure> {
+    ) -> Result<impl Stream<Item = Result<RegistryEvent, ServiceError>> + use<>, ServiceError> {
         let (position, _) = self.runtime.registry.refresh().await?;
         let records = records_of(&self.runtime.ledger, position);
-        Ok(records.map(|record| Noted::of(&record?)))
+        Ok(records.map(|record| RegistryEvent::of(&record?)))
     }
 }
 
-impl Noted {
-    fn of(record: &Record) -> Result<Self, Failure> {
-        let entry = registry::Entry::read(record).map_err(|error| Code::Damaged.because(error))?;
+impl RegistryEvent {
+    fn of(record: &Record) -> Result<Self, ServiceError> {
+        let entry = registry::RegistryEntry::read(record)
+            .map_err(|error| ErrorCode::Damaged.because(error))?;
         Ok(Self {
             seq: record.seq,
             at: record.at.timestamp(),
             by: entry.by,
-            words: entry.change.in_words(),
+            words: entry.change.describe(),
             event: entry.change,
         })
     }

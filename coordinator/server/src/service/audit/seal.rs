@@ -4,7 +4,7 @@
 //! the ledger with a seal that was kept elsewhere can.
 
 use super::paging::all_chains;
-use crate::service::{AuditOps, Code, Failure};
+use crate::service::{AuditOps, ErrorCode, ServiceError};
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{Digest, json_schemas, to_json};
@@ -34,10 +34,10 @@ pub fn fold_seal(so_far: Digest, sealed: &SealedHead) -> Digest {
 
 impl AuditOps<'_> {
     /// A line for each chain, and then the signature.
-    pub fn seal(self) -> impl Stream<Item = Result<SealLine, Failure>> + use<> {
+    pub fn seal(self) -> impl Stream<Item = Result<SealLine, ServiceError>> + use<> {
         let sealer = Sealer {
             chains: all_chains(&self.runtime.ledger).boxed(),
-            identity: Arc::clone(&self.runtime.lanes.identity),
+            identity: Arc::clone(&self.runtime.clients.identity),
             began: Timestamp::now(),
             digest: Digest::default(),
             chain_count: 0,
@@ -50,7 +50,7 @@ impl AuditOps<'_> {
             let Some(position) = sealer.chains.try_next().await? else {
                 let last_line = sealer
                     .sign()
-                    .map_err(|why| Code::Unavailable.because(why))?;
+                    .map_err(|why| ErrorCode::Unavailable.because(why))?;
                 return Ok(Some((last_line, None)));
             };
             let line = sealer.add(position);
@@ -59,7 +59,7 @@ impl AuditOps<'_> {
     }
 
     /// Compares chains with a seal, and returns a fault for each that no longer matches.
-    pub async fn check_seal(self, seal: Vec<SealedHead>) -> Result<Vec<ChainFault>, Failure> {
+    pub async fn check_seal(self, seal: Vec<SealedHead>) -> Result<Vec<ChainFault>, ServiceError> {
         Ok(self.runtime.ledger.check_seal(seal).await?)
     }
 }
@@ -67,7 +67,7 @@ impl AuditOps<'_> {
 /// A seal that is being written.
 struct Sealer {
     /// The chains that are still to be added.
-    chains: BoxStream<'static, Result<ChainPosition, Failure>>,
+    chains: BoxStream<'static, Result<ChainPosition, ServiceError>>,
     identity: Arc<Identity>,
     began: Timestamp,
     digest: Digest,
@@ -87,7 +87,7 @@ impl Sealer {
     }
 
     fn sign(self) -> Result<SealLine, String> {
-        let key = self.identity.key()?;
+        let key = self.identity.signing_key()?;
         let claims = json!({
             "iss": self.identity.issuer()?,
             "aud": "seal",

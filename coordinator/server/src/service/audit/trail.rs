@@ -5,7 +5,7 @@
 
 use super::describe;
 use super::paging::records_of;
-use crate::service::{AuditOps, Failure};
+use crate::service::{AuditOps, ServiceError};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, PinId, TaskId, clip, json_schemas};
@@ -27,7 +27,7 @@ const MAX_PROPOSAL_CHARS: usize = 2000;
 /// One event of a task's audit trail.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TaskEvent")]
-pub struct Told {
+pub struct TrailEntry {
     pub task: TaskId,
     pub seq: u32,
     #[schemars(with = "json_schemas::Time")]
@@ -46,7 +46,7 @@ impl AuditOps<'_> {
     pub async fn trail(
         self,
         id: TaskId,
-    ) -> Result<BoxStream<'static, Result<Told, Failure>>, Failure> {
+    ) -> Result<BoxStream<'static, Result<TrailEntry, ServiceError>>, ServiceError> {
         let position = self.runtime.position(id).await?;
         if position.erased {
             let mut reader = ErasedTrailReader::new(id);
@@ -82,13 +82,13 @@ struct TrailReader {
 
 impl TrailReader {
     /// `event` is the one that the follower has just folded.
-    fn entry(&self, event: Event) -> Told {
+    fn entry(&self, event: Event) -> TrailEntry {
         let state = &self.follower.state;
         let mut details = self.details(&event.kind);
-        if self.follower.is_at_the_end() {
+        if self.follower.is_caught_up() {
             details.extend(open_matters(state));
         }
-        Told {
+        TrailEntry {
             task: state.id,
             seq: self.follower.seq(),
             at: event.at.timestamp(),
@@ -135,7 +135,7 @@ impl TrailReader {
         let pin = self.catalogue.pin(id)?;
         Some(format!(
             "pin of `{agent}`: {} ({:.19}), registry record {}",
-            pin.in_words(),
+            pin.describe(),
             pin.digest,
             id.0
         ))
@@ -144,7 +144,7 @@ impl TrailReader {
 
 /// An attempt's `messageId`, and the approvals under which it was sent.
 fn send_details(state: &State, attempt: AttemptId, approvals: &[ApprovalNo]) -> Vec<String> {
-    let message_id = state.message_id(attempt.child, attempt.number);
+    let message_id = state.ids().message_id(attempt.child, attempt.number);
     let mut details = vec![format!("messageId {message_id}")];
     for &number in approvals {
         let id = ApprovalId(state.id, number);
@@ -161,7 +161,7 @@ fn acceptance_details(
     attempt: AttemptId,
     payload: &payload::AttemptEnded,
 ) -> Vec<String> {
-    let (step, _) = state.work_of(program, attempt.child);
+    let (step, _) = state.steps().work_of(program, attempt.child);
     let mut details = Vec::new();
     if let Some(model) = &payload.model {
         details.push(format!("answered by {model}"));
@@ -190,11 +190,11 @@ fn acceptance_details(
 /// What is still open at the end of the trail.
 fn open_matters(state: &State) -> Vec<String> {
     let mut lines = Vec::new();
-    for work in state.report().unresolved {
+    for work in state.reports().full().unresolved {
         let detail = work.detail.unwrap_or_default();
         lines.push(format!(
             "still unresolved: {} ({}): {detail}",
-            work.place, work.agent
+            work.step_path, work.agent
         ));
     }
     if !state.settled {
@@ -223,7 +223,7 @@ impl ErasedTrailReader {
     }
 
     /// The entries for the chain's next record.
-    fn read(&mut self, record: &Record) -> Result<Vec<Told>, Failure> {
+    fn read(&mut self, record: &Record) -> Result<Vec<TrailEntry>, ServiceError> {
         self.head
             .advance_allowing_erased(self.task.into(), record)
             .map_err(|why| RuntimeError::Damaged(self.task, record.seq, why.into()))?;
@@ -243,9 +243,9 @@ impl ErasedTrailReader {
         Ok(entries)
     }
 
-    fn next_entry(&mut self, record: &Record, words: String, event: Value) -> Told {
+    fn next_entry(&mut self, record: &Record, words: String, event: Value) -> TrailEntry {
         self.seq += 1;
-        Told {
+        TrailEntry {
             task: self.task,
             seq: self.seq,
             at: record.at.timestamp(),

@@ -4,11 +4,11 @@
 //! read from the ledger. A caller that has either limit starts one task at a time: its lock is held
 //! from the checks until the commit, so two requests cannot both take the last free task.
 
-use crate::service::{Code, Failure, Principal, TaskOps};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskOps};
 use muster_base::{Caller, TaskId, counted};
 use muster_core::machine::Stage;
 use muster_engine::registry::Rate;
-use muster_engine::runtime::{NewTask, RuntimeError};
+use muster_engine::runtime::{RuntimeError, TaskSpec};
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -47,7 +47,7 @@ impl CallerLimits {
 /// Why [`TaskOps::start_within_quota`] did not start a task.
 pub(crate) enum StartError {
     /// The caller is over its quota, or that could not be checked. Nothing was started.
-    Quota(Failure),
+    Quota(ServiceError),
     Runtime(RuntimeError),
 }
 
@@ -55,7 +55,7 @@ impl TaskOps<'_> {
     pub(crate) async fn start_within_quota(
         self,
         who: &Principal,
-        task: NewTask,
+        task: TaskSpec,
     ) -> Result<TaskId, StartError> {
         if who.grant.rate.is_none() && who.grant.max_concurrent.is_none() {
             return self.runtime.start(task).await.map_err(StartError::Runtime);
@@ -84,7 +84,7 @@ impl TaskOps<'_> {
         self,
         caller: &Caller,
         limit: NonZeroU32,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         let ledger = &self.runtime.ledger;
         let counts = ledger.count_by_state(Some(caller.to_string())).await?;
         let is_unfinished =
@@ -105,7 +105,7 @@ impl TaskOps<'_> {
 }
 
 /// Returns when the caller's bucket will be full again, if it starts one more task now.
-fn check_rate(who: &Principal, full_at: Instant) -> Result<Instant, Failure> {
+fn check_rate(who: &Principal, full_at: Instant) -> Result<Instant, ServiceError> {
     let Some(rate) = &who.grant.rate else {
         return Ok(full_at);
     };
@@ -130,11 +130,11 @@ fn after_taking_token(rate: &Rate, full_at: Instant, now: Instant) -> Result<Ins
     }
 }
 
-fn over_quota(why: String, retry_after: Duration) -> Failure {
+fn over_quota(why: String, retry_after: Duration) -> ServiceError {
     let a2a_error = a2a_types::Error::too_many_requests(&why, retry_after);
-    Failure {
+    ServiceError {
         a2a_error: Some(Box::new(a2a_error)),
-        ..Code::OverQuota.because(why)
+        ..ErrorCode::OverQuota.because(why)
     }
 }
 

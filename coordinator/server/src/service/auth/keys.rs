@@ -1,9 +1,9 @@
 //! Creating and revoking callers' keys. The registry stores only the digest of a key's token.
 
-use crate::service::{Code, Done, Failure, KeyOps, refuse_unknown_keys};
+use crate::service::{ErrorCode, KeyOps, ServiceError, WithWarnings, refuse_unknown_keys};
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, KeyName, Role, did_you_mean, json_schemas};
-use muster_engine::registry::{Catalogue, Change, Grant, IssuedKey, Key, new_token};
+use muster_engine::registry::{CallerKey, Catalogue, Grant, IssuedKey, RegistryChange, new_token};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ impl KeyOps<'_> {
         self,
         by: &Caller,
         mut request: CreateKey,
-    ) -> Result<Done<KeyView>, Failure> {
+    ) -> Result<WithWarnings<KeyView>, ServiceError> {
         request.validate()?;
         let catalogue = self.service.catalogue().refreshed().await?;
         let inherited_flags = match unrevoked_key(&catalogue, &request.name) {
@@ -59,20 +59,20 @@ impl KeyOps<'_> {
         };
 
         let name = request.name;
-        let token = new_token().map_err(|error| Code::Unavailable.because(error))?;
-        let key = Key {
+        let token = new_token().map_err(|error| ErrorCode::Unavailable.because(error))?;
+        let key = CallerKey {
             digest: Digest::of(token.as_bytes()),
             expires_at: request.expires_at.map(Into::into),
             grant: request.grant,
         };
         let propose = |catalogue: &Catalogue| {
             if unrevoked_key(catalogue, &name).is_some() && !request.replace {
-                return Err(Code::Conflict.because(format!(
+                return Err(ErrorCode::Conflict.because(format!(
                     "there is a key `{name}` already; `--replace` gives its caller a new token, \
                      and ends the old one"
                 )));
             }
-            Ok([Change::KeyCreated {
+            Ok([RegistryChange::KeyCreated {
                 name: name.clone(),
                 key: key.clone(),
             }])
@@ -91,13 +91,13 @@ impl KeyOps<'_> {
             token: Some(token),
             ..KeyView::of(&name, find_key(&after, &name)?)
         };
-        Ok(Done {
-            what: view,
+        Ok(WithWarnings {
+            value: view,
             warnings,
         })
     }
 
-    pub async fn list(self) -> Result<Vec<KeyView>, Failure> {
+    pub async fn list(self) -> Result<Vec<KeyView>, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let keys = catalogue.keys.iter();
         Ok(keys
@@ -106,12 +106,12 @@ impl KeyOps<'_> {
     }
 
     /// Revoking a key a second time changes nothing.
-    pub(crate) async fn revoke(self, by: &Caller, name: &KeyName) -> Result<KeyView, Failure> {
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+    pub(crate) async fn revoke(self, by: &Caller, name: &KeyName) -> Result<KeyView, ServiceError> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             if find_key(catalogue, name)?.revoked_at.is_some() {
                 return Ok(None);
             }
-            Ok(Some(Change::KeyRevoked { name: name.clone() }))
+            Ok(Some(RegistryChange::KeyRevoked { name: name.clone() }))
         };
         let (_, after) = self.runtime.registry.change(by, propose).await?;
         Ok(KeyView::of(name, find_key(&after, name)?))
@@ -119,18 +119,18 @@ impl KeyOps<'_> {
 }
 
 impl CreateKey {
-    fn validate(&self) -> Result<(), Failure> {
+    fn validate(&self) -> Result<(), ServiceError> {
         refuse_unknown_keys(&self.unknown)?;
         let name = &self.name;
         // Names such as `operator` and `anonymous` stand for callers that have no key.
         let is_reserved = !matches!(Caller::from(name.to_string()), Caller::Key(_));
         if is_reserved {
-            return Err(Code::Invalid.because(format!(
+            return Err(ErrorCode::Invalid.because(format!(
                 "`{name}` already means something in the ledger; choose another name"
             )));
         }
         if self.grant.is_operator() && !self.grant.plans.is_empty() {
-            return Err(Code::Invalid.because(
+            return Err(ErrorCode::Invalid.because(
                 "an operator can change any plan or key, so `--plan` cannot bind one; make two \
                  keys",
             ));
@@ -139,14 +139,14 @@ impl CreateKey {
             && expiry <= Timestamp::now()
         {
             let why = format!("the key would have expired already, at {expiry:.0}");
-            return Err(Code::Invalid.because(why));
+            return Err(ErrorCode::Invalid.because(why));
         }
         Ok(())
     }
 
     /// Takes over each limit of the key to be replaced that this request does not name. Returns the
     /// flags of those limits.
-    fn inherit_limits(&mut self, old: &IssuedKey) -> Result<Vec<&'static str>, Failure> {
+    fn inherit_limits(&mut self, old: &IssuedKey) -> Result<Vec<&'static str>, ServiceError> {
         if old.is_suspended && self.grant == Grant::default() {
             // A restore suspends keys. The caller then needs a new token with the same grant.
             self.grant = old.key.grant.clone();
@@ -158,7 +158,7 @@ impl CreateKey {
         {
             let old_expiry = old_expiry.timestamp();
             if old_expiry <= Timestamp::now() {
-                return Err(Code::Invalid.because(format!(
+                return Err(ErrorCode::Invalid.because(format!(
                     "the key `{}` expired at {old_expiry:.0}; give the new one `--expires`, or add \
                      `--lift-limits`",
                     self.name
@@ -224,10 +224,10 @@ fn unrevoked_key<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Option<&'a Iss
     issued.revoked_at.is_none().then_some(issued)
 }
 
-fn find_key<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, Failure> {
+fn find_key<'a>(catalogue: &'a Catalogue, name: &KeyName) -> Result<&'a IssuedKey, ServiceError> {
     if let Some(issued) = catalogue.keys.get(name) {
         return Ok(issued);
     }
     let hint = did_you_mean(name.as_str(), catalogue.keys.keys().map(KeyName::as_str));
-    Err(Code::NotFound.because(format!("there is no key `{name}`; {hint}")))
+    Err(ErrorCode::NotFound.because(format!("there is no key `{name}`; {hint}")))
 }

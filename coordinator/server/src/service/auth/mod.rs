@@ -10,7 +10,7 @@ pub(super) mod keys;
 pub(super) mod oidc;
 pub(super) mod principal;
 
-use super::{AuthOps, Code, Failure, Issuer, Principal};
+use super::{AuthOps, ErrorCode, Issuer, Principal, ServiceError};
 use muster_base::{Caller, Digest};
 use muster_core::machine::State;
 use muster_engine::registry::{Catalogue, Grant, TOKEN_PREFIX};
@@ -18,7 +18,7 @@ use subtle::ConstantTimeEq;
 
 impl<'a> AuthOps<'a> {
     /// Finds out whose token this is. The result is `anonymous` only if nobody must authenticate.
-    pub async fn authenticate(self, token: Option<&str>) -> Result<Principal, Failure> {
+    pub async fn authenticate(self, token: Option<&str>) -> Result<Principal, ServiceError> {
         match token {
             Some(token) if self.is_operator_token(token) => {
                 Ok(Principal::new(Caller::Operator, Grant::default()))
@@ -29,13 +29,16 @@ impl<'a> AuthOps<'a> {
                 Ok(Principal::new(Caller::Anonymous, Grant::default()))
             }
             Some(token) => Box::pin(oidc::verify(self.issuers(), token)).await,
-            None => Err(Code::Unauthorized
+            None => Err(ErrorCode::Unauthorized
                 .because("this coordinator needs a token; send it as `Authorization: Bearer`")),
         }
     }
 
     /// As [`Self::authenticate`], for routes that are never open to anonymous callers.
-    pub(crate) async fn require_token(self, token: Option<&str>) -> Result<Principal, Failure> {
+    pub(crate) async fn require_token(
+        self,
+        token: Option<&str>,
+    ) -> Result<Principal, ServiceError> {
         let who = self.authenticate(token).await?;
         if who.caller == Caller::Anonymous {
             // This fails, with a message that says which tokens are accepted.
@@ -46,7 +49,7 @@ impl<'a> AuthOps<'a> {
 
     /// Fails if the principal's key has been revoked, replaced or has expired since it was
     /// authenticated. A request may last for hours, so a stream calls this before each event.
-    pub(crate) fn recheck(self, who: &Principal) -> Result<(), Failure> {
+    pub(crate) fn recheck(self, who: &Principal) -> Result<(), ServiceError> {
         who.check_key(&self.service.catalogue().current())
     }
 
@@ -85,7 +88,7 @@ impl<'a> AuthOps<'a> {
         self,
         task: &State,
         catalogue: &Catalogue,
-    ) -> Result<Principal, Failure> {
+    ) -> Result<Principal, ServiceError> {
         let caller = task.caller.clone();
         if matches!(caller, Caller::Subject(_)) {
             return self.subject_of(task);
@@ -95,18 +98,18 @@ impl<'a> AuthOps<'a> {
         }
         match catalogue.keys.get(caller.as_str()) {
             Some(issued) if issued.revoked_at.is_none() => Ok(Principal::with_key(caller, issued)),
-            _ => Err(Code::Conflict.because(format!(
+            _ => Err(ErrorCode::Conflict.because(format!(
                 "the key of its caller, `{caller}`, is revoked; create it again first"
             ))),
         }
     }
 
     /// As [`Self::caller_of`], for an issuer's subject. Its roles are those that the task recorded.
-    fn subject_of(self, task: &State) -> Result<Principal, Failure> {
+    fn subject_of(self, task: &State) -> Result<Principal, ServiceError> {
         let caller = task.caller.clone();
         let roles: Vec<_> = task.badge.roles.iter().cloned().collect();
         let Some(plans) = oidc::allowed_plans(self.issuers(), &caller, &roles) else {
-            return Err(Code::Conflict.because(format!(
+            return Err(ErrorCode::Conflict.because(format!(
                 "no `[[oidc]]` table admits its caller, `{caller}`; only a running server knows \
                  those tables"
             )));
@@ -119,11 +122,11 @@ impl<'a> AuthOps<'a> {
         Ok(Principal::new(caller, grant))
     }
 
-    async fn authenticate_key(self, token: &str) -> Result<Principal, Failure> {
-        let lacks_key = |catalogue: &Catalogue| catalogue.key_for(token).is_none();
+    async fn authenticate_key(self, token: &str) -> Result<Principal, ServiceError> {
+        let lacks_key = |catalogue: &Catalogue| catalogue.key_by_token(token).is_none();
         let catalogue = self.service.catalogue().refreshed_if(lacks_key).await?;
-        let Some((name, issued)) = catalogue.key_for(token) else {
-            return Err(Code::Unauthorized.because(
+        let Some((name, issued)) = catalogue.key_by_token(token) else {
+            return Err(ErrorCode::Unauthorized.because(
                 "the token is wrong: it is no key of this coordinator's, or has been replaced",
             ));
         };

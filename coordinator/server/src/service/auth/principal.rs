@@ -1,8 +1,8 @@
 //! An authenticated caller, and the checks of what it may do.
 
-use crate::service::{Code, Failure};
+use crate::service::{ErrorCode, ServiceError};
 use jiff::Timestamp;
-use muster_base::{Badge, Caller, Role, to_json};
+use muster_base::{Caller, CallerAuth, Role, to_json};
 use muster_engine::registry::{Catalogue, Grant, IssuedKey};
 use std::sync::Arc;
 
@@ -51,13 +51,13 @@ impl Principal {
 
     /// What a task records of its caller's credentials: the id of its key, or else its roles. A
     /// key's roles are not recorded, since they can be looked up.
-    pub(crate) fn badge(&self) -> Badge {
+    pub(crate) fn badge(&self) -> CallerAuth {
         match &self.key {
-            Some(issued) => Badge {
+            Some(issued) => CallerAuth {
                 key: Some(issued.id),
                 roles: Default::default(),
             },
-            None => Badge {
+            None => CallerAuth {
                 key: None,
                 roles: self.grant.role_set(),
             },
@@ -65,7 +65,7 @@ impl Principal {
     }
 
     /// Fails if it used a key that is no longer valid.
-    pub(super) fn check_key(&self, catalogue: &Catalogue) -> Result<(), Failure> {
+    pub(super) fn check_key(&self, catalogue: &Catalogue) -> Result<(), ServiceError> {
         let Some(issued) = &self.key else {
             return Ok(());
         };
@@ -85,31 +85,31 @@ impl Principal {
             }
             _ => return Ok(()),
         };
-        Err(Code::Unauthorized.because(format!(
+        Err(ErrorCode::Unauthorized.because(format!(
             "the key `{}` {why}; ask an operator for a new one",
             self.caller
         )))
     }
 
-    pub(crate) fn check_may_run(&self, plan: &str) -> Result<(), Failure> {
+    pub(crate) fn check_may_run(&self, plan: &str) -> Result<(), ServiceError> {
         if self.grant.may_run(plan) {
             return Ok(());
         }
         let plans = &self.grant.plans;
         let allowed: Vec<_> = plans.iter().map(|name| format!("`{name}`")).collect();
-        Err(Code::Forbidden.because(format!(
+        Err(ErrorCode::Forbidden.because(format!(
             "`{}` may not run plan `{plan:.100}`, only {}",
             self.caller,
             allowed.join(", ")
         )))
     }
 
-    pub(crate) fn check_may_read_metrics(&self) -> Result<(), Failure> {
+    pub(crate) fn check_may_read_metrics(&self) -> Result<(), ServiceError> {
         let is_metrics_role = |role: &Role| role.as_str() == Role::METRICS;
         if self.is_operator() || self.grant.roles.iter().any(is_metrics_role) {
             return Ok(());
         }
-        Err(Code::Forbidden.because(format!(
+        Err(ErrorCode::Forbidden.because(format!(
             "`{}` may not read the metrics; `muster keys create NAME --role {}` makes a key that \
              may",
             self.caller,
@@ -117,18 +117,18 @@ impl Principal {
         )))
     }
 
-    pub(crate) fn check_operator(&self) -> Result<(), Failure> {
+    pub(crate) fn check_operator(&self) -> Result<(), ServiceError> {
         if self.is_operator() {
             return Ok(());
         }
         if self.caller == Caller::Anonymous {
-            return Err(Code::Unauthorized.because(
+            return Err(ErrorCode::Unauthorized.because(
                 "the token is missing or wrong; MUSTER_TOKEN, or `Authorization: Bearer`, must \
                  hold what is in `operator.token` in the coordinator's data directory, or a key \
                  with the role `operator`",
             ));
         }
-        Err(Code::Forbidden.because(format!(
+        Err(ErrorCode::Forbidden.because(format!(
             "`{}` does not hold the role `{}`, which the operator API needs, but only {}; other \
              callers use A2A",
             self.caller,

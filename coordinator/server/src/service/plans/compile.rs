@@ -2,9 +2,9 @@
 //!
 //! That may take a while, so it runs on a blocking thread, where it delays no running task.
 
-use crate::service::{Code, Failure, PlanOps, Principal};
+use crate::service::{ErrorCode, PlanOps, Principal, ServiceError};
 use a2a_types::{COORDINATION_URI, Error};
-use muster_core::plan::{Diagnostic, Plan, Source, narrowed};
+use muster_core::plan::{Diagnostic, Plan, Source, narrow_pins};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
@@ -20,7 +20,7 @@ pub(crate) struct CompiledPlan {
 
 impl PlanOps<'_> {
     /// Compiles an operator's plan, and checks it against the registered agents and plans.
-    pub(crate) async fn compile(self, source: Source) -> Result<CompiledPlan, Failure> {
+    pub(crate) async fn compile(self, source: Source) -> Result<CompiledPlan, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let compiling = spawn_blocking(move || {
             let (program, warnings) = source.check(&*catalogue, Some(&catalogue.snapshots))?;
@@ -31,7 +31,7 @@ impl PlanOps<'_> {
             })
         });
         compiling.await.map_err(|error| {
-            Code::BadPlan.because(format!("the plan could not be checked: {error}"))
+            ErrorCode::BadPlan.because(format!("the plan could not be checked: {error}"))
         })?
     }
 
@@ -41,9 +41,9 @@ impl PlanOps<'_> {
         self,
         who: &Principal,
         text: String,
-    ) -> Result<Arc<Plan>, Failure> {
+    ) -> Result<Arc<Plan>, ServiceError> {
         if !who.grant.own_plans && !who.is_operator() {
-            return Err(Code::Forbidden.because(format!(
+            return Err(ErrorCode::Forbidden.because(format!(
                 "`{}` may not send a plan of its own; that takes a key which is made with \
                  `--own-plans`",
                 who.caller
@@ -52,7 +52,7 @@ impl PlanOps<'_> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let callable = match who.grant.may_call.as_slice() {
             [] => catalogue.snapshots.clone(),
-            allowed => narrowed(&catalogue.snapshots, allowed),
+            allowed => narrow_pins(&catalogue.snapshots, allowed),
         };
         let source = Source {
             file: "plan".into(),
@@ -60,7 +60,7 @@ impl PlanOps<'_> {
             schemas: BTreeMap::new(),
             unreadable: BTreeMap::new(),
         };
-        let (plan, _warnings) = spawn_blocking(move || source.confine(&callable))
+        let (plan, _warnings) = spawn_blocking(move || source.check_confined(&callable))
             .await
             .map_err(|error| invalid_own_plan(error.to_string()))?
             .map_err(|faults| invalid_own_plan(list_faults(&faults)))?;
@@ -88,7 +88,7 @@ fn list_faults(faults: &[Diagnostic]) -> String {
     sentences.join(". ")
 }
 
-fn invalid_own_plan(why: String) -> Failure {
+fn invalid_own_plan(why: String) -> ServiceError {
     let field = format!("message.metadata[\"{COORDINATION_URI}\"].plan");
     Error::invalid_field(&field, why).into()
 }

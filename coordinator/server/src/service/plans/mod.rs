@@ -4,11 +4,11 @@ pub(super) mod apply;
 mod compile;
 pub(super) mod plan_tests;
 
-use super::{Code, Done, Failure, PlanOps, Removed};
+use super::{ErrorCode, PlanOps, Removed, ServiceError, WithWarnings};
 use compile::CompiledPlan;
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
-use muster_core::plan::{Diagnostic, Node, Plan, Program, Source};
-use muster_engine::registry::{Catalogue, Change, StoredPlan};
+use muster_core::plan::{Diagnostic, GraphNode, Plan, Program, Source};
+use muster_engine::registry::{Catalogue, RegistryChange, StoredPlan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,26 +42,30 @@ pub struct CheckedPlan {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Graph {
     pub mermaid: String,
-    pub steps: Vec<Node>,
+    pub steps: Vec<GraphNode>,
 }
 
 impl PlanOps<'_> {
     /// Checks a plan against the registered agents and plans, without storing it.
-    pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, Failure> {
+    pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, ServiceError> {
         Ok(self.compile(source).await?.into())
     }
 
     /// A plan of the same name is replaced. Running tasks keep the one that they began with.
-    pub(crate) async fn add(self, by: &Caller, source: Source) -> Result<CheckedPlan, Failure> {
+    pub(crate) async fn add(
+        self,
+        by: &Caller,
+        source: Source,
+    ) -> Result<CheckedPlan, ServiceError> {
         let compiled = self.compile(source).await?;
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             Ok(change_to_store(catalogue, &compiled.plan, &compiled.source))
         };
         self.runtime.registry.change(by, propose).await?;
         Ok(compiled.into())
     }
 
-    pub async fn list(self) -> Result<Vec<PlanView>, Failure> {
+    pub async fn list(self) -> Result<Vec<PlanView>, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let mut views = Vec::new();
         for stored in catalogue.plans.values() {
@@ -70,7 +74,7 @@ impl PlanOps<'_> {
         Ok(views)
     }
 
-    pub async fn show(self, name: &PlanName) -> Result<PlanView, Failure> {
+    pub async fn show(self, name: &PlanName) -> Result<PlanView, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let stored = find_plan(&catalogue, name.as_str())?;
         Ok(PlanView {
@@ -80,7 +84,7 @@ impl PlanOps<'_> {
         })
     }
 
-    pub async fn graph(self, name: &PlanName) -> Result<Graph, Failure> {
+    pub async fn graph(self, name: &PlanName) -> Result<Graph, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let plan = stored_plan(&catalogue, name.as_str())?;
         Ok(Graph::of(&plan))
@@ -90,14 +94,14 @@ impl PlanOps<'_> {
         self,
         by: &Caller,
         name: &PlanName,
-    ) -> Result<Done<Removed>, Failure> {
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+    ) -> Result<WithWarnings<Removed>, ServiceError> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             find_plan(catalogue, name.as_str())?;
-            Ok([Change::PlanRemoved { name: name.clone() }])
+            Ok([RegistryChange::PlanRemoved { name: name.clone() }])
         };
         let (before, after) = self.runtime.registry.change(by, propose).await?;
-        Ok(Done {
-            what: Removed {
+        Ok(WithWarnings {
+            value: Removed {
                 removed: name.to_string(),
             },
             warnings: new_problems(&before, &after),
@@ -120,7 +124,10 @@ impl PlanView {
             digest: plan.digest,
             description: plan.description.clone(),
             agents,
-            problems: problems.iter().map(|problem| problem.in_words()).collect(),
+            problems: problems
+                .iter()
+                .map(|problem| problem.message_with_help())
+                .collect(),
             source: None,
             document: None,
         }
@@ -149,22 +156,22 @@ impl Graph {
 pub(super) fn find_plan<'a>(
     catalogue: &'a Catalogue,
     name: &str,
-) -> Result<&'a StoredPlan, Failure> {
+) -> Result<&'a StoredPlan, ServiceError> {
     if let Some(stored) = catalogue.plans.get(name) {
         return Ok(stored);
     }
     let hint = did_you_mean(name, catalogue.plans.keys().map(PlanName::as_str));
-    Err(Code::NotFound.because(format!("no plan is stored as `{name:.100}`; {hint}")))
+    Err(ErrorCode::NotFound.because(format!("no plan is stored as `{name:.100}`; {hint}")))
 }
 
 /// The compiled form of the plan that is stored under this name.
-pub(super) fn stored_plan(catalogue: &Catalogue, name: &str) -> Result<Arc<Plan>, Failure> {
+pub(super) fn stored_plan(catalogue: &Catalogue, name: &str) -> Result<Arc<Plan>, ServiceError> {
     read_stored(find_plan(catalogue, name)?)
 }
 
-fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, Failure> {
+fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, ServiceError> {
     stored.plan().map_err(|why| {
-        Code::BadPlan.because(format!(
+        ErrorCode::BadPlan.because(format!(
             "the stored plan cannot be read: {why}; add it again"
         ))
     })
@@ -202,14 +209,14 @@ fn all_problems(catalogue: &Catalogue) -> Vec<String> {
 }
 
 /// `None` if the same plan is stored already, with the same text.
-fn change_to_store(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Option<Change> {
+fn change_to_store(catalogue: &Catalogue, plan: &Plan, source: &Source) -> Option<RegistryChange> {
     if let Some(old) = catalogue.plans.get(&plan.name)
         && old.digest == plan.digest
         && old.source == source.text
     {
         return None;
     }
-    Some(Change::PlanAdded {
+    Some(RegistryChange::PlanAdded {
         name: plan.name.clone(),
         digest: plan.digest,
         plan: Some(StoredPlan::new(plan, source.text.clone()).into()),

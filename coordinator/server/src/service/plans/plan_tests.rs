@@ -1,12 +1,12 @@
 //! `muster plans test`: runs a plan's tests in a simulation, with virtual time and modelled agents.
 
 use crate::service::audit::describe;
-use crate::service::{Code, Failure};
-use muster_base::{TaskId, clip, counted, spell_duration};
+use crate::service::{ErrorCode, ServiceError};
+use muster_base::{TaskId, clip, counted, format_duration};
 use muster_core::machine::{Event, State};
-use muster_core::plan::test_file::TrialFile;
+use muster_core::plan::test_file::PlanTestFile;
 use muster_core::plan::{Program, Source};
-use muster_core::simulation::{Verdict, rehearse};
+use muster_core::simulation::{PlanTestOutcome, run_plan_test};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub struct TestPlan {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "TestResult")]
-pub struct Tried {
+pub struct PlanTestResult {
     pub file: String,
     pub name: String,
     pub passed: bool,
@@ -38,25 +38,25 @@ pub struct Tried {
     pub virtual_ms: u64,
     /// If the test failed: the task's last events, in words.
     #[serde(rename = "story", skip_serializing_if = "Vec::is_empty")]
-    pub story: Vec<String>,
+    pub last_events: Vec<String>,
 }
 
 impl TestPlan {
     /// It blocks the thread, and contacts no agent.
-    pub fn run(&self) -> Result<Vec<Tried>, Failure> {
-        let test_file = TrialFile::read(&self.file, &self.tests)?;
+    pub fn run(&self) -> Result<Vec<PlanTestResult>, ServiceError> {
+        let test_file = PlanTestFile::read(&self.file, &self.tests)?;
         let program = self.link()?;
         let (tests, pins) = test_file.compile(&program)?;
         let mut results = Vec::new();
         for test in tests {
-            let verdict = rehearse(&program, &pins, &test);
+            let verdict = run_plan_test(&program, &pins, &test);
             results.push(self.result_of(test.name, verdict));
         }
         Ok(results)
     }
 
     /// Links the plan with `nested`, and not with the stored plans.
-    fn link(&self) -> Result<Program, Failure> {
+    fn link(&self) -> Result<Program, ServiceError> {
         let mut nested_plans = BTreeMap::new();
         for source in &self.nested {
             let (plan, _warnings) = source.compile()?;
@@ -64,26 +64,26 @@ impl TestPlan {
         }
         let (plan, _warnings) = self.plan.compile()?;
         Program::link(plan, &nested_plans).map_err(|problem| {
-            Code::BadPlan.because(format!(
+            ErrorCode::BadPlan.because(format!(
                 "{}: {}; list the file of each nested plan under `plans` in {}",
                 self.plan.file, problem.message, self.file
             ))
         })
     }
 
-    fn result_of(&self, name: String, verdict: Verdict) -> Tried {
+    fn result_of(&self, name: String, verdict: PlanTestOutcome) -> PlanTestResult {
         let passed = verdict.faults.is_empty();
         let last_events = match &verdict.record {
             Some((id, events)) if !passed => describe_last_events(*id, events),
             _ => None,
         };
-        Tried {
+        PlanTestResult {
             file: self.file.clone(),
             name,
             passed,
             faults: verdict.faults,
             virtual_ms: verdict.took.as_millis() as u64,
-            story: last_events.unwrap_or_default(),
+            last_events: last_events.unwrap_or_default(),
         }
     }
 }
@@ -101,7 +101,7 @@ fn describe_last_events(id: TaskId, events: &[Event]) -> Option<Vec<String>> {
     for (position, event) in later.iter().enumerate() {
         state.apply(event).ok()?;
         if position >= skipped {
-            let elapsed = spell_duration(event.at.since(state.created));
+            let elapsed = format_duration(event.at.since(state.created));
             let words = clip(&describe::event(&state, event), MAX_EVENT_CHARS);
             lines.push(format!("  {elapsed:>10}  {words}"));
         }

@@ -1,11 +1,11 @@
 //! What load balancers and Prometheus ask of this process: readiness and metrics.
 
-use crate::service::{Code, Failure, MonitoringOps};
+use crate::service::{ErrorCode, MonitoringOps, ServiceError};
 use jiff::Timestamp;
 use muster_base::{AgentName, json_schemas};
 use muster_core::machine::Need;
 use muster_engine::runtime::{Health, RuntimeError};
-use muster_engine::telemetry::Readings;
+use muster_engine::telemetry::GaugeReadings;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -23,9 +23,9 @@ pub(crate) struct AgentHealth {
 
 impl MonitoringOps<'_> {
     /// Fails if this process is shutting down, or cannot read the registry from the ledger.
-    pub async fn check_ready(self) -> Result<(), Failure> {
+    pub async fn check_ready(self) -> Result<(), ServiceError> {
         if self.is_draining() {
-            return Err(Code::Unavailable.because(RuntimeError::Draining));
+            return Err(ErrorCode::Unavailable.because(RuntimeError::Draining));
         }
         self.runtime.registry.refresh().await?;
         Ok(())
@@ -54,27 +54,27 @@ impl MonitoringOps<'_> {
 
     /// The metrics, as text for Prometheus. It answers even if the ledger cannot be read, since
     /// that is when they are needed most.
-    pub(crate) async fn metrics(self) -> Result<String, Failure> {
+    pub(crate) async fn metrics(self) -> Result<String, ServiceError> {
         let is_ready = self.check_ready().await.is_ok();
         let catalogue = self.runtime.registry.catalogue();
         let agents = self.agent_health().into_iter();
-        let readings = Readings {
+        let readings = GaugeReadings {
             is_ready,
-            running: self.runtime.tasks_in_memory(),
+            tasks_running: self.runtime.tasks_in_memory(),
             reserved_bytes: self.runtime.memory.used(),
             plans: catalogue.plans.keys().cloned().collect(),
             agents: agents.map(AgentHealth::into_gauges).collect(),
             waits: self.runtime.agent_waits(),
-            needing: self.count_tasks_by_need().await.unwrap_or_default(),
+            tasks_by_need: self.count_tasks_by_need().await.unwrap_or_default(),
         };
         let metrics = &self.runtime.telemetry.metrics;
         metrics
             .encode(&readings)
-            .map_err(|error| Code::Unavailable.because(error))
+            .map_err(|error| ErrorCode::Unavailable.because(error))
     }
 
     /// A task that has several needs counts for each of them.
-    async fn count_tasks_by_need(self) -> Result<Vec<(Need, u32)>, Failure> {
+    async fn count_tasks_by_need(self) -> Result<Vec<(Need, u32)>, ServiceError> {
         let counts_by_bits = self.runtime.ledger.count_by_needs().await?;
         let count_with = |need: Need| {
             let matching = counts_by_bits

@@ -4,13 +4,13 @@
 use crate::service::tasks::children::{ChildRow, child_state};
 use crate::service::tasks::redrive::find_redrive;
 use crate::service::tasks::views::TaskHeader;
-use crate::service::{Failure, ReportOps};
+use crate::service::{ReportOps, ServiceError};
 use a2a_types::Part;
 use muster_base::{TaskId, json_schemas};
 use muster_core::machine::State;
-use muster_core::plan::{Node, Program};
+use muster_core::plan::{GraphNode, Program};
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Until, program_of};
+use muster_engine::runtime::{WaitUntil, program_of};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ pub(crate) struct TaskOutline {
     asked: Vec<Part>,
     /// The task that redrives this one.
     redriven_as: Option<TaskId>,
-    graph: Vec<Node>,
+    graph: Vec<GraphNode>,
     /// Each key is a step's name after those of the steps around it, joined by dots.
     steps: BTreeMap<String, StepTally>,
     /// The first children that need a person.
@@ -51,10 +51,10 @@ struct StepTally {
 }
 
 impl ReportOps<'_> {
-    pub(crate) async fn outline(self, id: TaskId) -> Result<TaskOutline, Failure> {
+    pub(crate) async fn outline(self, id: TaskId) -> Result<TaskOutline, ServiceError> {
         let catalogue = self.runtime.registry.catalogue();
         let outline_of = move |state: &State| TaskOutline::of(state, &catalogue);
-        let mut outline = self.runtime.look(id, Until::Now, outline_of).await?;
+        let mut outline = self.runtime.inspect(id, WaitUntil::Now, outline_of).await?;
         outline.redriven_as = find_redrive(&self.runtime.ledger, id).await?;
         Ok(outline)
     }
@@ -69,7 +69,8 @@ impl TaskOutline {
             Err(_) => Vec::new(),
         };
         let needy = state
-            .needy()
+            .accounts()
+            .children_with_needs()
             .take(MAX_NEEDY_LISTED)
             .map(|(number, _)| ChildRow::of(state, state.child(number)))
             .collect();
@@ -80,7 +81,7 @@ impl TaskOutline {
             graph,
             steps,
             needy,
-            needy_count: state.needy().count(),
+            needy_count: state.accounts().children_with_needs().count(),
         }
     }
 }
@@ -98,17 +99,19 @@ fn tally_steps(state: &State) -> BTreeMap<String, StepTally> {
         if run.recheck_for.is_some() {
             continue;
         }
-        let tally = steps.entry(state.place(run, None).step).or_default();
+        let tally = steps
+            .entry(state.paths().of_run(run, None).step)
+            .or_default();
         for (child_state, count) in children {
             *tally.children.entry(child_state).or_default() += count;
         }
         // A round has the same name as its repeat, whose own run is the one that is counted.
-        if state.is_round(run) {
+        if state.tree().is_round(run) {
             continue;
         }
-        let (run_state, _) = state.step_state(run);
+        let (run_state, _) = state.tree().step_state(run);
         *tally.runs.entry(run_state).or_default() += 1;
-        tally.slots += run.size;
+        tally.slots += run.slot_count;
         tally.filled += run.filled;
         if run.detail.is_some() {
             tally.detail.clone_from(&run.detail);
@@ -122,11 +125,11 @@ fn graph_as_run(
     state: &State,
     program: &Program,
     steps: &BTreeMap<String, StepTally>,
-) -> Vec<Node> {
+) -> Vec<GraphNode> {
     let mut proposals = BTreeMap::new();
     for run in &state.runs {
-        if let Some(plan) = state.latest_proposal(program, run) {
-            proposals.insert(state.place(run, None).step, plan);
+        if let Some(plan) = state.goals().latest_proposal(program, run) {
+            proposals.insert(state.paths().of_run(run, None).step, plan);
         }
     }
     let has_run = |step: &str| steps.contains_key(step);

@@ -5,9 +5,9 @@ use super::monitoring::AgentHealth;
 use crate::service::audit::describe;
 use crate::service::error::is_unreadable_task;
 use crate::service::tasks::children::{ChildRow, Urgency};
-use crate::service::{Failure, ReportOps, TaskSummary};
+use crate::service::{ReportOps, ServiceError, TaskSummary};
 use muster_core::machine::{Need, Stage, State};
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use muster_ledger::ListFilter;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -47,7 +47,7 @@ struct SampledTask {
 }
 
 impl ReportOps<'_> {
-    pub(crate) async fn overview(self) -> Result<Overview, Failure> {
+    pub(crate) async fn overview(self) -> Result<Overview, ServiceError> {
         let mut needs = BTreeMap::new();
         for need in Need::ALL {
             let filter = ListFilter {
@@ -78,7 +78,11 @@ impl ReportOps<'_> {
     }
 
     /// `need` is the one that `filter` selects by, if it selects by one.
-    async fn sample(self, filter: ListFilter, need: Option<Need>) -> Result<TaskSample, Failure> {
+    async fn sample(
+        self,
+        filter: ListFilter,
+        need: Option<Need>,
+    ) -> Result<TaskSample, ServiceError> {
         let page = self
             .runtime
             .ledger
@@ -87,7 +91,7 @@ impl ReportOps<'_> {
         let mut tasks = Vec::new();
         for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
             let explain = move |state: &State| Explanation::of(state, need);
-            let explanation = match self.runtime.look(task.id, Until::Now, explain).await {
+            let explanation = match self.runtime.inspect(task.id, WaitUntil::Now, explain).await {
                 Ok(explanation) => explanation,
                 Err(error) if is_unreadable_task(&error) => Explanation {
                     status: error.to_string(),
@@ -120,7 +124,8 @@ struct Explanation {
 impl Explanation {
     fn of(state: &State, need: Option<Need>) -> Self {
         let mut with_need = state
-            .needy()
+            .accounts()
+            .children_with_needs()
             .filter(|(_, its_need)| Some(*its_need) == need);
         let child = match with_need.next() {
             Some((number, _)) => Some(ChildRow::of(state, state.child(number))),

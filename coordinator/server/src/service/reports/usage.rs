@@ -3,10 +3,10 @@
 //! Each task's row in the ledger has its totals for each agent, so no event is read. The rows are
 //! scanned a page at a time, from the most recently updated back.
 
-use crate::service::{Code, Failure, ReportOps};
+use crate::service::{ErrorCode, ReportOps, ServiceError};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
-use muster_core::machine::{Outcome, Spent, Tokens};
+use muster_core::machine::{Outcome, Spent, TokenCounts};
 use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -76,11 +76,11 @@ pub struct UsageRow {
     pub total_ms: u64,
     pub longest_ms: u64,
     /// Null if no agent reported any.
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<TokenCounts>,
 }
 
 impl ReportOps<'_> {
-    pub async fn usage(self, query: UsageQuery) -> Result<Usage, Failure> {
+    pub async fn usage(self, query: UsageQuery) -> Result<Usage, ServiceError> {
         let (mut since, until) = query.time_range()?;
         let filter = ListFilter {
             caller: query.caller.clone(),
@@ -132,7 +132,7 @@ impl ReportOps<'_> {
 
 impl UsageQuery {
     /// The start of the range, which is included, and its end, which is not.
-    fn time_range(&self) -> Result<(Moment, Moment), Failure> {
+    fn time_range(&self) -> Result<(Moment, Moment), ServiceError> {
         let until = match self.until {
             Some(until) => Moment::at_or_after(until),
             // A task that was updated in this very millisecond counts too.
@@ -142,7 +142,7 @@ impl UsageQuery {
             .since
             .map_or(until - DEFAULT_RANGE, Moment::at_or_after);
         if self.until.is_some() && since >= until {
-            return Err(Code::Invalid.because("`since` must come before `until`"));
+            return Err(ErrorCode::Invalid.because("`since` must come before `until`"));
         }
         Ok((since, until))
     }
@@ -219,7 +219,7 @@ impl UsageGroup {
             outcomes: spent.outcomes().filter(|(_, calls)| *calls > 0).collect(),
             total_ms,
             longest_ms,
-            tokens: (tokens != Tokens::default()).then_some(tokens),
+            tokens: (tokens != TokenCounts::default()).then_some(tokens),
         }
     }
 }
@@ -234,7 +234,7 @@ impl ContextKey {
             .context
             .clone()
             .unwrap_or_else(|| task.chain.to_string());
-        Self(Digest::of_fields(&[task.caller.as_bytes(), id.as_bytes()]).half())
+        Self(Digest::of_fields(&[task.caller.as_bytes(), id.as_bytes()]).first_half())
     }
 }
 
@@ -257,7 +257,7 @@ impl DistinctContexts {
             self.count += 1;
         }
         if task.context.is_none()
-            && let Some(began) = task.chain.task().and_then(TaskId::began)
+            && let Some(began) = task.chain.task().and_then(TaskId::created_at)
         {
             self.unnamed.insert(key, began);
         } else {

@@ -1,12 +1,12 @@
 //! A task's children as the console lists them: a page at a time, with the most urgent first.
 
-use crate::service::{Failure, TaskViewOps};
+use crate::service::{ServiceError, TaskViewOps};
 use jiff::Timestamp;
 use muster_base::{AgentName, TaskId, clip, json_schemas};
 use muster_core::machine::{
     Activity, ApprovalId, Cancel, Child, Need, Outcome, Run, State, StepPath,
 };
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -98,9 +98,9 @@ pub(crate) enum Urgency {
 }
 
 impl TaskViewOps<'_> {
-    pub async fn children(self, id: TaskId, query: ChildQuery) -> Result<ChildPage, Failure> {
+    pub async fn children(self, id: TaskId, query: ChildQuery) -> Result<ChildPage, ServiceError> {
         let page_of = move |state: &State| query.page(state);
-        Ok(self.runtime.look(id, Until::Now, page_of).await?)
+        Ok(self.runtime.inspect(id, WaitUntil::Now, page_of).await?)
     }
 }
 
@@ -155,7 +155,7 @@ impl ChildQuery {
         let Some(wanted) = &self.step else {
             return true;
         };
-        let step = state.place(run, None).step;
+        let step = state.paths().of_run(run, None).step;
         step.strip_prefix(wanted)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
@@ -164,16 +164,17 @@ impl ChildQuery {
 /// What the query's `find` searches, in lower case.
 fn searchable_text(state: &State, child: &Child) -> String {
     let item = state
+        .tree()
         .small_item_of(child)
         .map(Value::to_string)
         .unwrap_or_default();
-    format!("{} {} {item}", state.label(child), child.agent).to_lowercase()
+    format!("{} {} {item}", state.paths().label(child), child.agent).to_lowercase()
 }
 
 impl ChildRow {
     pub(crate) fn of(state: &State, child: &Child) -> Self {
         let ending = child.ending();
-        let approval = state.pending_approval(child);
+        let approval = state.activities().pending_approval(child);
         let attempts = child.attempts.iter().map(|attempt| AttemptRow {
             started_at: attempt.began.timestamp(),
             ended_at: attempt.ended().map(|at| at.timestamp()),
@@ -182,22 +183,25 @@ impl ChildRow {
             remote_task_id: attempt.remote.clone(),
         });
         Self {
-            id: state.child_id(child.number),
+            id: state.ids().child_id(child.number),
             number: child.number.0,
-            step_path: state.place_of(child),
-            label: state.label(child),
-            item: state.small_item_of(child).cloned(),
+            step_path: state.paths().of_child(child),
+            label: state.paths().label(child),
+            item: state.tree().small_item_of(child).cloned(),
             agent: child.agent.clone(),
             is_undo: child.undoes.is_some(),
             outcome: ending.map(|ending| ending.outcome),
-            activity: state.activity(child),
+            activity: state.activities().of_child(child),
             needs: need_of(state, child),
             why: explain(state, child).map(|why| clip(&why, MAX_WHY_CHARS)),
-            question: state.question_id(child.last_attempt()),
+            question: state.ids().question_id(child.last_attempt()),
             approval: approval.map(|number| ApprovalId(state.id, number)),
             started_at: child.started.timestamp(),
             ended_at: ending.map(|ending| ending.at.timestamp()),
-            next_at: state.next_move(child).map(|at| at.timestamp()),
+            next_at: state
+                .activities()
+                .next_timer(child)
+                .map(|at| at.timestamp()),
             attempts: attempts.collect(),
         }
     }
@@ -205,20 +209,22 @@ impl ChildRow {
 
 /// The child's question, what holds it up, or what went wrong with it.
 fn explain(state: &State, child: &Child) -> Option<String> {
-    match state.activity(child) {
-        Some(Activity::Asking) => Some(state.question(child.last_attempt()).text),
+    match state.activities().of_child(child) {
+        Some(Activity::Asking) => Some(state.reports().question(child.last_attempt()).text),
         Some(Activity::AwaitingApproval) => {
-            let role = &state.approval(state.pending_approval(child)?).role;
+            let role = &state
+                .approval(state.activities().pending_approval(child)?)
+                .role;
             Some(format!("It needs the approval of the role {role}."))
         }
-        Some(Activity::Held) => match state.wait_for_agent(child.current_attempt()) {
+        Some(Activity::Held) => match state.queues().reason_for_wait(child.current_attempt()) {
             Some(hold) => Some(hold.why.to_string()),
             None => Some("its task is paused".to_owned()),
         },
         Some(Activity::InDoubt) => child.attempts.last()?.doubt.clone(),
         _ => match child.ending() {
             Some(ending) => ending.detail.clone(),
-            None => child.silence().or_else(|| child.last_error.clone()),
+            None => child.contact_error().or_else(|| child.last_error.clone()),
         },
     }
 }
@@ -227,16 +233,20 @@ fn explain(state: &State, child: &Child) -> Option<String> {
 pub(crate) fn child_state(state: &State, child: &Child) -> &'static str {
     match child.ending() {
         Some(ending) => ending.outcome.into_str(),
-        None => state.activity(child).map(<&str>::from).unwrap_or_default(),
+        None => state
+            .activities()
+            .of_child(child)
+            .map(<&str>::from)
+            .unwrap_or_default(),
     }
 }
 
 /// What the child needs from a person, if anything.
 fn need_of(state: &State, child: &Child) -> Option<Need> {
-    if state.pending_approval(child).is_some() {
+    if state.activities().pending_approval(child).is_some() {
         return Some(Need::Approval);
     }
-    state.need_for(child.number)
+    state.accounts().need_of(child.number)
 }
 
 impl Urgency {
@@ -244,8 +254,8 @@ impl Urgency {
         if need_of(state, child).is_some() {
             return Self::NeedsPerson;
         }
-        let is_out_of_reach = child.silence().is_some();
-        match state.activity(child) {
+        let is_out_of_reach = child.contact_error().is_some();
+        match state.activities().of_child(child) {
             Some(Activity::Held | Activity::InDoubt | Activity::Retrying) => Self::Stalled,
             _ if is_out_of_reach => Self::Stalled,
             Some(Activity::Queued) => Self::Queued,

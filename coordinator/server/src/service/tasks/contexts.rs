@@ -6,12 +6,12 @@
 use super::listing::{TaskSummary, parse_cursor};
 use crate::service::audit::describe;
 use crate::service::error::is_unreadable_task;
-use crate::service::{Code, ContextOps, Done, Failure};
+use crate::service::{ContextOps, ErrorCode, ServiceError, WithWarnings};
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::{Caller, TaskId, json_schemas};
 use muster_core::machine::{Need, State};
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use muster_ledger::{ListFilter, ListedPage};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -83,7 +83,7 @@ pub struct ContextView {
     /// How many of those tasks have work that an operator must resolve.
     pub unresolved: u32,
     /// One for each task. The most recently updated is first.
-    pub turns: Vec<Turn>,
+    pub turns: Vec<ContextTurn>,
     /// The `after` of the next page.
     pub next: Option<String>,
 }
@@ -91,10 +91,10 @@ pub struct ContextView {
 /// One task of a context, with what it was asked and what it answered.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Turn")]
-pub struct Turn {
+pub struct ContextTurn {
     pub task: TaskSummary,
     #[serde(flatten)]
-    pub said: TurnContent,
+    pub content: TurnContent,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -124,7 +124,7 @@ pub struct ErasedContext {
 impl ContextOps<'_> {
     /// It scans tasks, most recently updated first, and lists a context when it meets that
     /// context's latest task. So no context is on two pages, although its tasks may be.
-    pub async fn list(self, query: ContextsQuery) -> Result<ContextPage, Failure> {
+    pub async fn list(self, query: ContextsQuery) -> Result<ContextPage, ServiceError> {
         let limit = query.limit.unwrap_or(DEFAULT_CONTEXTS_PER_PAGE);
         let limit = limit.clamp(1, MAX_PAGE_SIZE) as usize;
         let filter = ListFilter {
@@ -168,7 +168,7 @@ impl ContextOps<'_> {
         })
     }
 
-    pub async fn show(self, query: TurnsQuery) -> Result<ContextView, Failure> {
+    pub async fn show(self, query: TurnsQuery) -> Result<ContextView, ServiceError> {
         let after = parse_cursor(query.after)?;
         let limit = query
             .limit
@@ -185,9 +185,9 @@ impl ContextOps<'_> {
         let mut turns = Vec::new();
         for task in page.tasks.into_iter().filter_map(TaskSummary::of) {
             let turn_content = self.turn_content(task.id).await?;
-            turns.push(Turn {
+            turns.push(ContextTurn {
                 task,
-                said: turn_content,
+                content: turn_content,
             });
         }
         let unresolved_filter = ListFilter {
@@ -209,7 +209,7 @@ impl ContextOps<'_> {
         self,
         by: &Caller,
         name: ContextName,
-    ) -> Result<Done<ErasedContext>, Failure> {
+    ) -> Result<WithWarnings<ErasedContext>, ServiceError> {
         let caller = self.find_caller(&name.id, name.caller.as_deref()).await?;
         let filter = ListFilter {
             skip_total: true,
@@ -222,7 +222,7 @@ impl ContextOps<'_> {
         for task in page.tasks {
             let chain = task.chain;
             if !task.settled {
-                return Err(Code::Conflict.because(format!(
+                return Err(ErrorCode::Conflict.because(format!(
                     "nothing was erased, because task {chain} has not settled; \
                      `muster tasks cancel {chain}` ends it"
                 )));
@@ -241,14 +241,17 @@ impl ContextOps<'_> {
             caller,
             erased: ids,
         };
-        Ok(Done {
-            what: erased,
+        Ok(WithWarnings {
+            value: erased,
             warnings,
         })
     }
 
     /// The summary of the task's context, unless the context has a more recently updated task.
-    async fn summary_if_latest(self, task: TaskSummary) -> Result<Option<ContextSummary>, Failure> {
+    async fn summary_if_latest(
+        self,
+        task: TaskSummary,
+    ) -> Result<Option<ContextSummary>, ServiceError> {
         let filter = context_filter(&task.context_id, Some(&task.caller));
         let page = self.latest_and_total(filter).await?;
         let latest_id = page.tasks.first().and_then(|latest| latest.chain.task());
@@ -264,10 +267,10 @@ impl ContextOps<'_> {
     }
 
     /// The caller whose context is meant. It fails if none is named and several use the id.
-    async fn find_caller(self, id: &str, named: Option<&str>) -> Result<String, Failure> {
+    async fn find_caller(self, id: &str, named: Option<&str>) -> Result<String, ServiceError> {
         let matching = self.latest_and_total(context_filter(id, named)).await?;
         let Some(latest) = matching.tasks.into_iter().next() else {
-            return Err(Code::NotFound.because(format!(
+            return Err(ErrorCode::NotFound.because(format!(
                 "there is no context `{id:.100}`; `muster contexts list` shows them"
             )));
         };
@@ -276,7 +279,7 @@ impl ContextOps<'_> {
             .latest_and_total(context_filter(id, Some(&caller)))
             .await?;
         if of_that_caller.total < matching.total {
-            return Err(Code::Conflict.because(format!(
+            return Err(ErrorCode::Conflict.because(format!(
                 "`{caller}` is not the only caller with a context `{id:.100}`; say whose with \
                  `--caller`"
             )));
@@ -284,8 +287,12 @@ impl ContextOps<'_> {
         Ok(caller)
     }
 
-    async fn turn_content(self, id: TaskId) -> Result<TurnContent, Failure> {
-        match self.runtime.look(id, Until::Now, TurnContent::of).await {
+    async fn turn_content(self, id: TaskId) -> Result<TurnContent, ServiceError> {
+        match self
+            .runtime
+            .inspect(id, WaitUntil::Now, TurnContent::of)
+            .await
+        {
             Ok(content) => Ok(content),
             Err(error) if is_unreadable_task(&error) => Ok(TurnContent {
                 status: error.to_string(),
@@ -296,7 +303,7 @@ impl ContextOps<'_> {
     }
 
     /// A page that has only the latest matching task, and the count of them all.
-    async fn latest_and_total(self, filter: ListFilter) -> Result<ListedPage, Failure> {
+    async fn latest_and_total(self, filter: ListFilter) -> Result<ListedPage, ServiceError> {
         Ok(self.runtime.ledger.list(filter, None, 1).await?)
     }
 }

@@ -1,22 +1,24 @@
 //! Canceling, pausing and resuming a task.
 
 use super::{COMMAND_TIMEOUT, not_recorded_yet};
-use crate::service::{Code, Failure, TaskOps};
+use crate::service::{ErrorCode, ServiceError, TaskOps};
 use a2a_types::{Error, ErrorKind};
 use muster_base::{Caller, TaskId};
 use muster_core::machine::{State, TaskEnd};
-use muster_engine::runtime::{Command, Until};
+use muster_engine::runtime::{Command, WaitUntil};
 use tokio::time::timeout;
 
 impl TaskOps<'_> {
     /// Returns once the cancel is on disk. The children are still being stopped then. Canceling a
     /// task a second time succeeds too.
-    pub async fn cancel(self, id: TaskId, by: Caller) -> Result<(), Failure> {
+    pub async fn cancel(self, id: TaskId, by: Caller) -> Result<(), ServiceError> {
         let end_of = |state: &State| state.ending.as_ref().map(|ending| ending.state);
-        let mut end = self.runtime.look(id, Until::Now, end_of).await?;
+        let mut end = self.runtime.inspect(id, WaitUntil::Now, end_of).await?;
         if end.is_none() {
-            self.runtime.order(id, Command::Cancel { by }).await?;
-            let ended = self.runtime.look(id, Until::Ended, end_of);
+            self.runtime
+                .send_command(id, Command::Cancel { by })
+                .await?;
+            let ended = self.runtime.inspect(id, WaitUntil::Ended, end_of);
             end = timeout(COMMAND_TIMEOUT, ended).await.unwrap_or(Ok(None))?;
         }
         match end {
@@ -35,10 +37,10 @@ impl TaskOps<'_> {
         id: TaskId,
         by: Caller,
         is_paused: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         let is_settled = |state: &State| state.settled;
-        if self.runtime.look(id, Until::Now, is_settled).await? {
-            return Err(Code::Conflict.because(format!(
+        if self.runtime.inspect(id, WaitUntil::Now, is_settled).await? {
+            return Err(ErrorCode::Conflict.because(format!(
                 "task {id} has settled, so it has nothing more to send"
             )));
         }
@@ -47,13 +49,13 @@ impl TaskOps<'_> {
         } else {
             Command::Resume { by }
         };
-        self.runtime.order(id, command).await?;
+        self.runtime.send_command(id, command).await?;
 
         // This also holds for a task that settles meanwhile.
-        let until = Until::PauseIs(is_paused);
+        let until = WaitUntil::PauseIs(is_paused);
         let recorded = self
             .runtime
-            .look(id, until, move |state| until.holds(state));
+            .inspect(id, until, move |state| until.is_met_by(state));
         let is_recorded = timeout(COMMAND_TIMEOUT, recorded)
             .await
             .unwrap_or(Ok(false))?;

@@ -4,11 +4,13 @@
 
 use super::children::ChildRow;
 use crate::service::audit::describe;
-use crate::service::{Code, Failure, TaskViewOps};
+use crate::service::{ErrorCode, ServiceError, TaskViewOps};
 use a2a_types::{MessageId, Part};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
-use muster_core::machine::{Answer, ChildNo, EventKind, Flaw, FoundIn, State, Tokens};
+use muster_core::machine::{
+    Answer, AnswerViolation, ChildNo, EventKind, FoundIn, State, TokenCounts,
+};
 use muster_core::plan::{Expect, Program};
 use muster_engine::runtime::program_of;
 use schemars::JsonSchema;
@@ -53,9 +55,9 @@ struct AttemptExchange {
     /// The parts of an answer that was not accepted.
     #[schemars(with = "Vec<json_schemas::Part>")]
     answer: Vec<Part>,
-    flaw: Option<Flaw>,
+    flaw: Option<AnswerViolation>,
     detail: Option<String>,
-    tokens: Option<Tokens>,
+    tokens: Option<TokenCounts>,
     /// The model that answered.
     model: Option<String>,
 }
@@ -78,7 +80,11 @@ struct EventLine {
 }
 
 impl TaskViewOps<'_> {
-    pub async fn exchanges(self, id: TaskId, number: ChildNo) -> Result<ChildExchanges, Failure> {
+    pub async fn exchanges(
+        self,
+        id: TaskId,
+        number: ChildNo,
+    ) -> Result<ChildExchanges, ServiceError> {
         let mut follower = self.service.task_states().follow(id).await?;
         // Without the program, only `schema` and `flaw` are missing.
         let program = program_of(&follower.state, &self.service.catalogue().current()).ok();
@@ -99,7 +105,7 @@ impl TaskViewOps<'_> {
 
         let state = &follower.state;
         let Some(child) = state.children.get(number.0) else {
-            return Err(Code::NotFound.because(format!("task {id} has no child {}", number.0)));
+            return Err(ErrorCode::NotFound.because(format!("task {id} has no child {}", number.0)));
         };
         let schema = match program
             .as_ref()
@@ -112,7 +118,7 @@ impl TaskViewOps<'_> {
             child: ChildRow::of(state, child),
             schema,
             reused_result: child.is_reused().then(|| child.result().clone()),
-            redrive_of: state.redrive_of(),
+            redrive_of: state.redrive().earlier_task(),
             exchanges,
             events,
         })
@@ -142,7 +148,7 @@ fn add_event(
             None => state.request.message.parts.clone(),
         };
         exchanges.push(AttemptExchange {
-            message_id: state.message_id(attempt.child, attempt.number),
+            message_id: state.ids().message_id(attempt.child, attempt.number),
             sent,
             ..AttemptExchange::default()
         });
@@ -157,9 +163,9 @@ fn add_event(
     // Only the first answer is shown, and none beside a result.
     if exchange.answer.is_empty() && exchange.result.is_none() {
         exchange.flaw = program.and_then(|program| {
-            let (_, call) = state.work_of(program, attempt.child);
+            let (_, call) = state.steps().work_of(program, attempt.child);
             let expected = expectation(state, program, attempt.child);
-            answer.flaw(expected, call.artifact.as_deref())
+            answer.schema_violation(expected, call.artifact.as_deref())
         });
         exchange.answer = answer.into_parts();
     }
@@ -177,7 +183,7 @@ impl AttemptExchange {
             EventKind::QuestionAsked { payload, .. } => {
                 if let Some(question) = payload.question {
                     self.dialogue
-                        .push(DialogueEntry::Question(question.words()));
+                        .push(DialogueEntry::Question(question.display_text()));
                 }
                 None
             }
@@ -207,7 +213,7 @@ impl AttemptExchange {
 
 /// What the child's step expects of an answer, under the pin of its last attempt.
 fn expectation<'p>(state: &State, program: &'p Program, child: ChildNo) -> &'p Expect {
-    let (step, _) = state.work_of(program, child);
+    let (step, _) = state.steps().work_of(program, child);
     let pin = state.pin_of(state.child(child).last_attempt());
     program.expect(step, pin)
 }

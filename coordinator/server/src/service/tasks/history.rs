@@ -5,11 +5,11 @@
 //! plan's expressions still work on them.
 
 use crate::service::error::is_unreadable_task;
-use crate::service::{Failure, TaskOps};
+use crate::service::{ServiceError, TaskOps};
 use a2a_types::ContextId;
 use muster_base::{Caller, Moment, to_json};
 use muster_core::machine::State;
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use muster_ledger::{ListCursor, ListFilter};
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ impl TaskOps<'_> {
         caller: &Caller,
         context: &ContextId,
         before: Option<Moment>,
-    ) -> Result<Value, Failure> {
+    ) -> Result<Value, ServiceError> {
         let filter = ListFilter {
             caller: Some(caller.as_str().to_owned()),
             context: Some(context.to_string()),
@@ -46,7 +46,7 @@ impl TaskOps<'_> {
             .await?;
         let mut turns = Vec::new();
         for id in page.tasks.iter().filter_map(|listed| listed.chain.task()) {
-            match self.runtime.look(id, Until::Now, turn_of).await {
+            match self.runtime.inspect(id, WaitUntil::Now, turn_of).await {
                 Ok(Some(turn)) => turns.push(turn),
                 Ok(None) => {}
                 // One damaged task must not make its context unusable for good.

@@ -1,6 +1,6 @@
 //! Lists of tasks. They are made from each task's row in the ledger, without reading any event.
 
-use crate::service::{Failure, Principal, TaskViewOps};
+use crate::service::{Principal, ServiceError, TaskViewOps};
 use a2a_types::Error;
 use jiff::Timestamp;
 use muster_base::{Moment, TaskId, json_schemas};
@@ -65,7 +65,7 @@ pub struct TaskSummary {
 
 impl TaskViewOps<'_> {
     /// A principal that is no operator sees only its own tasks, whatever `query.caller` says.
-    pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, Failure> {
+    pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, ServiceError> {
         let filter = ListFilter {
             caller: who.visible_caller().map(String::from).or(query.caller),
             plan: query.plan,

@@ -25,7 +25,7 @@ pub(super) mod views;
 pub(super) mod watch;
 pub(super) mod webhooks;
 
-use super::{Code, Failure};
+use super::{ErrorCode, ServiceError};
 use muster_base::TaskId;
 use std::time::Duration;
 
@@ -33,8 +33,8 @@ use std::time::Duration;
 pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The error for a command, such as `the cancel`, whose effect did not show in time.
-pub(super) fn not_recorded_yet(id: TaskId, command: &str) -> Failure {
-    Code::Unavailable.because(format!(
+pub(super) fn not_recorded_yet(id: TaskId, command: &str) -> ServiceError {
+    ErrorCode::Unavailable.because(format!(
         "the owner of task {id} has not recorded {command} yet; ask again"
     ))
 }

@@ -1,10 +1,10 @@
 //! Puts a task together, for a new request and for a redrive alike. Both therefore go by the grant
 //! that the caller has now.
 
-use crate::service::{Code, Failure, Principal, TaskOps};
-use muster_core::machine::{Request, Roster};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskOps};
+use muster_core::machine::{Request, TaskAgents};
 use muster_core::plan::{Plan, Program, Severity};
-use muster_engine::runtime::NewTask;
+use muster_engine::runtime::TaskSpec;
 use std::sync::Arc;
 
 /// Where a task's plan came from.
@@ -27,7 +27,7 @@ impl TaskOps<'_> {
         plan: Arc<Plan>,
         origin: PlanOrigin,
         make_request: impl FnOnce(&Plan) -> Result<Request, a2a_types::Error>,
-    ) -> Result<NewTask, Failure> {
+    ) -> Result<TaskSpec, ServiceError> {
         // A caller's own plan was checked against its grant when it was compiled.
         if !who.is_operator() && origin != PlanOrigin::Own {
             who.check_may_run(plan.name.as_str())?;
@@ -35,7 +35,7 @@ impl TaskOps<'_> {
         let (program, roster) = self.link(plan)?;
 
         let mut request = make_request(&program.root)?;
-        request.is_own = origin == PlanOrigin::Own;
+        request.is_callers_plan = origin == PlanOrigin::Own;
         // A plan that is not in the registry is stored with the task.
         request.plan = match origin {
             PlanOrigin::Stored => None,
@@ -49,10 +49,10 @@ impl TaskOps<'_> {
             && request.history.is_none()
             && let Some(context) = &request.message.context_id
         {
-            let history = self.history(&who.caller, context, request.first_asked());
+            let history = self.history(&who.caller, context, request.first_task_created());
             request.history = Some(Box::pin(history).await?);
         }
-        Ok(NewTask {
+        Ok(TaskSpec {
             request,
             program,
             roster,
@@ -64,22 +64,23 @@ impl TaskOps<'_> {
     }
 
     /// Links a plan to the stored plans and the agents' pins as they are now.
-    fn link(self, plan: Arc<Plan>) -> Result<(Program, Roster), Failure> {
+    fn link(self, plan: Arc<Plan>) -> Result<(Program, TaskAgents), ServiceError> {
         let catalogue = self.service.catalogue().current();
         let name = plan.name.clone();
-        let cannot_run = |why| Code::BadPlan.because(format!("plan `{name}` cannot run: {why}"));
+        let cannot_run =
+            |why| ErrorCode::BadPlan.because(format!("plan `{name}` cannot run: {why}"));
 
-        let mut program =
-            Program::link(plan, &*catalogue).map_err(|problem| cannot_run(problem.in_words()))?;
+        let mut program = Program::link(plan, &*catalogue)
+            .map_err(|problem| cannot_run(problem.message_with_help()))?;
         let problems = program.check_agents(&catalogue.snapshots);
         if let Some(error) = problems
             .iter()
             .find(|problem| problem.severity == Severity::Error)
         {
-            return Err(cannot_run(error.in_words()));
+            return Err(cannot_run(error.message_with_help()));
         }
-        let roster = Roster::of(&program, &catalogue.snapshots, |agent| {
-            catalogue.agents[agent].id
+        let roster = TaskAgents::of(&program, &catalogue.snapshots, |agent| {
+            catalogue.agents[agent].pin_id
         });
         catalogue.bind(&mut program);
         Ok((program, roster))

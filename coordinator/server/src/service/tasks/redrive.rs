@@ -2,7 +2,7 @@
 
 use super::new_task::PlanOrigin;
 use crate::service::plans::stored_plan;
-use crate::service::{Code, Failure, PlanChoice, Principal, Submitted, TaskOps};
+use crate::service::{ErrorCode, PlanChoice, Principal, ServiceError, Submitted, TaskOps};
 use muster_base::{Caller, Digest, TaskId, to_json};
 use muster_core::machine::{RedriveBuilder, State};
 use muster_core::plan::{Diagnostic, Plan, Program};
@@ -36,19 +36,19 @@ impl TaskOps<'_> {
         by: &Caller,
         id: TaskId,
         request: Redrive,
-    ) -> Result<Submitted, Failure> {
+    ) -> Result<Submitted, ServiceError> {
         let key = redrive_key(id);
         let content = Digest::of(to_json(&request.plan).as_bytes());
         let names_plan = request.plan.is_some();
         let existing_redrive = |first: ChainId, first_content: Digest| {
             if names_plan && first_content != content {
-                return Err(Code::Conflict.because(format!(
+                return Err(ErrorCode::Conflict.because(format!(
                     "task {id} has been redriven as {first}, with another plan; redrive that one \
                      instead"
                 )));
             }
             let Some(id) = first.task() else {
-                return Err(Code::Damaged.because("the registry is listed as a redrive"));
+                return Err(ErrorCode::Damaged.because("the registry is listed as a redrive"));
             };
             Ok(Submitted {
                 id,
@@ -69,8 +69,9 @@ impl TaskOps<'_> {
             .plan_for_redrive(request.plan, &who, &old, &old_program, &catalogue)
             .await?;
 
-        let make_request =
-            |plan: &Plan| builder.request(&old, &old_program, plan, by.clone(), catalogue.restored);
+        let make_request = |plan: &Plan| {
+            builder.build(&old, &old_program, plan, by.clone(), catalogue.restored_at)
+        };
         let mut task = self
             .new_task(&who, chosen.plan, chosen.origin, make_request)
             .await?;
@@ -90,11 +91,11 @@ impl TaskOps<'_> {
     }
 
     /// Reads all of a task's events. The builder collects from them the work that can be reused.
-    async fn fold_for_redrive(self, id: TaskId) -> Result<(State, RedriveBuilder), Failure> {
+    async fn fold_for_redrive(self, id: TaskId) -> Result<(State, RedriveBuilder), ServiceError> {
         let mut builder = RedriveBuilder::default();
         let mut follower = self.service.task_states().follow(id).await?;
         while let Some(event) = follower.step().await? {
-            builder.note(&event);
+            builder.add_event(&event);
         }
         Ok((follower.into_state(), builder))
     }
@@ -106,14 +107,14 @@ impl TaskOps<'_> {
         old: &State,
         old_program: &Program,
         catalogue: &Catalogue,
-    ) -> Result<RedrivePlan, Failure> {
+    ) -> Result<RedrivePlan, ServiceError> {
         let plans = self.service.plans();
         let mut warnings = Vec::new();
         let (plan, origin) = match choice {
             Some(PlanChoice::Source(source)) => {
                 let compiled = plans.compile(source).await?;
                 warnings = compiled.warnings;
-                let origin = if old.request.is_own {
+                let origin = if old.request.is_callers_plan {
                     PlanOrigin::Own
                 } else {
                     PlanOrigin::File
@@ -122,7 +123,7 @@ impl TaskOps<'_> {
             }
             Some(PlanChoice::Name(name)) => (stored_plan(catalogue, &name)?, PlanOrigin::Stored),
             // A caller's own plan is checked again, against the grant that the caller has now.
-            _ if old.request.is_own => {
+            _ if old.request.is_callers_plan => {
                 let text = to_json(&old_program.root.document);
                 (plans.compile_own(who, text).await?, PlanOrigin::Own)
             }
@@ -141,7 +142,10 @@ impl TaskOps<'_> {
 }
 
 /// The task that redrives this one, if there is one.
-pub(crate) async fn find_redrive(ledger: &Ledger, id: TaskId) -> Result<Option<TaskId>, Failure> {
+pub(crate) async fn find_redrive(
+    ledger: &Ledger,
+    id: TaskId,
+) -> Result<Option<TaskId>, ServiceError> {
     let found = ledger.find_by_dedupe_key(redrive_key(id)).await?;
     Ok(found.and_then(|(chain, _)| chain.task()))
 }
@@ -149,7 +153,7 @@ pub(crate) async fn find_redrive(ledger: &Ledger, id: TaskId) -> Result<Option<T
 /// The dedupe key of a task's redrive. It is a digest of three fields, and a caller's key is one of
 /// two, so they never collide.
 fn redrive_key(TaskId(uuid): TaskId) -> [u8; 16] {
-    Digest::of_fields(&[b"", b"redrive", uuid.as_bytes()]).half()
+    Digest::of_fields(&[b"", b"redrive", uuid.as_bytes()]).first_half()
 }
 
 /// Says that a task has not settled, and what an operator can do about that.
@@ -168,11 +172,11 @@ pub(super) fn unsettled_message(state: &State) -> String {
 }
 
 /// Fails if the old task has work that is still going on, or whose outcome is not known.
-fn check_safe_to_redrive(old: &State, program: &Program) -> Result<(), Failure> {
+fn check_safe_to_redrive(old: &State, program: &Program) -> Result<(), ServiceError> {
     if !old.settled {
-        return Err(Code::Conflict.because(unsettled_message(old)));
+        return Err(ErrorCode::Conflict.because(unsettled_message(old)));
     }
-    let blockers = old.redrive_blockers(program);
+    let blockers = old.redrive().blockers(program);
     let Some((&first, others)) = blockers.split_first() else {
         return Ok(());
     };
@@ -181,13 +185,13 @@ fn check_safe_to_redrive(old: &State, program: &Program) -> Result<(), Failure> 
         count => format!(", and {count} more,"),
     };
     let child = old.child(first);
-    Err(Code::Conflict.because(format!(
+    Err(ErrorCode::Conflict.because(format!(
         "{label}{and_more} is unresolved, so a redrive might do work twice. Find out what became \
          of it, and say so with `muster tasks resolve {id} --child {child_id} --attempt {attempt} \
          --happened JSON` or `--did-not-happen`",
-        label = old.label(child),
+        label = old.paths().label(child),
         id = old.id,
-        child_id = old.child_id(first),
+        child_id = old.ids().child_id(first),
         attempt = child.attempts.len(),
     )))
 }

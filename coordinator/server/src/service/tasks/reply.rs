@@ -1,11 +1,11 @@
 //! A person's reply to a child's question.
 
 use super::COMMAND_TIMEOUT;
-use crate::service::{Code, Failure, TaskOps};
+use crate::service::{ErrorCode, ServiceError, TaskOps};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
-use muster_core::machine::{AttemptId, Reply, State};
-use muster_engine::runtime::{Command, Until};
+use muster_core::machine::{AttemptId, QuestionReply, State};
+use muster_engine::runtime::{Command, WaitUntil};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const MAX_QUOTED_QUESTION_CHARS: usize = 300;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Answering")]
-pub struct Answering {
+pub struct ReplyRequest {
     /// The default is the child whose question the task's status shows.
     pub child: Option<String>,
     /// The id of the question. If that is no longer open, the reply is refused.
@@ -35,7 +35,7 @@ enum ReplyTarget {
     AlreadyAnswered,
     /// The reply names no question, and may be meant for one that was withdrawn. It is refused with
     /// this error.
-    Ambiguous(Failure),
+    Ambiguous(ServiceError),
 }
 
 impl TaskOps<'_> {
@@ -45,16 +45,20 @@ impl TaskOps<'_> {
         self,
         by: &Caller,
         id: TaskId,
-        request: Answering,
+        request: ReplyRequest,
         dedupe: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         request.message.validate()?;
         let message = Arc::new(request.message.clone());
         let request = Arc::new(request);
         let find_target = move |state: &State| request.target(state, dedupe);
-        match self.runtime.look(id, Until::Now, find_target).await?? {
+        match self
+            .runtime
+            .inspect(id, WaitUntil::Now, find_target)
+            .await??
+        {
             ReplyTarget::Question { attempt, number } => {
-                let reply = Reply {
+                let reply = QuestionReply {
                     attempt,
                     question: number,
                     message,
@@ -70,15 +74,18 @@ impl TaskOps<'_> {
         }
     }
 
-    async fn send_reply(self, id: TaskId, reply: Reply) -> Result<(), Failure> {
-        let until = Until::Answered(reply.attempt, reply.question);
+    async fn send_reply(self, id: TaskId, reply: QuestionReply) -> Result<(), ServiceError> {
+        let until = WaitUntil::Answered(reply.attempt, reply.question);
         let message = Arc::clone(&reply.message);
-        self.runtime.order(id, Command::Reply(reply)).await?;
+        self.runtime.send_command(id, Command::Reply(reply)).await?;
 
         // `None` while the question is open. After that, whether this reply was the one taken.
-        let was_taken =
-            move |state: &State| until.holds(state).then(|| state.replies.contains(&message));
-        let closed = self.runtime.look(id, until, was_taken);
+        let was_taken = move |state: &State| {
+            until
+                .is_met_by(state)
+                .then(|| state.replies.contains(&message))
+        };
+        let closed = self.runtime.inspect(id, until, was_taken);
         match timeout(COMMAND_TIMEOUT, closed).await.unwrap_or(Ok(None))? {
             Some(true) => Ok(()),
             Some(false) => {
@@ -89,9 +96,9 @@ impl TaskOps<'_> {
             None => {
                 let why =
                     format!("the owner of task {id} has not recorded the reply yet; send it again");
-                Err(Failure {
+                Err(ServiceError {
                     is_in_doubt: true,
-                    ..Code::Unavailable.because(why)
+                    ..ErrorCode::Unavailable.because(why)
                 })
             }
         }
@@ -99,18 +106,22 @@ impl TaskOps<'_> {
 
     /// Records that a person has been warned of the withdrawn question, so that the next reply is
     /// no longer ambiguous.
-    async fn record_refused_reply(self, by: &Caller, id: TaskId) -> Result<(), Failure> {
+    async fn record_refused_reply(self, by: &Caller, id: TaskId) -> Result<(), ServiceError> {
         let by = Some(by.clone());
-        self.runtime.order(id, Command::TurnedAway { by }).await?;
+        self.runtime
+            .send_command(id, Command::TurnedAway { by })
+            .await?;
         // If this wait fails, then at worst the next reply is refused too.
-        let recorded = self.runtime.look(id, Until::Warned, |_| ());
+        let recorded = self
+            .runtime
+            .inspect(id, WaitUntil::WithdrawalReported, |_| ());
         let _ = timeout(COMMAND_TIMEOUT, recorded).await;
         Ok(())
     }
 }
 
-impl Answering {
-    fn target(&self, state: &State, dedupe: bool) -> Result<ReplyTarget, Failure> {
+impl ReplyRequest {
+    fn target(&self, state: &State, dedupe: bool) -> Result<ReplyTarget, ServiceError> {
         if dedupe && self.is_repeat(state)? {
             return Ok(ReplyTarget::AlreadyAnswered);
         }
@@ -122,13 +133,13 @@ impl Answering {
         } else if let Some(child) = &self.child {
             let waiting: Vec<_> = state.waits.iter().collect();
             find_named_child(state, &waiting, child)?
-        } else if state.waits.was_withdrawn && !state.is_escalated(oldest) {
+        } else if state.waits.was_withdrawn && !state.questions().is_escalated(oldest) {
             return Ok(ReplyTarget::Ambiguous(withdrawn_question(state, oldest)));
         } else {
             oldest
         };
-        let Some((_, number)) = state.asked(attempt) else {
-            let label = state.label(state.child(attempt.child));
+        let Some((_, number)) = state.questions().open(attempt) else {
+            let label = state.paths().label(state.child(attempt.child));
             let why = format!(
                 "waits for an operator to settle {label} with `muster tasks resolve`, which no \
                  reply can"
@@ -139,7 +150,7 @@ impl Answering {
     }
 
     /// Whether the task has this reply already. It fails if the `messageId` was used for another.
-    fn is_repeat(&self, state: &State) -> Result<bool, Failure> {
+    fn is_repeat(&self, state: &State) -> Result<bool, ServiceError> {
         let mut replies = state.replies.iter();
         let Some(earlier) = replies.find(|reply| reply.message_id == self.message.message_id)
         else {
@@ -154,8 +165,9 @@ impl Answering {
 }
 
 /// The attempt whose open question has this id.
-fn find_asker(state: &State, question: &MessageId) -> Result<AttemptId, Failure> {
-    let asks_it = |attempt: &AttemptId| state.question_id(*attempt).as_ref() == Some(question);
+fn find_asker(state: &State, question: &MessageId) -> Result<AttemptId, ServiceError> {
+    let asks_it =
+        |attempt: &AttemptId| state.ids().question_id(*attempt).as_ref() == Some(question);
     let why = "no longer asks that question, so this reply was not passed on";
     state
         .waits
@@ -170,15 +182,15 @@ pub(super) fn find_named_child(
     state: &State,
     waiting: &[AttemptId],
     name: &str,
-) -> Result<AttemptId, Failure> {
+) -> Result<AttemptId, ServiceError> {
     for attempt in waiting {
-        let child_id = state.child_id(attempt.child);
+        let child_id = state.ids().child_id(attempt.child);
         if child_id == name || child_id.rsplit('.').next() == Some(name) {
             return Ok(*attempt);
         }
     }
     let describe = |attempt: &AttemptId| {
-        let label = state.label(state.child(attempt.child));
+        let label = state.paths().label(state.child(attempt.child));
         format!("`{}` for {label}", attempt.child.0)
     };
     let mut choices: Vec<_> = waiting
@@ -196,8 +208,8 @@ pub(super) fn find_named_child(
     Err(Error::invalid_field("child", problem).into())
 }
 
-fn no_open_question(state: &State) -> Failure {
-    let waits_for_approval = state.awaited().next().is_some();
+fn no_open_question(state: &State) -> ServiceError {
+    let waits_for_approval = state.reports().pending_approvals().next().is_some();
     if waits_for_approval {
         let why = "waits for an approval, which no message can give; an approver uses \
                    `muster approvals`";
@@ -208,19 +220,19 @@ fn no_open_question(state: &State) -> Failure {
 }
 
 /// `now_asking` is the attempt whose question the task shows in place of the withdrawn one.
-fn withdrawn_question(state: &State, now_asking: AttemptId) -> Failure {
-    let question = state.question(now_asking);
+fn withdrawn_question(state: &State, now_asking: AttemptId) -> ServiceError {
+    let question = state.reports().question(now_asking);
     let why = format!(
         "has withdrawn a question, so this reply was not passed on. Send it again if it is for {}, \
          which asks: {}",
-        question.place,
+        question.step_path,
         clip(&question.text, MAX_QUOTED_QUESTION_CHARS)
     );
     refusal(state, &why)
 }
 
 /// `why` continues a sentence that begins with the task, as in `task 01a2… is completed`.
-fn refusal(state: &State, why: &str) -> Failure {
+fn refusal(state: &State, why: &str) -> ServiceError {
     let message = format!("task {} {why}", state.id);
     Error::new(ErrorKind::UnsupportedOperation, message).into()
 }

@@ -4,12 +4,12 @@
 use super::redrive::unsettled_message;
 use super::reply::find_named_child;
 use super::{COMMAND_TIMEOUT, not_recorded_yet};
-use crate::service::{Code, Failure, TaskOps};
+use crate::service::{ErrorCode, ServiceError, TaskOps};
 use muster_base::{Caller, TaskId};
 use muster_core::machine::{AttemptId, Resolution, State};
 use muster_core::plan::json;
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{Command, Until, program_of};
+use muster_engine::runtime::{Command, WaitUntil, program_of};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -34,14 +34,14 @@ impl TaskOps<'_> {
         by: &Caller,
         id: TaskId,
         mut request: Resolve,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ServiceError> {
         if let Resolution::Happened(result) = &mut request.resolution {
             json::normalise(result);
         }
         let resolution = request.resolution.clone();
         let catalogue = self.service.catalogue().refreshed().await?;
         let check = move |state: &State| request.check(state, &catalogue);
-        let attempt = self.runtime.look(id, Until::Now, check).await??;
+        let attempt = self.runtime.inspect(id, WaitUntil::Now, check).await??;
 
         let sending = self.send_resolution(by, id, attempt, resolution);
         match timeout(COMMAND_TIMEOUT, sending)
@@ -49,7 +49,7 @@ impl TaskOps<'_> {
             .unwrap_or(Ok(None))?
         {
             Some(true) => Ok(()),
-            Some(false) => Err(Code::Conflict
+            Some(false) => Err(ErrorCode::Conflict
                 .because("something else settled that child first; see `muster tasks show`")),
             None => Err(not_recorded_yet(id, "this")),
         }
@@ -66,20 +66,20 @@ impl TaskOps<'_> {
         id: TaskId,
         attempt: AttemptId,
         resolution: Resolution,
-    ) -> Result<Option<bool>, Failure> {
+    ) -> Result<Option<bool>, ServiceError> {
         let command = Command::Resolve {
             attempt,
             resolution: resolution.clone(),
             by: Some(by.clone()),
         };
         let outcome_of = move |state: &State| {
-            let still_waits = state.is_resolvable(attempt);
+            let still_waits = state.resolutions().is_resolvable(attempt);
             (!still_waits).then(|| took_effect(&resolution, state, attempt))
         };
-        let until = Until::Resolved(attempt);
+        let until = WaitUntil::Resolved(attempt);
         loop {
-            self.runtime.order(id, command.clone()).await?;
-            let outcome = self.runtime.look(id, until, outcome_of.clone()).await?;
+            self.runtime.send_command(id, command.clone()).await?;
+            let outcome = self.runtime.inspect(id, until, outcome_of.clone()).await?;
             if outcome.is_some() || self.runtime.is_draining() {
                 return Ok(outcome);
             }
@@ -90,12 +90,12 @@ impl TaskOps<'_> {
 
 impl Resolve {
     /// Returns the attempt that this is about, or fails if the resolution does not fit it.
-    fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, Failure> {
+    fn check(&self, state: &State, catalogue: &Catalogue) -> Result<AttemptId, ServiceError> {
         let attempt = self.find_attempt(state)?;
         self.check_not_stale(state, attempt)?;
         match &self.resolution {
             Resolution::DidNotHappen if state.child(attempt.child).is_withheld() => {
-                return Err(Code::Invalid.because(
+                return Err(ErrorCode::Invalid.because(
                     "this undo was withheld, and sending it could still take back work that \
                      stands; undo by hand whatever its attempt left, and then say \
                      `--happened null`",
@@ -106,10 +106,14 @@ impl Resolve {
                 let checked = if a2a_types::is_too_deep(result) {
                     Err("it nests too deeply".into())
                 } else {
-                    state.check_result(&program_of(state, catalogue)?, attempt.child, result)
+                    state.resolutions().check_result(
+                        &program_of(state, catalogue)?,
+                        attempt.child,
+                        result,
+                    )
                 };
                 if let Err(why) = checked {
-                    return Err(Code::Invalid.because(format!(
+                    return Err(ErrorCode::Invalid.because(format!(
                         "the result is refused, and the child still waits: {why}"
                     )));
                 }
@@ -118,12 +122,12 @@ impl Resolve {
         Ok(attempt)
     }
 
-    fn find_attempt(&self, state: &State) -> Result<AttemptId, Failure> {
+    fn find_attempt(&self, state: &State) -> Result<AttemptId, ServiceError> {
         let waiting: Vec<_> = state
             .children
             .iter()
             .map(|child| child.last_attempt())
-            .filter(|attempt| state.is_resolvable(*attempt))
+            .filter(|attempt| state.resolutions().is_resolvable(*attempt))
             .collect();
         if waiting.is_empty() {
             let is_settling = state.ending.is_some() && !state.settled;
@@ -135,7 +139,7 @@ impl Resolve {
             } else {
                 format!("nothing in task {} waits to be resolved", state.id)
             };
-            return Err(Code::Conflict.because(why));
+            return Err(ErrorCode::Conflict.because(why));
         }
         match (waiting.as_slice(), &self.child) {
             ([only], None) => Ok(*only),
@@ -146,10 +150,12 @@ impl Resolve {
 
     /// A resolution from an old console page, or one that is sent again, must not be applied to a
     /// later attempt that waits now.
-    fn check_not_stale(&self, state: &State, waiting: AttemptId) -> Result<(), Failure> {
+    fn check_not_stale(&self, state: &State, waiting: AttemptId) -> Result<(), ServiceError> {
         let AttemptId { child, number } = waiting;
-        let must_name_child = self.child.is_none() && state.needs_child_named(waiting);
-        let must_name_attempt = self.attempt.is_none() && state.needs_attempt_named(child);
+        let must_name_child =
+            self.child.is_none() && state.resolutions().needs_child_named(waiting);
+        let must_name_attempt =
+            self.attempt.is_none() && state.resolutions().needs_attempt_named(child);
         let why = if let Some(named) = self.attempt
             && named != number
         {
@@ -159,10 +165,10 @@ impl Resolve {
         } else {
             return Ok(());
         };
-        Err(Code::Conflict.because(format!(
+        Err(ErrorCode::Conflict.because(format!(
             "{why}, so nothing was changed. Attempt {number} of {} waits now; find out what became \
              of that one, and name it with `--child {} --attempt {number}`",
-            state.label(state.child(child)),
+            state.paths().label(state.child(child)),
             child.0
         )))
     }
@@ -176,6 +182,6 @@ fn took_effect(resolution: &Resolution, state: &State, attempt: AttemptId) -> bo
             let is_last_attempt = child.attempts.len() == attempt.number;
             is_last_attempt && child.known_result() == Some(result)
         }
-        Resolution::DidNotHappen => state.did_not_happen(attempt),
+        Resolution::DidNotHappen => state.resolutions().did_not_happen(attempt),
     }
 }

@@ -6,7 +6,7 @@
 use crate::service::TaskStateOps;
 use muster_base::TaskId;
 use muster_core::machine::State;
-use muster_engine::runtime::{Follower, RuntimeError, Until};
+use muster_engine::runtime::{Follower, RuntimeError, WaitUntil};
 
 impl TaskStateOps<'_> {
     /// Waits for `until`, and returns what `view` makes of the task's committed state. At a
@@ -14,15 +14,15 @@ impl TaskStateOps<'_> {
     pub(crate) async fn read<T: Send + 'static>(
         self,
         id: TaskId,
-        until: Until,
+        until: WaitUntil,
         view: impl Fn(&State) -> T + Clone + Send + 'static,
     ) -> Result<T, RuntimeError> {
-        self.runtime.look(id, until, view).await
+        self.runtime.inspect(id, until, view).await
     }
 
     /// Keeps a task running until it has settled, or only a person can move it on.
     pub async fn wait_until_at_rest(self, id: TaskId) -> Result<(), RuntimeError> {
-        self.read(id, Until::AtRest, |_| ()).await
+        self.read(id, WaitUntil::AtRest, |_| ()).await
     }
 
     /// A follower that has folded the task's first event.
@@ -43,7 +43,7 @@ impl TaskStateOps<'_> {
     /// Waits until the task has more than `records` records, and resumes it if its owner has died.
     /// Returns false if this process has stopped running tasks.
     pub(crate) async fn wait_past(self, id: TaskId, records: u32) -> Result<bool, RuntimeError> {
-        self.runtime.wait_past(id, records).await
+        self.runtime.wait_for_more_records(id, records).await
     }
 
     /// From now on, `watcher` is called with each large task that settles or is parked in this

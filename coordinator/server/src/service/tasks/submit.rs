@@ -11,13 +11,13 @@
 use super::new_task::PlanOrigin;
 use crate::service::auth::caller_limits::StartError;
 use crate::service::plans::{find_plan, stored_plan};
-use crate::service::{Code, Failure, Principal, TaskOps};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskOps};
 use a2a_types::{Error, Message};
 use muster_base::{Caller, Digest, PlanName, TaskId, did_you_mean, to_json};
-use muster_core::machine::{Asking, Request, State};
+use muster_core::machine::{Request, RequestOptions, State};
 use muster_core::plan::{Diagnostic, Plan, Source, json};
 use muster_engine::registry::Catalogue;
-use muster_engine::runtime::{RuntimeError, Until};
+use muster_engine::runtime::{RuntimeError, WaitUntil};
 use muster_ledger::{ChainId, Dedupe, LedgerError, Webhook};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub(crate) struct Submission<'a> {
     pub who: &'a Principal,
     pub plan: PlanChoice,
     pub message: Message,
-    pub asking: Asking,
+    pub asking: RequestOptions,
     /// It is stored with a new task, in the same commit.
     pub webhook: Option<Box<Webhook>>,
     /// Whether the same `messageId` from this caller means the same task.
@@ -62,7 +62,7 @@ pub struct Submitted {
 struct ChosenPlan {
     /// An error here is about a stored plan, which may have been usable when the same request was
     /// first sent.
-    plan: Result<Arc<Plan>, Failure>,
+    plan: Result<Arc<Plan>, ServiceError>,
     origin: PlanOrigin,
     /// The name that the request gave, if it gave one.
     requested_name: Option<String>,
@@ -71,7 +71,10 @@ struct ChosenPlan {
 
 impl TaskOps<'_> {
     /// The task for this request: a new one, or the one that the same request made before.
-    pub(crate) async fn submit(self, submission: Submission<'_>) -> Result<Submitted, Failure> {
+    pub(crate) async fn submit(
+        self,
+        submission: Submission<'_>,
+    ) -> Result<Submitted, ServiceError> {
         let Submission {
             who,
             plan,
@@ -96,7 +99,8 @@ impl TaskOps<'_> {
             diagnostics: chosen.warnings,
         };
 
-        let make_request = |plan: &Plan| Ok(Request::admit(message, plan)?.asked(asking, plan));
+        let make_request =
+            |plan: &Plan| Ok(Request::admit(message, plan)?.with_options(asking, plan));
         let prepared = match chosen.plan {
             Ok(plan) => self.new_task(who, plan, origin, make_request).await,
             Err(refusal) => Err(refusal),
@@ -133,7 +137,11 @@ impl TaskOps<'_> {
     }
 
     /// It fails for a plan that came with the request and cannot be used.
-    async fn choose_plan(self, who: &Principal, choice: PlanChoice) -> Result<ChosenPlan, Failure> {
+    async fn choose_plan(
+        self,
+        who: &Principal,
+        choice: PlanChoice,
+    ) -> Result<ChosenPlan, ServiceError> {
         let plans = self.service.plans();
         let catalogues = self.service.catalogue();
         let chosen = |plan, origin| ChosenPlan {
@@ -177,7 +185,7 @@ impl TaskOps<'_> {
         key: [u8; 16],
         message_digest: Digest,
         plan_id: Option<String>,
-    ) -> Result<Option<TaskId>, Failure> {
+    ) -> Result<Option<TaskId>, ServiceError> {
         let Some((first, first_content)) = self.runtime.ledger.find_by_dedupe_key(key).await?
         else {
             return Ok(None);
@@ -188,7 +196,7 @@ impl TaskOps<'_> {
             // the earlier task ran.
             (None, Some(id)) => {
                 let plan_name = |state: &State| state.plan.name.to_string();
-                self.runtime.look(id, Until::Now, plan_name).await?
+                self.runtime.inspect(id, WaitUntil::Now, plan_name).await?
             }
             (None, None) => String::new(),
         };
@@ -197,23 +205,23 @@ impl TaskOps<'_> {
     }
 }
 
-fn only_stored_plan(catalogue: &Catalogue) -> Result<Arc<Plan>, Failure> {
+fn only_stored_plan(catalogue: &Catalogue) -> Result<Arc<Plan>, ServiceError> {
     let mut names = catalogue.plans.keys().map(PlanName::as_str);
     if names.len() > 1 {
         // The A2A handler puts the name of the missing field in front of this.
         let choices = did_you_mean("", names);
-        return Err(Code::NotFound.because(format!("is needed to pick a plan; {choices}")));
+        return Err(ErrorCode::NotFound.because(format!("is needed to pick a plan; {choices}")));
     }
     match names.next() {
         Some(only) => stored_plan(catalogue, only),
-        None => Err(Code::NotFound
+        None => Err(ErrorCode::NotFound
             .because("there are no plans yet; an operator adds one with `muster plans add`")),
     }
 }
 
 fn dedupe_key(caller: &Caller, message: &Message) -> [u8; 16] {
     let message_id = message.message_id.as_str();
-    Digest::of_fields(&[caller.as_str().as_bytes(), message_id.as_bytes()]).half()
+    Digest::of_fields(&[caller.as_str().as_bytes(), message_id.as_bytes()]).first_half()
 }
 
 /// A digest of the message that does not depend on the order of its keys.
@@ -242,7 +250,7 @@ fn task_if_same_content(
     first: ChainId,
     first_content: Digest,
     content: Digest,
-) -> Result<TaskId, Failure> {
+) -> Result<TaskId, ServiceError> {
     // Erasing a task keeps its dedupe key, and blanks the digest of its content.
     let was_erased = first_content == Digest::default();
     let problem = match first.task() {

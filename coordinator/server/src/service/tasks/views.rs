@@ -1,12 +1,12 @@
 //! A task as the operator sees it: the document of `run --json` and `tasks show --json`.
 
 use crate::service::audit::describe;
-use crate::service::{Failure, TaskViewOps};
+use crate::service::{ServiceError, TaskViewOps};
 use a2a_types::ContextId;
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, TaskId, json_schemas};
 use muster_core::machine::{Cancel, Child, Outcome, Report, Run, RunNo, Stage, State, StepPath};
-use muster_engine::runtime::Until;
+use muster_engine::runtime::WaitUntil;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 #[serde(rename_all = "camelCase")]
 pub struct TaskView {
     #[serde(flatten)]
-    pub standing: TaskHeader,
+    pub header: TaskHeader,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
 }
@@ -25,7 +25,7 @@ impl std::ops::Deref for TaskView {
     type Target = TaskHeader;
 
     fn deref(&self) -> &TaskHeader {
-        &self.standing
+        &self.header
     }
 }
 
@@ -93,7 +93,7 @@ pub struct ChildView {
     pub id: String,
     pub run: RunNo,
     #[serde(flatten)]
-    pub place: StepPath,
+    pub step_path: StepPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Value>,
     pub agent: AgentName,
@@ -118,8 +118,11 @@ pub struct ChildView {
 }
 
 impl TaskViewOps<'_> {
-    pub async fn show(self, id: TaskId) -> Result<TaskView, Failure> {
-        Ok(self.runtime.look(id, Until::Now, TaskView::of).await?)
+    pub async fn show(self, id: TaskId) -> Result<TaskView, ServiceError> {
+        Ok(self
+            .runtime
+            .inspect(id, WaitUntil::Now, TaskView::of)
+            .await?)
     }
 }
 
@@ -130,7 +133,7 @@ impl TaskView {
         children.sort_by_key(|child| child.run);
         let children = children.iter().map(|child| ChildView::of(state, child));
         Self {
-            standing: TaskHeader::of(state),
+            header: TaskHeader::of(state),
             steps: steps.collect(),
             children: children.collect(),
         }
@@ -140,10 +143,13 @@ impl TaskView {
 impl TaskHeader {
     pub(crate) fn of(state: &State) -> Self {
         let ending = state.ending.as_ref();
-        let left_behind = state.left_behind().map(|(path, agent)| LeftBehind {
-            path: path.into(),
-            agent: agent.clone(),
-        });
+        let left_behind = state
+            .redrive()
+            .left_behind()
+            .map(|(path, agent)| LeftBehind {
+                path: path.into(),
+                agent: agent.clone(),
+            });
         Self {
             id: state.id,
             context_id: state.context_id(),
@@ -152,30 +158,30 @@ impl TaskHeader {
             text: ending.and_then(|ending| ending.text.clone()),
             status: describe::status(state),
             caller: state.caller.clone(),
-            redrive_of: state.redrive_of(),
+            redrive_of: state.redrive().earlier_task(),
             left_behind: left_behind.collect(),
             parked: state.is_parked(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),
             deadline: state.deadline().timestamp(),
-            report: state.report(),
+            report: state.reports().full(),
         }
     }
 }
 
 impl StepView {
     pub(super) fn of(state: &State, run: &Run) -> Self {
-        let (step_state, ended_at) = state.step_state(run);
-        let mut name = state.place(run, None).to_string();
+        let (step_state, ended_at) = state.tree().step_state(run);
+        let mut name = state.paths().of_run(run, None).to_string();
         if run.recheck_for.is_some() {
             name.push_str(" (recheck)");
         }
         Self {
             run: run.number,
-            parent: state.parent_of(run),
+            parent: state.tree().parent_run(run),
             name,
             state: step_state.to_owned(),
-            slots: run.size,
+            slots: run.slot_count,
             filled: run.filled,
             unfilled: run.unfilled,
             detail: run.detail.clone(),
@@ -191,13 +197,13 @@ impl ChildView {
         let last_attempt = child.attempts.last();
         let detail = match ending {
             Some(ending) => ending.detail.clone(),
-            None => child.silence(),
+            None => child.contact_error(),
         };
         Self {
-            id: state.child_id(child.number),
+            id: state.ids().child_id(child.number),
             run: child.run,
-            place: state.place_of(child),
-            item: state.small_item_of(child).cloned(),
+            step_path: state.paths().of_child(child),
+            item: state.tree().small_item_of(child).cloned(),
             agent: child.agent.clone(),
             attempts: child.attempts.len(),
             outcome: ending.map(|ending| ending.outcome),
@@ -206,8 +212,8 @@ impl ChildView {
             remote_task_id: last_attempt.and_then(|attempt| attempt.remote.clone()),
             queued: child.is_queued(),
             reused: child.is_reused(),
-            late: child.late,
-            duplicates: child.duplicates,
+            late: child.late_answers,
+            duplicates: child.duplicate_answers,
             started_at: child.started.timestamp(),
             ended_at: ending.map(|ending| ending.at.timestamp()),
         }

@@ -1,7 +1,7 @@
 //! A task's events as they happen, for `muster run` and `muster tasks watch`.
 
 use crate::service::audit::describe;
-use crate::service::{ChildView, Failure, StepView, TaskViewOps};
+use crate::service::{ChildView, ServiceError, StepView, TaskViewOps};
 use futures::stream::{self, Stream, StreamExt};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
@@ -34,7 +34,7 @@ impl TaskViewOps<'_> {
     pub async fn watch(
         self,
         id: TaskId,
-    ) -> Result<impl Stream<Item = Result<Progress, Failure>> + use<>, Failure> {
+    ) -> Result<impl Stream<Item = Result<Progress, ServiceError>> + use<>, ServiceError> {
         let (follower, first_event) = Follower::open(self.runtime, id).await?;
         let first = Progress::of(&follower, first_event);
         let rest = stream::try_unfold(follower, async |mut follower| {
@@ -76,7 +76,7 @@ fn run_changed_by(state: &State, event: &EventKind) -> Option<RunNo> {
         | EventKind::SlotEnded { run, .. }
         | EventKind::StepCompleted { run }
         | EventKind::StepFailed { run, .. } => Some(run),
-        EventKind::FrameEnded { frame, .. } => state.slot_of(frame).map(|(run, _)| run),
+        EventKind::FrameEnded { frame, .. } => state.tree().parent_slot(frame).map(|(run, _)| run),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@
 //! 4. [`Outbox::record`] stores each outcome. A crash before that repeats the event, so delivery is
 //!    at least once.
 
-use crate::service::{CatalogueOps, Failure, IdentityOps, TaskStateOps, WebhookOps};
+use crate::service::{CatalogueOps, IdentityOps, ServiceError, TaskStateOps, WebhookOps};
 use a2a_server::Webhooks;
 use muster_base::{Moment, TaskId};
 use muster_engine::runtime::Runtime;
@@ -22,7 +22,7 @@ use std::time::Duration;
 impl WebhookOps<'_> {
     /// Adds a webhook to a task, or replaces the one with the same id. It fails if the task already
     /// has as many as it may.
-    pub(crate) async fn put(self, task: TaskId, webhook: Webhook) -> Result<(), Failure> {
+    pub(crate) async fn put(self, task: TaskId, webhook: Webhook) -> Result<(), ServiceError> {
         let position = self.runtime.position(task).await?;
         let ledger = &self.runtime.ledger;
         let was_stored = ledger
@@ -35,12 +35,12 @@ impl WebhookOps<'_> {
     }
 
     /// The configuration of each of the task's webhooks, as JSON, without its secrets.
-    pub(crate) async fn list(self, task: TaskId) -> Result<Vec<String>, Failure> {
+    pub(crate) async fn list(self, task: TaskId) -> Result<Vec<String>, ServiceError> {
         let position = self.runtime.position(task).await?;
         Ok(self.runtime.ledger.webhooks(position).await?)
     }
 
-    pub(crate) async fn delete(self, task: TaskId, id: String) -> Result<(), Failure> {
+    pub(crate) async fn delete(self, task: TaskId, id: String) -> Result<(), ServiceError> {
         let position = self.runtime.position(task).await?;
         Ok(self.runtime.ledger.delete_webhook(position, id).await?)
     }

@@ -4,12 +4,12 @@
 //! flagged as notified, posts a notice for each, and sets the flag after a 2xx. So a notice is sent
 //! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
-use crate::service::{ApprovalView, Code, Failure, Service, WebhookBackoff};
+use crate::service::{ApprovalView, ErrorCode, Service, ServiceError, WebhookBackoff};
 use a2a_server::OperatorWebhook;
 use muster_base::to_json;
-use muster_core::machine::{ApprovalId, ApprovalNo, Standing};
-use muster_engine::registry::secret_from;
-use muster_engine::runtime::Until;
+use muster_core::machine::{ApprovalId, ApprovalNo, ApprovalState};
+use muster_engine::registry::secret_from_env;
+use muster_engine::runtime::WaitUntil;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ impl ApprovalNotifier {
     /// `token_variable` names the environment variable that holds a bearer token for the webhook.
     pub fn new(url: Url, token_variable: Option<&str>) -> Result<Self, String> {
         let token = token_variable
-            .map(|name| secret_from("approval-webhook-token", name))
+            .map(|name| secret_from_env("approval-webhook-token", name))
             .transpose()?;
         let webhook = OperatorWebhook::new(url, token)?;
         Ok(Self { webhook })
@@ -59,7 +59,7 @@ impl ApprovalNotifier {
     }
 
     /// Handles the next few marks, and returns how many there were.
-    async fn notify_batch(&self, service: &Service) -> Result<usize, Failure> {
+    async fn notify_batch(&self, service: &Service) -> Result<usize, ServiceError> {
         let ledger = &service.runtime.ledger;
         if !ledger.lease.is_leader() {
             return Ok(0);
@@ -68,12 +68,12 @@ impl ApprovalNotifier {
         for &(chain, number) in &marks {
             let Some(task) = chain.task() else { continue };
             let id = ApprovalId(task, ApprovalNo(number as usize));
-            match service.approvals().find(id, Until::Now).await {
-                Ok(approval) if approval.state == Standing::Pending => {
+            match service.approvals().find(id, WaitUntil::Now).await {
+                Ok(approval) if approval.state == ApprovalState::Pending => {
                     let posted = self.webhook.post(notice(&approval)).await;
-                    posted.map_err(|why| Code::Unavailable.because(why))?;
+                    posted.map_err(|why| ErrorCode::Unavailable.because(why))?;
                 }
-                Err(failure) if failure.code == Code::Unavailable => return Err(failure),
+                Err(failure) if failure.code == ErrorCode::Unavailable => return Err(failure),
                 // It has been decided meanwhile, or its task can never be read.
                 _ => {}
             }
@@ -95,7 +95,7 @@ fn notice(approval: &ApprovalView) -> String {
         "task": approval.task,
         "role": role,
         "plan": plan,
-        "step": approval.place.step,
+        "step": approval.step_path.step,
         "agent": approval.agent,
         "expiresAt": approval.expires_at,
     }))

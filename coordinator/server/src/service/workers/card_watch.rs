@@ -5,7 +5,7 @@
 
 use crate::service::agents::MAX_CONCURRENT_FETCHES;
 use crate::service::agents::drift::CheckTrigger;
-use crate::service::{Checked, Finding, Service};
+use crate::service::{DriftCheck, DriftState, Service};
 use a2a_client::FoundCard;
 use muster_base::{AgentName, Caller};
 use std::collections::HashMap;
@@ -51,7 +51,7 @@ pub(super) async fn watch_cards(service: Arc<Service>, interval: Duration) {
         // This stops the watches of agents that were removed, disabled or moved.
         drop(old_watches);
         let registry = &service.runtime.registry;
-        registry.moves_past(catalogue.version()).await;
+        registry.wait_for_version_after(catalogue.version()).await;
     }
 }
 
@@ -62,7 +62,7 @@ async fn watch_card(
     fetch_limit: Arc<Semaphore>,
 ) {
     let mut cached_card = None;
-    let mut last_state = Finding::Unchanged;
+    let mut last_state = DriftState::Unchanged;
     loop {
         while !service.runtime.ledger.lease.is_leader() {
             sleep(interval.min(LEADER_POLL)).await;
@@ -97,38 +97,38 @@ async fn watch_card(
 fn pause_before_next_check(
     interval: Duration,
     fresh_for: Option<Duration>,
-    state: Option<Finding>,
+    state: Option<DriftState>,
 ) -> Duration {
     let pause = match fresh_for {
         Some(lifetime) => lifetime.clamp(MIN_PAUSE.min(interval), MAX_PAUSE.max(interval)),
         None => interval,
     };
-    if state == Some(Finding::Drifted) {
+    if state == Some(DriftState::Drifted) {
         pause.min(interval).min(MAX_PAUSE_WHILE_DRIFTED)
     } else {
         pause
     }
 }
 
-fn log_new_state(check: &Checked) {
+fn log_new_state(check: &DriftCheck) {
     let name = &check.name;
     match check.state {
-        Finding::Drifted => tracing::warn!(
+        DriftState::Drifted => tracing::warn!(
             agent = %name,
-            changes = ?check.comparison.gist(),
+            changes = ?check.comparison.summary(),
             "its card has drifted, so it gets no new work"
         ),
-        Finding::Approved => tracing::info!(
+        DriftState::Approved => tracing::info!(
             agent = %name,
-            changes = ?check.comparison.gist(),
+            changes = ?check.comparison.summary(),
             "its new card is compatible, and is approved"
         ),
-        Finding::Unreachable => tracing::warn!(
+        DriftState::Unreachable => tracing::warn!(
             agent = %name,
             cause = ?check.error,
             "its card cannot be fetched; the pin stands"
         ),
-        Finding::Unchanged | Finding::Unchecked => {
+        DriftState::Unchanged | DriftState::Unchecked => {
             tracing::info!(agent = %name, "its card matches its pin again");
         }
     }
@@ -139,7 +139,7 @@ mod tests {
     use super::*;
 
     /// The pause after a card with no lifetime, and after cards with ever longer ones.
-    fn pauses_in_seconds(interval_seconds: u64, state: Finding) -> [u64; 5] {
+    fn pauses_in_seconds(interval_seconds: u64, state: DriftState) -> [u64; 5] {
         let interval = Duration::from_secs(interval_seconds);
         [None, Some(1), Some(60), Some(900), Some(u64::MAX)].map(|lifetime_seconds| {
             let fresh_for = lifetime_seconds.map(Duration::from_secs);
@@ -150,15 +150,15 @@ mod tests {
     #[test]
     fn a_cards_lifetime_sets_its_next_check_within_bounds() {
         assert_eq!(
-            pauses_in_seconds(300, Finding::Unchanged),
+            pauses_in_seconds(300, DriftState::Unchanged),
             [300, 5, 60, 900, 3600]
         );
         assert_eq!(
-            pauses_in_seconds(300, Finding::Drifted),
+            pauses_in_seconds(300, DriftState::Drifted),
             [30, 5, 30, 30, 30]
         );
         assert_eq!(
-            pauses_in_seconds(7200, Finding::Unchanged),
+            pauses_in_seconds(7200, DriftState::Unchanged),
             [7200, 5, 60, 900, 7200]
         );
     }

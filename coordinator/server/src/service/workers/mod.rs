@@ -38,7 +38,7 @@ impl WorkerOps<'_> {
     /// Returns the memory that large tasks have freed to the operating system.
     pub fn release_memory(self) -> impl Future<Output = ()> + use<> {
         let runtime = Arc::clone(self.runtime);
-        async move { runtime.memory.return_to_the_system().await }
+        async move { runtime.memory.keep_releasing_freed_memory().await }
     }
 
     /// From now on, this process resumes the tasks of owners that have died, and wakes parked

@@ -11,9 +11,9 @@ use crate::cli::{CommandResult, Exit};
 use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::Args;
-use muster_base::{AgentName, Role, one_or_more};
+use muster_base::{AgentName, Role, parse_nonzero};
 use muster_engine::registry::{Pace, PinOptions, Rate};
-use muster_server::service::{AddAgent, Failure};
+use muster_server::service::{AddAgent, ServiceError};
 use semver::VersionReq;
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -46,7 +46,7 @@ pub(crate) struct AddAgentArgs {
     #[arg(long, value_name = "N/TIME")]
     pub rate: Option<Rate>,
     /// Have it work on no more children than this at once
-    #[arg(long, value_name = "N", value_parser = one_or_more::<NonZeroU32>)]
+    #[arg(long, value_name = "N", value_parser = parse_nonzero::<NonZeroU32>)]
     pub max_concurrent: Option<NonZeroU32>,
     /// Replace the pin that the name has now
     #[arg(long)]
@@ -64,7 +64,7 @@ pub(crate) struct AddAgentArgs {
 
 impl AddAgentArgs {
     /// Reads the files that the arguments name. Relative paths start from `folder`.
-    pub(crate) fn into_request(self, folder: &Path) -> Result<AddAgent, Failure> {
+    pub(crate) fn into_request(self, folder: &Path) -> Result<AddAgent, ServiceError> {
         let options = PinOptions {
             endpoint: self.endpoint,
             binding: self.binding,
@@ -80,7 +80,7 @@ impl AddAgentArgs {
         let card = self.card.read_source(folder)?;
         Ok(AddAgent {
             options,
-            credentials: self.card.credentials.seen_from(folder),
+            credentials: self.card.credentials.with_absolute_paths(folder),
             pace: Pace {
                 rate: self.rate,
                 max_concurrent: self.max_concurrent,

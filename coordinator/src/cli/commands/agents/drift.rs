@@ -7,7 +7,9 @@ use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use muster_base::AgentName;
-use muster_server::service::{Approve, Approved, CheckAgents, Checked, Comparison, Done, Finding};
+use muster_server::service::{
+    ApproveCard, Approved, CheckAgents, Comparison, DriftCheck, DriftState, WithWarnings,
+};
 
 /// How much of a digest a suggested command shows: `sha256:` and 16 digits.
 const SHORT_DIGEST_CHARS: usize = 23;
@@ -25,7 +27,7 @@ pub(crate) struct ApproveCardArgs {
 }
 
 pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) -> CommandResult {
-    let checks: Vec<Checked> = api.post("/agent-checks", &CheckAgents { names }).await?;
+    let checks: Vec<DriftCheck> = api.post("/agent-checks", &CheckAgents { names }).await?;
     for checked in &checks {
         warn_of_fetch_error(checked, out);
     }
@@ -35,66 +37,66 @@ pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) 
     });
     let has_drift = checks
         .iter()
-        .any(|checked| checked.state == Finding::Drifted);
+        .any(|checked| checked.state == DriftState::Drifted);
     Ok(Exit::of_check(!has_drift))
 }
 
 pub(super) async fn diff(api: &ApiClient, name: &AgentName, out: Printer) -> CommandResult {
-    let checked: Checked = api.post(&format!("/agents/{name}/diff"), &()).await?;
+    let checked: DriftCheck = api.post(&format!("/agents/{name}/diff"), &()).await?;
     warn_of_fetch_error(&checked, out);
     out.json_or(&checked, describe_diff);
-    Ok(Exit::of_check(checked.state != Finding::Unreachable))
+    Ok(Exit::of_check(checked.state != DriftState::Unreachable))
 }
 
 pub(super) async fn approve(api: &ApiClient, args: ApproveCardArgs, out: Printer) -> CommandResult {
     let path = format!("/agents/{}/approve", args.name);
-    let request = Approve {
+    let request = ApproveCard {
         digest: args.digest,
         keep: args.keep,
     };
-    let done: Done<Approved> = api.post(&path, &request).await?;
+    let done: WithWarnings<Approved> = api.post(&path, &request).await?;
     out.warn_all(&done.warnings);
-    out.json_or(&done, |done| one_line(&done.what.outcome));
+    out.json_or(&done, |done| one_line(&done.value.outcome));
     Ok(Exit::Success)
 }
 
-fn warn_of_fetch_error(checked: &Checked, out: Printer) {
+fn warn_of_fetch_error(checked: &DriftCheck, out: Printer) {
     if let Some(why) = &checked.error {
         out.warn(format_args!("`{}`: {why}", checked.name));
     }
 }
 
-fn state_name(checked: &Checked) -> &'static str {
+fn state_name(checked: &DriftCheck) -> &'static str {
     match checked.state {
-        Finding::Unchanged => "unchanged",
-        Finding::Drifted => "drifted",
-        Finding::Approved => "approved",
-        Finding::Unreachable => "unreachable",
-        Finding::Unchecked => "unchecked",
+        DriftState::Unchanged => "unchanged",
+        DriftState::Drifted => "drifted",
+        DriftState::Approved => "approved",
+        DriftState::Unreachable => "unreachable",
+        DriftState::Unchecked => "unchecked",
     }
 }
 
-fn explain_state(checked: &Checked) -> String {
-    let changes = || checked.comparison.gist();
+fn explain_state(checked: &DriftCheck) -> String {
+    let changes = || checked.comparison.summary();
     match checked.state {
-        Finding::Unchanged => "its card is one that is approved".into(),
-        Finding::Drifted => format!("{}; see `muster agents diff {}`", changes(), checked.name),
-        Finding::Approved => format!("its policy has let these through: {}", changes()),
-        Finding::Unreachable => "its card cannot be fetched, which is no drift".into(),
-        Finding::Unchecked => {
+        DriftState::Unchanged => "its card is one that is approved".into(),
+        DriftState::Drifted => format!("{}; see `muster agents diff {}`", changes(), checked.name),
+        DriftState::Approved => format!("its policy has let these through: {}", changes()),
+        DriftState::Unreachable => "its card cannot be fetched, which is no drift".into(),
+        DriftState::Unchecked => {
             "its card came from a file; `agents add --replace` reads that again".into()
         }
     }
 }
 
-fn describe_diff(checked: &Checked) -> String {
-    let Checked {
+fn describe_diff(checked: &DriftCheck) -> String {
+    let DriftCheck {
         name,
         digest,
         comparison,
         ..
     } = checked;
-    if checked.state != Finding::Drifted {
+    if checked.state != DriftState::Drifted {
         return format!("`{name}`: {}", explain_state(checked));
     }
 

@@ -11,7 +11,7 @@ use crate::cli::output::{Printer, comma_separated, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::{AgentName, counted};
-use muster_server::service::{AgentView, Code, Dependents, Done, Removed};
+use muster_server::service::{AgentView, Dependents, ErrorCode, Removed, WithWarnings};
 use std::io::{IsTerminal, stdin};
 
 const NO_AGENTS_HINT: &str = "No agents yet. `muster agents add NAME URL` registers one.";
@@ -119,9 +119,9 @@ async fn change_state(
     Ok(Exit::Success)
 }
 
-fn print_change(done: &Done<AgentView>, past_tense: &str, out: Printer) {
+fn print_change(done: &WithWarnings<AgentView>, past_tense: &str, out: Printer) {
     out.warn_all(&done.warnings);
-    out.json_or(done, |Done { what: agent, .. }| {
+    out.json_or(done, |WithWarnings { value: agent, .. }| {
         let version = match agent.version.as_str() {
             "" => "unknown",
             version => version,
@@ -150,7 +150,7 @@ async fn disable(
     ));
     let must_ask = dependents.open_tasks > 0 && !is_confirmed && stdin().is_terminal();
     if must_ask && !confirm("Disable it?") {
-        return Err(Code::Conflict.because("nothing was disabled"));
+        return Err(ErrorCode::Conflict.because("nothing was disabled"));
     }
     change_state(api, name, "disable", "disabled", out).await
 }
@@ -178,7 +178,7 @@ pub(super) async fn remove(
     name: &AgentName,
     out: Printer,
 ) -> CommandResult {
-    let done: Done<Removed> = api.delete(&format!("{collection}/{name}")).await?;
+    let done: WithWarnings<Removed> = api.delete(&format!("{collection}/{name}")).await?;
     out.warn_all(&done.warnings);
     out.json_or(&done, |_| format!("removed `{name}`"));
     Ok(Exit::Success)

@@ -16,8 +16,8 @@ use crate::cli::input::values::http_url;
 use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::{Arg, Args};
-use muster_base::{AgentName, Role, did_you_mean, one_or_more};
-use muster_engine::registry::{Credentials, Rate};
+use muster_base::{AgentName, Role, did_you_mean, parse_nonzero};
+use muster_engine::registry::{AgentCredentials, Rate};
 use semver::VersionReq;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -179,7 +179,7 @@ impl AgentFile {
         }
         let api_key_in = serde_json::from_value(self.api_key_in.into())
             .map_err(|_| "`api_key_in` takes header, query or cookie")?;
-        let credentials = Credentials {
+        let credentials = AgentCredentials {
             bearer_env: self.bearer_env,
             bearer_file: self.bearer_file,
             api_key_env: self.api_key_env,
@@ -277,7 +277,7 @@ fn protocol_version<'de, D: Deserializer<'de>>(
 
 fn count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NonZeroU32>, D::Error> {
     single(input, |value| match value {
-        Value::Number(number) => one_or_more(&number.to_string()).map_err(invalid_value),
+        Value::Number(number) => parse_nonzero(&number.to_string()).map_err(invalid_value),
         other => parse_text(other),
     })
 }
@@ -335,7 +335,7 @@ impl FromText for Binding {
 
 impl FromText for NonZeroU32 {
     fn from_text(text: &str) -> Result<Self, String> {
-        Ok(one_or_more(text)?)
+        Ok(parse_nonzero(text)?)
     }
 }
 

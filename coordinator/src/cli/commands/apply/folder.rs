@@ -9,7 +9,7 @@ use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
 use muster_base::did_you_mean;
 use muster_core::plan::{Source, read_yaml};
-use muster_server::service::{AddAgent, Code, Failure};
+use muster_server::service::{AddAgent, ErrorCode, ServiceError};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ struct YamlFile {
 
 impl FolderContents {
     /// `env` is the value of `--env`.
-    pub(super) fn read(root: &Path, env: Option<&str>) -> Result<Self, Failure> {
+    pub(super) fn read(root: &Path, env: Option<&str>) -> Result<Self, ServiceError> {
         root.read_dir()
             .map_err(|error| files::unusable(root, format!("it cannot be opened: {error}")))?;
         let agents_folder = root.join("agents");
@@ -71,7 +71,7 @@ fn misnamed_folder_warnings(root: &Path) -> Vec<String> {
 }
 
 /// The YAML and JSON files directly in a folder, sorted by name. A missing folder has none.
-fn list_documents(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+fn list_documents(folder: &Path) -> Result<Vec<PathBuf>, ServiceError> {
     let mut paths = Vec::new();
     if !folder.exists() {
         return Ok(paths);
@@ -95,7 +95,7 @@ fn is_document(file_name: &str) -> bool {
 }
 
 /// Reads the files as plans, and leaves out those that another plan names as a schema.
-fn read_plans(folder: &Path, paths: &[PathBuf]) -> Result<Vec<Source>, Failure> {
+fn read_plans(folder: &Path, paths: &[PathBuf]) -> Result<Vec<Source>, ServiceError> {
     let mut candidates = Vec::new();
     let mut schema_paths = BTreeSet::new();
     for path in paths {
@@ -108,15 +108,15 @@ fn read_plans(folder: &Path, paths: &[PathBuf]) -> Result<Vec<Source>, Failure> 
 }
 
 /// Reads the files as YAML, and leaves out those that a string in any of them names.
-fn read_agent_files(folder: &Path, paths: Vec<PathBuf>) -> Result<Vec<YamlFile>, Failure> {
+fn read_agent_files(folder: &Path, paths: Vec<PathBuf>) -> Result<Vec<YamlFile>, ServiceError> {
     let mut candidates = Vec::new();
     let mut named_paths = BTreeSet::new();
     for path in paths {
         let text = files::read_text(&path)?;
         let content =
-            read_yaml(&path.display().to_string(), &text).map_err(|diagnostics| Failure {
+            read_yaml(&path.display().to_string(), &text).map_err(|diagnostics| ServiceError {
                 diagnostics,
-                ..Code::Invalid.because("an agent's file cannot be read")
+                ..ErrorCode::Invalid.because("an agent's file cannot be read")
             })?;
         for name in all_strings(&content) {
             named_paths.insert(folder.join(name));

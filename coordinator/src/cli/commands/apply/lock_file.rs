@@ -1,7 +1,7 @@
 //! `muster.lock`, which records the card that each agent was pinned to, for each environment.
 
 use crate::cli::input::files;
-use muster_server::service::{Code, Failure, Lock};
+use muster_server::service::{ErrorCode, LockedPins, ServiceError};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -17,12 +17,12 @@ const FORMAT_VERSION: u32 = 1;
 pub(super) struct LockFile {
     format: u32,
     /// The pins, by the name that `--env` gives.
-    environments: BTreeMap<String, Lock>,
+    environments: BTreeMap<String, LockedPins>,
 }
 
 impl LockFile {
     /// A file that does not exist counts as one with no pins.
-    pub(super) fn read(path: &Path) -> Result<Self, Failure> {
+    pub(super) fn read(path: &Path) -> Result<Self, ServiceError> {
         if !path.exists() {
             return Ok(Self {
                 format: FORMAT_VERSION,
@@ -40,11 +40,11 @@ impl LockFile {
         Ok(file)
     }
 
-    pub(super) fn pins(&self, env: &str) -> Lock {
+    pub(super) fn pins(&self, env: &str) -> LockedPins {
         self.environments.get(env).cloned().unwrap_or_default()
     }
 
-    pub(super) fn set_pins(&mut self, env: &str, pins: Lock) {
+    pub(super) fn set_pins(&mut self, env: &str, pins: LockedPins) {
         self.environments.insert(env.to_owned(), pins);
     }
 }
@@ -57,7 +57,7 @@ pub(super) struct LockFileWriter<'a> {
 
 impl<'a> LockFileWriter<'a> {
     /// `path` is that of the lock file, which must be in `folder`.
-    pub(super) fn open(folder: &Path, path: &'a Path) -> Result<Self, Failure> {
+    pub(super) fn open(folder: &Path, path: &'a Path) -> Result<Self, ServiceError> {
         // A temporary file is private by default. This one gets an ordinary file's permissions.
         let temporary = tempfile::Builder::new()
             .prefix(".muster")
@@ -71,7 +71,7 @@ impl<'a> LockFileWriter<'a> {
     }
 
     /// Its error assumes that the registry has been changed already.
-    pub(super) fn write(self, lock_file: &LockFile) -> Result<(), Failure> {
+    pub(super) fn write(self, lock_file: &LockFile) -> Result<(), ServiceError> {
         let Self {
             mut temporary,
             path,
@@ -83,7 +83,7 @@ impl<'a> LockFileWriter<'a> {
             Ok(())
         };
         replace().map_err(|error| {
-            Code::Unavailable.because(format!(
+            ErrorCode::Unavailable.because(format!(
                 "all is applied, but {} cannot be written: {error}; apply again",
                 path.display()
             ))

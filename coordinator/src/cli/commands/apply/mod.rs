@@ -15,7 +15,7 @@ use clap::Args;
 use folder::FolderContents;
 use lock_file::{LockFile, LockFileWriter};
 use muster_base::{AgentName, counted};
-use muster_server::service::{Applied, Apply, Done};
+use muster_server::service::{Applied, Apply, WithWarnings};
 use std::path::PathBuf;
 
 /// The lock file's name for the environment when there is no `--env`.
@@ -89,8 +89,8 @@ async fn apply(
         prune: args.prune,
         approve: args.approve.iter().cloned().collect(),
     };
-    let done: Done<Applied> = api.post("/apply", &request).await?;
-    let applied = &done.what;
+    let done: WithWarnings<Applied> = api.post("/apply", &request).await?;
+    let applied = &done.value;
     out.diagnostics(&applied.diagnostics);
     out.warn_all(&done.warnings);
 

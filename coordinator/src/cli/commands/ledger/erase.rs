@@ -6,7 +6,7 @@ use crate::cli::output::Printer;
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use muster_base::TaskId;
-use muster_server::service::{Done, Erased, TaskView};
+use muster_server::service::{Erased, TaskView, WithWarnings};
 
 #[derive(Args)]
 pub(crate) struct EraseTaskArgs {
@@ -22,7 +22,7 @@ pub(super) async fn run(api: &ApiClient, args: EraseTaskArgs, out: Printer) -> C
     if !args.yes {
         confirm_erasing(&describe_task(api, id).await, out)?;
     }
-    let done: Done<Erased> = api.post(&format!("/ledger/tasks/{id}/erase"), &()).await?;
+    let done: WithWarnings<Erased> = api.post(&format!("/ledger/tasks/{id}/erase"), &()).await?;
     out.warn_all(&done.warnings);
     out.json_or(&done, |_| format!("erased the content of task {id}"));
     Ok(Exit::Success)

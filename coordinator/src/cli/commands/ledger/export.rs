@@ -7,7 +7,7 @@ use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use jiff::Timestamp;
 use muster_base::TaskId;
-use muster_server::service::Code;
+use muster_server::service::ErrorCode;
 use serde_json::value::RawValue;
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub(super) async fn run(api: &ApiClient, args: ExportArgs, out: Printer) -> Comm
         && let Some(until) = args.until
         && since >= until
     {
-        return Err(Code::Invalid.because("`--since` must come before `--until`"));
+        return Err(ErrorCode::Invalid.because("`--since` must come before `--until`"));
     }
     let mut response = api.get_stream(&route(&args)).await?;
     // Each line is passed on as it came, since its bytes are those that were hashed.

@@ -17,7 +17,7 @@ use crate::cli::CommandResult;
 use crate::cli::client::Coordinator;
 use crate::cli::output::Printer;
 use clap::Subcommand;
-use muster_server::service::{Code, DataDir, Failure};
+use muster_server::service::{DataDir, ErrorCode, ServiceError};
 
 #[derive(Subcommand)]
 pub(crate) enum LedgerCommand {
@@ -74,9 +74,9 @@ pub(super) async fn run(
 }
 
 /// The data directory, for a command that cannot work through a server.
-fn local_data(coordinator: &Coordinator) -> Result<&DataDir, Failure> {
+fn local_data(coordinator: &Coordinator) -> Result<&DataDir, ServiceError> {
     if coordinator.server.is_some() {
-        return Err(Code::Invalid.because(
+        return Err(ErrorCode::Invalid.because(
             "this command works on files, so it takes no `--server`; run it on the coordinator's \
              machine",
         ));

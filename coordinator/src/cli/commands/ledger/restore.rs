@@ -9,10 +9,10 @@ use crate::cli::output::Printer;
 use crate::cli::{CommandResult, Exit, data_dir};
 use clap::Args;
 use muster_base::{Caller, KeyName, counted, to_json};
-use muster_engine::registry::{Change, Identity, Registry};
+use muster_engine::registry::{Identity, Registry, RegistryChange};
 use muster_engine::runtime::{Command, mark_open_tasks_as_restored};
 use muster_ledger::{Database, Ledger, SqliteStore};
-use muster_server::service::{Code, DataDir, Failure};
+use muster_server::service::{DataDir, ErrorCode, ServiceError};
 use serde_json::json;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -83,16 +83,17 @@ async fn restore_from_file(
 
     warn_if_secrets_are_missing(data, out);
     warn_of_suspended_keys(&suspended, out);
-    let summary = json!({"data": data.store(), "suspendedKeys": suspended});
+    let summary = json!({"data": data.ledger_location(), "suspendedKeys": suspended});
     out.json_or(&summary, |_| {
-        format!("restored to {}; {IN_DOUBT_NOTICE}", data.store())
+        format!("restored to {}; {IN_DOUBT_NOTICE}", data.ledger_location())
     });
     Ok(Exit::Success)
 }
 
 /// For a PostgreSQL database that was restored with its own tools.
 async fn restore_in_place(data: &DataDir, keys: RestoredKeys, out: Printer) -> CommandResult {
-    let no_database = || Code::Invalid.because("`--in-place` is for PostgreSQL; give `--database`");
+    let no_database =
+        || ErrorCode::Invalid.because("`--in-place` is for PostgreSQL; give `--database`");
     let database = data.database().ok_or_else(no_database)?;
     let ledger = Ledger::join(database).await?;
     let cluster = ledger.cluster().ok_or_else(no_database)?;
@@ -104,7 +105,8 @@ async fn restore_in_place(data: &DataDir, keys: RestoredKeys, out: Printer) -> C
     let suspended = mark_restored_and_close(data.open_ledger().await?, keys).await?;
 
     warn_of_suspended_keys(&suspended, out);
-    let summary = json!({"data": data.store(), "unsettled": unsettled, "suspendedKeys": suspended});
+    let summary =
+        json!({"data": data.ledger_location(), "unsettled": unsettled, "suspendedKeys": suspended});
     out.json_or(&summary, |_| {
         let tasks = counted(unsettled, "open task");
         format!("marked {tasks} as restored; {IN_DOUBT_NOTICE}")
@@ -112,13 +114,13 @@ async fn restore_in_place(data: &DataDir, keys: RestoredKeys, out: Printer) -> C
     Ok(Exit::Success)
 }
 
-fn refuse_existing_ledger(data: &DataDir) -> Result<(), Failure> {
+fn refuse_existing_ledger(data: &DataDir) -> Result<(), ServiceError> {
     if data.database().is_some() {
         return Ok(());
     }
     // A write-ahead log that is left over counts too, since SQLite would replay it into the copy.
     if data.has_ledger() || has_write_ahead_log(&SqliteStore::file(data.path())) {
-        return Err(Code::Conflict.because(format!(
+        return Err(ErrorCode::Conflict.because(format!(
             "{} has a ledger already; move that folder away, or give another `--data`",
             data.path().display()
         )));
@@ -145,12 +147,12 @@ fn copy_privately(from: &Path, to: &Path) -> std::io::Result<()> {
 async fn mark_restored_and_close(
     ledger: Ledger,
     keys: RestoredKeys,
-) -> Result<Vec<KeyName>, Failure> {
+) -> Result<Vec<KeyName>, ServiceError> {
     let ledger = Arc::new(ledger);
     mark_open_tasks_as_restored(&ledger).await?;
     let record_restore = |_: &_| {
         let suspends_keys = keys == RestoredKeys::Suspended;
-        Ok::<_, Failure>([Change::Restored { suspends_keys }])
+        Ok::<_, ServiceError>([RegistryChange::Restored { suspends_keys }])
     };
     let (_, catalogue) = Registry::new(Arc::clone(&ledger))
         .change(&Caller::Operator, record_restore)
@@ -169,9 +171,12 @@ async fn install_in_postgres(
     staged: &Path,
     database: &Database,
     key_file: &Path,
-) -> Result<(), Failure> {
+) -> Result<(), ServiceError> {
     let signing_key = if key_file.exists() {
-        Some(Identity::for_a_cluster(key_file).map_err(|why| Code::Invalid.because(why))?)
+        Some(
+            Identity::encrypted_key_for_cluster(key_file)
+                .map_err(|why| ErrorCode::Invalid.because(why))?,
+        )
     } else {
         None
     };
@@ -182,7 +187,7 @@ async fn install_in_postgres(
     Ok(())
 }
 
-fn install_in_folder(staged: &Path, folder: &Path) -> Result<(), Failure> {
+fn install_in_folder(staged: &Path, folder: &Path) -> Result<(), ServiceError> {
     let ledger_file = SqliteStore::file(folder);
     let rename_and_sync = || {
         TempPath::try_from_path(staged)?.persist_noclobber(&ledger_file)?;

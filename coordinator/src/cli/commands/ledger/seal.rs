@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use jsonwebtoken::Validation;
 use muster_base::Digest;
 use muster_ledger::SealedHead;
-use muster_server::service::{Code, Failure, SealLine, fold_seal};
+use muster_server::service::{ErrorCode, SealLine, ServiceError, fold_seal};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -58,8 +58,11 @@ struct SealSignature {
 
 impl VerifiedSeal {
     /// If `trusted_keys` is `None`, the key that comes with the seal is used.
-    pub(super) fn read(path: &Path, trusted_keys: Option<&[PublicKey]>) -> Result<Self, Failure> {
-        let damaged = |why: &str| Code::Damaged.because(format!("{}: {why}", path.display()));
+    pub(super) fn read(
+        path: &Path,
+        trusted_keys: Option<&[PublicKey]>,
+    ) -> Result<Self, ServiceError> {
+        let damaged = |why: &str| ErrorCode::Damaged.because(format!("{}: {why}", path.display()));
         let mut lines = files::read_lines(path)?;
         let mut chains = Vec::new();
         let mut digest = Digest::default();

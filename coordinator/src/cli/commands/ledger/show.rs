@@ -5,7 +5,7 @@ use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use muster_base::{TaskId, clip, to_json};
-use muster_server::service::{Code, Noted, Told};
+use muster_server::service::{ErrorCode, RegistryEvent, TrailEntry};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -38,7 +38,7 @@ pub(super) async fn run(api: &ApiClient, args: ShowChainArgs, out: Printer) -> C
     let id: TaskId = args
         .chain
         .parse()
-        .map_err(|why| Code::Invalid.because(why))?;
+        .map_err(|why| ErrorCode::Invalid.because(why))?;
     let path = format!("/ledger/tasks/{id}");
     print_events(api, &path, describe_task_event, out).await
 }
@@ -65,12 +65,12 @@ async fn print_events<T: Serialize + DeserializeOwned>(
     Ok(Exit::Success)
 }
 
-fn describe_registry_event(event: &Noted) -> String {
+fn describe_registry_event(event: &RegistryEvent) -> String {
     let description = one_line(&format!("{} {}", event.by, event.words));
     format!("{:>4}  {:.3}  {description}", event.seq, event.at)
 }
 
-fn describe_task_event(event: &Told) -> String {
+fn describe_task_event(event: &TrailEntry) -> String {
     let description = one_line(&event.words);
     let mut text = format!("{:>4}  {:.3}  {description}", event.seq, event.at);
     let indent = " ".repeat(DETAIL_INDENT);

@@ -8,17 +8,17 @@ use crate::cli::{CommandResult, Exit};
 use muster_base::counted;
 use muster_engine::registry::Identity;
 use muster_ledger::{Ledger, SqliteStore, Verification};
-use muster_server::service::{Code, DataDir, Failure};
+use muster_server::service::{DataDir, ErrorCode, ServiceError};
 use serde_json::json;
 
 pub(super) async fn run(data: &DataDir, out: Printer) -> CommandResult {
     let folder = data.path();
-    let destination = data.store();
+    let destination = data.ledger_location();
     let Some(database) = data.database() else {
-        return Err(Code::Invalid.because("say where to with `--database postgres://…`"));
+        return Err(ErrorCode::Invalid.because("say where to with `--database postgres://…`"));
     };
     if !data.has_ledger() {
-        return Err(Code::Invalid.because(format!(
+        return Err(ErrorCode::Invalid.because(format!(
             "there is no ledger in {}; give the right `--data`",
             folder.display()
         )));
@@ -28,7 +28,7 @@ pub(super) async fn run(data: &DataDir, out: Printer) -> CommandResult {
     if let Some(earlier_destination) = SqliteStore::moved_to(folder)
         && earlier_destination != destination
     {
-        return Err(Code::Conflict.because(format!(
+        return Err(ErrorCode::Conflict.because(format!(
             "the ledger in {} has been moved to {earlier_destination} already",
             folder.display()
         )));
@@ -36,8 +36,8 @@ pub(super) async fn run(data: &DataDir, out: Printer) -> CommandResult {
     let fix = "nothing was copied; `muster ledger verify` lists every fault";
     require_intact(&original.verify().await?, "the ledger", fix)?;
 
-    let signing_key =
-        Identity::for_a_cluster(&data.key_file()).map_err(|why| Code::Invalid.because(why))?;
+    let signing_key = Identity::encrypted_key_for_cluster(&data.key_file())
+        .map_err(|why| ErrorCode::Invalid.because(why))?;
     let retire_original = || SqliteStore::record_move(folder, &destination);
     database
         .import_from_sqlite(
@@ -65,11 +65,15 @@ pub(super) async fn run(data: &DataDir, out: Printer) -> CommandResult {
     Ok(Exit::Success)
 }
 
-fn require_intact(verification: &Verification, subject: &str, fix: &str) -> Result<(), Failure> {
+fn require_intact(
+    verification: &Verification,
+    subject: &str,
+    fix: &str,
+) -> Result<(), ServiceError> {
     let Some(fault) = verification.faults.first() else {
         return Ok(());
     };
-    Err(Code::Damaged.because(format!(
+    Err(ErrorCode::Damaged.because(format!(
         "{subject} is damaged at record {} of {}: {}; {fix}",
         fault.seq, fault.task, fault.problem
     )))

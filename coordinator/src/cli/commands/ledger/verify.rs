@@ -10,7 +10,7 @@ use agent_card::PublicKey;
 use clap::Args;
 use muster_base::counted;
 use muster_ledger::{ChainFault, ChainId, Verification};
-use muster_server::service::Failure;
+use muster_server::service::ServiceError;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -49,7 +49,7 @@ pub(super) async fn run(
     coordinator.connect(verify_and_report).await
 }
 
-async fn verify_ledger(api: &ApiClient, args: &VerifyArgs) -> Result<Verification, Failure> {
+async fn verify_ledger(api: &ApiClient, args: &VerifyArgs) -> Result<Verification, ServiceError> {
     let seal = match &args.seal {
         Some(path) => {
             let keys = trusted_keys(api, args).await?;
@@ -73,7 +73,7 @@ async fn verify_ledger(api: &ApiClient, args: &VerifyArgs) -> Result<Verificatio
 }
 
 /// The keys in `--trust-key`, or else the coordinator's own.
-async fn trusted_keys(api: &ApiClient, args: &VerifyArgs) -> Result<Vec<PublicKey>, Failure> {
+async fn trusted_keys(api: &ApiClient, args: &VerifyArgs) -> Result<Vec<PublicKey>, ServiceError> {
     if let Some(path) = &args.trust_key {
         return files::read_public_keys(path);
     }

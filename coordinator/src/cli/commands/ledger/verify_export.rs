@@ -8,11 +8,11 @@ use super::verify::VerifyArgs;
 use crate::cli::input::files;
 use muster_base::Digest;
 use muster_ledger::{ChainFault, ChainId, ChainVerifier, SealedHead, Verification};
-use muster_server::service::{Entry, Failure};
+use muster_server::service::{ExportedRecord, ServiceError};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-pub(super) fn verify(path: &Path, args: &VerifyArgs) -> Result<Verification, Failure> {
+pub(super) fn verify(path: &Path, args: &VerifyArgs) -> Result<Verification, ServiceError> {
     let seal = read_seal(args)?;
     let sealed_chains = seal.as_ref().map_or(&[][..], |seal| &seal.chains);
     let mut checker = ExportChecker::new(sealed_chains);
@@ -33,7 +33,7 @@ pub(super) fn verify(path: &Path, args: &VerifyArgs) -> Result<Verification, Fai
     Ok(verification)
 }
 
-fn read_seal(args: &VerifyArgs) -> Result<Option<VerifiedSeal>, Failure> {
+fn read_seal(args: &VerifyArgs) -> Result<Option<VerifiedSeal>, ServiceError> {
     let Some(path) = &args.seal else {
         return Ok(None);
     };
@@ -93,10 +93,10 @@ impl<'a> ExportChecker<'a> {
     }
 
     /// Damage is noted in `self.verification`. An error means that the file is no export at all.
-    fn check_file(&mut self, path: &Path) -> Result<(), Failure> {
+    fn check_file(&mut self, path: &Path) -> Result<(), ServiceError> {
         for line in files::read_lines(path)? {
             let line = line?;
-            if let Ok(entry) = serde_json::from_str::<Entry>(&line.text) {
+            if let Ok(entry) = serde_json::from_str::<ExportedRecord>(&line.text) {
                 self.check_record(entry);
                 continue;
             }
@@ -116,20 +116,20 @@ impl<'a> ExportChecker<'a> {
         Ok(())
     }
 
-    fn check_record(&mut self, entry: Entry) {
+    fn check_record(&mut self, entry: ExportedRecord) {
         if let Some(previous) = self.current.take_if(|chain| chain.walk.chain != entry.task) {
             self.finish_chain(previous);
         }
         let chain = self.current.get_or_insert_with(|| ChainInProgress {
             walk: ChainVerifier::new(entry.task),
-            exported_length: entry.of,
+            exported_length: entry.chain_length,
             hash_at_seal: None,
         });
-        if entry.of != chain.exported_length || entry.seq > entry.of {
+        if entry.chain_length != chain.exported_length || entry.seq > entry.chain_length {
             let problem = "the record lies outside its chain's exported length";
             chain.walk.fail(problem);
         }
-        chain.walk.check_record(&entry.record());
+        chain.walk.check_record(&entry.to_record());
 
         let sealed_length = self.sealed.get(&entry.task).map(|sealed| sealed.length);
         if chain.hash_at_seal.is_none() && sealed_length == Some(entry.seq) {

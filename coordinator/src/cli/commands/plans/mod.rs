@@ -9,7 +9,7 @@ use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::PlanName;
-use muster_server::service::{CheckedPlan, Done, Graph, PlanChoice, PlanView, Removed};
+use muster_server::service::{CheckedPlan, Graph, PlanChoice, PlanView, Removed, WithWarnings};
 use std::path::{Path, PathBuf};
 
 /// How much of a digest `list` shows. Each byte is two digits.
@@ -155,7 +155,7 @@ async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
 }
 
 async fn remove(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
-    let done: Done<Removed> = api.delete(&format!("/plans/{name}")).await?;
+    let done: WithWarnings<Removed> = api.delete(&format!("/plans/{name}")).await?;
     out.warn_all(&done.warnings);
     out.json_or(&done, |_| format!("removed plan `{name}`"));
     Ok(Exit::Success)

@@ -4,9 +4,9 @@ use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
-use muster_base::{counted, spell_duration};
-use muster_core::plan::test_file::TrialFile;
-use muster_server::service::{Failure, TestPlan, Tried};
+use muster_base::{counted, format_duration};
+use muster_core::plan::test_file::PlanTestFile;
+use muster_server::service::{PlanTestResult, ServiceError, TestPlan};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,7 +37,7 @@ pub(super) fn run(paths: &[PathBuf], out: Printer) -> CommandResult {
 }
 
 /// `path` is a test file, a plan or a folder.
-fn find_test_files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+fn find_test_files(path: &Path) -> Result<Vec<PathBuf>, ServiceError> {
     if !path.exists() {
         Err(files::unusable(path, "there is no such file or folder"))
     } else if path.is_dir() {
@@ -57,7 +57,7 @@ fn is_test_file(path: &Path) -> bool {
 }
 
 /// Searches at any depth, and skips hidden files and folders.
-fn test_files_in_folder(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+fn test_files_in_folder(folder: &Path) -> Result<Vec<PathBuf>, ServiceError> {
     let is_hidden = |entry: &DirEntry| {
         // The folder itself is searched even if its name starts with a dot, as `.` does.
         entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.')
@@ -77,7 +77,7 @@ fn test_files_in_folder(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(test_files)
 }
 
-fn test_file_of_plan(plan: &Path) -> Result<PathBuf, Failure> {
+fn test_file_of_plan(plan: &Path) -> Result<PathBuf, ServiceError> {
     let candidates =
         DOCUMENT_EXTENSIONS.map(|extension| plan.with_extension(format!("test.{extension}")));
     if let Some(found) = candidates.iter().find(|path| path.is_file()) {
@@ -88,7 +88,7 @@ fn test_file_of_plan(plan: &Path) -> Result<PathBuf, Failure> {
     Err(files::unusable(plan, why))
 }
 
-fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, Failure> {
+fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, ServiceError> {
     // Setting an extension on `NAME.test` replaces the `.test`.
     let stem = test_file.with_extension("");
     let candidates = DOCUMENT_EXTENSIONS.map(|extension| stem.with_extension(extension));
@@ -101,10 +101,10 @@ fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, Failure> {
 }
 
 /// Reads a test file, the plan beside it, and the nested plans that the test file lists.
-fn read_with_plans(test_file: &Path) -> Result<TestPlan, Failure> {
+fn read_with_plans(test_file: &Path) -> Result<TestPlan, ServiceError> {
     let file = test_file.display().to_string();
     let tests = files::read_text(test_file)?;
-    let nested_names = TrialFile::read(&file, &tests)?.plan_files().to_vec();
+    let nested_names = PlanTestFile::read(&file, &tests)?.plan_files().to_vec();
 
     let plan = plan::read(&plan_of_test_file(test_file)?)?;
     let mut nested = Vec::new();
@@ -119,16 +119,16 @@ fn read_with_plans(test_file: &Path) -> Result<TestPlan, Failure> {
     })
 }
 
-fn print_results(test_file: &Path, results: &[Tried], out: Printer) {
+fn print_results(test_file: &Path, results: &[PlanTestResult], out: Printer) {
     out.line(one_line(&test_file.display().to_string()));
     for result in results {
         let verdict = if result.passed { "ok  " } else { "FAIL" };
         let name = one_line(&result.name);
-        let duration = spell_duration(Duration::from_millis(result.virtual_ms));
+        let duration = format_duration(Duration::from_millis(result.virtual_ms));
         out.line(format_args!(
             "  {verdict}  {name}  ({duration} of virtual time)"
         ));
-        for line in result.faults.iter().chain(&result.story) {
+        for line in result.faults.iter().chain(&result.last_events) {
             out.line(format_args!("        {}", one_line(line)));
         }
     }

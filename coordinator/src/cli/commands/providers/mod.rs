@@ -4,9 +4,9 @@ pub(super) mod models;
 pub(super) mod tools;
 
 use clap::Args;
-use muster_base::{AgentName, Role, one_or_more};
-use muster_engine::registry::{Credentials, Pace, Rate};
-use muster_server::service::Terms;
+use muster_base::{AgentName, Role, parse_nonzero};
+use muster_engine::registry::{AgentCredentials, Pace, Rate};
+use muster_server::service::ProviderSettings;
 use std::num::NonZeroU32;
 use std::path::Path;
 
@@ -19,7 +19,7 @@ struct ProviderArgs {
     #[arg(long, value_name = "N/TIME")]
     rate: Option<Rate>,
     /// Make no more calls than this at once
-    #[arg(long, value_name = "N", value_parser = one_or_more::<NonZeroU32>)]
+    #[arg(long, value_name = "N", value_parser = parse_nonzero::<NonZeroU32>)]
     max_concurrent: Option<NonZeroU32>,
     /// Have someone with this role approve every call, whatever the plan says
     #[arg(long, value_name = "ROLE")]
@@ -28,17 +28,17 @@ struct ProviderArgs {
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
-    credentials: Credentials,
+    credentials: AgentCredentials,
 }
 
 impl ProviderArgs {
-    fn into_request(self) -> Terms {
+    fn into_request(self) -> ProviderSettings {
         let working_dir = Path::new("");
-        Terms {
+        ProviderSettings {
             name: self.name,
             replace: self.replace,
             approval_role: self.approval_role,
-            credentials: self.credentials.seen_from(working_dir),
+            credentials: self.credentials.with_absolute_paths(working_dir),
             pace: Pace {
                 rate: self.rate,
                 max_concurrent: self.max_concurrent,

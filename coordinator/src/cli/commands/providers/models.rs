@@ -10,7 +10,7 @@ use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::AgentName;
 use muster_engine::registry::Model;
-use muster_server::service::{AddModel, AgentView, Done};
+use muster_server::service::{AddModel, AgentView, WithWarnings};
 use serde_json::Value;
 use url::Url;
 
@@ -86,11 +86,11 @@ async fn add(api: &ApiClient, mut args: AddModelArgs, out: Printer) -> CommandRe
             options: args.options.into_iter().collect(),
             no_structured_output: args.no_structured_output,
         },
-        terms: args.provider.into_request(),
+        settings: args.provider.into_request(),
     };
-    let done: Done<AgentView> = api.post("/models", &request).await?;
+    let done: WithWarnings<AgentView> = api.post("/models", &request).await?;
     out.warn_all(&done.warnings);
-    out.json_or(&done, |Done { what: model, .. }| {
+    out.json_or(&done, |WithWarnings { value: model, .. }| {
         one_line(&format!(
             "added `{}`: {} at {}",
             model.name, model.version, model.endpoint

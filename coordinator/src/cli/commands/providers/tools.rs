@@ -9,8 +9,8 @@ use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::AgentName;
-use muster_engine::registry::{Program, Tools};
-use muster_server::service::{AddTools, AgentView, Code, Done, Failure};
+use muster_engine::registry::{StdioProgram, Tools};
+use muster_server::service::{AddTools, AgentView, ErrorCode, ServiceError, WithWarnings};
 use std::fmt::Display;
 use url::Url;
 
@@ -74,11 +74,11 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
             program,
             allow: args.allow,
         },
-        terms: args.provider.into_request(),
+        settings: args.provider.into_request(),
     };
-    let done: Done<AgentView> = api.post("/tools", &request).await?;
+    let done: WithWarnings<AgentView> = api.post("/tools", &request).await?;
     out.warn_all(&done.warnings);
-    out.json_or(&done, |Done { what: server, .. }| {
+    out.json_or(&done, |WithWarnings { value: server, .. }| {
         let tools = server.skills.join(", ");
         one_line(&format!("pinned the tools of `{}`: {tools}", server.name))
     });
@@ -87,12 +87,17 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
 
 /// Finds the program's absolute path now, because a coordinator that is started later may have
 /// another `PATH` and another working directory.
-fn locate_program(name: &str, arguments: &[String], env: Vec<String>) -> Result<Program, Failure> {
-    let cannot_run =
-        |error: &dyn Display| Code::Invalid.because(format!("cannot run `{name:.200}`: {error}"));
+fn locate_program(
+    name: &str,
+    arguments: &[String],
+    env: Vec<String>,
+) -> Result<StdioProgram, ServiceError> {
+    let cannot_run = |error: &dyn Display| {
+        ErrorCode::Invalid.because(format!("cannot run `{name:.200}`: {error}"))
+    };
     let path = which::which(name).map_err(|error| cannot_run(&error))?;
     let folder = std::env::current_dir().map_err(|error| cannot_run(&error))?;
-    Ok(Program {
+    Ok(StdioProgram {
         path: folder.join(path),
         arguments: arguments.to_vec(),
         folder,

@@ -3,8 +3,8 @@
 use super::{ServeArgs, parse_memory_bytes, parse_older_protocol};
 use crate::cli::input::files;
 use crate::cli::input::values::http_url;
-use muster_base::{parse_duration, parse_period};
-use muster_server::service::{Failure, Issuer, IssuerSettings};
+use muster_base::{parse_duration, parse_retention};
+use muster_server::service::{Issuer, IssuerSettings, ServiceError};
 use serde::Deserialize;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
@@ -60,7 +60,10 @@ pub(super) struct FileOnlySettings {
 
 /// Reads the file, and fills in each setting that no flag has given. Every value in the file must
 /// be valid, even one that a flag overrides.
-pub(super) fn merge_into(args: &mut ServeArgs, path: &Path) -> Result<FileOnlySettings, Failure> {
+pub(super) fn merge_into(
+    args: &mut ServeArgs,
+    path: &Path,
+) -> Result<FileOnlySettings, ServiceError> {
     let text = files::read_text(path)?;
     let config: ConfigFile =
         toml::from_str(&text).map_err(|error| files::unusable(path, explain(&error, &text)))?;
@@ -104,7 +107,7 @@ impl ConfigFile {
         }
         let max_memory = parse_key("max_memory", self.max_memory, parse_memory_bytes)?;
         let card_check = parse_key("card_check", self.card_check, parse_duration)?;
-        let retention = parse_key("retention", self.retention, parse_period)?;
+        let retention = parse_key("retention", self.retention, parse_retention)?;
         let approval_webhook = parse_key("approval_webhook", self.approval_webhook, http_url)?;
 
         let in_folder = |file: Option<PathBuf>| file.map(|file| folder.join(file));

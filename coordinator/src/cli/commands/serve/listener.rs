@@ -3,7 +3,7 @@
 use super::ServeArgs;
 use crate::cli::input::files;
 use a2a_server::{Tls, TlsError};
-use muster_server::service::{Code, Failure};
+use muster_server::service::{ErrorCode, ServiceError};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use tokio::net::{TcpListener, TcpSocket};
@@ -17,21 +17,21 @@ pub(super) const ANY_LOOPBACK_PORT: SocketAddr =
 const BACKLOG: u32 = 4096;
 
 /// Resolves the value of `--listen`. If a name has both kinds of address, IPv4 is chosen.
-pub(crate) async fn resolve(listen: &str) -> Result<SocketAddr, Failure> {
+pub(crate) async fn resolve(listen: &str) -> Result<SocketAddr, ServiceError> {
     if let Ok(addresses) = tokio::net::lookup_host(listen).await
         && let Some(address) = addresses.min_by_key(SocketAddr::is_ipv6)
     {
         return Ok(address);
     }
-    Err(Code::Invalid.because(format!(
+    Err(ErrorCode::Invalid.because(format!(
         "`{listen}` is not an address to listen on, such as {DEFAULT_ADDRESS}"
     )))
 }
 
 /// Returns a listener, and the `http` URL that reaches it from this machine.
-pub(crate) fn bind(address: SocketAddr) -> Result<(TcpListener, Url), Failure> {
+pub(crate) fn bind(address: SocketAddr) -> Result<(TcpListener, Url), ServiceError> {
     let cannot_listen = |error: io::Error| {
-        Code::Unavailable.because(format!(
+        ErrorCode::Unavailable.because(format!(
             "cannot listen on {address}: {error}; choose another address with `--listen`"
         ))
     };
@@ -62,10 +62,12 @@ fn local_url(listener: &TcpListener) -> io::Result<Url> {
 }
 
 /// Reads the files that the `--tls-*` flags name. Returns `None` if there are no such flags.
-pub(super) fn read_tls(args: &ServeArgs) -> Result<Option<Tls>, Failure> {
+pub(super) fn read_tls(args: &ServeArgs) -> Result<Option<Tls>, ServiceError> {
     let Some(chain_file) = &args.tls_cert else {
         if args.tls_key.is_some() || args.tls_client_ca.is_some() {
-            return Err(Code::Invalid.because("TLS needs a certificate; give `--tls-cert FILE`"));
+            return Err(
+                ErrorCode::Invalid.because("TLS needs a certificate; give `--tls-cert FILE`")
+            );
         }
         return Ok(None);
     };

@@ -21,11 +21,11 @@ use a2a_types::ProtocolVersion;
 use bytesize::ByteSize;
 use clap::Args;
 use config::FileOnlySettings;
-use muster_base::{one_or_more, parse_duration, parse_period, spell_duration};
+use muster_base::{format_duration, parse_duration, parse_nonzero, parse_retention};
 use muster_engine::registry::Identity;
 use muster_engine::runtime::Capacity;
 use muster_server::front::{self, Invitation};
-use muster_server::service::{ApprovalNotifier, Code, DataDir, Failure, Service};
+use muster_server::service::{ApprovalNotifier, DataDir, ErrorCode, Service, ServiceError};
 use serde_json::json;
 use std::io::{IsTerminal, stderr};
 use std::net::SocketAddr;
@@ -58,7 +58,7 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     drain: Option<Duration>,
     /// Refuse new tasks while this many are running [default: 20000]
-    #[arg(long, value_name = "N", value_parser = one_or_more::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = parse_nonzero::<NonZeroUsize>)]
     max_tasks: Option<NonZeroUsize>,
     /// The memory to keep within, such as 2GiB [default: three quarters of the container's or the
     /// machine's]
@@ -70,7 +70,7 @@ pub(crate) struct ServeArgs {
     card_check: Option<Duration>,
     /// Erase the content of settled tasks this long after their end, such as 90d [default: keep
     /// everything]
-    #[arg(long, value_name = "TIME", value_parser = parse_period)]
+    #[arg(long, value_name = "TIME", value_parser = parse_retention)]
     retention: Option<Duration>,
     /// Post a notice here for each approval that waits
     #[arg(long, value_name = "URL", value_parser = http_url)]
@@ -129,13 +129,13 @@ impl ServeArgs {
         self.card_check.unwrap_or(DEFAULT_CARD_CHECK_INTERVAL)
     }
 
-    fn check_intervals(&self) -> Result<(), Failure> {
+    fn check_intervals(&self) -> Result<(), ServiceError> {
         if self.card_check_interval() < MIN_CARD_CHECK_INTERVAL {
-            return Err(Code::Invalid
+            return Err(ErrorCode::Invalid
                 .because("`--card-check`, or `card_check` in the file, must be 100ms or more"));
         }
         if self.retention.is_some_and(|period| period < MIN_RETENTION) {
-            return Err(Code::Invalid.because(
+            return Err(ErrorCode::Invalid.because(
                 "`--retention`, or `retention` in the file, must be 1s or more; leave it out to \
                  keep everything",
             ));
@@ -143,13 +143,13 @@ impl ServeArgs {
         Ok(())
     }
 
-    fn approval_notifier(&self) -> Result<Option<ApprovalNotifier>, Failure> {
+    fn approval_notifier(&self) -> Result<Option<ApprovalNotifier>, ServiceError> {
         let Some(url) = &self.approval_webhook else {
             return Ok(None);
         };
         ApprovalNotifier::new(url.clone(), self.approval_webhook_token_env.as_deref())
             .map(Some)
-            .map_err(|why| Code::Invalid.because(why))
+            .map_err(|why| ErrorCode::Invalid.because(why))
     }
 
     fn capacity(&self) -> Capacity {
@@ -175,14 +175,14 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
     args.check_intervals()?;
     let approval_notifier = args.approval_notifier()?;
     if data.database().is_some() {
-        Identity::check_cluster_key().map_err(|why| Code::Invalid.because(why))?;
+        Identity::check_cluster_key().map_err(|why| ErrorCode::Invalid.because(why))?;
     }
 
-    let was_created = data.make()?;
+    let was_created = data.create_if_missing()?;
     if was_created {
         tracing::info!("made the data directory {}", data.path().display());
     }
-    let _data_dir_lock = data.claim()?;
+    let _data_dir_lock = data.lock_for_server()?;
     let mut signals = Signals::catch()?;
     let capacity = args.capacity();
     let service = Service::open(data, capacity).await?;
@@ -237,14 +237,18 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
 
 /// Refuses to serve anonymous callers beyond loopback unless that was asked for, and warns of
 /// settings that are unsafe or have no effect.
-fn check_exposure(address: SocketAddr, args: &ServeArgs, service: &Service) -> Result<(), Failure> {
+fn check_exposure(
+    address: SocketAddr,
+    args: &ServeArgs,
+    service: &Service,
+) -> Result<(), ServiceError> {
     let is_exposed = !address.ip().is_loopback();
     let must_authenticate = service.auth().must_authenticate();
     let has_tls = args.tls_cert.is_some();
     let public_scheme = args.public_url.as_ref().map(Url::scheme);
 
     if is_exposed && !must_authenticate && !args.allow_anonymous {
-        return Err(Code::Invalid.because(format!(
+        return Err(ErrorCode::Invalid.because(format!(
             "callers do not authenticate, so anyone who can reach {address} could run every plan; \
              make a key with `muster keys create NAME`, listen on loopback, or add \
              `--allow-anonymous` if the network is trusted"
@@ -269,7 +273,7 @@ fn check_exposure(address: SocketAddr, args: &ServeArgs, service: &Service) -> R
 
 /// Serves commands on this machine over plain HTTP, on a port of their own, and returns its URL.
 /// They cannot use the TLS port, because its certificate need not name this machine.
-fn spawn_local_server(jobs: &mut JoinSet<()>, service: &Arc<Service>) -> Result<Url, Failure> {
+fn spawn_local_server(jobs: &mut JoinSet<()>, service: &Arc<Service>) -> Result<Url, ServiceError> {
     let (socket, url) = listener::bind(listener::ANY_LOOPBACK_PORT)?;
     let router = front::local_router(Arc::clone(service));
     jobs.spawn(a2a_server::serve(socket, router, std::future::pending()));
@@ -298,7 +302,7 @@ fn print_address(url: &Url, data: &DataDir, out: Printer) {
     let origin = url.as_str().trim_end_matches('/');
     tracing::info!(
         "serving {} on {origin}; the card is at {}",
-        data.store(),
+        data.ledger_location(),
         agent_card::WELL_KNOWN_PATH
     );
     if out.json {
@@ -308,7 +312,7 @@ fn print_address(url: &Url, data: &DataDir, out: Printer) {
 
 /// Prints a link that signs in to the console, if stderr is a terminal. Otherwise stderr is a log,
 /// which is kept and passed around, and must not hold such a link.
-fn invite_to_console(base_url: &Url, out: Printer) -> Result<Option<Invitation>, Failure> {
+fn invite_to_console(base_url: &Url, out: Printer) -> Result<Option<Invitation>, ServiceError> {
     if !stderr().is_terminal() {
         return Ok(None);
     }
@@ -323,7 +327,7 @@ fn invite_to_console(base_url: &Url, out: Printer) -> Result<Option<Invitation>,
 async fn drain_on_signal(signals: &mut Signals, service: &Service, timeout: Option<Duration>) {
     signals.next().await;
     let limit = match timeout {
-        Some(timeout) => format!("up to {}", spell_duration(timeout)),
+        Some(timeout) => format!("up to {}", format_duration(timeout)),
         None => "until their deadlines".into(),
     };
     tracing::info!("shutting down; open sends have {limit} to be answered");

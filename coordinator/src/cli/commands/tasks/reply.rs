@@ -8,7 +8,7 @@ use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer};
 use clap::{ArgGroup, Args};
 use muster_base::TaskId;
-use muster_server::service::{Answering, TaskView};
+use muster_server::service::{ReplyRequest, TaskView};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub(crate) struct ReplyArgs {
 pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> CommandResult {
     let id = args.id;
     let text = args.positional_text.or(args.text);
-    let request = Answering {
+    let request = ReplyRequest {
         child: args.child,
         question: None,
         message: message::from_flags(args.input.as_deref(), text, &args.files)?,

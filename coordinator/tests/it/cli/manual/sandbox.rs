@@ -4,7 +4,7 @@
 //! an agent or a task. Then [`Sandbox::substitute`] replaces what the manual makes up, such as
 //! `https://stock.example` or `ID`, with the real thing. Every address becomes one on loopback.
 
-use crate::support::chat::{Chat, data_in, said};
+use crate::support::chat::{MockModel, model_reply, prompt_data};
 use crate::support::harness::*;
 use crate::support::mock::{self, Mock};
 use agent_card::SigningKey;
@@ -26,7 +26,7 @@ pub(super) struct Sandbox {
     pub muster: Muster,
     /// The mock behind every agent's address that the manual makes up.
     stock: Mock,
-    model: Chat,
+    model: MockModel,
     /// They are applied in order, so an earlier one wins over a later one for the same text.
     substitutions: Vec<Substitution>,
     /// The running `muster samples` processes.
@@ -47,25 +47,25 @@ struct Substitution {
 fn scripted_model(request: &Value, _: usize) -> Response {
     let prompt = request.to_string();
     if prompt.contains("catalogue") {
-        let is_first_round = data_in(request)["progress"] == json!([]);
+        let is_first_round = prompt_data(request)["progress"] == json!([]);
         if is_first_round {
             let step = json!({"agent": "metrics", "send": {"company": "Micron", "year": 2023}});
-            said(json!({"next": "plan", "plan": {"steps": {"each": step}}}))
+            model_reply(json!({"next": "plan", "plan": {"steps": {"each": step}}}))
         } else {
-            said(json!({"next": "answer", "text": "It is done."}))
+            model_reply(json!({"next": "answer", "text": "It is done."}))
         }
     } else if prompt.contains("passages") {
-        let passage = &data_in(request)["passages"][0];
+        let passage = &prompt_data(request)["passages"][0];
         let citation = json!({"id": passage["id"], "quote": passage["text"]});
-        said(json!({"answer": "See this.", "citations": [citation]}))
+        model_reply(json!({"answer": "See this.", "citations": [citation]}))
     } else {
-        said(json!({"positive": true}))
+        model_reply(json!({"positive": true}))
     }
 }
 
 /// A Muster with the files and the environment that the manual's reader is taken to have.
 fn readers_folder() -> Muster {
-    let mut muster = Muster::on(None);
+    let mut muster = Muster::with_database(None);
     for path in [
         "examples",
         "LICENSE",
@@ -93,7 +93,7 @@ fn readers_folder() -> Muster {
 }
 
 /// The substitutions that every sandbox starts with.
-fn initial_substitutions(muster: &Muster, stock: &Mock, model: &Chat) -> Vec<Substitution> {
+fn initial_substitutions(muster: &Muster, stock: &Mock, model: &MockModel) -> Vec<Substitution> {
     let secret_file = muster.path("secret").display().to_string();
     let pairs: [(&str, &str); _] = [
         ("https://stock.example", &stock.url),
@@ -121,7 +121,7 @@ impl Sandbox {
     pub(super) fn new() -> Self {
         let muster = readers_folder();
         let stock = Mock::answering();
-        let model = Chat::new(scripted_model);
+        let model = MockModel::new(scripted_model);
         let mut sandbox = Self {
             substitutions: initial_substitutions(&muster, &stock, &model),
             muster,
@@ -237,21 +237,21 @@ impl Sandbox {
             }
         }
         if text.contains("node server.js") {
-            let command = peers::Sdk::JavaScript.tools_command().unwrap();
+            let command = peers::Sdk::JavaScript.mcp_stdio_command().unwrap();
             self.add_substitution("node server.js", command.join(" "));
         }
         if text.contains("stock") || text.contains("apply conf") {
             self.provide_stock(text);
         }
         if text.contains("keys revoke reports") {
-            self.muster.key("reports");
+            self.muster.create_key("reports");
         }
         if text.contains("chain.pem") {
-            crate::server::tls::certify("own", [&self.muster; 2]);
+            crate::server::tls::write_certificates("own", [&self.muster; 2]);
             self.add_substitution("chain.pem --tls-key key.pem", "own.pem --tls-key own.key");
         }
         if text.contains(DATABASE) {
-            self.add_substitution(DATABASE, scratch_postgres::SHARED.database());
+            self.add_substitution(DATABASE, scratch_postgres::SHARED.create_database());
         }
         if text.contains("api() {") {
             self.serve("muster serve");
@@ -271,7 +271,7 @@ impl Sandbox {
             self.add_substitution(" erase ", " erase --yes ");
         }
         if text.contains("MUSTER_TOKEN=mst_…") {
-            let token = self.muster.key("officer --role compliance-officer");
+            let token = self.muster.create_key("officer --role compliance-officer");
             self.add_substitution("mst_…", token);
         }
         if text.split(' ').any(|word| word == "ID") {
@@ -282,14 +282,16 @@ impl Sandbox {
 
     /// Starts a second Muster, whose plans are the tools `find` and `fetch`. Returns its origin.
     fn start_search_server(&mut self) -> String {
-        let other = Muster::on(None);
+        let other = Muster::with_database(None);
         for name in ["find", "fetch"] {
             other.add_plan(name, "input: { type: object }\nsteps: { s: { value: 1 } }");
         }
         let server = other.serve("");
         let url = server.url.clone();
         self.add_substitution("https://mcp.example", &url);
-        self.muster.env.push(("SEARCH_TOKEN", other.token()));
+        self.muster
+            .env
+            .push(("SEARCH_TOKEN", other.operator_token()));
         self.search = Some((other, server));
         url
     }
@@ -359,7 +361,7 @@ impl Sandbox {
         let unique_name = format!("approver{}", self.substitutions.len());
         let token = self
             .muster
-            .key(&format!("{unique_name} --role compliance-officer"));
+            .create_key(&format!("{unique_name} --role compliance-officer"));
         self.run(&format!(": ${{MUSTER_TOKEN:={token}}}")).exits(0);
         id
     }
@@ -368,7 +370,7 @@ impl Sandbox {
     fn provide_task_in_doubt(&self) -> Value {
         let agent = Mock::polled(|call| match call.nth {
             3 => StatusCode::BAD_GATEWAY.into_response(),
-            _ => mock::reply(call, mock::done("t", json!(1))),
+            _ => mock::reply(call, mock::completed_task("t", json!(1))),
         });
         self.run_ok(&format!("agents add shaky {} --replace", agent.url));
         let step = "agent: shaky, for_each: [0, 1, 2, 3], concurrency: 1, expect: any, \

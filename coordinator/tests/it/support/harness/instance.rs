@@ -1,6 +1,6 @@
 //! One installation of Muster: its folder, its environment, and the commands that run there.
 
-use super::network::host;
+use super::network::spawn_http_server;
 use super::process::{Output, Process};
 use super::server::Server;
 use std::fs::File;
@@ -33,14 +33,14 @@ impl Muster {
     /// Uses SQLite, or with `MUSTER_TEST_STORE=postgres` a PostgreSQL database of its own.
     pub(crate) fn new() -> Self {
         let database = match std::env::var("MUSTER_TEST_STORE").as_deref() {
-            Ok("postgres") => Some(scratch_postgres::SHARED.database()),
+            Ok("postgres") => Some(scratch_postgres::SHARED.create_database()),
             _ => None,
         };
-        Self::on(database)
+        Self::with_database(database)
     }
 
     /// Uses this PostgreSQL database, or SQLite for `None`, whatever `MUSTER_TEST_STORE` says.
-    pub(crate) fn on(database: Option<String>) -> Self {
+    pub(crate) fn with_database(database: Option<String>) -> Self {
         Self {
             folder: tempfile::tempdir().unwrap(),
             env: Vec::new(),
@@ -52,7 +52,7 @@ impl Muster {
     /// `text`. Also returns the origin at which they are served.
     pub(crate) fn with_samples() -> (Self, String) {
         let muster = Self::new();
-        let origin = host(sample_agents::router);
+        let origin = spawn_http_server(sample_agents::router);
         for name in &sample_agents::NAMES[..4] {
             muster.add_agent(name, &format!("{origin}/{name}"));
         }
@@ -85,13 +85,13 @@ impl Muster {
     }
 
     /// Creates an API key, and returns its token. Flags of `keys create` may follow the name.
-    pub(crate) fn key(&self, name_and_flags: &str) -> String {
+    pub(crate) fn create_key(&self, name_and_flags: &str) -> String {
         let output = self.run(&format!("keys create {name_and_flags}")).exits(0);
         output.stdout.trim().to_owned()
     }
 
     /// The local operator's token, from the data directory.
-    pub(crate) fn token(&self) -> String {
+    pub(crate) fn operator_token(&self) -> String {
         let token = std::fs::read_to_string(self.path(".muster/operator.token")).unwrap();
         token.trim().to_owned()
     }
@@ -106,7 +106,7 @@ impl Muster {
 
     /// Runs `muster` to its end, with arguments that may hold spaces.
     pub(crate) fn run_args(&self, args: &[&str]) -> Output {
-        self.start_with(args).finish()
+        self.start_args(args).finish()
     }
 
     /// Runs `muster` to its end, with `MUSTER_TOKEN` set to `token`.
@@ -143,17 +143,17 @@ impl Muster {
 
     /// Starts `muster serve` on a free port, and waits until it is listening.
     pub(crate) fn serve(&self, flags: &str) -> Server {
-        Server::of(self.start(&format!("serve --json --listen 127.0.0.1:0 {flags}")))
+        Server::from_process(self.start(&format!("serve --json --listen 127.0.0.1:0 {flags}")))
     }
 
     /// Starts `muster` in the background.
     pub(crate) fn start(&self, command_line: &str) -> Process {
         let args: Vec<_> = command_line.split_whitespace().collect();
-        self.start_with(&args)
+        self.start_args(&args)
     }
 
     /// Starts `muster` in the background, with arguments that may hold spaces.
-    pub(crate) fn start_with(&self, args: &[&str]) -> Process {
+    pub(crate) fn start_args(&self, args: &[&str]) -> Process {
         self.start_program(BINARY, args)
     }
 

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 /// The URI of Muster's A2A extension. A task's `metadata` holds its report under this key.
-pub(crate) const REPORT: &str = "urn:muster:coordination:v1";
+pub(crate) const REPORT_URI: &str = "urn:muster:coordination:v1";
 
 /// The body of a JSON-RPC request.
-pub(crate) fn envelope(method: &str, params: Value) -> String {
+pub(crate) fn rpc_request(method: &str, params: Value) -> String {
     json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string()
 }
 

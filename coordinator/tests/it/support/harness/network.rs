@@ -1,6 +1,6 @@
 //! Blocking HTTP calls and in-process HTTP servers, so that tests need not be `async`.
 
-use super::json::{envelope, result_or_error};
+use super::json::{result_or_error, rpc_request};
 use super::wait::hang_timeout;
 use axum::Router;
 use serde_json::Value;
@@ -25,7 +25,7 @@ pub(crate) static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
 /// Starts an HTTP server on a free port, and returns its origin, such as `http://127.0.0.1:4321`.
 ///
 /// `router` is given that origin. The server runs until the test binary exits.
-pub(crate) fn host(router: impl FnOnce(&str) -> Router) -> String {
+pub(crate) fn spawn_http_server(router: impl FnOnce(&str) -> Router) -> String {
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     let shutdown = std::future::pending();
@@ -69,6 +69,6 @@ pub(crate) fn try_post(
 
 /// Makes an anonymous JSON-RPC call, and returns its result or else its error.
 pub(crate) fn call(url: &str, method: &str, params: Value) -> Value {
-    let (_, body) = post(url, &[], envelope(method, params));
+    let (_, body) = post(url, &[], rpc_request(method, params));
     result_or_error(&body)
 }

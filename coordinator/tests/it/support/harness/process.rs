@@ -162,7 +162,12 @@ impl Process {
 ///
 /// Unlike `muster`, it inherits the test's environment. Its standard output is printed too, so that
 /// a failing test shows it.
-pub(crate) fn tool(folder: &Path, program: &str, args: &[&str], env: &[(&str, &str)]) -> Output {
+pub(crate) fn run_external(
+    folder: &Path,
+    program: &str,
+    args: &[&str],
+    env: &[(&str, &str)],
+) -> Output {
     let mut command = Command::new(program);
     command
         .args(args)

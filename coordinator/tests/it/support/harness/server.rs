@@ -1,6 +1,6 @@
 //! A running `muster serve`, and calls to it.
 
-use super::json::{envelope, message, result_or_error, without_waiting};
+use super::json::{message, result_or_error, rpc_request, without_waiting};
 use super::network::{HTTP, call, fetch, post};
 use super::process::Process;
 use serde_json::Value;
@@ -14,7 +14,7 @@ pub(crate) struct Server {
 
 impl Server {
     /// Waits until a process that runs `muster serve --json` is listening.
-    pub(crate) fn of(mut process: Process) -> Self {
+    pub(crate) fn from_process(mut process: Process) -> Self {
         let url = process.first_line()["url"].as_str().unwrap().to_owned();
         Self { url, process }
     }
@@ -34,7 +34,7 @@ impl Server {
     pub(crate) fn call_as(&self, token: &str, method: &str, params: Value) -> (u16, Value) {
         let bearer = format!("Bearer {token}");
         let headers = [("authorization", bearer.as_str())];
-        let (status, body) = post(&self.a2a_url(), &headers, envelope(method, params));
+        let (status, body) = post(&self.a2a_url(), &headers, rpc_request(method, params));
         (status, result_or_error(&body))
     }
 
@@ -77,7 +77,7 @@ impl Server {
 
     /// Reads from the operator API, and asserts that it succeeds. `path` follows `/api/v1`.
     #[track_caller]
-    pub(crate) fn read(&self, token: &str, path: &str) -> Value {
+    pub(crate) fn read_api(&self, token: &str, path: &str) -> Value {
         let bearer = format!("Bearer {token}");
         let (status, body) = self.get(&format!("/api/v1{path}"), &[("authorization", &bearer)]);
         assert_eq!(status, 200, "{body}");

@@ -23,7 +23,7 @@ impl Muster {
 
     /// Everything that is stored, as text: each file of the data directory, and the rows of the
     /// PostgreSQL database if there is one. Tests search it for secrets and for erased content.
-    pub(crate) fn stored(&self) -> String {
+    pub(crate) fn stored_text(&self) -> String {
         let mut bytes = Vec::new();
         for entry in walkdir::WalkDir::new(self.path(".muster")) {
             bytes.extend(std::fs::read(entry.unwrap().path()).unwrap_or_default());

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 impl Muster {
     /// The task as it is now.
-    pub(crate) fn show(&self, id: &Value) -> Value {
+    pub(crate) fn show_task(&self, id: &Value) -> Value {
         let id = id.as_str().unwrap();
         self.run(&format!("tasks show {id} --json")).exits(0).json()
     }
@@ -16,15 +16,15 @@ impl Muster {
     /// Waits until the task meets `condition`, and returns it.
     #[track_caller]
     pub(crate) fn wait_for_task(&self, id: &Value, condition: impl Fn(&Value) -> bool) -> Value {
-        eventually(|| Some(self.show(id)).filter(&condition))
+        eventually(|| Some(self.show_task(id)).filter(&condition))
     }
 
     /// Waits until there is a task and the newest one meets `condition`, and returns it.
     #[track_caller]
-    pub(crate) fn task_once(&self, condition: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) fn wait_for_newest_task(&self, condition: impl Fn(&Value) -> bool) -> Value {
         eventually(|| {
             let tasks = self.run("tasks list --json").json();
-            let newest = self.show(&tasks.get(0)?["id"]);
+            let newest = self.show_task(&tasks.get(0)?["id"]);
             condition(&newest).then_some(newest)
         })
     }
@@ -46,7 +46,7 @@ pub(crate) fn task_id(task: &Value) -> &str {
 }
 
 /// The condition that exactly `count` children have been given a remote task id by their agents.
-pub(crate) fn acknowledged(count: usize) -> impl Fn(&Value) -> bool {
+pub(crate) fn has_remote_tasks(count: usize) -> impl Fn(&Value) -> bool {
     move |task| {
         let children = task["children"].as_array().unwrap().iter();
         let with_remote_id = children.filter(|child| child["remoteTaskId"].is_string());

@@ -36,6 +36,6 @@ pub(crate) fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
 
 /// Polls until `condition` is true. Panics if it takes too long.
 #[track_caller]
-pub(crate) fn until(mut condition: impl FnMut() -> bool) {
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     eventually(|| condition().then_some(()));
 }

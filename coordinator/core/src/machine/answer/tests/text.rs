@@ -235,7 +235,7 @@ fn a_tools_text_is_taken_as_it_is() {
     let text = "<think>A file that starts so.";
     let answer = Answer {
         message: vec![a2a_types::Part::text(text)],
-        origin: crate::machine::answer::Origin::Tool,
+        origin: crate::machine::answer::AnswerOrigin::Tool,
         ..Answer::default()
     };
     assert_eq!(

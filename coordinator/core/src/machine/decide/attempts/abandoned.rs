@@ -7,7 +7,7 @@
 
 use crate::machine::decide::Decider;
 use crate::machine::state::child::Phase;
-use crate::machine::{AttemptId, Cancel, EventKind, Finish, payload};
+use crate::machine::{AttemptId, Cancel, EventKind, RemoteOutcome, payload};
 
 impl Decider<'_> {
     /// `error` is what the agent threw.
@@ -41,13 +41,19 @@ impl Decider<'_> {
     }
 
     /// If an abandoned task ends without an answer, the cause is the error that its agent threw.
-    pub(super) fn attribute_to_thrown_error(&self, id: AttemptId, finish: Finish) -> Finish {
+    pub(super) fn attribute_to_thrown_error(
+        &self,
+        id: AttemptId,
+        finish: RemoteOutcome,
+    ) -> RemoteOutcome {
         let Some(abandonment) = &self.attempt(id).abandonment else {
             return finish;
         };
         match finish {
-            Finish::Canceled => Finish::Failed(abandonment.error.clone()),
-            Finish::Failed(why) => Finish::Failed(format!("{}; {why}", abandonment.error)),
+            RemoteOutcome::Canceled => RemoteOutcome::Failed(abandonment.error.clone()),
+            RemoteOutcome::Failed(why) => {
+                RemoteOutcome::Failed(format!("{}; {why}", abandonment.error))
+            }
             other => other,
         }
     }

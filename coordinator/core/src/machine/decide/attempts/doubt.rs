@@ -14,7 +14,7 @@ use crate::machine::decide::sending::{Candidates, Substitute};
 use crate::machine::event::ChildNo;
 use crate::machine::{AttemptId, EventKind, Fate, Outcome, payload};
 use crate::plan::OnUnknown;
-use muster_base::{Kind, Moment};
+use muster_base::{CalleeKind, Moment};
 
 /// Why a send is in doubt.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,18 +52,18 @@ impl Decider<'_> {
     }
 
     fn put_in_doubt(&mut self, id: AttemptId, detail: &str, cause: DoubtCause) {
-        let capabilities = self.attempt(id).manner;
+        let capabilities = self.attempt(id).capabilities;
         let is_excused = cause == DoubtCause::Outage;
         let may_resend = capabilities.dedupes && cause != DoubtCause::EarlierSend;
 
-        if capabilities.kind == Kind::Model {
+        if capabilities.kind == CalleeKind::Model {
             self.end_as_unknown(id, Fate::Ended, detail, is_excused);
         } else if may_resend && let Some(until) = self.time_to_resend(id, is_excused, self.now) {
             self.record_doubt(id, detail, None);
             self.emit(EventKind::SendDeferred {
                 attempt: id,
                 until,
-                bare: false,
+                without_context: false,
                 without_schema: false,
                 excused: is_excused,
                 cause: None,
@@ -80,7 +80,7 @@ impl Decider<'_> {
 
     /// Whether the next attempt may start without waiting for this one's task to be found.
     fn may_retry_without_search(&self, id: AttemptId, detail: &str, is_excused: bool) -> bool {
-        let is_reply = self.attempt(id).talk.is_some();
+        let is_reply = self.attempt(id).question.is_some();
         let ended = RetryInput {
             outcome: Outcome::Unknown,
             detail,
@@ -131,7 +131,7 @@ impl Decider<'_> {
         let attempt = self.attempt(id);
         let end_of_watch = self.now + WATCH;
         // A reply's task is known already. It is only watched for a sign that the reply arrived.
-        let until = if attempt.talk.is_some() {
+        let until = if attempt.question.is_some() {
             end_of_watch.min(attempt.deadline)
         } else {
             attempt.deadline

@@ -21,7 +21,7 @@ impl Decider<'_> {
         self.emit(EventKind::SendDeferred {
             attempt: id,
             until: self.now,
-            bare: omission == Omission::Context,
+            without_context: omission == Omission::Context,
             without_schema: omission == Omission::Schema,
             excused: omission == Omission::Schema,
             cause: None,

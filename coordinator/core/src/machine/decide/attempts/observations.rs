@@ -6,14 +6,15 @@ use crate::machine::decide::Decider;
 use crate::machine::decide::checks::run_checks;
 use crate::machine::decide::sending::NO_SESSION;
 use crate::machine::goal::ProposalError;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::state::child::Phase;
 use crate::machine::{
-    Answer, AttemptId, EventKind, Fate, Finish, Ignored, Observation, Outcome, SEARCH, payload,
+    Answer, AttemptId, EventKind, Fate, Ignored, MIN_SEARCH_TIME, Observation, Outcome,
+    RemoteOutcome, payload,
 };
-use crate::plan::{Budget, Session};
+use crate::plan::{Budget, SessionScope};
 use a2a_types::TaskId;
-use muster_base::{Kind, spell_duration};
+use muster_base::{CalleeKind, format_duration};
 
 impl Decider<'_> {
     pub(crate) fn observe(&mut self, id: AttemptId, mut observation: Observation) {
@@ -21,7 +22,7 @@ impl Decider<'_> {
             return;
         };
         match &mut observation {
-            Observation::Finished(_, Finish::Completed(answer)) => {
+            Observation::Finished(_, RemoteOutcome::Completed(answer)) => {
                 self.remove_questions_from(id, answer);
             }
             // The plan was checked against the pinned tool, so a changed one must not be called.
@@ -48,7 +49,7 @@ impl Decider<'_> {
 
     /// An answer to a closed attempt is recorded, and changes no result.
     fn observe_closed(&mut self, id: AttemptId, fate: Fate, observation: Observation) {
-        let Observation::Finished(_, Finish::Completed(answer)) = observation else {
+        let Observation::Finished(_, RemoteOutcome::Completed(answer)) = observation else {
             return;
         };
         let why = if fate == Fate::Ended {
@@ -65,7 +66,7 @@ impl Decider<'_> {
 
     /// The agent has answered. If it was out of reach, the attempt gets that time back.
     pub(super) fn regain_contact(&mut self, id: AttemptId) {
-        if self.attempt(id).silence.is_some() {
+        if self.attempt(id).contact_error.is_some() {
             self.emit(EventKind::ContactRegained { attempt: id });
         }
     }
@@ -73,7 +74,7 @@ impl Decider<'_> {
     /// For an attempt whose message has gone out, and which has no outcome yet.
     fn observe_live(&mut self, id: AttemptId, observation: Observation) {
         let attempt = self.attempt(id);
-        let is_reply = attempt.talk.is_some();
+        let is_reply = attempt.question.is_some();
         match observation {
             // The work goes on.
             Observation::Acknowledged(remote) => {
@@ -93,12 +94,12 @@ impl Decider<'_> {
                 _ => {}
             },
             Observation::Asked(asked) => self.on_question(id, asked),
-            Observation::Silent(Some(why)) => {
-                if attempt.silence.is_none() {
+            Observation::ContactError(Some(why)) => {
+                if attempt.contact_error.is_none() {
                     self.lose_contact(id, &why);
                 }
             }
-            Observation::Silent(None) => self.regain_contact(id),
+            Observation::ContactError(None) => self.regain_contact(id),
 
             // While a question is open no request is out, so this is left over from an earlier one.
             Observation::NotStarted { .. }
@@ -153,7 +154,7 @@ impl Decider<'_> {
             Observation::NotFound => {
                 let why = format!(
                     "no task of it was found in {}, though it may have run",
-                    spell_duration(SEARCH)
+                    format_duration(MIN_SEARCH_TIME)
                 );
                 self.end_search(id, Fate::InDoubt, &why);
             }
@@ -180,7 +181,7 @@ impl Decider<'_> {
     /// or it is a model's. Any other such work is out of reach.
     fn fate_of_unseen_work(&self, id: AttemptId) -> Fate {
         let attempt = self.attempt(id);
-        if attempt.remote.is_some() || attempt.manner.kind == Kind::Model {
+        if attempt.remote.is_some() || attempt.capabilities.kind == CalleeKind::Model {
             self.fate_if_stopped(id)
         } else {
             Fate::InDoubt
@@ -188,7 +189,7 @@ impl Decider<'_> {
     }
 
     fn on_context_refused(&mut self, id: AttemptId, detail: &str) {
-        let needs_context = self.call_of(id.child).session != Session::Attempt;
+        let needs_context = self.call_of(id.child).session != SessionScope::Attempt;
         if needs_context {
             let why = format!("{NO_SESSION}: {detail}");
             self.end_attempt(id, AttemptEnd::never_started(why));
@@ -199,29 +200,29 @@ impl Decider<'_> {
 
     fn on_task_missing(&mut self, id: AttemptId) {
         let attempt = self.attempt(id);
-        if self.now < attempt.acknowledged + NOT_FOUND_GRACE {
+        if self.now < attempt.acknowledged_at + NOT_FOUND_GRACE {
             return;
         }
         // An agent that was out of reach has probably restarted, and lost its tasks in the outage.
-        let is_excused = attempt.fell_silent.is_some() && self.waits_for_agents(id);
+        let is_excused = attempt.contact_lost_at.is_some() && self.waits_for_agents(id);
         let why = "the agent no longer knows the task that it had taken on";
         let end = AttemptEnd::new(Outcome::Lost, Fate::InDoubt, why);
         self.end_attempt(id, AttemptEnd { is_excused, ..end });
     }
 
-    fn on_finished(&mut self, id: AttemptId, remote: Option<TaskId>, finish: Finish) {
+    fn on_finished(&mut self, id: AttemptId, remote: Option<TaskId>, finish: RemoteOutcome) {
         let fate = finish.fate();
         let failed = |why: &str| payload::AttemptEnded::failed(why);
         let (outcome, mut payload) = match self.attribute_to_thrown_error(id, finish) {
-            Finish::Completed(answer) => self.validate_answer(id, answer),
-            Finish::Unreadable(detail) => (Outcome::Invalid, failed(&detail)),
-            Finish::Failed(detail) => (Outcome::Failed, failed(&detail)),
-            Finish::Incomplete(detail, answer) => (
+            RemoteOutcome::Completed(answer) => self.validate_answer(id, answer),
+            RemoteOutcome::Unreadable(detail) => (Outcome::Invalid, failed(&detail)),
+            RemoteOutcome::Failed(detail) => (Outcome::Failed, failed(&detail)),
+            RemoteOutcome::Incomplete(detail, answer) => (
                 Outcome::Failed,
                 payload::AttemptEnded::rejected(detail, answer),
             ),
-            Finish::InDoubt(detail) => (Outcome::Unknown, failed(&detail)),
-            Finish::Canceled => {
+            RemoteOutcome::InDoubt(detail) => (Outcome::Unknown, failed(&detail)),
+            RemoteOutcome::Canceled => {
                 let why = "the task was canceled at the agent, not by Muster";
                 (Outcome::Failed, failed(why))
             }
@@ -245,7 +246,7 @@ impl Decider<'_> {
         id: AttemptId,
         answer: Box<Answer>,
     ) -> (Outcome, payload::AttemptEnded) {
-        let (step, call) = self.state.work_of(self.program, id.child);
+        let (step, call) = self.state.steps().work_of(self.program, id.child);
         let child = self.state.child(id.child);
         let invalid = |why: String, answer, is_well_formed| {
             let payload = payload::AttemptEnded {
@@ -266,7 +267,8 @@ impl Decider<'_> {
             let is_well_formed = matches!(error, ProposalError::InventedNumbers(_));
             return invalid(error.into_message(), answer, is_well_formed);
         }
-        let view = View::of_attempt(self.state, child, id.number).with_result(&found.value);
+        let view =
+            ExpressionScope::of_attempt(self.state, child, id.number).with_result(&found.value);
         if let Err(why) = run_checks(step, view, &Budget::default()) {
             return invalid(why, answer, true);
         }

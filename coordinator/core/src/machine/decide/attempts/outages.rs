@@ -7,7 +7,7 @@ use crate::machine::decide::Decider;
 use crate::machine::decide::sending::{Candidates, Disposition, Substitute};
 use crate::machine::{AttemptId, EventKind, Obstacle, WaitCause, payload};
 use crate::plan::OnUnavailable;
-use muster_base::{Moment, spell_duration};
+use muster_base::{Moment, format_duration};
 
 /// How often a message is resent after a failure that the message itself may have caused.
 const MAX_RESENDS: usize = 4;
@@ -39,7 +39,7 @@ impl Decider<'_> {
             Some(until) => self.emit(EventKind::SendDeferred {
                 attempt: id,
                 until,
-                bare: false,
+                without_context: false,
                 without_schema: false,
                 excused: is_agent_unavailable,
                 cause,
@@ -80,14 +80,14 @@ impl Decider<'_> {
         match self.state.attempt(id) {
             None => self.fail_child(id.child, why),
             Some(attempt) if attempt.doubt.is_some() => self.doubt_without_resend(id, why),
-            Some(attempt) if attempt.talk.is_some() => self.ask_again(id, why),
+            Some(attempt) if attempt.question.is_some() => self.ask_again(id, why),
             Some(_) => self.end_attempt_and_wait(id, AttemptEnd::never_started(why), not_before),
         }
     }
 
     /// The error of a child that has waited for its agent until its deadline.
     pub(super) fn describe_unavailable_agent(&self, id: AttemptId, why: &str) -> String {
-        let deadline = spell_duration(self.call_of(id.child).deadline);
+        let deadline = format_duration(self.call_of(id.child).deadline);
         format!("its agent was not available within the child's deadline of {deadline}: {why}")
     }
 
@@ -119,7 +119,7 @@ impl Decider<'_> {
     /// Appends to `why` the reason that the attempt's task cannot be read, if it cannot. Without
     /// that, an agent that is down would look like a slow one.
     pub(super) fn with_contact_error(&self, id: AttemptId, why: &str) -> String {
-        match &self.attempt(id).silence {
+        match &self.attempt(id).contact_error {
             Some(error) => format!("{why}; {error}"),
             None => why.to_owned(),
         }

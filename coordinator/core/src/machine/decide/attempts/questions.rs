@@ -6,10 +6,12 @@ use super::{AttemptEnd, WATCH};
 use crate::machine::answer::stamp_question;
 use crate::machine::decide::Decider;
 use crate::machine::state::child::{Attempt, Phase};
-use crate::machine::{Answer, Asked, AttemptId, EventKind, Outcome, Reply, payload};
+use crate::machine::{
+    AgentQuestion, Answer, AttemptId, EventKind, Outcome, QuestionReply, payload,
+};
 use crate::plan::OnQuestion;
 use a2a_types::{Message, Part, TaskStatus};
-use muster_base::{Caller, spell_duration};
+use muster_base::{Caller, format_duration};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +22,7 @@ const MAX_QUESTIONS: usize = 1000;
 /// if its status says nothing, the question is taken from those artifacts.
 ///
 /// `previous` is the attempt's last question, in this same form.
-fn to_stored_question(asked: &Asked, previous: Option<&Asked>) -> Asked {
+fn to_stored_question(asked: &AgentQuestion, previous: Option<&AgentQuestion>) -> AgentQuestion {
     let previous_stamps = previous.map_or(&[][..], |previous| &previous.stamps);
     let has_non_text_parts = asked.parts().iter().any(|part| part.as_text().is_none());
     // A status with only data or files does hold the question, though its text is empty.
@@ -35,7 +37,7 @@ fn to_stored_question(asked: &Asked, previous: Option<&Asked>) -> Asked {
     } else {
         message_for_empty_status(asked, previous, in_artifacts)
     };
-    Asked {
+    AgentQuestion {
         status: TaskStatus {
             message,
             ..asked.status
@@ -49,8 +51,8 @@ fn to_stored_question(asked: &Asked, previous: Option<&Asked>) -> Asked {
 /// The message to show for a status that says nothing. `in_artifacts` is the question that was
 /// found in the artifacts which are new since the `previous` question.
 fn message_for_empty_status(
-    asked: &Asked,
-    previous: Option<&Asked>,
+    asked: &AgentQuestion,
+    previous: Option<&AgentQuestion>,
     in_artifacts: Option<Message>,
 ) -> Option<Message> {
     if let Some(previous) = previous
@@ -74,23 +76,23 @@ fn message_for_empty_status(
     in_artifacts.or_else(|| asked.status.message.clone())
 }
 
-fn message_parts(asked: &Asked) -> Option<&[Part]> {
+fn message_parts(asked: &AgentQuestion) -> Option<&[Part]> {
     Some(&asked.status.message.as_ref()?.parts)
 }
 
 /// Whether `asked` is a new question, and not the attempt's last one seen again by a later poll.
-fn is_new_question(attempt: &Attempt, asked: &Asked) -> bool {
-    let Some(last) = &attempt.talk else {
+fn is_new_question(attempt: &Attempt, asked: &AgentQuestion) -> bool {
+    let Some(last) = &attempt.question else {
         // A reply needs a remote task to go to.
         return attempt.remote.is_some();
     };
     if attempt.phase != Phase::Asking {
         // The last question has been closed.
-        return last.reply.is_none() || !asked.echoes(&last.asked);
+        return last.reply.is_none() || !asked.is_leftover_of(&last.asked);
     }
     // A reply names its question. If one was refused, the agent may by then have been asking
     // another question in the same words, so a new id counts too.
-    let was_reply_refused = last.remark.is_some();
+    let was_reply_refused = last.repeat_reason.is_some();
     let has_new_id = asked.id().is_some() && asked.id() != last.asked.id();
     let has_new_state = asked.status.state != last.asked.status.state;
     let parts = message_parts(asked);
@@ -101,16 +103,16 @@ fn is_new_question(attempt: &Attempt, asked: &Asked) -> bool {
 impl Decider<'_> {
     /// The agent's questions are still on its task when it completes, but are not its answer.
     pub(super) fn remove_questions_from(&self, id: AttemptId, answer: &mut Answer) {
-        if let Some(last) = &self.attempt(id).talk {
+        if let Some(last) = &self.attempt(id).question {
             let artifact = self.call_of(id.child).artifact.as_deref();
             answer.leave_out_questions(last.asked.id(), &last.asked.stamps, artifact);
         }
     }
 
     /// The remote task has been seen to wait for a person.
-    pub(super) fn on_question(&mut self, id: AttemptId, asked: Arc<Asked>) {
+    pub(super) fn on_question(&mut self, id: AttemptId, asked: Arc<AgentQuestion>) {
         let attempt = self.attempt(id);
-        let last = attempt.talk.as_ref();
+        let last = attempt.question.as_ref();
         let asked = if asked.artifacts.is_empty() {
             asked
         } else {
@@ -124,7 +126,7 @@ impl Decider<'_> {
             OnQuestion::Fail => {
                 let why = format!(
                     "the agent waits for a person, and nobody is asked for this call: {}",
-                    asked.words()
+                    asked.display_text()
                 );
                 self.end_and_stop(id, Outcome::Failed, &why);
             }
@@ -143,8 +145,12 @@ impl Decider<'_> {
     }
 
     /// Records a person's reply, unless the question that it names is no longer open.
-    pub(crate) fn accept_reply(&mut self, reply: Reply) {
-        let open_question = self.state.asked(reply.attempt).map(|(_, number)| number);
+    pub(crate) fn accept_reply(&mut self, reply: QuestionReply) {
+        let open_question = self
+            .state
+            .questions()
+            .open(reply.attempt)
+            .map(|(_, number)| number);
         if open_question == Some(reply.question) {
             self.close_question(reply.attempt, Some(reply.message), reply.by);
         }
@@ -158,7 +164,7 @@ impl Decider<'_> {
     /// Closes the open question, and moves the deadlines back by the time for which it was open.
     fn close_question(&mut self, id: AttemptId, reply: Option<Arc<Message>>, by: Option<Caller>) {
         let attempt = self.attempt(id);
-        let time_open = match &attempt.talk {
+        let time_open = match &attempt.question {
             Some(question) => self.now.since(question.since),
             None => Duration::ZERO,
         };
@@ -176,7 +182,7 @@ impl Decider<'_> {
     /// Opens the last question again, after a reply that certainly had no effect. The agent is
     /// still waiting, so nothing is lost.
     pub(super) fn ask_again(&mut self, id: AttemptId, why: &str) {
-        let last = self.attempt(id).talk.as_ref();
+        let last = self.attempt(id).question.as_ref();
         let payload = payload::QuestionAsked {
             question: last.map(|last| Arc::clone(&last.asked)),
             detail: payload::detail(format!("the last reply did not get through: {why}")),
@@ -192,7 +198,7 @@ impl Decider<'_> {
         let doubt = self.attempt(id).doubt.as_deref().unwrap_or_default();
         let why = format!(
             "nothing shows, after {}, whether the reply to its question arrived: {doubt}",
-            spell_duration(WATCH)
+            format_duration(WATCH)
         );
         self.end_and_stop(id, Outcome::Unknown, &why);
     }

@@ -3,10 +3,10 @@
 //! Whether it is safe to repeat the work is a separate question, which `ending` answers.
 
 use crate::machine::decide::Decider;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{AttemptId, Outcome};
 use crate::plan::{Budget, Retry};
-use muster_base::{Moment, spell_duration};
+use muster_base::{Moment, format_duration};
 use serde_json::json;
 use std::time::Duration;
 
@@ -73,7 +73,7 @@ impl Decider<'_> {
             return NextTry::At(time);
         }
         let reason = retry.delay.is_some().then(|| {
-            let wait = spell_duration(time.since(self.now));
+            let wait = format_duration(time.since(self.now));
             format!("a wait of {wait} would pass the child's deadline")
         });
         NextTry::Never { reason }
@@ -85,7 +85,7 @@ impl Decider<'_> {
         let attempts = &self.state.child(id.child).attempts;
         let has_had_its_chance = attempts
             .iter()
-            .filter_map(|attempt| attempt.draft())
+            .filter_map(|attempt| attempt.rejected_answer())
             .any(|(_, was_well_formed)| *was_well_formed);
         if !has_had_its_chance && self.is_before_child_deadline(id, self.now) {
             NextTry::At(self.now)
@@ -112,8 +112,8 @@ impl Decider<'_> {
         };
         let error = json!({"outcome": ended.outcome, "detail": ended.detail});
         let child = self.state.child(id.child);
-        let view = View::of_attempt(self.state, child, id.number).with_error(&error);
-        match condition.holds(&view, &Budget::default()) {
+        let view = ExpressionScope::of_attempt(self.state, child, id.number).with_error(&error);
+        match condition.evaluate_bool(&view, &Budget::default()) {
             Ok(true) => Ok(()),
             Ok(false) => Err("the `if` of `retry` is false".into()),
             Err(why) => Err(format!("the `if` of `retry` failed: {why}")),
@@ -140,7 +140,7 @@ impl Decider<'_> {
 
         // The jitter is a hash of the ids, because the machine may not use randomness.
         let seed = [id.child.0, id.number, earlier_waits];
-        let [random_byte, ..] = self.state.derive("jitter", seed).0;
+        let [random_byte, ..] = self.state.ids().derive("jitter", seed).0;
         let jittered = full * (256 + u32::from(random_byte)) / 512;
         jittered.max(retry.delay.unwrap_or_default())
     }

@@ -9,16 +9,17 @@ use crate::machine::decide::Decider;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::child::Phase;
 use crate::machine::{
-    AttemptId, Cancel, EventKind, Fate, Finish, Ignored, Observation, Outcome, RunNo, payload,
+    AttemptId, Cancel, EventKind, Fate, Ignored, Observation, Outcome, RemoteOutcome, RunNo,
+    payload,
 };
 use a2a_types::TaskId;
-use muster_base::{Kind, Moment};
+use muster_base::{CalleeKind, Moment};
 
 impl Decider<'_> {
     /// Gives `outcome` to everything in the frame that has none yet.
     pub(crate) fn stop_frame(&mut self, frame: FrameNo, outcome: Outcome, why: &str) {
         let runs = self.state.frame(frame).runs.values().copied();
-        let mut open_runs: Vec<_> = runs.filter(|run| self.state.is_open(*run)).collect();
+        let mut open_runs: Vec<_> = runs.filter(|run| self.state.tree().is_open(*run)).collect();
         open_runs.sort();
         for run in open_runs {
             self.stop_run(run, outcome, why);
@@ -32,7 +33,7 @@ impl Decider<'_> {
         let mut open_frames = Vec::new();
         let mut children = Vec::new();
         for slot in &self.state.run(run).slots {
-            if self.state.verdict(slot).is_some() {
+            if self.state.tree().slot_verdict(slot).is_some() {
                 continue;
             }
             children.extend_from_slice(slot.children());
@@ -50,7 +51,7 @@ impl Decider<'_> {
                 outcome,
                 reason: None,
                 again: false,
-                payload: payload::Verdict::failed(why),
+                payload: payload::WorkEnded::failed(why),
             });
         }
         for child in children {
@@ -65,7 +66,7 @@ impl Decider<'_> {
             return;
         }
         // Without the cause of the wait, an agent that is down would look like a slow one.
-        let mut why = match self.state.wait_for_agent(child.current_attempt()) {
+        let mut why = match self.state.queues().reason_for_wait(child.current_attempt()) {
             Some(hold) => format!("{why}; it was waiting for its agent: {}", hold.why),
             None => why.to_owned(),
         };
@@ -74,7 +75,7 @@ impl Decider<'_> {
         if last.is_some_and(|last| last.outcome.is_none()) {
             return self.stop_attempt(child.last_attempt(), outcome, &why);
         }
-        if self.state.is_escalated(child.last_attempt()) {
+        if self.state.questions().is_escalated(child.last_attempt()) {
             return self.end_child(number, Outcome::Unknown, &why);
         }
         if let Some(last_outcome) = last.and_then(|last| last.outcome)
@@ -115,7 +116,7 @@ impl Decider<'_> {
             || matches!(attempt.phase, Phase::Deferred { .. } | Phase::Queued);
         if is_unsent && attempt.doubt.is_none() && attempt.remote.is_none() {
             Fate::NeverStarted
-        } else if attempt.manner.kind == Kind::Model {
+        } else if attempt.capabilities.kind == CalleeKind::Model {
             // Closing the connection is all that it takes to stop a model.
             Fate::Ended
         } else {
@@ -196,7 +197,7 @@ impl Decider<'_> {
             Observation::CannotSeek(why) if !has_remote_id && !attempt.is_send_open => {
                 watch_ended(Fate::InDoubt, attempt.cancel, &why)
             }
-            Observation::Missing if self.now >= attempt.acknowledged + NOT_FOUND_GRACE => {
+            Observation::Missing if self.now >= attempt.acknowledged_at + NOT_FOUND_GRACE => {
                 let why = "the agent no longer knows the task";
                 watch_ended(Fate::InDoubt, attempt.cancel, why)
             }
@@ -210,9 +211,14 @@ impl Decider<'_> {
     }
 
     /// `remote` is the work's id, unless an earlier event has recorded that.
-    fn on_stopped_work_finished(&mut self, id: AttemptId, remote: Option<TaskId>, finish: Finish) {
+    fn on_stopped_work_finished(
+        &mut self,
+        id: AttemptId,
+        remote: Option<TaskId>,
+        finish: RemoteOutcome,
+    ) {
         let fate = finish.fate();
-        let cancel = if matches!(finish, Finish::Canceled) {
+        let cancel = if matches!(finish, RemoteOutcome::Canceled) {
             Some(Cancel::Confirmed)
         } else {
             self.attempt(id).cancel
@@ -223,19 +229,19 @@ impl Decider<'_> {
             payload,
         };
         let detail = match finish {
-            Finish::Canceled => None,
-            Finish::InDoubt(detail) => payload::detail(detail),
-            Finish::Failed(why) | Finish::Incomplete(why, _) => {
+            RemoteOutcome::Canceled => None,
+            RemoteOutcome::InDoubt(detail) => payload::detail(detail),
+            RemoteOutcome::Failed(why) | RemoteOutcome::Incomplete(why, _) => {
                 payload::detail(format!("it failed: {why}"))
             }
-            Finish::Unreadable(why) => {
+            RemoteOutcome::Unreadable(why) => {
                 self.emit(late_answer(payload::AnswerIgnored {
                     detail: payload::detail(why),
                     ..payload::AnswerIgnored::default()
                 }));
                 payload::detail("it completed")
             }
-            Finish::Completed(answer) => {
+            RemoteOutcome::Completed(answer) => {
                 self.emit(late_answer(payload::AnswerIgnored::new(answer)));
                 payload::detail("it completed")
             }

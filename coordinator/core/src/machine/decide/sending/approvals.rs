@@ -9,14 +9,14 @@
 
 use super::SendReadiness;
 use crate::machine::decide::compose::MessageParts;
-use crate::machine::decide::{Admission, Decider, Purpose};
+use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::event::ChildNo;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{
-    ApprovalNo, AttemptId, EventKind, Ruling, RunNo, Standing, WaitCause, payload,
+    ApprovalDecision, ApprovalNo, ApprovalState, AttemptId, EventKind, RunNo, WaitCause, payload,
 };
 use crate::plan::{ApprovalRule, Budget};
-use muster_base::{Digest, Role, spell_duration, to_json};
+use muster_base::{Digest, Role, format_duration, to_json};
 
 impl<'a> Decider<'a> {
     pub(super) fn approval_rule_of(&self, child: ChildNo) -> Option<&'a ApprovalRule> {
@@ -25,20 +25,20 @@ impl<'a> Decider<'a> {
 
     /// The role that must approve every call under the attempt's pin, if there is one.
     fn guard_of(&self, id: AttemptId) -> Option<&'a Role> {
-        self.program.guards.get(&self.state.pin_of(id))
+        self.program.approval_roles.get(&self.state.pin_of(id))
     }
 
     /// The child's approvals that are pending or granted.
     pub(super) fn live_approvals(&self, child: ChildNo) -> &[ApprovalNo] {
-        match &self.state.child(child).vetting {
+        match &self.state.child(child).approval_progress {
             Some(progress) => &progress.approvals,
             None => &[],
         }
     }
 
     fn was_ever_asked(&self, child: ChildNo, role: &Role) -> bool {
-        let progress = self.state.child(child).vetting.as_ref();
-        progress.is_some_and(|progress| progress.asked.contains(role))
+        let progress = self.state.child(child).approval_progress.as_ref();
+        progress.is_some_and(|progress| progress.asked_roles.contains(role))
     }
 
     /// For an attempt that is yet to be made: takes the next step towards the approvals it needs.
@@ -49,7 +49,7 @@ impl<'a> Decider<'a> {
     ) -> SendReadiness {
         let may_need_approval = self.guard_of(id).is_some()
             || self.approval_rule_of(id.child).is_some()
-            || self.state.child(id.child).vetting.is_some();
+            || self.state.child(id.child).approval_progress.is_some();
         if !may_need_approval {
             return SendReadiness::Ready(composed);
         }
@@ -78,7 +78,7 @@ impl<'a> Decider<'a> {
 
     /// Asks whether the attempt could be made, without taking a permit. Records any new pin.
     fn preview_and_repin(&mut self, id: AttemptId) -> Admission {
-        let admission = self.request_admission(id, Purpose::Preview);
+        let admission = self.request_admission(id, AdmissionPurpose::Preview);
         if let Admission::Repin(pin) = admission {
             self.record_new_pin(id, pin);
         }
@@ -98,7 +98,7 @@ impl<'a> Decider<'a> {
         let live = self.live_approvals(id.child);
         let is_pending = live
             .iter()
-            .any(|number| self.state.approval(*number).standing == Standing::Pending);
+            .any(|number| self.state.approval(*number).state == ApprovalState::Pending);
         if is_pending {
             return Ok(SendReadiness::HANDLED);
         }
@@ -117,7 +117,7 @@ impl<'a> Decider<'a> {
         let skill = &self.call_of(id.child).skill;
         let recipient = (&state.child(id.child).agent, state.pin_of(id), skill);
         let message = parts.as_slice(state);
-        let action = (state.child_id(id.child), plans, recipient, message);
+        let action = (state.ids().child_id(id.child), plans, recipient, message);
         Digest::of(to_json(&action).as_bytes())
     }
 
@@ -171,9 +171,10 @@ impl<'a> Decider<'a> {
         // Once a person has been asked, no later result takes the decision away from them.
         let applies = match &rule.condition {
             Some(condition) if !self.was_ever_asked(id.child, &rule.role) => {
-                let view = View::of_attempt(self.state, self.state.child(id.child), id.number);
+                let view =
+                    ExpressionScope::of_attempt(self.state, self.state.child(id.child), id.number);
                 condition
-                    .holds(&view, &Budget::default())
+                    .evaluate_bool(&view, &Budget::default())
                     .map_err(|why| format!("`approval`: {why}"))?
             }
             _ => true,
@@ -189,7 +190,7 @@ impl<'a> Decider<'a> {
         digest: Digest,
     ) -> Result<(), String> {
         let rule = self.approval_rule_of(id.child);
-        let view = View::of_attempt(self.state, self.state.child(id.child), id.number);
+        let view = ExpressionScope::of_attempt(self.state, self.state.child(id.child), id.number);
         let evidence = rule
             .and_then(|rule| rule.show.as_ref())
             .map(|show| show.evaluate(&view, &Budget::default()))
@@ -214,11 +215,11 @@ impl<'a> Decider<'a> {
 
     /// Records a person's grant or denial. It changes nothing if it is late or repeated, if the
     /// approval has been superseded, or if it comes from whoever asked for the task or redrove it.
-    pub(crate) fn on_approval_decision(&mut self, decision: Ruling) {
+    pub(crate) fn on_approval_decision(&mut self, decision: ApprovalDecision) {
         let number = decision.approval;
         let is_pending = self.state.pending.approvals.contains(&number);
-        let is_by_requester =
-            decision.by == self.state.caller || self.state.redrivers().contains(&decision.by);
+        let is_by_requester = decision.by == self.state.caller
+            || self.state.redrive().requesters().contains(&decision.by);
         if !is_pending || is_by_requester || self.now >= self.state.approval(number).expires {
             return;
         }
@@ -230,7 +231,7 @@ impl<'a> Decider<'a> {
     }
 
     /// Records the grant, unless the agent's pin has changed, in which case it asks again.
-    fn grant_approval(&mut self, decision: Ruling) {
+    fn grant_approval(&mut self, decision: ApprovalDecision) {
         let number = decision.approval;
         let child = self.state.approval(number).child;
         let id = self.state.child(child).next_attempt();
@@ -262,7 +263,7 @@ impl<'a> Decider<'a> {
         });
     }
 
-    fn deny_approval(&mut self, decision: Ruling) {
+    fn deny_approval(&mut self, decision: ApprovalDecision) {
         let child = self.state.approval(decision.approval).child;
         let why = match &decision.why {
             Some(reason) => format!("`{}` denied its approval: {reason}", decision.by),
@@ -277,7 +278,7 @@ impl<'a> Decider<'a> {
         self.fail_child(child, &why);
     }
 
-    fn decision_payload(&self, decision: &Ruling) -> payload::ApprovalDecided {
+    fn decision_payload(&self, decision: &ApprovalDecision) -> payload::ApprovalDecided {
         payload::ApprovalDecided {
             digest: Some(self.state.approval(decision.approval).digest),
             detail: decision.why.as_ref().and_then(payload::detail),
@@ -290,7 +291,7 @@ impl<'a> Decider<'a> {
         let why = format!(
             "nobody with the role `{}` approved it in {}",
             approval.role,
-            spell_duration(approval.expires.since(approval.requested))
+            format_duration(approval.expires.since(approval.requested))
         );
         self.emit(EventKind::ApprovalExpired { approval: number });
         self.fail_child(child, &why);

@@ -65,9 +65,14 @@ impl Decider<'_> {
     /// `earlier` is the position of the work that the child takes over in a redrive. If that work's
     /// result was partial, so is this one.
     fn accept_reused_result(&mut self, child: ChildNo, result: Value, earlier: Option<usize>) {
-        let shortfall =
-            earlier.and_then(|position| self.state.earlier(position)?.shortfall.as_deref());
-        let payload = payload::Verdict {
+        let shortfall = earlier.and_then(|position| {
+            self.state
+                .redrive()
+                .earlier_work(position)?
+                .shortfall
+                .as_deref()
+        });
+        let payload = payload::WorkEnded {
             result: payload::result(result),
             partial: shortfall.is_some(),
             detail: shortfall.and_then(payload::detail),
@@ -87,7 +92,7 @@ impl Decider<'_> {
         self.emit(EventKind::ChildEnded {
             child,
             outcome,
-            payload: payload::Verdict::failed(why),
+            payload: payload::WorkEnded::failed(why),
         });
     }
 
@@ -115,6 +120,7 @@ impl Decider<'_> {
             return time;
         }
         state
+            .tree()
             .ancestry(state.run(child.run).frame)
             .filter_map(|frame| state.frame(frame).deadline)
             .chain([state.clock.own])

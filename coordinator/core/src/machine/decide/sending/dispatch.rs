@@ -7,10 +7,10 @@ use super::{Disposition, NO_SESSION, SendReadiness};
 use crate::machine::decide::attempts::AttemptEnd;
 use crate::machine::decide::compose::MessageParts;
 use crate::machine::decide::tree::{LimitCheck, PlannedWork};
-use crate::machine::decide::{Admission, Decider, Purpose};
+use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::event::ChildNo;
 use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
-use crate::plan::Session;
+use crate::plan::SessionScope;
 use muster_base::{AgentName, Moment, PinId};
 
 impl Decider<'_> {
@@ -20,7 +20,7 @@ impl Decider<'_> {
         let agent = &self.state.child(id.child).agent;
         let disposition = if self.is_sending_suspended(id) {
             Disposition::MustWait
-        } else if self.state.queued_at(agent) == 0 {
+        } else if self.state.queues().len_at(agent) == 0 {
             self.try_to_send(id, composed)
         } else {
             // The checks run now, so that an approver is asked without waiting for the queue.
@@ -48,7 +48,7 @@ impl Decider<'_> {
         }
         for id in candidates {
             // Serving one candidate may have ended another.
-            if self.state.is_queued(id) && !self.is_sending_suspended(id) {
+            if self.state.queues().contains(id) && !self.is_sending_suspended(id) {
                 self.try_to_send(id, None);
             }
         }
@@ -59,7 +59,7 @@ impl Decider<'_> {
     fn reply_that_may_overtake(&self, agent: &AgentName) -> Option<AttemptId> {
         let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
         if is_held {
-            self.state.queued_reply(agent)
+            self.state.queues().first_reply_at(agent)
         } else {
             None
         }
@@ -68,7 +68,8 @@ impl Decider<'_> {
     /// Whether the task itself keeps the message back. A new owner's look keeps back everything,
     /// and a pause everything but replies.
     pub(super) fn is_sending_suspended(&self, id: AttemptId) -> bool {
-        self.state.look.is_some() || (self.state.pause.is_some() && !self.state.is_talking(id))
+        self.state.takeover_check.is_some()
+            || (self.state.pause.is_some() && !self.state.questions().has_asked(id))
     }
 
     /// Runs the checks that come before asking for a permit, and acts on one that does not pass.
@@ -94,13 +95,13 @@ impl Decider<'_> {
             SendReadiness::NotReady(disposition) => return disposition,
         };
         let purpose = match self.state.attempt(id) {
-            Some(_) if self.state.is_talking(id) => Purpose::Reply,
-            Some(_) => Purpose::Resend,
-            None => Purpose::Attempt,
+            Some(_) if self.state.questions().has_asked(id) => AdmissionPurpose::Reply,
+            Some(_) => AdmissionPurpose::Resend,
+            None => AdmissionPurpose::Attempt,
         };
         let admission = self.request_admission(id, purpose);
         let agent_takes_work = matches!(admission, Admission::Go(_) | Admission::Wait);
-        if agent_takes_work && self.state.hold_on(id).is_some() {
+        if agent_takes_work && self.state.queues().hold_on(id).is_some() {
             self.release_hold(id);
         }
         match admission {
@@ -115,9 +116,11 @@ impl Decider<'_> {
                 self.replace_unstarted_attempt(id, &why);
             }
             Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
-            Admission::Go(_) if purpose != Purpose::Attempt => self.resume_send(id),
+            Admission::Go(_) if purpose != AdmissionPurpose::Attempt => self.resume_send(id),
             Admission::Go(capabilities) => {
-                if capabilities.bare && self.call_of(id.child).session != Session::Attempt {
+                if capabilities.refuses_context_id
+                    && self.call_of(id.child).session != SessionScope::Attempt
+                {
                     self.fail_child(id.child, NO_SESSION);
                 } else {
                     self.start_attempt(id, capabilities, composed);
@@ -144,7 +147,7 @@ impl Decider<'_> {
     /// Sends the resend or the reply of an existing attempt.
     fn resume_send(&mut self, id: AttemptId) {
         // An attempt that was allowed to wait past its own deadline gets a whole new `timeout`.
-        let deadline = self.attempt(id).grace.map(|extended_deadline| {
+        let deadline = self.attempt(id).extended_deadline.map(|extended_deadline| {
             let limit = self.cap_by_outer_deadlines(id.child, extended_deadline);
             self.attempt_deadline(id.child, limit)
         });
@@ -202,7 +205,7 @@ impl Decider<'_> {
             attempt: id,
             deadline,
             child_deadline: records_child_deadline.then_some(child_deadline),
-            manner: AgentCapabilities {
+            capabilities: AgentCapabilities {
                 kind: call.kind,
                 ..capabilities
             },
@@ -218,7 +221,7 @@ impl Decider<'_> {
     fn check_input_schema(&self, id: AttemptId, parts: &MessageParts) -> Result<(), String> {
         if let Some(contracts) = self.program.contracts(self.state.pin_of(id)) {
             let skill = self.call_of(id.child).skill.as_deref();
-            contracts.labels(skill, parts.as_slice(self.state))?;
+            contracts.check_parts(skill, parts.as_slice(self.state))?;
         }
         Ok(())
     }

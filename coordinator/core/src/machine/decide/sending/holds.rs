@@ -9,7 +9,7 @@
 
 use super::Disposition;
 use crate::machine::decide::attempts::AttemptEnd;
-use crate::machine::decide::{Admission, Ask, Decider, Purpose};
+use crate::machine::decide::{Admission, AdmissionPurpose, AdmissionRequest, Decider};
 use crate::machine::{AttemptId, EventKind, WaitCause, payload};
 use crate::plan::Combine;
 use muster_base::Moment;
@@ -41,7 +41,7 @@ impl Decider<'_> {
         let is_new = match self.state.holds.get(&child.agent) {
             // Admission for a reply ignores a pause and drift, so what it says must not replace a
             // hold for either of those.
-            Some(hold) => hold.cause != cause && !self.state.is_talking(id),
+            Some(hold) => hold.cause != cause && !self.state.questions().has_asked(id),
             None => true,
         };
         if is_new {
@@ -70,7 +70,7 @@ impl Decider<'_> {
         };
         // A breaker lets a single send through as a probe, and stays open. The hold then stays too.
         if hold.cause == WaitCause::Down {
-            let admission = self.request_admission(id, Purpose::Preview);
+            let admission = self.request_admission(id, AdmissionPurpose::Preview);
             if matches!(admission, Admission::Held(WaitCause::Down, _)) {
                 return;
             }
@@ -80,7 +80,7 @@ impl Decider<'_> {
 
     /// Asks the runtime, whose answer may be newer than the task's record of holds.
     pub(crate) fn is_agent_held_now(&mut self, id: AttemptId) -> bool {
-        let admission = self.request_admission(id, Purpose::Preview);
+        let admission = self.request_admission(id, AdmissionPurpose::Preview);
         matches!(admission, Admission::Held(..))
     }
 
@@ -88,9 +88,9 @@ impl Decider<'_> {
     pub(crate) fn review_held_queues(&mut self) {
         let held_agents: Vec<_> = self.state.holds.keys().cloned().collect();
         for agent in &held_agents {
-            for id in self.state.queue_at(agent) {
+            for id in self.state.queues().attempts_at(agent) {
                 // Ending one child may have ended another.
-                if !self.state.is_queued(id) || self.is_sending_suspended(id) {
+                if !self.state.queues().contains(id) || self.is_sending_suspended(id) {
                     continue;
                 }
                 if self.reconsider_waiting(id) == Disposition::MustWait {
@@ -104,7 +104,7 @@ impl Decider<'_> {
     /// which it stops waiting.
     pub(super) fn enqueue(&mut self, id: AttemptId) {
         let until = self.new_wait_limit(id);
-        if until.is_some() || !self.state.is_queued(id) {
+        if until.is_some() || !self.state.queues().contains(id) {
             self.emit(EventKind::Queued { attempt: id, until });
         }
     }
@@ -112,14 +112,18 @@ impl Decider<'_> {
     /// When the attempt stops waiting for its held agent. `None` if there is no limit to record:
     /// the agent is not what it waits for, or it has a limit already, or its wait has none.
     fn new_wait_limit(&self, id: AttemptId) -> Option<Moment> {
-        let hold = self.state.hold_on(id)?;
+        let hold = self.state.queues().hold_on(id)?;
         if self.is_sending_suspended(id) {
             return None;
         }
         match self.state.attempt(id) {
-            Some(attempt) if attempt.grace.is_some() => None,
+            Some(attempt) if attempt.extended_deadline.is_some() => None,
             Some(_) => self.extended_deadline(id),
-            None if self.state.wait_limit(id).is_some() && self.state.is_queued(id) => None,
+            None if self.state.queues().wait_limit(id).is_some()
+                && self.state.queues().contains(id) =>
+            {
+                None
+            }
             None => self.time_to_give_up(id, hold.cause),
         }
     }
@@ -137,7 +141,7 @@ impl Decider<'_> {
 
     /// If the attempt's agent is held, gives up on the attempt unless it is worth waiting.
     pub(super) fn reconsider_waiting(&mut self, id: AttemptId) -> Disposition {
-        let Some(why) = self.state.hold_on(id).map(|hold| hold.why.clone()) else {
+        let Some(why) = self.state.queues().hold_on(id).map(|hold| hold.why.clone()) else {
             return Disposition::MustWait;
         };
         // A hold stays on record until the head of its queue is next served, so the agent may be
@@ -161,7 +165,7 @@ impl Decider<'_> {
         let attempt = self.state.attempt(id);
         let is_made = attempt.is_some();
         let may_have_started =
-            attempt.is_some_and(|attempt| attempt.doubt.is_some() || attempt.talk.is_some());
+            attempt.is_some_and(|attempt| attempt.doubt.is_some() || attempt.question.is_some());
         let has_substitute = substitute == Substitute::Available;
         let step_waits = self.waits_for_agents(id);
 
@@ -192,7 +196,7 @@ impl Decider<'_> {
         }
         let state = &*self.state;
         let child = state.child(id.child);
-        let Some(panel) = state.open_panel(child.run, child.slot) else {
+        let Some(panel) = state.tree().open_panel(child.run, child.slot) else {
             return Substitute::Unavailable;
         };
         let (tried, remaining) = panel.agents.split_at(panel.children.len());
@@ -201,11 +205,11 @@ impl Decider<'_> {
             if *agent == child.agent || is_excluded {
                 continue;
             }
-            let admission = (self.admit)(Ask {
+            let admission = (self.admit)(AdmissionRequest {
                 state,
                 agent,
                 pin: state.pins[agent],
-                purpose: Purpose::Preview,
+                purpose: AdmissionPurpose::Preview,
             });
             if matches!(admission, Admission::Go(_) | Admission::Repin(_)) {
                 return Substitute::Available;

@@ -8,7 +8,7 @@ use super::SendReadiness;
 use crate::machine::decide::Decider;
 use crate::machine::decide::compose::MessageParts;
 use crate::machine::event::ChildNo;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{AttemptId, EventKind, Outcome, Run, RunNo, StepEnd, payload};
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ impl Decider<'_> {
     /// if that step was skipped, since it then showed nothing that could change.
     fn evidence_run(&self, id: AttemptId) -> Option<&Run> {
         let step = self.approval_rule_of(id.child)?.recheck.as_ref()?;
-        let view = View::of_attempt(self.state, self.state.child(id.child), id.number);
+        let view = ExpressionScope::of_attempt(self.state, self.state.child(id.child), id.number);
         let run = view.run_of(step)?;
         let (end, _) = run.end?;
         (end != StepEnd::Skipped).then_some(run)
@@ -41,7 +41,7 @@ impl Decider<'_> {
     /// Whether an attempt that never started has waited so long that it needs a new recheck.
     pub(super) fn has_stale_recheck(&self, id: AttemptId) -> bool {
         let attempt = self.attempt(id);
-        let never_started = attempt.doubt.is_none() && attempt.talk.is_none();
+        let never_started = attempt.doubt.is_none() && attempt.question.is_none();
         let was_rechecked =
             !self.live_approvals(id.child).is_empty() && self.evidence_run(id).is_some();
         never_started && was_rechecked && self.now.since(attempt.began) > MAX_RECHECK_AGE
@@ -58,18 +58,21 @@ impl Decider<'_> {
             return Ok(SendReadiness::Ready(Some(parts)));
         };
         let state = &*self.state;
-        if let Some(progress) = &state.child(id.child).vetting
+        if let Some(progress) = &state.child(id.child).approval_progress
             && let Some(recheck) = progress.recheck.map(|run| state.run(run))
         {
             match recheck.end {
                 Some((StepEnd::Completed, completed_at)) => {
                     // A step that had failed and now completes has changed too.
-                    if evidence.blocks || state.result_of(recheck) != state.result_of(evidence) {
+                    if evidence.blocks_dependants
+                        || state.results().result_of(recheck) != state.results().result_of(evidence)
+                    {
                         let why = format!("the result of `{}` has changed", evidence.step);
                         self.supersede_approvals(id.child, Some(recheck.number), &why);
                         return self.advance_approvals(id);
                     }
-                    let max_age = MAX_RECHECK_AGE * (1 << progress.stale.min(MAX_AGE_DOUBLINGS));
+                    let max_age =
+                        MAX_RECHECK_AGE * (1 << progress.stale_rechecks.min(MAX_AGE_DOUBLINGS));
                     if self.now.since(completed_at) <= max_age {
                         return Ok(SendReadiness::Ready(Some(parts)));
                     }
@@ -106,7 +109,7 @@ impl Decider<'_> {
 
     /// Stops the child's recheck, if one is running.
     pub(super) fn cancel_recheck(&mut self, child: ChildNo, why: &str) {
-        if let Some(progress) = &self.state.child(child).vetting
+        if let Some(progress) = &self.state.child(child).approval_progress
             && let Some(run) = progress.recheck
             && self.state.run(run).end.is_none()
         {

@@ -21,7 +21,7 @@ impl Decider<'_> {
         let cannot_run_twice = self
             .state
             .attempt(id)
-            .is_some_and(|attempt| attempt.manner.dedupes || attempt.is_after_restore);
+            .is_some_and(|attempt| attempt.capabilities.dedupes || attempt.is_after_restore);
         !is_harmless && !cannot_run_twice && !known_not_to_have_happened.contains(&child.work())
     }
 

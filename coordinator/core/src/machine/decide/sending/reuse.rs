@@ -6,12 +6,12 @@ use crate::machine::decide::checks::check_value;
 use crate::machine::decide::compose::MessageParts;
 use crate::machine::event::FrameNo;
 use crate::machine::goal::ModelReply;
-use crate::machine::redrive::Done;
-use crate::machine::scope::View;
+use crate::machine::redrive::WorkOutput;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{Child, Fate, RunNo};
 use crate::plan::{Budget, Call};
-use muster_base::{AgentName, Digest, Kind, to_json};
+use muster_base::{AgentName, CalleeKind, Digest, to_json};
 use serde_json::{Value, json};
 
 /// A piece of the redriven task's work, which a child takes over.
@@ -57,12 +57,17 @@ impl Decider<'_> {
         parts: &MessageParts,
     ) -> Option<RedrivenWork> {
         let state = &*self.state;
-        let position = state.find_earlier((state.run(run), slot), agent, call, parts.composed())?;
-        let result = match &state.earlier(position)?.done {
+        let position = state.redrive().find_earlier_work(
+            (state.run(run), slot),
+            agent,
+            call,
+            parts.composed(),
+        )?;
+        let result = match &state.redrive().earlier_work(position)?.output {
             None => None,
-            Some(Done::Result(result)) => Some(result.clone()),
-            Some(Done::Answer(answer)) => {
-                let step = state.step_of(self.program, run);
+            Some(WorkOutput::Result(result)) => Some(result.clone()),
+            Some(WorkOutput::Answer(answer)) => {
+                let step = state.steps().step_of(self.program, run);
                 let expect = self.program.expect(step, state.pins[agent]);
                 let found = answer.result(expect, call.artifact.as_deref());
                 found.ok().map(|found| found.value)
@@ -109,7 +114,7 @@ impl Decider<'_> {
         match earlier.iter().find(|child| may_have_done_its_work(child)) {
             Some(child) => DuplicateCheck::MayBeDone(format!(
                 "it was not sent, because {} sent the same, which may have been done",
-                state.label(child)
+                state.paths().label(child)
             )),
             None => DuplicateCheck::New {
                 digest: Some(digest),
@@ -120,6 +125,7 @@ impl Decider<'_> {
     /// The round of a goal whose proposed plan contains the run, at any depth.
     fn round_that_proposed(&self, run: RunNo) -> Option<FrameNo> {
         self.state
+            .tree()
             .ancestry(self.state.run(run).frame)
             .find_map(|frame| self.state.goals().round_of_proposal(frame))
     }
@@ -135,7 +141,10 @@ impl Decider<'_> {
     ) -> Digest {
         let goal_slot = self.state.frame(round).parent;
         // A tool's name is part of the call. An agent's skill is not.
-        let tool = call.skill.as_ref().filter(|_| call.kind != Kind::Agent);
+        let tool = call
+            .skill
+            .as_ref()
+            .filter(|_| call.kind != CalleeKind::Agent);
         let mut identity = json!((goal_slot, agent, tool, parts.composed()));
         identity.sort_all_objects();
         Digest::of(to_json(&identity).as_bytes())
@@ -143,9 +152,9 @@ impl Decider<'_> {
 
     /// Whether an earlier result passes the slot's `expect` and `check`.
     fn fits_slot(&self, run: RunNo, slot: usize, agent: &AgentName, result: &Value) -> bool {
-        let step = self.state.step_of(self.program, run);
+        let step = self.state.steps().step_of(self.program, run);
         let expect = self.program.expect(step, self.state.pins[agent]);
-        let view = View::of_slot(self.state, self.state.run(run), slot);
+        let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
         check_value(step, expect, view, result, &Budget::default()).is_ok()
     }
 }

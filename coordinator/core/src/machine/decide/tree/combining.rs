@@ -3,7 +3,7 @@
 //! Only `first` and `vote` can be decided before every agent has answered. The results of `collect`
 //! and `merge` do not depend on who answers first.
 
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::state::child::Phase;
 use crate::machine::state::panel::{self, Disagreement, Filling, Panel};
 use crate::machine::{Child, ChildNo, Fate, Outcome, State, payload};
@@ -175,7 +175,8 @@ fn ballot_of(state: &State, by: Option<&Template>, child: &Child) -> Value {
     let Some(by) = by else {
         return child.result().clone();
     };
-    let view = View::of_attempt(state, child, child.attempts.len()).with_result(child.result());
+    let view =
+        ExpressionScope::of_attempt(state, child, child.attempts.len()).with_result(child.result());
     // This does not fail, because an answer for which `by` fails is not accepted.
     by.evaluate(&view, &Budget::default()).unwrap_or_default()
 }

@@ -4,9 +4,11 @@ use crate::machine::decide::checks::{check_depth, check_value};
 use crate::machine::decide::compose::evaluate_attach;
 use crate::machine::decide::{Decider, MIN_START_EFFORT};
 use crate::machine::event::FrameNo;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, TaskEnd, payload};
-use crate::plan::{Body, Budget, OnMax, Plan, Repeat, Scope, Step, StepField, Wording, Work};
+use crate::plan::{
+    Body, Budget, MessageTemplate, OnMax, Plan, Repeat, Scope, Step, StepField, Work,
+};
 use a2a_types::Message;
 use muster_base::{Caller, StepName, counted};
 use serde_json::Value;
@@ -62,13 +64,13 @@ impl Decider<'_> {
     fn open_stored_plan(
         &mut self,
         plan: &Plan,
-        templates: &Wording,
+        templates: &MessageTemplate,
         time_limit: Duration,
         run: RunNo,
         slot: usize,
     ) {
         let parts = self.evaluate_message(templates, |state| {
-            View::of_slot(state, state.run(run), slot)
+            ExpressionScope::of_slot(state, state.run(run), slot)
         });
         let parts = match parts {
             Ok(parts) => parts.into_vec(self.state),
@@ -109,7 +111,7 @@ impl Decider<'_> {
 
     /// Starts the frame's steps that are ready, and ends the frame if all of them have ended.
     pub(crate) fn advance_frame(&mut self, frame: FrameNo) {
-        let (body, plan) = self.state.body_of(self.program, frame);
+        let (body, plan) = self.state.steps().body_of(self.program, frame);
         for step in &body.steps {
             // Starting a step can fail the frame.
             if self.has_frame_ended(frame) {
@@ -143,7 +145,7 @@ impl Decider<'_> {
     /// Whether the step has not started yet, and all the steps that it depends on have ended.
     fn is_step_ready(&self, frame: FrameNo, step: &Step) -> bool {
         let has_started = self.state.frame(frame).runs.contains_key(&step.name);
-        let mut dependencies = step.after.iter();
+        let mut dependencies = step.dependencies.iter();
         !has_started && dependencies.all(|dependency| self.has_step_ended(frame, &dependency.step))
     }
 
@@ -159,7 +161,7 @@ impl Decider<'_> {
             let result = self.frame_result(frame, body, budget)?;
             return self.complete_task(plan, result, budget);
         };
-        match &self.state.step_of(self.program, run).work {
+        match &self.state.steps().step_of(self.program, run).work {
             Work::Goal(..) => self.finish_goal_round(frame, run, slot, budget),
             Work::Repeat(_, repeat) => {
                 let result = self.frame_result(frame, body, budget)?;
@@ -176,7 +178,7 @@ impl Decider<'_> {
     /// The frame's `output`. Without one, it is the result of a round's only step, or else an
     /// object with the result of each step.
     fn frame_result(&self, frame: FrameNo, body: &Body, budget: &Budget) -> Result<Value, String> {
-        let view = View::of_frame(self.state, frame);
+        let view = ExpressionScope::of_frame(self.state, frame);
         if let Some(output) = &body.output {
             return output
                 .evaluate(&view, budget)
@@ -203,7 +205,7 @@ impl Decider<'_> {
         result: Value,
         budget: &Budget,
     ) -> Result<(), String> {
-        let view = View::of_frame(self.state, FrameNo::ROOT);
+        let view = ExpressionScope::of_frame(self.state, FrameNo::ROOT);
         let mut payload = payload::TaskEnded {
             result: payload::result(result),
             ..payload::TaskEnded::default()
@@ -233,11 +235,11 @@ impl Decider<'_> {
         result: Value,
         budget: &Budget,
     ) {
-        let step = self.state.step_of(self.program, run);
-        let view = View::of_slot(self.state, self.state.run(run), slot);
+        let step = self.state.steps().step_of(self.program, run);
+        let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
         let (outcome, payload) = match check_value(step, &step.expect, view, &result, budget) {
-            Ok(()) => (Outcome::Accepted, payload::Verdict::accepted(result)),
-            Err(why) => (Outcome::Invalid, payload::Verdict::failed(why)),
+            Ok(()) => (Outcome::Accepted, payload::WorkEnded::accepted(result)),
+            Err(why) => (Outcome::Invalid, payload::WorkEnded::failed(why)),
         };
         self.emit(EventKind::FrameEnded {
             frame,
@@ -256,19 +258,19 @@ impl Decider<'_> {
         result: Value,
         budget: &Budget,
     ) -> Result<(), String> {
-        let view = View::of_frame(self.state, frame).with_result(&result);
+        let view = ExpressionScope::of_frame(self.state, frame).with_result(&result);
         let is_done = match &repeat.until {
             Some(until) => until
-                .holds(&view, budget)
+                .evaluate_bool(&view, budget)
                 .map_err(|why| format!("`until`: {why}"))?,
             None => false,
         };
         let is_last_round = self.state.frame(frame).round == Some(repeat.max);
         let (outcome, payload) = if is_last_round && !is_done && repeat.on_max == OnMax::Fail {
             let why = format!("`until` did not hold in {}", counted(repeat.max, "round"));
-            (Outcome::Failed, payload::Verdict::failed(why))
+            (Outcome::Failed, payload::WorkEnded::failed(why))
         } else {
-            (Outcome::Accepted, payload::Verdict::accepted(result))
+            (Outcome::Accepted, payload::WorkEnded::accepted(result))
         };
         self.emit(EventKind::FrameEnded {
             frame,
@@ -336,7 +338,7 @@ impl Decider<'_> {
                 outcome,
                 reason: Some(reason),
                 again: false,
-                payload: payload::Verdict::failed(detail),
+                payload: payload::WorkEnded::failed(detail),
             });
         }
     }

@@ -9,7 +9,7 @@ use crate::machine::decide::checks::check_depth;
 use crate::machine::decide::compose::{MessageParts, part_from};
 use crate::machine::event::FrameNo;
 use crate::machine::goal::{GoalRound, Proposal, ProposalError};
-use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, Standing, payload};
+use crate::machine::{ApprovalState, EventKind, Outcome, Reason, Request, RunNo, payload};
 use crate::plan::{Budget, Goal};
 use a2a_types::{Message, Part};
 use muster_base::counted;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// What building one briefing counts for, so that a decision builds at most 16.
-const BRIEFING_EFFORT: usize = Budget::WHOLE / 16;
+const BRIEFING_EFFORT: usize = Budget::LIMIT / 16;
 
 /// What to do about the plan that a model has proposed.
 enum ProposedRun {
@@ -95,7 +95,7 @@ impl Decider<'_> {
         }
         Ok(ProposedRun::Start {
             request: Box::new(request),
-            time_limit: round.goal.patience.min(plan.deadline),
+            time_limit: round.goal.timeout.min(plan.deadline),
         })
     }
 
@@ -135,7 +135,7 @@ impl Decider<'_> {
     fn finish_round_that_acted(&mut self, frame: FrameNo) {
         let state = &*self.state;
         let is_in_round = |run| {
-            let mut outer_frames = state.ancestry(state.run(run).frame);
+            let mut outer_frames = state.tree().ancestry(state.run(run).frame);
             outer_frames.any(|outer| outer == frame)
         };
         let refused = state
@@ -143,9 +143,14 @@ impl Decider<'_> {
             .iter()
             .map(|approval| state.child(approval.child))
             .filter(|child| is_in_round(child.run))
-            .find_map(|child| Some((child.vetting.as_ref()?.refusal?, state.label(child))));
+            .find_map(|child| {
+                Some((
+                    child.approval_progress.as_ref()?.refusal?,
+                    state.paths().label(child),
+                ))
+            });
         match refused {
-            Some((Standing::Denied, child)) => {
+            Some((ApprovalState::Denied, child)) => {
                 let why = format!("the approval of {child} was denied");
                 self.fail_frame(frame, Reason::Denied, &why);
             }
@@ -158,7 +163,7 @@ impl Decider<'_> {
                 outcome: Outcome::Accepted,
                 reason: None,
                 again: true,
-                payload: payload::Verdict::default(),
+                payload: payload::WorkEnded::default(),
             }),
         }
     }

@@ -3,8 +3,8 @@
 use crate::machine::Reason;
 use crate::machine::decide::Decider;
 use crate::machine::event::FrameNo;
-use crate::plan::{Call, Limits};
-use muster_base::Kind;
+use crate::plan::{Call, PlanLimits};
+use muster_base::CalleeKind;
 
 /// Work that is about to start, as the limits count it.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl PlannedWork {
         Self {
             children: 0,
             attempts: 1,
-            calls_model: call.kind == Kind::Model,
+            calls_model: call.kind == CalleeKind::Model,
         }
     }
 
@@ -35,7 +35,7 @@ impl PlannedWork {
         Self {
             children: slots,
             attempts: slots,
-            calls_model: call.kind == Kind::Model,
+            calls_model: call.kind == CalleeKind::Model,
         }
     }
 }
@@ -53,6 +53,7 @@ impl Decider<'_> {
     pub(crate) fn fail_if_over_limit(&mut self, frame: FrameNo, work: PlannedWork) -> LimitCheck {
         let outermost = self
             .state
+            .tree()
             .ancestry(frame)
             .filter_map(|outer| Some((outer, self.check_limits(outer, work).err()?)))
             .last();
@@ -70,13 +71,15 @@ impl Decider<'_> {
         if frame.request.is_none() {
             return Ok(());
         }
-        let (_, Some(plan)) = self.state.body_of(self.program, number) else {
+        let (_, Some(plan)) = self.state.steps().body_of(self.program, number) else {
             return Ok(());
         };
         let mut limits = plan.limits;
         if number == FrameNo::ROOT {
-            limits.children.get_or_insert(Limits::CHILDREN);
-            limits.model_calls.get_or_insert(Limits::MODEL_CALLS);
+            limits.children.get_or_insert(PlanLimits::DEFAULT_CHILDREN);
+            limits
+                .model_calls
+                .get_or_insert(PlanLimits::DEFAULT_MODEL_CALLS);
         }
 
         if work.calls_model

@@ -4,7 +4,7 @@
 use super::combining::{PanelAction, next_action};
 use crate::machine::decide::Decider;
 use crate::machine::decide::sending::Substitute;
-use crate::machine::scope::View;
+use crate::machine::scope::ExpressionScope;
 use crate::machine::{ChildNo, EventKind, Outcome, RunNo};
 use crate::plan::{AgentRef, Agents, Budget, Call, Combine};
 use muster_base::{AgentName, clip, counted, did_you_mean};
@@ -39,19 +39,25 @@ fn parse_chosen_agents(choice: &Value, among: &[AgentRef]) -> Result<Vec<AgentNa
 
 impl Decider<'_> {
     pub(crate) fn open_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
-        let view = View::of_slot(self.state, self.state.run(run), slot);
+        let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
         let mut agents = match self.choose_agents(call, &view) {
             Ok(agents) => agents,
             Err(why) => return self.fail_step_at_slot(run, slot, why),
         };
-        if self.state.redrive_of().is_some() && matches!(call.combine, Combine::First { .. }) {
+        if self.state.redrive().earlier_task().is_some()
+            && matches!(call.combine, Combine::First { .. })
+        {
             self.put_earlier_winner_first(&mut agents, call, run, slot);
         }
         self.emit(EventKind::SlotOpened { run, agents });
         self.advance_panel(call, run, slot);
     }
 
-    fn choose_agents(&self, call: &Call, view: &View<'_>) -> Result<Vec<AgentName>, String> {
+    fn choose_agents(
+        &self,
+        call: &Call,
+        view: &ExpressionScope<'_>,
+    ) -> Result<Vec<AgentName>, String> {
         match &call.agents {
             Agents::Listed(listed) => Ok(listed.iter().map(|agent| agent.name.clone()).collect()),
             Agents::Offering | Agents::Same => call
@@ -90,7 +96,7 @@ impl Decider<'_> {
 
     /// Moves the panel as far as it can go.
     pub(super) fn advance_panel(&mut self, call: &Call, run: RunNo, slot: usize) {
-        while let Some(panel) = self.state.open_panel(run, slot) {
+        while let Some(panel) = self.state.tree().open_panel(run, slot) {
             match next_action(self.state, call, panel, self.now) {
                 PanelAction::Wait => return self.drop_waiters_past_quorum(&panel.children.clone()),
                 PanelAction::StartNextAgent => {
@@ -143,7 +149,7 @@ impl Decider<'_> {
             return false;
         };
         let child = self.state.child(child);
-        let Some(panel) = self.state.open_panel(child.run, child.slot) else {
+        let Some(panel) = self.state.tree().open_panel(child.run, child.slot) else {
             return false;
         };
         let members = panel.children.iter().map(|other| self.state.child(*other));
@@ -154,7 +160,7 @@ impl Decider<'_> {
     fn drop_waiters_past_quorum(&mut self, children: &[ChildNo]) {
         for &child in children {
             let id = self.state.child(child).current_attempt();
-            if let Some(hold) = self.state.wait_for_agent(id)
+            if let Some(hold) = self.state.queues().reason_for_wait(id)
                 && self.has_quorum(child)
             {
                 let why = hold.why.clone();

@@ -3,8 +3,8 @@
 //! A *gap* is a slot that has ended without an accepted result.
 
 use crate::machine::decide::Decider;
-use crate::machine::state::tree::Verdict;
-use crate::machine::{Outcome, Reason, Run, RunNo, Standing, State};
+use crate::machine::state::tree::WorkVerdict;
+use crate::machine::{ApprovalState, Outcome, Reason, Run, RunNo, State};
 use crate::plan::{Combine, Step};
 use muster_base::{AgentName, counted};
 
@@ -20,7 +20,7 @@ impl Decider<'_> {
 /// The most specific reason that the run's gaps give. Work in doubt comes before all others.
 fn failure_reason(state: &State, run: &Run) -> Reason {
     let has_gap_due_to = |outcome| {
-        state.gaps(run).any(|(slot, gap)| {
+        state.tree().unfilled_slots(run).any(|(slot, gap)| {
             gap.outcome == outcome
                 || failed_children(state, run, slot).any(|(_, child)| child.outcome == outcome)
         })
@@ -38,11 +38,12 @@ fn failure_reason(state: &State, run: &Run) -> Reason {
 
 fn reason_from_approvals(state: &State, run: &Run) -> Option<Reason> {
     let refusal = state
-        .gaps(run)
+        .tree()
+        .unfilled_slots(run)
         .flat_map(|(slot, _)| run.slots[slot].children())
-        .find_map(|child| state.child(*child).vetting.as_ref()?.refusal)?;
+        .find_map(|child| state.child(*child).approval_progress.as_ref()?.refusal)?;
     Some(match refusal {
-        Standing::Denied => Reason::Denied,
+        ApprovalState::Denied => Reason::Denied,
         _ => Reason::ApprovalExpired,
     })
 }
@@ -51,7 +52,8 @@ fn reason_from_approvals(state: &State, run: &Run) -> Option<Reason> {
 /// outwards.
 fn reason_from_inner_frames(state: &State, run: &Run) -> Option<Reason> {
     state
-        .gaps(run)
+        .tree()
+        .unfilled_slots(run)
         .filter_map(|(slot, _)| state.frame(*run.slots[slot].frames().last()?).reason)
         .find(|reason| {
             matches!(
@@ -71,7 +73,7 @@ fn failed_children<'a>(
     state: &'a State,
     run: &'a Run,
     slot: usize,
-) -> impl Iterator<Item = (&'a AgentName, &'a Verdict)> {
+) -> impl Iterator<Item = (&'a AgentName, &'a WorkVerdict)> {
     run.slots[slot]
         .children()
         .iter()
@@ -82,9 +84,9 @@ fn failed_children<'a>(
 
 /// Says how far the run fell short, and what went wrong in its first gap.
 fn describe_shortfall(state: &State, step: &Step, run: &Run) -> String {
-    let required = step.require.of(run.size);
-    let Some((slot, gap)) = state.gaps(run).next() else {
-        let items = counted(run.size, "item");
+    let required = step.require.of(run.slot_count);
+    let Some((slot, gap)) = state.tree().unfilled_slots(run).next() else {
+        let items = counted(run.slot_count, "item");
         return format!("it requires {required} results, but has only {items}");
     };
 
@@ -105,12 +107,12 @@ fn describe_shortfall(state: &State, step: &Step, run: &Run) -> String {
 
     if run.items.is_none() {
         cause
-    } else if required == run.size {
+    } else if required == run.slot_count {
         format!("item {slot}: {cause}")
     } else {
         format!(
             "it requires {required} of {} results, and {} went unfilled; item {slot}: {cause}",
-            run.size, run.unfilled
+            run.slot_count, run.unfilled
         )
     }
 }

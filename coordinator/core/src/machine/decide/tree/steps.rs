@@ -4,17 +4,17 @@ use super::{LimitCheck, PlannedWork};
 use crate::machine::decide::Decider;
 use crate::machine::decide::checks::check_value;
 use crate::machine::event::FrameNo;
-use crate::machine::scope::View;
-use crate::machine::state::Chore;
+use crate::machine::scope::ExpressionScope;
+use crate::machine::state::AgendaItem;
 use crate::machine::{EventKind, Outcome, Reason, RunNo, payload};
-use crate::plan::{Budget, Limits, OnFailure, Step, Template, Work, json};
+use crate::plan::{Budget, OnFailure, PlanLimits, Step, Template, Work, json};
 use muster_base::StepName;
 use serde_json::Value;
 
 /// Evaluates the step's `for_each`, if it has one.
 fn evaluate_items(
     step: &Step,
-    view: &View<'_>,
+    view: &ExpressionScope<'_>,
     budget: &Budget,
 ) -> Result<Option<Vec<Value>>, String> {
     let Some(for_each) = &step.for_each else {
@@ -44,10 +44,10 @@ impl Decider<'_> {
             });
         }
 
-        let view = View::of_frame(self.state, frame);
+        let view = ExpressionScope::of_frame(self.state, frame);
         let budget = Budget::default();
         let should_run = match &step.condition {
-            Some(condition) => condition.holds(&view, &budget),
+            Some(condition) => condition.evaluate_bool(&view, &budget),
             None => Ok(true),
         };
         if should_run == Ok(false) {
@@ -93,13 +93,13 @@ impl Decider<'_> {
     /// `if` names does not count, because the `if` then decides what its failure means.
     fn failed_dependency<'s>(&self, frame: FrameNo, step: &'s Step) -> Option<&'s StepName> {
         let runs = &self.state.frame(frame).runs;
-        step.after
+        step.dependencies
             .iter()
             .filter(|dependency| !dependency.in_condition)
             .map(|dependency| &dependency.step)
             .find(|name| {
                 runs.get(*name)
-                    .is_some_and(|run| self.state.run(*run).blocks)
+                    .is_some_and(|run| self.state.run(*run).blocks_dependants)
             })
     }
 
@@ -113,7 +113,7 @@ impl Decider<'_> {
         }
         // This limit also covers steps that make no calls.
         let plans_limit = self.program.root.limits.children.unwrap_or(0);
-        let max_slots = plans_limit.max(Limits::CHILDREN);
+        let max_slots = plans_limit.max(PlanLimits::DEFAULT_CHILDREN);
         if slots > max_slots {
             let why = format!(
                 "step `{}` has {slots} items, past the limit of {max_slots}; split the input",
@@ -127,25 +127,25 @@ impl Decider<'_> {
 
     /// Ends a running step if its slots allow that, and otherwise starts more of them.
     pub(crate) fn advance_run(&mut self, number: RunNo) {
-        let step = self.state.step_of(self.program, number);
-        while self.state.is_open(number) {
+        let step = self.state.steps().step_of(self.program, number);
+        while self.state.tree().is_open(number) {
             let run = self.state.run(number);
             let started = run.slots.len();
             let ended = run.filled + run.unfilled;
-            let may_yet_be_filled = run.size - run.unfilled;
+            let may_yet_be_filled = run.slot_count - run.unfilled;
 
-            if may_yet_be_filled < step.require.of(run.size) {
+            if may_yet_be_filled < step.require.of(run.slot_count) {
                 return self.fail_for_shortfall(step, number);
             }
-            if ended == run.size {
+            if ended == run.slot_count {
                 return self.emit(EventKind::StepCompleted { run: number });
             }
-            if started == run.size || started - ended >= step.concurrency {
+            if started == run.slot_count || started - ended >= step.concurrency {
                 return;
             }
             if self.is_out_of_effort() {
                 // The next decision goes on from here.
-                self.state.pending.agenda.insert(Chore::Run(number));
+                self.state.pending.agenda.insert(AgendaItem::Run(number));
                 return;
             }
             self.start_slot(step, number, started);
@@ -168,13 +168,14 @@ impl Decider<'_> {
 
     /// Advances a slot that has several agents, or several rounds.
     pub(crate) fn advance_slot(&mut self, run: RunNo, slot: usize) {
-        let step = self.state.step_of(self.program, run);
+        let step = self.state.steps().step_of(self.program, run);
         if let Some(call) = step.call() {
             return self.advance_panel(call, run, slot);
         }
         let last_round = self.state.run(run).slots[slot].frames().last();
-        let needs_another_round = last_round.is_some_and(|round| self.state.frame(*round).again);
-        if needs_another_round && self.state.is_open(run) {
+        let needs_another_round =
+            last_round.is_some_and(|round| self.state.frame(*round).has_next_round);
+        if needs_another_round && self.state.tree().is_open(run) {
             self.open_frame(step, run, slot);
         }
     }
@@ -182,9 +183,9 @@ impl Decider<'_> {
     /// Fills all the slots of a `value` step. They share one budget.
     fn compute_slots(&mut self, step: &Step, value: &Template, run: RunNo) {
         let budget = Budget::default();
-        let remaining_slots = self.state.run(run).slots.len()..self.state.run(run).size;
+        let remaining_slots = self.state.run(run).slots.len()..self.state.run(run).slot_count;
         for slot in remaining_slots {
-            let view = View::of_slot(self.state, self.state.run(run), slot);
+            let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
             let result = match value.evaluate(&view, &budget) {
                 Ok(result) => result,
                 Err(why) => {
@@ -193,8 +194,8 @@ impl Decider<'_> {
                 }
             };
             let (outcome, payload) = match check_value(step, &step.expect, view, &result, &budget) {
-                Ok(()) => (Outcome::Accepted, payload::Verdict::accepted(result)),
-                Err(why) => (Outcome::Invalid, payload::Verdict::failed(why)),
+                Ok(()) => (Outcome::Accepted, payload::WorkEnded::accepted(result)),
+                Err(why) => (Outcome::Invalid, payload::WorkEnded::failed(why)),
             };
             self.emit(EventKind::SlotComputed {
                 run,
@@ -210,14 +211,14 @@ impl Decider<'_> {
         self.emit(EventKind::SlotComputed {
             run,
             outcome: Outcome::Failed,
-            payload: payload::Verdict::failed(why),
+            payload: payload::WorkEnded::failed(why),
         });
     }
 
     /// Stops the run's work and fails it. That fails its frame too, unless the step has
     /// `on_failure: continue` or the run is a recheck.
     pub(super) fn fail_step(&mut self, run: RunNo, reason: Reason, why: &str) {
-        let step = self.state.step_of(self.program, run);
+        let step = self.state.steps().step_of(self.program, run);
         let frame = self.state.run(run).frame;
         self.stop_run(run, Outcome::Canceled, "its step had failed");
         self.emit(EventKind::StepFailed {

@@ -6,46 +6,46 @@
 
 use crate::machine::decide::Decider;
 use crate::machine::event::{ChildNo, FrameNo};
-use crate::machine::state::Chore;
+use crate::machine::state::AgendaItem;
 use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
 use crate::plan::Call;
 
 impl Decider<'_> {
     /// Does a chore of a task that has ended. A frame puts its runs on the agenda. A run starts its
     /// undos if it is a call, and otherwise puts its slots' frames on the agenda.
-    pub(crate) fn advance_undos(&mut self, chore: Chore) {
+    pub(crate) fn advance_undos(&mut self, chore: AgendaItem) {
         match chore {
-            Chore::Frame(frame) => {
+            AgendaItem::Frame(frame) => {
                 let runs = self.state.frame(frame).runs.values().copied();
                 let outstanding: Vec<_> = runs
                     .filter(|run| self.has_outstanding_undos(*run))
-                    .map(Chore::Run)
+                    .map(AgendaItem::Run)
                     .collect();
                 self.state.pending.agenda.extend(outstanding);
             }
-            Chore::Slot(run, slot) => self.schedule_undos_in_slot(run, slot),
-            Chore::Run(run) => {
+            AgendaItem::Slot(run, slot) => self.schedule_undos_in_slot(run, slot),
+            AgendaItem::Run(run) => {
                 if !self.has_outstanding_undos(run) || !self.is_ready_to_undo(run) {
                     return;
                 }
-                if let Some(call) = self.state.step_of(self.program, run).call() {
+                if let Some(call) = self.state.steps().step_of(self.program, run).call() {
                     return self.start_undos(run, call);
                 }
                 for slot in 0..self.state.run(run).slots.len() {
                     self.schedule_undos_in_slot(run, slot);
                 }
             }
-            Chore::Approval(_) => {}
+            AgendaItem::Approval(_) => {}
         }
     }
 
     fn has_outstanding_undos(&self, run: RunNo) -> bool {
-        self.state.run(run).debtors > 0
+        self.state.run(run).children_to_undo > 0
     }
 
     fn schedule_undos_in_slot(&mut self, run: RunNo, slot: usize) {
         if let Some(frame) = self.next_frame_to_undo(run, slot) {
-            self.state.pending.agenda.insert(Chore::Frame(frame));
+            self.state.pending.agenda.insert(AgendaItem::Frame(frame));
         }
     }
 
@@ -53,7 +53,7 @@ impl Decider<'_> {
     /// backwards.
     fn next_frame_to_undo(&self, run: RunNo, slot: usize) -> Option<FrameNo> {
         let mut frames = self.state.run(run).slots[slot].frames().iter().copied();
-        frames.rfind(|frame| self.state.frame(*frame).debtors > 0)
+        frames.rfind(|frame| self.state.frame(*frame).children_to_undo > 0)
     }
 
     /// Whether everything that was built on the run, or on anything around it, has been undone.
@@ -79,7 +79,7 @@ impl Decider<'_> {
 
         let mut affected_steps = vec![&run.step];
         for later in later_runs {
-            let dependencies = &self.state.step_of(self.program, later).after;
+            let dependencies = &self.state.steps().step_of(self.program, later).dependencies;
             let is_dependant = dependencies
                 .iter()
                 .any(|dependency| affected_steps.contains(&&dependency.step));
@@ -95,12 +95,12 @@ impl Decider<'_> {
 
     /// Starts as many of the run's undos as its `concurrency` allows, the latest work first.
     fn start_undos(&mut self, run: RunNo, call: &Call) {
-        let concurrency = self.state.step_of(self.program, run).concurrency;
+        let concurrency = self.state.steps().step_of(self.program, run).concurrency;
         let compensate = call.undo.as_ref().and_then(|step| step.call());
         let named_agent = compensate.and_then(Call::only_agent);
 
-        while let Some(&undone) = self.state.run(run).owed.last()
-            && self.state.run(run).undoing < concurrency
+        while let Some(&undone) = self.state.run(run).attempts_to_undo.last()
+            && self.state.run(run).running_undos < concurrency
             && !self.is_out_of_effort()
         {
             let child = ChildNo(self.state.children.len());

@@ -8,8 +8,8 @@
 use crate::machine::AttemptId;
 use crate::machine::decide::Decider;
 use crate::machine::event::ChildNo;
-use crate::machine::redrive::Done;
-use crate::machine::scope::View;
+use crate::machine::redrive::WorkOutput;
+use crate::machine::scope::ExpressionScope;
 use muster_base::to_json;
 use serde_json::Value;
 
@@ -38,16 +38,16 @@ impl Decider<'_> {
     /// The redriven task's work must be kept all the same.
     fn work_at_risk_in_redriven_task(&self, undone: AttemptId) -> Option<String> {
         let position = self.state.child(undone.child).earlier?;
-        let earlier = self.state.earlier(position)?;
-        let task = self.state.redrive_of()?;
-        matches!(earlier.done, Some(Done::Result(_))).then(|| {
+        let earlier = self.state.redrive().earlier_work(position)?;
+        let task = self.state.redrive().earlier_task()?;
+        matches!(earlier.output, Some(WorkOutput::Result(_))).then(|| {
             format!("the work of task {task}, which stands, because both have one idempotency key")
         })
     }
 
     /// Describes the used work in the same slot that the undo could take back, if there is any.
     fn work_at_risk_in_slot(&mut self, undo: ChildNo, undone: AttemptId) -> Option<String> {
-        let mut used_attempts = self.state.standing_in_slot_of(undone.child);
+        let mut used_attempts = self.state.undos().used_attempts_in_slot_of(undone.child);
         if self.call_of(undo).only_agent().is_none() {
             // The undo goes to the agent that did the work, so work at any other agent is safe.
             let agent = &self.state.child(undone.child).agent;
@@ -58,12 +58,19 @@ impl Decider<'_> {
         }
         // If the message cannot be built, the undo's own attempt will report the error.
         let message = self.undo_message(undo, |view| view)?;
-        let key = self.state.idempotency_key(self.state.child(undone.child));
+        let key = self
+            .state
+            .ids()
+            .idempotency_key(self.state.child(undone.child));
         let key_prefix = &key.to_string()[..KEY_PREFIX_LEN];
         let contains_key = message.to_lowercase().contains(key_prefix);
 
         for used in used_attempts {
-            let shares_key = self.state.idempotency_key(self.state.child(used.child)) == key;
+            let shares_key = self
+                .state
+                .ids()
+                .idempotency_key(self.state.child(used.child))
+                == key;
             let cause = if contains_key && shares_key {
                 "it carries the idempotency key that both share"
             } else if self.is_same_undo_message(undo, used, &message) {
@@ -96,11 +103,11 @@ impl Decider<'_> {
     fn undo_message(
         &mut self,
         undo: ChildNo,
-        adjust: impl FnOnce(View<'_>) -> View<'_>,
+        adjust: impl FnOnce(ExpressionScope<'_>) -> ExpressionScope<'_>,
     ) -> Option<String> {
-        let templates = &self.call_of(undo).wording;
+        let templates = &self.call_of(undo).message;
         let parts = self.evaluate_message(templates, |state| {
-            adjust(View::of_attempt(state, state.child(undo), 1))
+            adjust(ExpressionScope::of_attempt(state, state.child(undo), 1))
         });
         Some(to_json(&parts.ok()?.composed()))
     }

@@ -11,7 +11,7 @@ use super::plans::GeneratedPlan;
 use super::transcript;
 use crate::machine;
 use crate::machine::{
-    Admission, AgentCapabilities, Ask, Event, EventCodec, EventKind, Input, State,
+    Admission, AdmissionRequest, AgentCapabilities, Event, EventCodec, EventKind, Input, State,
 };
 use crate::plan::Program;
 use crate::simulation::world::recover_state;
@@ -96,7 +96,7 @@ fn meaning_of(id: TaskId, program: &Program, events: &[Event]) -> Value {
         timers.push(state.next_timer());
     }
 
-    let report = state.report();
+    let report = state.reports().full();
     let ending = state.ending.unwrap();
     let unresolved: Vec<_> = report.unresolved.iter().map(|work| &work.child).collect();
     let undos: Vec<_> = report
@@ -119,11 +119,11 @@ fn meaning_of(id: TaskId, program: &Program, events: &[Event]) -> Value {
 /// The ids and the parts of each message that the decision has touched, and that is now on its way.
 fn sends_after(decision: &[Event], state: &State, program: &Program) -> Vec<Value> {
     let mut sends = Vec::new();
-    for attempt in state.open_sends() {
+    for attempt in state.duties().open_sends() {
         let is_touched = decision
             .iter()
             .any(|event| event.kind.attempt() == Some(attempt));
-        if is_touched && let Some(outgoing) = state.outgoing(program, attempt, None) {
+        if is_touched && let Some(outgoing) = state.messages().outgoing(program, attempt, None) {
             sends.push(json!([
                 outgoing.message.message_id,
                 outgoing.message.context_id,
@@ -220,7 +220,7 @@ fn a_stored_history_is_read_whole_and_means_the_same() {
 fn take_over_in_silence(state: &mut State, program: &Program, mut now: Moment) -> Vec<Event> {
     // Only an operator ends a pause, and the undos of a paused task wait for that.
     let mut inputs = vec![Input::Claim, Input::Resume(Caller::Operator)];
-    let mut admit = |_: Ask<'_>| Admission::Go(AgentCapabilities::default());
+    let mut admit = |_: AdmissionRequest<'_>| Admission::Go(AgentCapabilities::default());
     let mut events = Vec::new();
     for _ in 0..MAX_DECISIONS {
         let decided = machine::decide(state, program, std::mem::take(&mut inputs), now, &mut admit);
@@ -228,7 +228,7 @@ fn take_over_in_silence(state: &mut State, program: &Program, mut now: Moment) -
         if state.settled {
             break;
         }
-        if !decided.more
+        if !decided.has_more_work
             && let Some(next_timer) = state.next_timer()
         {
             now = now.max(next_timer);

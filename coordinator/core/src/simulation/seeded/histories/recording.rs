@@ -83,9 +83,12 @@ fn schedule_rare_inputs(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
     };
     let operator = || Some(Caller::Operator);
     let mut inputs = vec![
-        Input::Seen(first_attempt, Observation::Silent(Some("no route".into()))),
-        Input::Seen(first_attempt, Observation::Silent(None)),
-        Input::TurnedAway(operator()),
+        Input::Observed(
+            first_attempt,
+            Observation::ContactError(Some("no route".into())),
+        ),
+        Input::Observed(first_attempt, Observation::ContactError(None)),
+        Input::ReplyTurnedAway(operator()),
         Input::Resolve(first_attempt, Resolution::DidNotHappen, operator()),
     ];
     if rng.one_in(10) {
@@ -97,7 +100,10 @@ fn schedule_rare_inputs(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
 
     if rng.one_in(10) {
         // A command that cannot be read pauses the task.
-        world.schedule_command(Duration::from_secs(1), Input::Unreadable("{?".into()));
+        world.schedule_command(
+            Duration::from_secs(1),
+            Input::UnreadableCommand("{?".into()),
+        );
         world.schedule_command(Duration::from_secs(2), Input::Resume(Caller::Operator));
     }
 }

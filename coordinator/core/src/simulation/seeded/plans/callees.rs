@@ -1,7 +1,7 @@
 //! The agents, models and tools that generated plans call, and their pins.
 
-use crate::plan::{PinSnapshot, Pins, Snapshots};
-use muster_base::{AgentName, Kind, PinId};
+use crate::plan::{PinSnapshot, PinSnapshots, Pins};
+use muster_base::{AgentName, CalleeKind, PinId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -21,11 +21,11 @@ pub(in crate::simulation::seeded) fn names() -> impl Iterator<Item = AgentName> 
     names.map(|name| name.parse().unwrap())
 }
 
-pub(in crate::simulation::seeded) fn kind_of(callee: &AgentName) -> Kind {
+pub(in crate::simulation::seeded) fn kind_of(callee: &AgentName) -> CalleeKind {
     match callee.as_str() {
-        TOOL_SERVER => Kind::Tools,
-        name if MODELS.contains(&name) => Kind::Model,
-        _ => Kind::Agent,
+        TOOL_SERVER => CalleeKind::Tools,
+        name if MODELS.contains(&name) => CalleeKind::Model,
+        _ => CalleeKind::Agent,
     }
 }
 
@@ -44,9 +44,9 @@ pub(in crate::simulation::seeded) fn next_pin(pin: PinId) -> Option<PinId> {
 fn snapshot_of(callee: &AgentName) -> PinSnapshot {
     let kind = kind_of(callee);
     let skills = match kind {
-        Kind::Agent => vec![SKILL.to_owned()],
-        Kind::Model => Vec::new(),
-        Kind::Tools => TOOLS
+        CalleeKind::Agent => vec![SKILL.to_owned()],
+        CalleeKind::Model => Vec::new(),
+        CalleeKind::Tools => TOOLS
             .iter()
             .map(|tool| tool.split_once('/').unwrap().1.to_owned())
             .collect(),
@@ -68,7 +68,7 @@ pub(super) fn pins() -> Pins {
 }
 
 /// Every pin that a task may come to have. A goal makes its catalogue from these.
-pub(super) fn snapshots() -> Snapshots {
+pub(super) fn snapshots() -> PinSnapshots {
     let mut snapshots = HashMap::new();
     for callee in names() {
         for pin in std::iter::successors(Some(first_pin(&callee)), |pin| next_pin(*pin)) {

@@ -6,7 +6,7 @@ use crate::simulation::agents::WorkNo;
 use crate::simulation::seeded::chaos::ChaosWorld;
 use crate::simulation::seeded::plans::GeneratedPlan;
 use crate::simulation::seeded::plans::callees::kind_of;
-use muster_base::Kind;
+use muster_base::CalleeKind;
 use std::collections::BTreeMap;
 
 /// Each child gets exactly one outcome. The task ends once, after its children and before its
@@ -54,7 +54,7 @@ pub(super) fn check_all_ends_once(plan: &GeneratedPlan, world: &ChaosWorld<'_>) 
         plan.max_children.is_none_or(|max| child_count <= max),
         "{child_count} children are past the limit"
     );
-    let reported_count: usize = world.state.report().counts.values().sum();
+    let reported_count: usize = world.state.reports().full().counts.values().sum();
     ensure!(
         reported_count == child_count,
         "the counts leave a child out"
@@ -96,7 +96,7 @@ pub(super) fn check_record_is_true(plan: &GeneratedPlan, world: &ChaosWorld<'_>)
             "{attempt:?} ran, and is said never to have started"
         );
         // A model's work changes nothing, so it counts as ended once Muster has hung up.
-        let is_at_model = kind_of(&world.send_behind(work).agent) == Kind::Model;
+        let is_at_model = kind_of(&world.send_behind(work).agent) == CalleeKind::Model;
         ensure!(
             fate != Fate::Ended || !work.is_running() || is_at_model,
             "{attempt:?} runs, and is said to have ended"

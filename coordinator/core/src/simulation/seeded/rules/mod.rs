@@ -118,8 +118,8 @@ impl ChaosWorld<'_> {
 
     /// Whether the report lists the attempt's child as having work that someone must look into.
     fn is_reported_unresolved(&self, attempt: AttemptId) -> bool {
-        let child_id = self.state.child_id(attempt.child);
-        let unresolved = self.state.report().unresolved;
+        let child_id = self.state.ids().child_id(attempt.child);
+        let unresolved = self.state.reports().full().unresolved;
         unresolved
             .iter()
             .any(|entry| entry.child.as_ref() == Some(&child_id))

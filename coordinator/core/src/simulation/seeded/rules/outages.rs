@@ -23,7 +23,7 @@ pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult 
             child,
             spec: match child.undoes {
                 Some(_) => None,
-                None => plan.spec_at(&world.state.place_of(child)),
+                None => plan.spec_at(&world.state.paths().of_child(child)),
             },
             end,
         };

@@ -7,22 +7,22 @@ use crate::simulation::director::WorkEnd;
 use crate::simulation::seeded::chaos::{ChaosWorld, valid_answer};
 use crate::simulation::seeded::plans::GeneratedPlan;
 use crate::simulation::seeded::plans::callees::kind_of;
-use muster_base::Kind;
+use muster_base::CalleeKind;
 use std::collections::BTreeMap;
 
 /// A model's work changes nothing. So however its attempt ends, there is nothing to watch, and
 /// nothing for an operator to look into.
 pub(super) fn check_models_leave_nothing(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     for (attempt, fate) in world.events().filter_map(recorded_fate) {
-        let is_at_model = kind_of(&world.state.child(attempt.child).agent) == Kind::Model;
+        let is_at_model = kind_of(&world.state.child(attempt.child).agent) == CalleeKind::Model;
         ensure!(
             !is_at_model || matches!(fate, Fate::Ended | Fate::NeverStarted),
             "{attempt:?} is at a model, and has the fate {fate:?}"
         );
     }
-    for entry in world.state.report().unresolved {
+    for entry in world.state.reports().full().unresolved {
         ensure!(
-            kind_of(&entry.agent) != Kind::Model,
+            kind_of(&entry.agent) != CalleeKind::Model,
             "the report has unresolved work at the model `{}`",
             entry.agent
         );
@@ -43,7 +43,7 @@ pub(super) fn check_tool_repeats(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -
         let Some(spec) = plan.spec_of(&sent.message) else {
             continue;
         };
-        if kind_of(&sent.agent) != Kind::Tools || spec.is_idempotent {
+        if kind_of(&sent.agent) != CalleeKind::Tools || spec.is_idempotent {
             continue;
         }
 

@@ -7,7 +7,7 @@ use crate::simulation::calls::SentMessage;
 use crate::simulation::seeded::chaos::{ChaosWorld, valid_answer};
 use crate::simulation::seeded::plans::callees::kind_of;
 use crate::simulation::seeded::plans::{GeneratedPlan, step_name_of};
-use muster_base::Kind;
+use muster_base::CalleeKind;
 use std::collections::BTreeSet;
 
 /// No message runs twice. Work that is not `idempotent` runs again only after it has definitely
@@ -90,7 +90,7 @@ pub(in crate::simulation::seeded) fn check_redrive(
         let original = first.send_behind(work);
         // A model's work changes nothing, so an answer that never reached Muster does not stand.
         let child = first.state.child(work.attempt.child);
-        if kind_of(&original.agent) == Kind::Model && !child.is_accepted() {
+        if kind_of(&original.agent) == CalleeKind::Model && !child.is_accepted() {
             continue;
         }
         let is_repeat = |sent: &&SentMessage| {

@@ -86,7 +86,7 @@ fn check_undo_count(
     };
     let is_accepted = own_events().any(accepts_result);
     // Among several agents, an accepted result may still have lost to another.
-    let is_used = is_accepted && spec.has_single_agent && world.state.report().complete;
+    let is_used = is_accepted && spec.has_single_agent && world.state.reports().full().complete;
     if is_used {
         ensure!(
             undo_count == 0,

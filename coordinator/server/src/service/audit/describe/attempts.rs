@@ -19,7 +19,7 @@ pub(super) fn describe_progress(state: &State, event: &Event, id: AttemptId) -> 
         },
         EventKind::AttemptStarted {
             deadline,
-            manner: capabilities,
+            capabilities,
             ..
         } => {
             let protocol = if capabilities.v03 {
@@ -35,15 +35,15 @@ pub(super) fn describe_progress(state: &State, event: &Event, id: AttemptId) -> 
             if cause.is_none() {
                 return format!("{attempt} goes again, with the same id, in {delay}");
             }
-            let limit = state.wait_limit(id).unwrap_or(*until).timestamp();
+            let limit = state.queues().wait_limit(id).unwrap_or(*until).timestamp();
             format!("{attempt} waits for its agent until {limit:.0}, and goes again in {delay}")
         }
         // Once an attempt has asked a question, what it is sent is the reply.
-        EventKind::SendResumed { .. } if state.is_talking(id) => {
+        EventKind::SendResumed { .. } if state.questions().has_asked(id) => {
             format!("{attempt} is being sent the reply")
         }
         EventKind::SendResumed { .. } => format!("{attempt} is being sent again"),
-        EventKind::Acknowledged { .. } if state.is_talking(id) => {
+        EventKind::Acknowledged { .. } if state.questions().has_asked(id) => {
             format!("{attempt} has taken the reply")
         }
         EventKind::Acknowledged { .. } => {
@@ -57,7 +57,7 @@ pub(super) fn describe_progress(state: &State, event: &Event, id: AttemptId) -> 
         EventKind::ContactLost { .. } => format!("{attempt} is out of reach"),
         EventKind::ContactRegained { .. } => format!("{attempt} is within reach again"),
         EventKind::QuestionAsked { payload, .. } => {
-            let question = payload.question.as_ref().map(|asked| asked.words());
+            let question = payload.question.as_ref().map(|asked| asked.display_text());
             let question = clip(&question.unwrap_or_default(), MAX_QUESTION_CHARS);
             format!("{attempt} asks: {question}")
         }

@@ -11,7 +11,7 @@ mod task;
 
 pub use status::status;
 
-use muster_base::{Caller, Moment, spell_duration};
+use muster_base::{Caller, Moment, format_duration};
 use muster_core::machine::{ChildNo, Event, EventKind, State};
 use std::fmt::Display;
 
@@ -89,12 +89,12 @@ pub fn event(state: &State, event: &Event) -> String {
 /// A child and its agent, as in `review[2] (critic)`.
 fn child_name(state: &State, number: ChildNo) -> String {
     let child = state.child(number);
-    format!("{} ({})", state.label(child), child.agent)
+    format!("{} ({})", state.paths().label(child), child.agent)
 }
 
 /// The time from the event until `then`, as in `30s`.
 fn time_until(event: &Event, then: Moment) -> String {
-    spell_duration(then.since(event.at))
+    format_duration(then.since(event.at))
 }
 
 fn with_detail(words: String, detail: Option<impl Display>) -> String {

@@ -12,7 +12,7 @@ const MAX_ITEM_CHARS: usize = 80;
 /// The status message that an A2A caller gets. While a question is open, it is that question.
 pub fn status(state: &State) -> String {
     if let Some(oldest) = state.waits.first() {
-        return state.question(oldest).text;
+        return state.reports().question(oldest).text;
     }
     let Some(ending) = &state.ending else {
         return working(state);
@@ -31,7 +31,7 @@ pub fn status(state: &State) -> String {
 }
 
 fn working(state: &State) -> String {
-    if let Some(oldest_approval) = state.awaited().next() {
+    if let Some(oldest_approval) = state.reports().pending_approvals().next() {
         return format!("Held: {oldest_approval}.");
     }
     let ended: usize = state.counts.values().sum();
@@ -68,7 +68,7 @@ fn delays(state: &State) -> String {
             state.id
         );
     }
-    for wait in state.agent_waits() {
+    for wait in state.queues().agent_waits() {
         text += &format!(" Some wait for `{}`, since {:.0}", wait.agent, wait.since);
         if let Some(until) = wait.until {
             text += &format!(" until {until:.0}");
@@ -101,19 +101,22 @@ fn gaps(state: &State) -> impl Iterator<Item = String> {
 
 /// The step as a whole, if it failed or was skipped because of a failure.
 fn failed_step(state: &State, run: &Run) -> Option<String> {
-    if !run.blocks {
+    if !run.blocks_dependants {
         return None;
     }
     let (end, _) = run.end?;
-    let words = format!("step `{}` {end}", state.place(run, None));
+    let words = format!("step `{}` {end}", state.paths().of_run(run, None));
     Some(with_detail(words, run.detail.as_ref()))
 }
 
 /// The slots that have no result, unless [`failed_step`] already speaks for the whole step.
 fn unfilled_slots<'a>(state: &'a State, run: &'a Run) -> impl Iterator<Item = String> {
-    let slots = state.gaps(run).filter(|_| !run.blocks);
+    let slots = state
+        .tree()
+        .unfilled_slots(run)
+        .filter(|_| !run.blocks_dependants);
     slots.map(|(index, verdict)| {
-        let mut slot = state.place(run, Some(index)).to_string();
+        let mut slot = state.paths().of_run(run, Some(index)).to_string();
         if let Some(items) = &run.items {
             slot += &format!(" {}", clip(&items[index].to_string(), MAX_ITEM_CHARS));
         }

@@ -29,7 +29,7 @@ pub(super) fn describe_step(state: &State, event: &Event) -> String {
             again,
             ..
         } => {
-            let slot = match state.slot_of(*frame) {
+            let slot = match state.tree().parent_slot(*frame) {
                 Some((run, slot)) => slot_name(state, run, slot),
                 None => String::new(),
             };
@@ -96,7 +96,7 @@ pub(super) fn describe_child(state: &State, event: &Event) -> String {
 
 fn step_name(state: &State, number: RunNo) -> String {
     let run = state.run(number);
-    let path = state.place(run, None);
+    let path = state.paths().of_run(run, None);
     match run.recheck_for {
         Some(_) => format!("the recheck of `{path}`"),
         None => format!("step `{path}`"),
@@ -104,5 +104,5 @@ fn step_name(state: &State, number: RunNo) -> String {
 }
 
 fn slot_name(state: &State, run: RunNo, slot: usize) -> String {
-    format!("`{}`", state.place(state.run(run), Some(slot)))
+    format!("`{}`", state.paths().of_run(state.run(run), Some(slot)))
 }

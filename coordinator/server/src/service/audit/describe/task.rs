@@ -52,8 +52,8 @@ pub(super) fn describe_task(state: &State, event: &Event) -> String {
 /// Clauses that say whether the task is a redrive, and in which version of A2A it was asked for.
 fn describe_origin(state: &State) -> String {
     let mut clauses = String::new();
-    if let Some(old) = state.redrive_of() {
-        let by = by_whom(state.redrivers().last());
+    if let Some(old) = state.redrive().earlier_task() {
+        let by = by_whom(state.redrive().requesters().last());
         clauses += &format!(", as a redrive of {old}{by}");
     }
     if let Some(version) = state.request.protocol {

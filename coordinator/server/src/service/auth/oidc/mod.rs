@@ -9,12 +9,12 @@ mod signing_keys;
 
 pub use settings::IssuerSettings;
 
-use crate::service::{Code, Failure, Principal};
+use crate::service::{ErrorCode, Principal, ServiceError};
 use a2a_client::Http;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Header, Validation};
 use muster_base::{Caller, PlanName, Role};
-use muster_engine::registry::{Catalogue, Grant, is_confidential, trusting};
+use muster_engine::registry::{Catalogue, Grant, http_with_ca_file, is_confidential};
 use serde_json::Value;
 use signing_keys::KeyCache;
 use url::Url;
@@ -35,7 +35,7 @@ impl Issuer {
     pub fn new(settings: IssuerSettings) -> Result<Self, String> {
         settings.validate_access_rules()?;
         let http = match &settings.ca_file {
-            Some(file) => trusting(file)?,
+            Some(file) => http_with_ca_file(file)?,
             None => Http::default(),
         };
         if settings.audience.is_empty() {
@@ -72,7 +72,7 @@ impl Issuer {
         let _ = self.keys.keys_for(&self.settings, &Header::default()).await;
     }
 
-    async fn verify(&self, token: &str, header: &Header) -> Result<Principal, Failure> {
+    async fn verify(&self, token: &str, header: &Header) -> Result<Principal, ServiceError> {
         let settings = &self.settings;
         let claims = self.verified_claims(token, header).await?;
         let subject = claims["sub"]
@@ -97,7 +97,7 @@ impl Issuer {
     }
 
     /// The token's claims, if this issuer has signed it, for our audience, and it is valid now.
-    async fn verified_claims(&self, token: &str, header: &Header) -> Result<Value, Failure> {
+    async fn verified_claims(&self, token: &str, header: &Header) -> Result<Value, ServiceError> {
         let mut validation = Validation::new(header.alg);
         validation.leeway = LEEWAY_SECONDS;
         validation.validate_nbf = true;
@@ -126,7 +126,7 @@ impl Issuer {
 
 /// Authenticates a JWT by the first of the `issuers` that accepts it. If none does, the error is
 /// that of the last one that was tried.
-pub(super) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal, Failure> {
+pub(super) async fn verify(issuers: &[Issuer], token: &str) -> Result<Principal, ServiceError> {
     // These claims are not trusted. They only pick the issuer whose keys must have signed them.
     let unverified = jsonwebtoken::dangerous::insecure_decode_claims::<Value>(token)
         .map_err(|_| refusal("it is neither a key nor a JWT"))?;
@@ -174,6 +174,6 @@ fn is_valid_subject(subject: &str) -> bool {
     (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control)
 }
 
-fn refusal(why: &str) -> Failure {
-    Code::Unauthorized.because(format!("the token is refused: {why}"))
+fn refusal(why: &str) -> ServiceError {
+    ErrorCode::Unauthorized.because(format!("the token is refused: {why}"))
 }

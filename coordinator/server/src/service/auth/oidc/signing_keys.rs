@@ -5,7 +5,7 @@
 //! used for up to an hour, so a short outage at the issuer locks nobody out.
 
 use super::IssuerSettings;
-use crate::service::{Code, Failure};
+use crate::service::{ErrorCode, ServiceError};
 use a2a_client::{Http, Proof};
 use agent_card::PublicKey;
 use jsonwebtoken::{DecodingKey, Header};
@@ -58,7 +58,7 @@ impl KeyCache {
         &self,
         settings: &IssuerSettings,
         header: &Header,
-    ) -> Result<Vec<DecodingKey>, Failure> {
+    ) -> Result<Vec<DecodingKey>, ServiceError> {
         let matching = |max_age| self.cached(max_age, header).filter(|keys| !keys.is_empty());
         if let Some(keys) = matching(FRESH_FOR) {
             return Ok(keys);
@@ -73,7 +73,7 @@ impl KeyCache {
         };
         self.refresh(settings).await;
         self.cached(USABLE_FOR, header).ok_or_else(|| {
-            Code::Unavailable
+            ErrorCode::Unavailable
                 .because("the keys of the token's issuer cannot be fetched; the log says why")
         })
     }

@@ -3,10 +3,10 @@
 use super::Apply;
 use super::pins::ChosenPin;
 use crate::service::plans::change_to_store;
-use crate::service::{AddAgent, Code, Failure};
+use crate::service::{AddAgent, ErrorCode, ServiceError};
 use muster_base::AgentName;
 use muster_core::plan::Plan;
-use muster_engine::registry::{Agent, Catalogue, Change, Pace, Pin, between_pins};
+use muster_engine::registry::{Catalogue, Pace, Pin, RegisteredAgent, RegistryChange, diff_pins};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ impl Apply {
         catalogue: &Catalogue,
         pins: &[ChosenPin],
         plans: &[Arc<Plan>],
-    ) -> Result<Vec<Change>, Failure> {
+    ) -> Result<Vec<RegistryChange>, ServiceError> {
         self.check_agents(catalogue, pins)?;
         let mut changes = Vec::new();
         for (wanted, chosen) in self.agents.iter().zip(pins) {
@@ -45,7 +45,7 @@ impl Apply {
     }
 
     /// The error lists every agent that has a fault, so that the operator can fix them all at once.
-    fn check_agents(&self, catalogue: &Catalogue, pins: &[ChosenPin]) -> Result<(), Failure> {
+    fn check_agents(&self, catalogue: &Catalogue, pins: &[ChosenPin]) -> Result<(), ServiceError> {
         let mut faults = String::new();
         let mut add_fault = |name: &AgentName, why: &str| faults += &format!("\n  `{name}`: {why}");
         for (AddAgent { name, .. }, chosen) in self.agents.iter().zip(pins) {
@@ -76,21 +76,21 @@ impl Apply {
         if self.locked {
             message.push_str("\nApplying without `--locked` brings the lock file up to date.");
         }
-        Err(Code::Conflict.because(message))
+        Err(ErrorCode::Conflict.because(message))
     }
 
     /// What `--prune` removes.
-    fn removals(&self, catalogue: &Catalogue, plans: &[Arc<Plan>]) -> Vec<Change> {
+    fn removals(&self, catalogue: &Catalogue, plans: &[Arc<Plan>]) -> Vec<RegistryChange> {
         let mut removals = Vec::new();
         for name in catalogue.plans.keys() {
             if !plans.iter().any(|plan| plan.name == *name) {
-                removals.push(Change::PlanRemoved { name: name.clone() });
+                removals.push(RegistryChange::PlanRemoved { name: name.clone() });
             }
         }
         for (name, agent) in &catalogue.agents {
             // Models and tool servers have no files, so they are never pruned.
             if agent.pin.provider.is_none() && !self.has_agent(name) {
-                removals.push(Change::AgentRemoved { name: name.clone() });
+                removals.push(RegistryChange::AgentRemoved { name: name.clone() });
             }
         }
         removals
@@ -102,43 +102,47 @@ impl Apply {
 }
 
 /// `None` if the agent is registered just as it is wanted.
-fn agent_change(catalogue: &Catalogue, wanted: &AddAgent, chosen: &ChosenPin) -> Option<Change> {
+fn agent_change(
+    catalogue: &Catalogue,
+    wanted: &AddAgent,
+    chosen: &ChosenPin,
+) -> Option<RegistryChange> {
     let AddAgent { name, pace, .. } = wanted;
     let pin = &chosen.pin;
     if let Some(old) = catalogue.agents.get(name)
-        && old.pin.means_the_same(pin)
+        && old.pin.is_equivalent_to(pin)
         && old.pin.source == pin.source
         && old.pace == *pace
     {
         let drift_is_over = old.drift.is_some() && chosen.is_confirmed;
-        return drift_is_over.then(|| Change::DriftEnded { name: name.clone() });
+        return drift_is_over.then(|| RegistryChange::DriftEnded { name: name.clone() });
     }
     let keep_old_card = false;
-    Some(Change::pinned(name, pin, pace, keep_old_card))
+    Some(RegistryChange::pinned(name, pin, pace, keep_old_card))
 }
 
 impl AppliedChange {
     /// `None` for a kind of change that `apply` never makes.
-    pub(super) fn of(before: &Catalogue, change: &Change) -> Option<Self> {
+    pub(super) fn of(before: &Catalogue, change: &RegistryChange) -> Option<Self> {
         Some(match change {
-            Change::AgentPinned {
+            RegistryChange::AgentPinned {
                 name, pin, pace, ..
             } => {
                 let old = before.agents.get(name);
                 let action = if old.is_some() { "change" } else { "add" };
                 Self::new(action, "agent", name, pin_details(old, pin.as_ref()?, pace))
             }
-            Change::PlanAdded { name, digest, .. } => {
+            RegistryChange::PlanAdded { name, digest, .. } => {
                 let existed = before.plans.contains_key(name);
                 let action = if existed { "change" } else { "add" };
                 let short_digest = format!("{:.19}", digest.to_string());
                 Self::new(action, "plan", name, vec![short_digest])
             }
-            Change::DriftEnded { name } => {
+            RegistryChange::DriftEnded { name } => {
                 Self::new("change", "agent", name, vec!["its drift is over".into()])
             }
-            Change::AgentRemoved { name } => Self::new("remove", "agent", name, Vec::new()),
-            Change::PlanRemoved { name } => Self::new("remove", "plan", name, Vec::new()),
+            RegistryChange::AgentRemoved { name } => Self::new("remove", "agent", name, Vec::new()),
+            RegistryChange::PlanRemoved { name } => Self::new("remove", "plan", name, Vec::new()),
             _ => return None,
         })
     }
@@ -154,10 +158,10 @@ impl AppliedChange {
 }
 
 /// A line about the new pin, and one for each way in which it differs from the old agent's.
-fn pin_details(old: Option<&Agent>, pin: &Pin, pace: &Pace) -> Vec<String> {
+fn pin_details(old: Option<&RegisteredAgent>, pin: &Pin, pace: &Pace) -> Vec<String> {
     let mut details = vec![format!("version {:.64} at {}", pin.version, pin.endpoint)];
     let Some(old) = old else { return details };
-    for change in between_pins(&old.pin, pin) {
+    for change in diff_pins(&old.pin, pin) {
         details.push(format!("{}: {}", change.aspect, change.what));
     }
     if old.pin.options != pin.options {

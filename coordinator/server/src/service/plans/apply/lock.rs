@@ -8,14 +8,14 @@ use super::pins::ChosenPin;
 use crate::service::agents::comparison::needs_review;
 use crate::service::agents::repinning::parse_digest_prefix;
 use muster_base::AgentName;
-use muster_engine::registry::{Agent, Pin, between_pins};
+use muster_engine::registry::{Pin, RegisteredAgent, diff_pins};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use url::Url;
 
 /// One environment's part of the lock file.
-pub type Lock = BTreeMap<AgentName, LockedPin>;
+pub type LockedPins = BTreeMap<AgentName, LockedPin>;
 
 /// What a lock file keeps of a pin.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,7 +54,7 @@ impl Apply {
         &self,
         name: &AgentName,
         chosen: &ChosenPin,
-        old: Option<&Agent>,
+        old: Option<&RegisteredAgent>,
     ) -> Result<(), String> {
         let pin = &chosen.pin;
         let has_drifted = old.is_some_and(|old| old.drift.is_some());
@@ -99,13 +99,15 @@ impl Apply {
     }
 }
 
-fn describe_lock_mismatch(entry: Option<&LockedPin>, pin: &Pin, old: Option<&Agent>) -> String {
+fn describe_lock_mismatch(
+    entry: Option<&LockedPin>,
+    pin: &Pin,
+    old: Option<&RegisteredAgent>,
+) -> String {
     let Some(entry) = entry else {
         return "it is not in the lock file, for this environment".into();
     };
-    let changes = old
-        .map(|old| between_pins(&old.pin, pin))
-        .unwrap_or_default();
+    let changes = old.map(|old| diff_pins(&old.pin, pin)).unwrap_or_default();
     format!(
         "it is locked as {}, and is now {}{}",
         entry.describe(),
@@ -120,14 +122,14 @@ fn describe_lock_mismatch(entry: Option<&LockedPin>, pin: &Pin, old: Option<&Age
 fn changes_needing_review(
     entry: Option<&LockedPin>,
     pin: &Pin,
-    old: Option<&Agent>,
+    old: Option<&RegisteredAgent>,
 ) -> Vec<String> {
     let mut changes = Vec::new();
     // If the card comes from another URL now, the operator has chosen that.
     if let Some(old) = old
         && (old.pin.source == pin.source || old.pin.card_url == pin.card_url)
     {
-        let differences = between_pins(&old.pin, pin).into_iter();
+        let differences = diff_pins(&old.pin, pin).into_iter();
         changes.extend(differences.filter(needs_review).map(|change| change.what));
     }
     if let Some(entry) = entry {

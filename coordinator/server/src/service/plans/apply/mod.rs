@@ -13,10 +13,10 @@ mod changes;
 mod lock;
 mod pins;
 
-pub use lock::Lock;
+pub use lock::LockedPins;
 
 use super::new_problems;
-use crate::service::{AddAgent, Code, Done, Failure, PlanOps};
+use crate::service::{AddAgent, ErrorCode, PlanOps, ServiceError, WithWarnings};
 use changes::AppliedChange;
 use lock::LockedPin;
 use muster_base::{AgentName, Caller};
@@ -34,7 +34,7 @@ pub struct Apply {
     pub agents: Vec<AddAgent>,
     pub plans: Vec<Source>,
     /// The pins in the lock file, for this environment.
-    pub lock: Lock,
+    pub lock: LockedPins,
     /// Refuse any pin that is not the one in `lock`.
     pub locked: bool,
     pub dry_run: bool,
@@ -49,22 +49,26 @@ pub struct Apply {
 pub struct Applied {
     pub changes: Vec<AppliedChange>,
     /// The pins for the lock file.
-    pub lock: Lock,
+    pub lock: LockedPins,
     /// Warnings about the plans.
     pub diagnostics: Vec<Diagnostic>,
 }
 
 impl PlanOps<'_> {
-    pub async fn apply(self, by: &Caller, request: Apply) -> Result<Done<Applied>, Failure> {
+    pub async fn apply(
+        self,
+        by: &Caller,
+        request: Apply,
+    ) -> Result<WithWarnings<Applied>, ServiceError> {
         let plans = block_in_place(|| request.compile_plans())?;
         request.check_unique_names(&plans)?;
         let pins = self.choose_pins(&request).await?;
 
         let mut changes = Vec::new();
         let mut diagnostics = Vec::new();
-        let propose = |catalogue: &Catalogue| -> Result<_, Failure> {
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             changes = request.changes(catalogue, &pins, &plans)?;
-            let after = catalogue.with(changes.clone());
+            let after = catalogue.with_changes(changes.clone());
             diagnostics = block_in_place(|| request.check_plans(&after))?;
             if request.dry_run {
                 return Ok(Vec::new());
@@ -73,7 +77,7 @@ impl PlanOps<'_> {
         };
         let (before, _) = self.runtime.registry.change(by, propose).await?;
 
-        let mut lock = Lock::new();
+        let mut lock = LockedPins::new();
         let mut warnings = Vec::new();
         for (AddAgent { name, .. }, chosen) in request.agents.iter().zip(&pins) {
             lock.insert(name.clone(), LockedPin::of(&chosen.pin));
@@ -82,7 +86,7 @@ impl PlanOps<'_> {
             }
         }
         // After a dry run the registry is unchanged, so the catalogue to compare with is derived.
-        warnings.extend(new_problems(&before, &before.with(changes.clone())));
+        warnings.extend(new_problems(&before, &before.with_changes(changes.clone())));
         let described = changes
             .iter()
             .filter_map(|change| AppliedChange::of(&before, change));
@@ -91,8 +95,8 @@ impl PlanOps<'_> {
             lock,
             diagnostics,
         };
-        Ok(Done {
-            what: applied,
+        Ok(WithWarnings {
+            value: applied,
             warnings,
         })
     }
@@ -100,7 +104,7 @@ impl PlanOps<'_> {
 
 impl Apply {
     /// Compiles each plan by itself. The result is in the order of `self.plans`.
-    fn compile_plans(&self) -> Result<Vec<Arc<Plan>>, Failure> {
+    fn compile_plans(&self) -> Result<Vec<Arc<Plan>>, ServiceError> {
         let mut plans = Vec::new();
         for source in &self.plans {
             let (plan, _warnings) = source.compile()?;
@@ -110,7 +114,7 @@ impl Apply {
     }
 
     /// Checks each plan against the agents and plans in `catalogue`, and returns the warnings.
-    fn check_plans(&self, catalogue: &Catalogue) -> Result<Vec<Diagnostic>, Failure> {
+    fn check_plans(&self, catalogue: &Catalogue) -> Result<Vec<Diagnostic>, ServiceError> {
         let mut all_warnings = Vec::new();
         for source in &self.plans {
             let (_program, warnings) = source.check(catalogue, Some(&catalogue.snapshots))?;
@@ -119,7 +123,7 @@ impl Apply {
         Ok(all_warnings)
     }
 
-    fn check_unique_names(&self, plans: &[Arc<Plan>]) -> Result<(), Failure> {
+    fn check_unique_names(&self, plans: &[Arc<Plan>]) -> Result<(), ServiceError> {
         // Each thing that is defined, in words, with the file or folder that defines it.
         let mut definitions = Vec::new();
         for agent in &self.agents {
@@ -140,7 +144,7 @@ impl Apply {
                 format!("{first_file} and {file}")
             };
             return Err(
-                Code::Invalid.because(format!("{what} is given twice, in {files}; keep one"))
+                ErrorCode::Invalid.because(format!("{what} is given twice, in {files}; keep one"))
             );
         }
         Ok(())

@@ -8,9 +8,9 @@ use super::Apply;
 use super::lock::LockedPin;
 use crate::service::agents::MAX_CONCURRENT_FETCHES;
 use crate::service::agents::pinning::NewPin;
-use crate::service::{AddAgent, CardSource, Code, Failure, PlanOps};
+use crate::service::{AddAgent, CardSource, ErrorCode, PlanOps, ServiceError};
 use futures::{StreamExt, stream};
-use muster_engine::registry::{Agent, Catalogue, Pin};
+use muster_engine::registry::{Catalogue, Pin, RegisteredAgent};
 use std::sync::Arc;
 
 pub(super) struct ChosenPin {
@@ -23,7 +23,7 @@ pub(super) struct ChosenPin {
 
 impl PlanOps<'_> {
     /// One for each of `request.agents`, in the same order.
-    pub(super) async fn choose_pins(self, request: &Apply) -> Result<Vec<ChosenPin>, Failure> {
+    pub(super) async fn choose_pins(self, request: &Apply) -> Result<Vec<ChosenPin>, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let pinning = self.service.pinning();
         let fetches: Vec<_> = request
@@ -57,7 +57,7 @@ impl Apply {
         &self,
         wanted: &AddAgent,
         catalogue: &'a Catalogue,
-    ) -> Option<&'a Agent> {
+    ) -> Option<&'a RegisteredAgent> {
         let CardSource::Url(url) = &wanted.card else {
             return None;
         };
@@ -80,16 +80,19 @@ impl ChosenPin {
         }
     }
 
-    fn for_unchanged_agent(old: &Agent, fetched: Result<NewPin, Failure>) -> Result<Self, Failure> {
+    fn for_unchanged_agent(
+        old: &RegisteredAgent,
+        fetched: Result<NewPin, ServiceError>,
+    ) -> Result<Self, ServiceError> {
         let new_pin = match fetched {
             Ok(new_pin) => new_pin,
-            Err(failure) if failure.code == Code::Unreachable => {
+            Err(failure) if failure.code == ErrorCode::Unreachable => {
                 return Ok(Self::unconfirmed(old, &failure.message));
             }
             Err(failure) => return Err(failure),
         };
         if let Some(why) = &new_pin.extended_card_error
-            && old.lacks_only_the_extended(&new_pin.pin)
+            && old.matches_except_extended_card(&new_pin.pin)
         {
             return Ok(Self::unconfirmed(old, why));
         }
@@ -103,7 +106,7 @@ impl ChosenPin {
         Ok(Self::new(new_pin))
     }
 
-    fn unconfirmed(old: &Agent, why: &str) -> Self {
+    fn unconfirmed(old: &RegisteredAgent, why: &str) -> Self {
         Self {
             pin: Arc::clone(&old.pin),
             is_confirmed: false,
