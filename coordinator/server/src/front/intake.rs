@@ -31,7 +31,10 @@ impl Upload {
             // One that is too long is refused unread.
             Some(length) if !(LARGE..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
             Some(length) => {
-                let room = Box::pin(service.resources().reserve_for_upload(caller, length)).await?;
+                let room = service
+                    .resources()
+                    .reserve_for_upload(caller, length)
+                    .await?;
                 Ok(Self(Some(Arc::new(Ok(room).into()))))
             }
             None => {

@@ -94,7 +94,7 @@ impl Subscription {
                     }
                     Err(RecvError::Lagged(_) | RecvError::Closed) => Source::Unloaded,
                 },
-                Source::Unloaded => Box::pin(self.catch_up()).await?,
+                Source::Unloaded => self.catch_up().await?,
             };
         }
         Ok(self.ready.pop_front())

@@ -197,8 +197,7 @@ impl Handler for Call {
         } else {
             Until::Paused
         };
-        // Boxed, so that its room is given back before the wait for the task's end.
-        let (id, _) = Box::pin(self.submit(request)).await?;
+        let (id, _) = self.submit(request).await?;
         let task = self
             .front
             .service

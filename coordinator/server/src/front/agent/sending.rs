@@ -51,14 +51,14 @@ impl Call {
         } = request;
         let webhook = configuration.task_push_notification_config;
         let webhook = webhook
-            .map(|config| self.front.settings.webhooks.admit(*config).map(Box::new))
+            .map(|config| self.front.settings.webhooks.admit(*config))
             .transpose()?;
         let (id, effect) = match message.task_id.clone() {
             Some(id) => {
                 if let Some(config) = &webhook {
-                    Webhooks::check_limit(&Box::pin(self.push_configs(&id)).await?, config)?;
+                    Webhooks::check_limit(&self.push_configs(&id).await?, config)?;
                 }
-                (Box::pin(self.reply(&id, message)).await?, Effect::Replied)
+                (self.reply(&id, message).await?, Effect::Replied)
             }
             None => {
                 let asking = Asking {
@@ -66,12 +66,12 @@ impl Call {
                     version: self.version,
                     accepts: configuration.accepted_output_modes,
                 };
-                self.start(message, asking, webhook.as_deref()).await?
+                self.start(message, asking, webhook.as_ref()).await?
             }
         };
         self.room.give_back();
         if let Some(config) = webhook.filter(|_| effect != Effect::Started) {
-            Box::pin(self.add_webhook(id, &config))
+            self.add_webhook(id, &config)
                 .await
                 .map_err(|error| self.after_sending(error))?;
         }
