@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod cards;
 mod console;
+mod cookies;
 mod failed_auth;
 mod guard;
 mod intake;

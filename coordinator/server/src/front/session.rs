@@ -4,12 +4,12 @@
 //! host. The proof, which the page keeps and sends as a header, is out of other sites' reach, and so stops forgery.
 
 use super::wire::Sent;
-use super::{Front, guard};
+use super::{Front, cookies, guard};
 use crate::service::{Code, Failure};
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
-use axum::http::header::{CACHE_CONTROL, COOKIE, ORIGIN, SET_COOKIE};
+use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
 use muster_base::{Digest, Moment, to_json};
 use muster_engine::registry::new_token;
@@ -21,9 +21,6 @@ use std::time::{Duration, Instant};
 const PROOF: &str = "x-muster-session";
 const LIFE: Duration = Duration::from_secs(12 * 3600);
 const INVITATION_LIFE: Duration = Duration::from_secs(3600);
-/// Browsers keep 4,096 bytes in a cookie, so a long token goes on in further ones.
-const COOKIE_BYTES: usize = 3800;
-const MOST_COOKIES: usize = 4;
 
 /// Leave to sign in once as the operator.
 pub struct Invitation {
@@ -70,38 +67,6 @@ fn now() -> Moment {
     jiff::Timestamp::now().into()
 }
 
-/// Two coordinators on one host must not take each other's cookies.
-fn cookie_name(front: &Front, part: usize) -> Result<String, Failure> {
-    let issuer = front.service.identity().issuer()?;
-    Ok(format!(
-        "muster_{}_{part}",
-        hex::encode(&Digest::of(issuer.as_bytes()).0[..4])
-    ))
-}
-
-/// Sets each cookie that `locked` needs, and clears the others.
-fn cookies(front: &Front, asked: &HeaderMap, locked: &str) -> Result<HeaderMap, Failure> {
-    let is_secure = guard::header(asked, ORIGIN).is_some_and(|origin| origin.starts_with("https:"));
-    let (mut headers, secure) = (HeaderMap::new(), if is_secure { "; Secure" } else { "" });
-    for part in 0..MOST_COOKIES {
-        let value = locked
-            .get(part * COOKIE_BYTES..locked.len().min((part + 1) * COOKIE_BYTES))
-            .unwrap_or_default();
-        let age = if value.is_empty() { 0 } else { LIFE.as_secs() };
-        let cookie = format!(
-            "{}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Strict{secure}",
-            cookie_name(front, part)?
-        );
-        headers.append(
-            SET_COOKIE,
-            cookie
-                .try_into()
-                .map_err(|error| Code::Unavailable.because(error))?,
-        );
-    }
-    Ok(headers)
-}
-
 pub(super) async fn sign_in(
     State(front): State<Arc<Front>>,
     asked: HeaderMap,
@@ -133,12 +98,12 @@ pub(super) async fn sign_in(
         until: now() + LIFE,
     };
     let locked = front.service.identity().encrypt(to_json(&session))?;
-    if locked.len() > MOST_COOKIES * COOKIE_BYTES {
+    if locked.len() > cookies::MAX_VALUE_BYTES {
         return Err(Code::Invalid
             .because("the token is too long for a browser to keep; sign in with a key"));
     }
     Ok((
-        cookies(&front, &asked, &locked)?,
+        cookies::store(&front, &asked, &locked, LIFE)?,
         [(CACHE_CONTROL, "no-store")],
         Json(json!({"proof": proof})),
     ))
@@ -148,7 +113,7 @@ pub(super) async fn sign_out(
     State(front): State<Arc<Front>>,
     asked: HeaderMap,
 ) -> Result<HeaderMap, Failure> {
-    cookies(&front, &asked, "")
+    cookies::clear(&front, &asked)
 }
 
 /// The request's bearer token, or else that of its session.
@@ -157,16 +122,7 @@ pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, 
     let (None, Some(proof)) = (guard::bearer(headers), guard::header(headers, PROOF)) else {
         return Ok(guard::bearer(headers).map(str::to_owned));
     };
-    let mut locked = String::new();
-    for part in 0..MOST_COOKIES {
-        let name = cookie_name(front, part)? + "=";
-        let mut all = headers
-            .get_all(COOKIE)
-            .iter()
-            .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        locked
-            .extend(all.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&name)));
-    }
+    let locked = cookies::read(front, headers)?;
     let opened = front.service.identity().decrypt(&locked);
     let session = opened.and_then(|plain| serde_json::from_slice::<Session>(&plain).ok());
     let session = session
