@@ -1,279 +1,323 @@
-//! The coordinator's own cards, made from the catalogue as it is now.
+//! The coordinator's own agent cards, made from the catalogue as it is now.
+//!
+//! The coordinator's card has a skill for each stored plan, and each plan also has a card with just
+//! that skill. An authenticated caller can ask for the *extended* form of either. That has only the
+//! plans that the caller may run, and gives each one's digest, deadline and agents.
 
-use super::{Front, Settings, guard};
-use crate::service::{Failure, Principal};
+use super::{Front, FrontState, Settings, headers};
+use crate::service::{Failure, Issuer, Principal};
 use a2a_server::PreparedCard;
 use a2a_types::{COORDINATION_URI, Metadata, ProtocolVersion};
 use agent_card::{AgentCard, Binding, Extension, Interface, Skill};
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use muster_base::{Cache, Cached, PlanName, cache, spell_duration, to_json};
-use muster_core::plan::End;
-use muster_engine::registry::StoredPlan;
-use serde_json::json;
+use muster_core::plan::{End, Program};
+use muster_engine::registry::{Catalogue, StoredPlan};
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
+const DESCRIPTION: &str =
+    "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
 const CACHE_BYTES: u64 = 16 << 20;
+/// How much of a plan's digest goes into the version of its card.
+const VERSION_DIGEST_BYTES: usize = 6;
+/// The coordination extension's parameter that says that a repeated message finds its task again.
+const DEDUPES_PARAM: &str = "dedupes";
 
-/// All that a card depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    catalogue: u32,
-    plan: Option<String>,
-    host: Option<String>,
-    /// For an extended card: whether its reader is an operator, and the reader's grant.
-    reader: Option<(bool, String)>,
+/// Which card is wanted.
+#[derive(Clone, Copy)]
+pub(super) struct CardSelector<'a> {
+    /// `None` for the coordinator's card.
+    pub plan: Option<&'a str>,
+    /// The request's `Host`. The card's URLs use it if there is no public URL.
+    pub host: &'a str,
+    /// Who asks for an extended card. `None` for a public one.
+    pub reader: Option<&'a Principal>,
 }
 
-pub(super) struct Built {
+impl CardSelector<'_> {
+    fn shows_plan(&self, name: &str) -> bool {
+        let may_run = |reader: &Principal| reader.is_operator() || reader.grant.may_run(name);
+        self.plan.is_none_or(|plan| plan == name) && self.reader.is_none_or(may_run)
+    }
+}
+
+/// Everything that a card depends on, apart from what is fixed while the server runs.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct CardCacheKey {
+    catalogue_version: u32,
+    plan: Option<String>,
+    /// `None` if there is a public URL.
+    host: Option<String>,
+    reader: Option<ReaderRights>,
+}
+
+/// What an extended card depends on. Readers with the same rights share a card.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ReaderRights {
+    is_operator: bool,
+    grant_json: String,
+}
+
+pub(super) struct SignedCard {
     pub card: AgentCard,
+    /// The same card, ready to be served over HTTP.
     prepared: PreparedCard,
 }
 
-impl Cached for Built {
+impl Cached for SignedCard {
     fn bytes(&self) -> usize {
         self.prepared.bytes()
     }
 }
 
-/// Each card is built and signed once for each change.
-pub(super) struct Cards {
-    built: Cache<Key, Built>,
-    /// Strangers can ask for new cards by naming other ports. This keeps them to one thread between them.
-    building: tokio::sync::Mutex<()>,
+/// Keeps the cards, so that each is built and signed only once for each change to the catalogue.
+pub(super) struct CardCache {
+    signed: Cache<CardCacheKey, SignedCard>,
+    /// Held while a card is built. Anyone can cause a cache miss by naming another port in `Host`,
+    /// and this keeps all such work to one thread.
+    build_lock: tokio::sync::Mutex<()>,
 }
 
-impl Default for Cards {
+impl Default for CardCache {
     fn default() -> Self {
         Self {
-            built: cache(CACHE_BYTES),
-            building: Default::default(),
+            signed: cache(CACHE_BYTES),
+            build_lock: Default::default(),
         }
     }
 }
 
+/// Serves the public card of the plan in the path, or else the coordinator's.
 pub(super) async fn serve(
-    State(front): State<Arc<Front>>,
+    front: FrontState,
     plan: Option<Path<String>>,
     request: Request,
 ) -> Response {
-    let host = guard::host(&request).to_owned();
-    match front
-        .card(plan.as_deref().map(String::as_str), &host, None)
-        .await
-    {
-        Err(failure) => failure.into_response(),
-        Ok(Some(built)) => built.prepared.serve(request.headers()),
-        Ok(None) => (
-            StatusCode::NOT_FOUND,
-            "There is no such plan. The card at /.well-known/agent-card.json lists them.\n",
-        )
-            .into_response(),
-    }
-}
-
-impl Settings {
-    /// What all the cards have in common, which is also what each request is checked against.
-    pub(super) fn offer(&self, plan: Option<&str>, host: &str) -> AgentCard {
-        let base = match &self.public_url {
-            Some(public) => public.as_str().trim_end_matches('/').to_owned(),
-            None => format!("{}://{host}", if self.has_tls { "https" } else { "http" }),
-        };
-        let url = plan.map_or_else(
-            || format!("{base}/a2a"),
-            |plan| format!("{base}/plans/{plan}/a2a"),
-        );
-        let description = "A durable coordinator. Each skill is a plan; pick one with `message.metadata.skillId`.";
-        let mut card = AgentCard::new("Muster", description, VERSION, &url).on_all_bindings(plan);
-        if self
-            .public_url
-            .as_ref()
-            .is_some_and(|public| public.path() != "/")
-        {
-            // gRPC's paths start at the root, which is then someone else's.
-            card.supported_interfaces
-                .retain(|interface| interface.protocol_binding != Binding::Grpc);
+    let host = headers::host(&request).to_owned();
+    let selector = CardSelector {
+        plan: plan.as_deref().map(String::as_str),
+        host: &host,
+        reader: None,
+    };
+    match front.card(selector).await {
+        Ok(Some(signed)) => signed.prepared.serve(request.headers()),
+        Ok(None) => {
+            let why =
+                "There is no such plan. The card at /.well-known/agent-card.json lists them.\n";
+            (StatusCode::NOT_FOUND, why).into_response()
         }
-        let old = || Interface {
-            protocol_version: ProtocolVersion::V0_3.to_string(),
-            ..Interface::new(Binding::JsonRpc, &url)
-        };
-        card.supported_interfaces.extend(self.serves_v03.then(old));
-        // Files of any type are passed on to children.
-        card.default_input_modes.push("*/*".into());
-        card.security_schemes.insert(
-            "bearer".into(),
-            json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}}),
-        );
-        card.capabilities.push_notifications = true;
-        card.capabilities.extended_agent_card = true;
-        card.capabilities.extensions.push(Extension {
-            uri: COORDINATION_URI.into(),
-            description: "Honours a parent's deadline and depth, and reports on each task's children.".into(),
-            required: false,
-            params: Metadata::from_iter((!self.no_dedupe).then(|| ("dedupes".into(), true.into()))),
-        });
-        card
+        Err(failure) => failure.into_response(),
     }
 }
 
 impl Front {
-    /// The coordinator's card, or that of one plan, signed. For a known `reader` it is the extended one, which has only
-    /// the plans that the reader may run, and says what stands behind each.
+    /// `None` if the selector names a plan that is not stored, or that its reader may not run.
     pub(super) async fn card(
         &self,
-        plan: Option<&str>,
-        host: &str,
-        reader: Option<&Principal>,
-    ) -> Result<Option<Arc<Built>>, Failure> {
-        let key = Key {
-            catalogue: self.service.catalogue().current().version(),
-            plan: plan.map(str::to_owned),
-            host: self.settings.public_url.is_none().then(|| host.to_owned()),
-            reader: reader.map(|reader| (reader.is_operator(), to_json(&reader.grant))),
-        };
-        let vacancy = match self.cards.built.get_value_or_guard_async(&key).await {
-            Ok(built) => return Ok(Some(built)),
+        selector: CardSelector<'_>,
+    ) -> Result<Option<Arc<SignedCard>>, Failure> {
+        let key = self.card_cache_key(selector);
+        let vacancy = match self.cards.signed.get_value_or_guard_async(&key).await {
+            Ok(cached) => return Ok(Some(cached)),
             Err(vacancy) => vacancy,
         };
-        let _turn = self.cards.building.lock().await;
-        let build = || {
-            let card = self.signed_card(plan, host, reader)?;
-            Ok::<_, Failure>(card.map(|card| {
-                Arc::new(Built {
-                    prepared: PreparedCard::new(&card),
-                    card,
-                })
-            }))
-        };
-        Ok(self
-            .service
-            .resources()
-            .run_blocking(build)
-            .await?
-            .inspect(|built| _ = vacancy.insert(Arc::clone(built))))
-    }
-
-    fn signed_card(
-        &self,
-        plan: Option<&str>,
-        host: &str,
-        reader: Option<&Principal>,
-    ) -> Result<Option<AgentCard>, Failure> {
-        let Some(mut card) = self.unsigned_card(plan, host, reader) else {
+        let _building = self.cards.build_lock.lock().await;
+        let build = || self.build_signed_card(selector);
+        let Some(signed) = self.service.resources().run_blocking(build).await? else {
             return Ok(None);
         };
-        if self.service.auth().must_authenticate() {
-            // A requirement with no scopes is an empty value, which the SDKs' signatures would not cover.
-            card.security_requirements
-                .push(json!({"schemes": {"bearer": {"list": ["caller"]}}}));
-        }
-        let mut documents: Vec<_> = self
-            .service
-            .auth()
-            .issuers()
-            .iter()
-            .filter_map(|issuer| issuer.discovery_url())
-            .collect();
-        documents.dedup();
-        for (position, url) in documents.iter().enumerate() {
-            let name = if position == 0 {
-                "oidc".into()
-            } else {
-                format!("oidc{}", position + 1)
-            };
-            card.security_requirements
-                .push(json!({"schemes": {&name: {"list": ["openid"]}}}));
-            card.security_schemes.insert(
-                name,
-                json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}}),
-            );
-        }
-        self.service.identity().sign_card(&mut card)?;
-        Ok(Some(card))
+        let signed = Arc::new(signed);
+        let _ = vacancy.insert(Arc::clone(&signed));
+        Ok(Some(signed))
     }
 
-    fn unsigned_card(
-        &self,
-        plan: Option<&str>,
-        host: &str,
-        reader: Option<&Principal>,
-    ) -> Option<AgentCard> {
-        let (catalogue, mut card) = (
-            self.service.catalogue().current(),
-            self.settings.offer(plan, host),
-        );
-        let may_run = |name: &str| {
-            reader.is_none_or(|reader| reader.is_operator() || reader.grant.may_run(name))
-        };
-        let is_shown = |name: &str| plan.is_none_or(|plan| plan == name) && may_run(name);
-        let plans = || {
-            catalogue
-                .plans
-                .iter()
-                .filter(|(name, _)| is_shown(name.as_str()))
-        };
-        plans().for_each(|(name, stored)| add_skill(&mut card, name, stored));
-        if plan.is_some() {
-            let ((name, stored), skill) = plans().next().zip(card.skills.first())?;
-            (card.name, card.description) = (name.to_string(), skill.description.clone());
-            // The version changes with the plan, which is what a caller that pins this card wants to notice.
-            card.version = format!("{VERSION}+{}", hex::encode(&stored.digest.0[..6]));
+    fn card_cache_key(&self, selector: CardSelector<'_>) -> CardCacheKey {
+        let uses_host = self.settings.public_url.is_none();
+        CardCacheKey {
+            catalogue_version: self.service.catalogue().current().version(),
+            plan: selector.plan.map(str::to_owned),
+            host: uses_host.then(|| selector.host.to_owned()),
+            reader: selector.reader.map(|reader| ReaderRights {
+                is_operator: reader.is_operator(),
+                grant_json: to_json(&reader.grant),
+            }),
         }
-        if let Some(reader) = reader {
+    }
+
+    fn build_signed_card(&self, selector: CardSelector<'_>) -> Result<Option<SignedCard>, Failure> {
+        let Some(mut card) = self.card_with_skills(selector) else {
+            return Ok(None);
+        };
+        self.add_security_requirements(&mut card);
+        self.service.identity().sign_card(&mut card)?;
+        let prepared = PreparedCard::new(&card);
+        Ok(Some(SignedCard { card, prepared }))
+    }
+
+    fn card_with_skills(&self, selector: CardSelector<'_>) -> Option<AgentCard> {
+        let catalogue = self.service.catalogue().current();
+        let mut plans: Vec<_> = catalogue.plans.iter().collect();
+        plans.retain(|(name, _)| selector.shows_plan(name.as_str()));
+
+        let mut card = self.settings.base_card(selector.plan, selector.host);
+        for (name, stored) in &plans {
+            add_skill(&mut card, name, stored);
+        }
+        if selector.plan.is_some() {
+            let (name, stored) = plans.first()?;
+            card.name = name.to_string();
+            card.description = card.skills.first()?.description.clone();
+            // The version changes with the plan, so that a caller that pins this card notices.
+            let digest = hex::encode(&stored.digest.0[..VERSION_DIGEST_BYTES]);
+            card.version = format!("{VERSION}+{digest}");
+        }
+        if let Some(reader) = selector.reader {
+            let details = plans.iter().filter_map(|(name, stored)| {
+                Some((name.to_string(), plan_details(stored, &catalogue)?))
+            });
+            // `base_card` puts the coordination extension first.
+            let params = &mut card.capabilities.extensions[0].params;
             if reader.grant.no_dedupe {
-                card.capabilities.extensions[0]
-                    .params
-                    .shift_remove("dedupes");
+                params.shift_remove(DEDUPES_PARAM);
             }
-            let facts = |(name, stored): (&PlanName, &Arc<StoredPlan>)| {
-                let program =
-                    muster_core::plan::Program::link(stored.plan().ok()?, &*catalogue).ok()?;
-                let (deadline, agents) = (
-                    spell_duration(program.root.deadline),
-                    program.agents(&catalogue.snapshots),
-                );
-                Some((
-                    name.to_string(),
-                    json!({"digest": stored.digest, "deadline": deadline, "agents": agents}),
-                ))
-            };
-            card.capabilities.extensions[0]
-                .params
-                .insert("plans".into(), plans().filter_map(facts).collect());
+            params.insert("plans".into(), details.collect());
         }
         Some(card)
     }
+
+    /// Adds the ways in which a caller may authenticate. Any one of them is enough.
+    fn add_security_requirements(&self, card: &mut AgentCard) {
+        let auth = self.service.auth();
+        if auth.must_authenticate() {
+            // With no scope, the requirement would be an empty value, which the SDKs' signatures
+            // do not cover.
+            let requirement = json!({"schemes": {"bearer": {"list": ["caller"]}}});
+            card.security_requirements.push(requirement);
+        }
+        let issuers = auth.issuers().iter();
+        let mut discovery_urls: Vec<_> = issuers.filter_map(Issuer::discovery_url).collect();
+        discovery_urls.dedup();
+        for (number, url) in (1..).zip(discovery_urls) {
+            let name = match number {
+                1 => "oidc".to_owned(),
+                _ => format!("oidc{number}"),
+            };
+            let requirement = json!({"schemes": {&name: {"list": ["openid"]}}});
+            card.security_requirements.push(requirement);
+            let scheme = json!({"openIdConnectSecurityScheme": {"openIdConnectUrl": url}});
+            card.security_schemes.insert(name, scheme);
+        }
+    }
 }
 
+impl Settings {
+    /// A card with every version, capability and extension that any of the served cards may have.
+    pub(super) fn supported_features(&self) -> AgentCard {
+        let mut card = self.base_card(None, "localhost");
+        card.capabilities.extensions.push(Extension {
+            uri: agent_card::SCHEMAS_URI.into(),
+            ..Default::default()
+        });
+        card
+    }
+
+    /// The interfaces and capabilities of the coordinator's or a plan's card, with no skills.
+    fn base_card(&self, plan: Option<&str>, host: &str) -> AgentCard {
+        let url = self.a2a_url(plan, host);
+        let mut card = AgentCard::new("Muster", DESCRIPTION, VERSION, &url).on_all_bindings(plan);
+        let interfaces = &mut card.supported_interfaces;
+        if let Some(public_url) = &self.public_url
+            && public_url.path() != "/"
+        {
+            // gRPC's paths start at the root, which belongs to some other server.
+            interfaces.retain(|interface| interface.protocol_binding != Binding::Grpc);
+        }
+        if self.serves_v03 {
+            interfaces.push(Interface {
+                protocol_version: ProtocolVersion::V0_3.to_string(),
+                ..Interface::new(Binding::JsonRpc, &url)
+            });
+        }
+        // Files of any type are passed on to children.
+        card.default_input_modes.push("*/*".into());
+        let bearer = json!({"httpAuthSecurityScheme": {"scheme": "Bearer"}});
+        card.security_schemes.insert("bearer".into(), bearer);
+        let capabilities = &mut card.capabilities;
+        capabilities.push_notifications = true;
+        capabilities.extended_agent_card = true;
+        capabilities.extensions.push(self.coordination_extension());
+        card
+    }
+
+    fn a2a_url(&self, plan: Option<&str>, host: &str) -> String {
+        let base = match &self.public_url {
+            Some(public_url) => public_url.as_str().trim_end_matches('/').to_owned(),
+            None if self.has_tls => format!("https://{host}"),
+            None => format!("http://{host}"),
+        };
+        match plan {
+            Some(plan) => format!("{base}/plans/{plan}/a2a"),
+            None => format!("{base}/a2a"),
+        }
+    }
+
+    fn coordination_extension(&self) -> Extension {
+        let mut params = Metadata::new();
+        if !self.no_dedupe {
+            params.insert(DEDUPES_PARAM.into(), true.into());
+        }
+        let description =
+            "Honours a parent's deadline and depth, and reports on each task's children.";
+        Extension {
+            uri: COORDINATION_URI.into(),
+            description: description.into(),
+            required: false,
+            params,
+        }
+    }
+}
+
+/// Adds a plan as a skill, and publishes the schemas of its input and its output, if it has them.
 fn add_skill(card: &mut AgentCard, name: &PlanName, stored: &StoredPlan) {
-    let (plan, defaults) = (
-        stored.plan().ok(),
-        [
-            card.default_input_modes.clone(),
-            card.default_output_modes.clone(),
-        ],
-    );
-    let mut modes = |end: End, defaults: &[String]| {
+    let plan = stored.plan().ok();
+    let default_input_modes = card.default_input_modes.clone();
+    let default_output_modes = card.default_output_modes.clone();
+    // Returns the skill's media types. An empty list means the card's defaults.
+    let mut publish_schema = |end: End, default_modes: Vec<String>| {
         let Some(schema) = plan.as_ref().and_then(|plan| plan.schema_of(end)) else {
             return Vec::new();
         };
-        card.publish_schema(&end.media_type(name), schema.clone());
-        [&[end.media_type(name)], defaults].concat()
+        let media_type = end.media_type(name);
+        card.publish_schema(&media_type, schema.clone());
+        std::iter::once(media_type).chain(default_modes).collect()
     };
-    let skill = Skill {
+    let input_modes = publish_schema(End::Input, default_input_modes);
+    let output_modes = publish_schema(End::Output, default_output_modes);
+    let description = match stored.description() {
+        Some(description) => description.to_owned(),
+        None => format!("Runs the plan `{name}`."),
+    };
+    card.skills.push(Skill {
         id: name.to_string(),
         name: name.to_string(),
-        description: stored
-            .description()
-            .map_or_else(|| format!("Runs the plan `{name}`."), str::to_owned),
+        description,
         tags: vec!["plan".into()],
         examples: Vec::new(),
-        input_modes: modes(End::Input, &defaults[0]),
-        output_modes: modes(End::Output, &defaults[1]),
-    };
-    card.skills.push(skill);
+        input_modes,
+        output_modes,
+    });
+}
+
+/// What an extended card says about a plan. `None` if the plan no longer compiles or links.
+fn plan_details(stored: &StoredPlan, catalogue: &Catalogue) -> Option<Value> {
+    let program = Program::link(stored.plan().ok()?, catalogue).ok()?;
+    Some(json!({
+        "digest": stored.digest,
+        "deadline": spell_duration(program.root.deadline),
+        "agents": program.agents(&catalogue.snapshots),
+    }))
 }

@@ -3,7 +3,7 @@
 //! A session with a long token does not fit in one cookie, so it is split over several. They are
 //! named `muster_ID_0`, `muster_ID_1` and so on, where `ID` stands for this coordinator.
 
-use super::{Front, guard};
+use super::{Front, headers};
 use crate::service::{Code, Failure};
 use axum::http::header::{COOKIE, ORIGIN, SET_COOKIE};
 use axum::http::{HeaderMap, HeaderValue};
@@ -45,9 +45,9 @@ pub(super) fn store(
     value: &str,
     lifetime: Duration,
 ) -> Result<HeaderMap, Failure> {
-    let origin = guard::header(request_headers, ORIGIN);
+    let origin = headers::text(request_headers, ORIGIN);
     let is_https = origin.is_some_and(|origin| origin.starts_with("https:"));
-    let mut headers = HeaderMap::new();
+    let mut set_cookies = HeaderMap::new();
     let mut rest = value;
     for name in names(front)? {
         let (piece, after) = rest.split_at(rest.len().min(VALUE_BYTES_PER_COOKIE));
@@ -65,9 +65,9 @@ pub(super) fn store(
             .secure(is_https);
         let header = HeaderValue::try_from(cookie.to_string())
             .map_err(|error| Code::Unavailable.because(error))?;
-        headers.append(SET_COOKIE, header);
+        set_cookies.append(SET_COOKIE, header);
     }
-    Ok(headers)
+    Ok(set_cookies)
 }
 
 /// The `Set-Cookie` headers that clear all the cookies.

@@ -1,84 +1,94 @@
-//! Counts, logs and slows the requests that fail to authenticate. A token is never looked at here.
+//! Counts, logs and delays the requests that fail to authenticate.
+//!
+//! This middleware looks only at the response, and never at a token. So it covers every route, and
+//! a request with a valid token never waits.
 
-use axum::extract::{ConnectInfo, Request, State};
+use super::FrontState;
+use axum::extract::{ConnectInfo, Request};
 use axum::http::StatusCode;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::middleware::Next;
 use axum::response::Response;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
-/// Refusals are answered this far apart, up to the longest wait. No request with a good token waits.
+/// Refusals are sent this far apart, unless one would then wait longer than [`MAX_DELAY`].
 const SPACING: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
-const LOG_PAUSE: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(2);
+/// At most one line is logged in this time.
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_LOGGED_PATH_LENGTH: usize = 100;
+
+/// One throttle is shared by all peers.
+#[derive(Default)]
+pub(super) struct AuthThrottle(Mutex<RecentFailures>);
 
 #[derive(Default)]
-pub(super) struct FailedAuth(Mutex<Record>);
-
-#[derive(Default)]
-struct Record {
-    last_answer: Option<Instant>,
-    last_logged: Option<Instant>,
-    /// Since the last line in the log.
-    failures: u64,
+struct RecentFailures {
+    /// When the latest refusal is sent. That may be in the future.
+    last_refusal_at: Option<Instant>,
+    last_logged_at: Option<Instant>,
+    /// How many failures there have been since the last line in the log.
+    unlogged: u64,
 }
 
-impl Record {
-    /// When the next refusal may be answered.
-    fn next_turn(&mut self, now: Instant) -> Instant {
-        let turn = self.last_answer.map_or(now, |last| last.max(now)) + SPACING;
-        *self.last_answer.insert(turn.min(now + LONGEST_WAIT))
+impl RecentFailures {
+    /// Reserves the next time at which a refusal may be sent.
+    fn schedule_refusal(&mut self, now: Instant) -> Instant {
+        let previous = self.last_refusal_at.map_or(now, |last| last.max(now));
+        let send_at = (previous + SPACING).min(now + MAX_DELAY);
+        self.last_refusal_at = Some(send_at);
+        send_at
     }
 
-    /// How many failures a line in the log stands for, if one is due.
-    fn count(&mut self, now: Instant) -> Option<u64> {
-        self.failures += 1;
-        if self.last_logged.is_some_and(|last| now < last + LOG_PAUSE) {
+    /// Counts a failure. If a line in the log is due, returns how many failures it stands for.
+    fn count_failure(&mut self, now: Instant) -> Option<u64> {
+        self.unlogged += 1;
+        if let Some(last) = self.last_logged_at
+            && now < last + LOG_INTERVAL
+        {
             return None;
         }
-        self.last_logged = Some(now);
-        Some(std::mem::take(&mut self.failures))
+        self.last_logged_at = Some(now);
+        Some(std::mem::take(&mut self.unlogged))
     }
 }
 
-pub(super) async fn watch(
-    State(front): State<Arc<super::Front>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let peer = request
-        .extensions()
-        .get::<ConnectInfo<SocketAddr>>()
-        .map(|peer| peer.0);
+impl AuthThrottle {
+    /// Counts and perhaps logs a failure, and returns when its refusal may be sent.
+    fn record_failure(&self, peer: SocketAddr, path: &str) -> Instant {
+        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
+        let failures_to_log = recent.count_failure(now);
+        let send_at = recent.schedule_refusal(now);
+        drop(recent);
+
+        if let Some(failures) = failures_to_log {
+            let path = muster_base::clip(path, MAX_LOGGED_PATH_LENGTH);
+            tracing::warn!(%peer, path, failures, "a request failed to authenticate");
+        }
+        send_at
+    }
+}
+
+pub(super) async fn throttle(front: FrontState, request: Request, next: Next) -> Response {
+    let connection = request.extensions().get::<ConnectInfo<SocketAddr>>();
+    let peer = connection.map(|ConnectInfo(peer)| *peer);
     let uri = request.uri().clone();
     let response = next.run(request).await;
-    // In gRPC a refusal has the status 200.
+
+    // In gRPC a refusal has the status 200, so only the header shows it.
     let is_refused = response.status() == StatusCode::UNAUTHORIZED
         || response.headers().contains_key(WWW_AUTHENTICATE);
-    // A command that runs the coordinator in its own process has no peer, and prints the refusal itself.
-    let Some(peer) = peer.filter(|_| is_refused) else {
-        return response;
-    };
-
-    front.service.monitoring().count_failed_authentication();
-    let (failures, turn) = {
-        let (mut record, now) = (
-            front
-                .failed_auth
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-            Instant::now(),
-        );
-        (record.count(now), record.next_turn(now))
-    };
-    if let Some(failures) = failures {
-        tracing::warn!(%peer, path = muster_base::clip(uri.path(), 100), failures, "a request failed to authenticate");
+    // A command that runs the coordinator in its own process has no peer, and prints the refusal
+    // itself.
+    if is_refused && let Some(peer) = peer {
+        front.service.monitoring().count_failed_authentication();
+        let send_at = front.auth_throttle.record_failure(peer, uri.path());
+        sleep_until(send_at).await;
     }
-    sleep_until(turn).await;
     response
 }
 
@@ -87,19 +97,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn refusals_that_come_together_wait_in_turn_and_share_a_line_in_the_log() {
-        let (mut record, now) = (Record::default(), Instant::now());
+    fn simultaneous_refusals_are_spaced_out_and_share_a_line_in_the_log() {
+        let mut recent = RecentFailures::default();
+        let now = Instant::now();
         let waits: Vec<_> = (0..30)
-            .map(|_| (record.next_turn(now) - now).as_millis())
+            .map(|_| (recent.schedule_refusal(now) - now).as_millis())
             .collect();
         assert_eq!(
             [waits[0], waits[1], waits[19], waits[29]],
             [100, 200, 2000, 2000]
         );
         let later = now + Duration::from_secs(60);
-        assert_eq!(record.next_turn(later) - later, SPACING);
+        assert_eq!(recent.schedule_refusal(later) - later, SPACING);
         assert_eq!(
-            [now, now, now, later].map(|time| record.count(time)),
+            [now, now, now, later].map(|time| recent.count_failure(time)),
             [Some(1), None, None, Some(3)]
         );
     }

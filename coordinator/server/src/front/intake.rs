@@ -1,8 +1,18 @@
-//! Finds memory for a large request before it is received, and again before it is parsed.
+//! Reserves memory for a large request, so that many at once cannot exhaust it.
+//!
+//! A request has two reservations, one after the other:
+//!
+//! 1. [`Upload::admit`] reserves for the body's bytes, before they are read. Once it has read them,
+//!    the route must check [`Upload::refusal`].
+//! 2. The route reserves for the parsed JSON, which can be several times as large, and then drops
+//!    the [`Upload`].
+//!
+//! [`receive`] does both. The A2A routes do the steps themselves, since they must write a refusal
+//! in the request's own binding.
 
 use crate::service::{Code, Failure, Service};
 use a2a_types::MAX_BODY_BYTES;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
@@ -10,77 +20,90 @@ use muster_base::Caller;
 use muster_engine::runtime::{LARGE, Room, UploadRoom};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-/// Leave for a request's bytes to be in memory, until it is dropped.
-pub(super) struct Upload(Option<Arc<Verdict>>);
+/// Holds the memory for a request's body, until it is dropped.
+pub(super) struct Upload {
+    /// `None` if the body is known to need no reservation.
+    reservation: Option<Arc<ReservationCell>>,
+}
 
-type Verdict = OnceLock<Result<UploadRoom, Failure>>;
+/// The result of reserving memory for a body. It is empty until that has been tried.
+type ReservationCell = OnceLock<Result<UploadRoom, Failure>>;
 
 impl Upload {
-    /// A body that does not say how long it is waits for leave when it turns out to be large.
+    /// Reserves memory for the request's body. A body of unknown length is instead replaced with
+    /// one that reserves when it turns out to be large.
     pub(super) async fn admit(
         service: &Arc<Service>,
         caller: &Caller,
         request: &mut Request,
     ) -> Result<Self, Failure> {
-        match request
-            .body()
-            .size_hint()
-            .exact()
-            .map(|length| length as usize)
-        {
-            // One that is too long is refused unread.
-            Some(length) if !(LARGE..=MAX_BODY_BYTES).contains(&length) => Ok(Self(None)),
-            Some(length) => {
-                let room = service
-                    .resources()
-                    .reserve_for_upload(caller, length)
-                    .await?;
-                Ok(Self(Some(Arc::new(Ok(room).into()))))
-            }
-            None => {
-                let (verdict, body) = (Arc::default(), std::mem::take(request.body_mut()));
-                *request.body_mut() = metered(
-                    (Arc::clone(service), caller.clone()),
-                    body,
-                    Arc::clone(&verdict),
-                );
-                Ok(Self(Some(verdict)))
-            }
+        let Some(length) = request.body().size_hint().exact() else {
+            return Ok(Self::meter(service, caller, request));
+        };
+        let length = length as usize;
+        // A small body is not counted, and one that is too long will be refused unread.
+        if !(LARGE..=MAX_BODY_BYTES).contains(&length) {
+            return Ok(Self { reservation: None });
+        }
+        let resources = service.resources();
+        let reserved = resources.reserve_for_upload(caller, length).await?;
+        Ok(Self {
+            reservation: Some(Arc::new(OnceLock::from(Ok(reserved)))),
+        })
+    }
+
+    fn meter(service: &Arc<Service>, caller: &Caller, request: &mut Request) -> Self {
+        let reservation = Arc::default();
+        let body = MeteredBody {
+            chunks: std::mem::take(request.body_mut()).into_data_stream(),
+            received_bytes: 0,
+            service: Arc::clone(service),
+            caller: caller.clone(),
+            reservation: Arc::clone(&reservation),
+        };
+        *request.body_mut() = Body::from_stream(stream::try_unfold(body, MeteredBody::next_chunk));
+        Self {
+            reservation: Some(reservation),
         }
     }
 
-    /// Set if the body was cut off for want of leave.
+    /// Why the body was cut off, if that was because no memory could be reserved for it.
     pub(super) fn refusal(&self) -> Option<Failure> {
-        self.0.as_ref()?.get()?.as_ref().err().cloned()
+        let result = self.reservation.as_ref()?.get()?;
+        result.as_ref().err().cloned()
     }
 }
 
-fn metered(asker: (Arc<Service>, Caller), body: Body, verdict: Arc<Verdict>) -> Body {
-    let start = (body.into_data_stream(), 0, asker, verdict);
-    Body::from_stream(stream::try_unfold(
-        start,
-        async |(mut chunks, received, asker, verdict)| {
-            if received >= LARGE && verdict.get().is_none() {
-                let (service, caller) = &asker;
-                let outcome = service
-                    .resources()
-                    .reserve_for_upload(caller, MAX_BODY_BYTES)
-                    .await;
-                verdict
-                    .get_or_init(|| outcome)
-                    .as_ref()
-                    .map_err(|refusal| axum::Error::new(refusal.clone()))?;
-            }
-            let chunk = chunks.next().await.transpose()?;
-            Ok::<_, axum::Error>(chunk.map(|chunk| {
-                let received = received + chunk.len();
-                (chunk, (chunks, received, asker, verdict))
-            }))
-        },
-    ))
+/// A body of unknown length. Once it is large, it reserves memory for the longest body allowed.
+struct MeteredBody {
+    chunks: BodyDataStream,
+    received_bytes: usize,
+    service: Arc<Service>,
+    caller: Caller,
+    reservation: Arc<ReservationCell>,
 }
 
-/// Receives a request whose body is JSON, and gives it again with room to parse that. An error is the reply.
+impl MeteredBody {
+    async fn next_chunk(mut self) -> Result<Option<(Bytes, Self)>, axum::Error> {
+        if self.received_bytes >= LARGE && self.reservation.get().is_none() {
+            let resources = self.service.resources();
+            let result = resources
+                .reserve_for_upload(&self.caller, MAX_BODY_BYTES)
+                .await;
+            if let Err(refusal) = self.reservation.get_or_init(|| result) {
+                return Err(axum::Error::new(refusal.clone()));
+            }
+        }
+        let Some(chunk) = self.chunks.next().await.transpose()? else {
+            return Ok(None);
+        };
+        self.received_bytes += chunk.len();
+        Ok(Some((chunk, self)))
+    }
+}
+
+/// Reads a request's JSON body into memory. Returns the request with that body, and a reservation
+/// to keep for as long as the parsed JSON is in use. An error is the response to send.
 pub(super) async fn receive(
     service: &Arc<Service>,
     caller: &Caller,
@@ -96,23 +119,24 @@ pub(super) async fn receive(
     }
     let body =
         body.map_err(|error| (error.status(), Code::Invalid.because(error)).into_response())?;
-    let room = service
+    let reservation = service
         .resources()
         .reserve_for_parsing(&body)
         .await
         .map_err(IntoResponse::into_response)?;
-    Ok((Request::from_parts(head, Body::from(body)), room))
+    Ok((Request::from_parts(head, Body::from(body)), reservation))
 }
 
-/// The room of a request that may wait for hours. It is given back once the task has room of its own.
-pub(super) struct RequestRoom(Mutex<Option<Room>>);
+/// The reservation for a parsed request that may go on to wait hours for its task. It can be
+/// released early, once the task has a reservation of its own.
+pub(super) struct RequestReservation(Mutex<Option<Room>>);
 
-impl RequestRoom {
-    pub(super) fn new(room: Room) -> Self {
-        Self(Some(room).into())
+impl RequestReservation {
+    pub(super) fn new(reservation: Room) -> Self {
+        Self(Mutex::new(Some(reservation)))
     }
 
-    pub(super) fn give_back(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    pub(super) fn release(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

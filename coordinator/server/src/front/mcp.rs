@@ -1,16 +1,17 @@
-//! Each plan as an MCP tool. No session is kept, so any node takes any request.
+//! Serves each plan as an MCP tool.
+//!
+//! No MCP session is kept, so any node can take any request. A call to a tool starts a task, and
+//! waits until the task ends or needs a person.
 
-use super::intake;
-use super::intake::RequestRoom;
-use super::{Front, guard};
+use super::intake::{self, RequestReservation};
+use super::{Front, FrontState, headers};
 use crate::service::audit::describe;
 use crate::service::{Code, Failure, PlanChoice, Principal, Submission};
 use a2a_types::{Message, Part};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use muster_base::TaskId;
-use muster_core::machine;
-use muster_core::machine::{Asking, TaskEnd, Trace};
+use muster_core::machine::{self, Asking, TaskEnd, Trace};
 use muster_core::plan::Plan;
 use muster_engine::runtime::Until;
 use rmcp::model::{
@@ -25,186 +26,50 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
 
-/// In a call's `_meta`. A call that repeats it finds the same task.
-const MESSAGE_ID: &str = "muster/messageId";
+/// The key in a call's `_meta` that gives its message an id. A second call with the same id finds
+/// the same task.
+const MESSAGE_ID_KEY: &str = "muster/messageId";
 
-#[derive(Clone)]
-struct Plans {
-    front: Arc<Front>,
-    who: Principal,
-    trace: Option<Trace>,
-    room: Arc<RequestRoom>,
-}
-
-pub(super) async fn answer(
-    State(front): State<Arc<Front>>,
-    request: Request,
-) -> Result<Response, Failure> {
-    let headers = request.headers();
-    let trace = guard::header(headers, "traceparent")
-        .and_then(|parent| Trace::parse(parent, guard::header(headers, "tracestate")));
-    let who = front
-        .service
-        .auth()
-        .authenticate(guard::bearer(headers))
-        .await?;
-    // The SDK would wait for a body for ever, and copy one of any number of values several times.
-    let (request, room) = match intake::receive(&front.service, &who.caller, request).await {
+pub(super) async fn serve(State(front): FrontState, request: Request) -> Result<Response, Failure> {
+    let trace = headers::trace(request.headers());
+    let token = headers::bearer_token(request.headers());
+    let who = front.service.auth().authenticate(token).await?;
+    // Left to itself, the SDK would wait for a body for ever. It would also make several copies of
+    // the body, however many values that has.
+    let (request, reservation) = match intake::receive(&front.service, &who.caller, request).await {
         Ok(received) => received,
         Err(refusal) => return Ok(*refusal),
     };
-    let plans = Plans {
-        who,
+    let handler = McpHandler {
         front,
+        who,
         trace,
-        room: Arc::new(RequestRoom::new(room)),
+        reservation: Arc::new(RequestReservation::new(reservation)),
     };
-    // `Host` and `Origin` have been checked already.
     let config = StreamableHttpServerConfig::default()
+        // `guard` has checked `Host` and `Origin` already.
         .disable_allowed_hosts()
-        .with_legacy_session_mode(false);
-    let config = config.with_max_request_body_bytes(a2a_types::MAX_BODY_BYTES);
+        .with_legacy_session_mode(false)
+        .with_max_request_body_bytes(a2a_types::MAX_BODY_BYTES);
     let server = StreamableHttpService::new(
-        move || Ok(plans.clone()),
+        move || Ok(handler.clone()),
         Arc::new(NeverSessionManager::default()),
         config,
     );
     Ok(server.handle(request).await.into_response())
 }
 
-/// A tool's arguments are an object, so any other input goes under `input`.
-fn takes_an_object(plan: &Plan) -> bool {
-    plan.document["input"]["type"] == "object"
+/// Answers one HTTP request from an authenticated caller.
+#[derive(Clone)]
+struct McpHandler {
+    front: Arc<Front>,
+    who: Principal,
+    /// From the HTTP headers. A trace in the call's `_meta` takes precedence.
+    trace: Option<Trace>,
+    reservation: Arc<RequestReservation>,
 }
 
-fn tool(plan: &Plan) -> Option<Tool> {
-    let mut own = plan
-        .document
-        .get("input")
-        .cloned()
-        .unwrap_or(json!({"description": "Text, or any JSON"}));
-    let schema = if takes_an_object(plan) {
-        own
-    } else {
-        // Its own references must go on meaning it.
-        own.as_object_mut()
-            .into_iter()
-            .filter(|keys| keys.contains_key("$defs"))
-            .for_each(|keys| _ = keys.entry("$id").or_insert("urn:muster:input".into()));
-        json!({"type": "object", "properties": {"input": own}, "required": ["input"]})
-    };
-    let description = plan
-        .description
-        .clone()
-        .unwrap_or_else(|| format!("Runs the plan {}.", plan.name));
-    Some(Tool::new(
-        plan.name.to_string(),
-        description,
-        schema.as_object()?.clone(),
-    ))
-}
-
-fn outcome(state: &machine::State) -> CallToolResult {
-    let ending = state.ending.as_ref();
-    let waits = " The task goes on without this call, so do not start it again.";
-    let said = json!({
-        "taskId": state.id,
-        "state": state.stage(),
-        "complete": state.is_complete(),
-        "status": describe::status(state) + if ending.is_none() { waits } else { "" },
-        "result": ending.and_then(|ending| ending.result.as_ref()),
-        "text": ending.and_then(|ending| ending.text.as_ref()),
-    });
-    if ending.is_some_and(|ending| ending.state == TaskEnd::Completed) {
-        CallToolResult::structured(said)
-    } else {
-        CallToolResult::structured_error(said)
-    }
-}
-
-impl Plans {
-    async fn start(
-        &self,
-        name: &str,
-        mut arguments: Map<String, Value>,
-        meta: &Value,
-    ) -> Result<TaskId, Failure> {
-        let catalogue = self.front.service.catalogue().current();
-        let is_wrapped = catalogue
-            .plans
-            .get(name)
-            .and_then(|stored| stored.plan().ok())
-            .is_some_and(|plan| !takes_an_object(&plan));
-        let input = match is_wrapped {
-            true => arguments
-                .remove("input")
-                .ok_or_else(|| Code::Invalid.because("the arguments need `input`"))?,
-            false => arguments.into(),
-        };
-        if a2a_types::is_too_deep(&input) {
-            return Err(Code::Invalid.because("the arguments nest too deeply"));
-        } else if !(meta[MESSAGE_ID].is_null() || meta[MESSAGE_ID].is_string()) {
-            return Err(
-                Code::Invalid.because(format!("`{MESSAGE_ID}` in `_meta` must be a string"))
-            );
-        }
-        let mut message = Message::user(vec![
-            input
-                .as_str()
-                .map_or_else(|| Part::data(input.clone()), Part::text),
-        ]);
-        message.message_id = meta[MESSAGE_ID]
-            .as_str()
-            .map_or(message.message_id, Into::into);
-        let trace = meta["traceparent"]
-            .as_str()
-            .and_then(|parent| Trace::parse(parent, meta["tracestate"].as_str()));
-        let asking = Asking {
-            trace: trace.or(self.trace.clone()),
-            ..Asking::default()
-        };
-        let plan = PlanChoice::Name(name.to_owned());
-        let submission = Submission {
-            who: &self.who,
-            plan,
-            message,
-            asking,
-            webhook: None,
-            dedupe: !self.who.grant.no_dedupe,
-        };
-        Ok(self.front.service.tasks().submit(submission).await?.id)
-    }
-
-    async fn run(
-        &self,
-        request: CallToolRequestParams,
-        context: RequestContext<RoleServer>,
-    ) -> Result<CallToolResult, Failure> {
-        let (meta, service) = (json!(context.meta), &self.front.service);
-        let id = self
-            .start(&request.name, request.arguments.unwrap_or_default(), &meta)
-            .await?;
-        self.room.give_back();
-        if let Some(seen) = context
-            .ct
-            .run_until_cancelled(service.task_states().read(id, Until::Paused, outcome))
-            .await
-        {
-            service.auth().recheck(&self.who)?;
-            return Ok(seen?);
-        }
-        // Only the newer versions make a closed connection a cancel, and a caller that named its message may come back.
-        let is_a_cancel = context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        if is_a_cancel && meta.get(MESSAGE_ID).is_none() && !service.monitoring().is_draining() {
-            service.tasks().cancel(id, self.who.caller.clone()).await?;
-        }
-        Err(Code::Unavailable.because("the call was canceled"))
-    }
-}
-
-impl ServerHandler for Plans {
+impl ServerHandler for McpHandler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("muster", env!("CARGO_PKG_VERSION")))
@@ -216,15 +81,13 @@ impl ServerHandler for Plans {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let catalogue = self.front.service.catalogue().current();
-        let allowed = catalogue
+        let tools = catalogue
             .plans
             .iter()
-            .filter(|(name, _)| self.who.is_operator() || self.who.grant.may_run(name.as_str()));
-        Ok(ListToolsResult::with_all_items(
-            allowed
-                .filter_map(|(_, stored)| tool(&*stored.plan().ok()?))
-                .collect(),
-        ))
+            .filter(|(name, _)| self.who.is_operator() || self.who.grant.may_run(name.as_str()))
+            .filter_map(|(_, stored)| stored.plan().ok())
+            .filter_map(|plan| tool_for(&plan));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -232,21 +95,176 @@ impl ServerHandler for Plans {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // It runs on, to cancel the task, even if the SDK drops this call.
-        let plans = self.clone();
-        let running = tokio::spawn(async move { plans.run(request, context).await });
-        match running
+        // The call is spawned, so that it can still cancel its task if the SDK drops this future.
+        let handler = self.clone();
+        let outcome = tokio::spawn(async move { handler.run_plan(request, context).await })
             .await
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
-        {
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        match outcome {
             Ok(result) => Ok(result.into()),
             Err(failure) if matches!(failure.code, Code::NotFound | Code::Forbidden) => {
                 Err(ErrorData::invalid_params(failure.message, None))
             }
-            // A model can mend its arguments only if it is shown what is wrong with them.
+            // A model is shown a tool's result, but not a protocol error. It can fix its arguments
+            // only if it sees what is wrong with them.
             Err(failure) => {
                 Ok(CallToolResult::error(vec![ContentBlock::text(failure.message)]).into())
             }
         }
+    }
+}
+
+impl McpHandler {
+    /// Starts a task, and waits until it ends or needs a person, or until the caller goes away.
+    async fn run_plan(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, Failure> {
+        let service = &self.front.service;
+        let meta = json!(context.meta);
+        let arguments = request.arguments.unwrap_or_default();
+        let id = self.start_task(&request.name, arguments, &meta).await?;
+        self.reservation.release();
+
+        let wait = service.task_states().read(id, Until::Paused, tool_result);
+        if let Some(result) = context.ct.run_until_cancelled(wait).await {
+            service.auth().recheck(&self.who)?;
+            return Ok(result?);
+        }
+        // The connection has closed. Only the newer versions of MCP define that as a cancel.
+        let means_cancel = context
+            .protocol_version()
+            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+        // A caller that gave its message an id may call again for the same task.
+        let may_return = meta.get(MESSAGE_ID_KEY).is_some();
+        if means_cancel && !may_return && !service.monitoring().is_draining() {
+            service.tasks().cancel(id, self.who.caller.clone()).await?;
+        }
+        Err(Code::Unavailable.because("the call was canceled"))
+    }
+
+    async fn start_task(
+        &self,
+        plan_name: &str,
+        arguments: Map<String, Value>,
+        meta: &Value,
+    ) -> Result<TaskId, Failure> {
+        let input = self.plan_input(plan_name, arguments)?;
+        let message = message_for(input, &meta[MESSAGE_ID_KEY])?;
+        let trace_in_meta = meta["traceparent"]
+            .as_str()
+            .and_then(|parent| Trace::parse(parent, meta["tracestate"].as_str()));
+        let options = Asking {
+            trace: trace_in_meta.or_else(|| self.trace.clone()),
+            ..Asking::default()
+        };
+        let submission = Submission {
+            who: &self.who,
+            plan: PlanChoice::Name(plan_name.to_owned()),
+            message,
+            asking: options,
+            webhook: None,
+            dedupe: !self.who.grant.no_dedupe,
+        };
+        let submitted = self.front.service.tasks().submit(submission).await?;
+        Ok(submitted.id)
+    }
+
+    /// Takes the plan's input out of a call's arguments. An unknown plan is refused later, when the
+    /// task is submitted.
+    fn plan_input(
+        &self,
+        plan_name: &str,
+        mut arguments: Map<String, Value>,
+    ) -> Result<Value, Failure> {
+        let catalogue = self.front.service.catalogue().current();
+        let stored = catalogue.plans.get(plan_name);
+        let plan = stored.and_then(|stored| stored.plan().ok());
+        let input = if plan.is_some_and(|plan| wraps_input(&plan)) {
+            let wrapped = arguments.remove("input");
+            wrapped.ok_or_else(|| Code::Invalid.because("the arguments need `input`"))?
+        } else {
+            Value::Object(arguments)
+        };
+        if a2a_types::is_too_deep(&input) {
+            return Err(Code::Invalid.because("the arguments nest too deeply"));
+        }
+        Ok(input)
+    }
+}
+
+/// The A2A message that carries `input`. It has a random id if `message_id` is null.
+fn message_for(input: Value, message_id: &Value) -> Result<Message, Failure> {
+    let part = match input {
+        Value::String(text) => Part::text(text),
+        data => Part::data(data),
+    };
+    let mut message = Message::user(vec![part]);
+    match message_id {
+        Value::Null => {}
+        Value::String(id) => message.message_id = id.as_str().into(),
+        _ => {
+            let why = format!("`{MESSAGE_ID_KEY}` in `_meta` must be a string");
+            return Err(Code::Invalid.because(why));
+        }
+    }
+    Ok(message)
+}
+
+/// A tool's arguments must be an object. So a plan that takes anything else, or has no input
+/// schema, is called with `{"input": ...}`.
+fn wraps_input(plan: &Plan) -> bool {
+    plan.document["input"]["type"] != "object"
+}
+
+fn tool_for(plan: &Plan) -> Option<Tool> {
+    let Value::Object(schema) = arguments_schema(plan) else {
+        return None;
+    };
+    let description = match &plan.description {
+        Some(description) => description.clone(),
+        None => format!("Runs the plan {}.", plan.name),
+    };
+    Some(Tool::new(plan.name.to_string(), description, schema))
+}
+
+fn arguments_schema(plan: &Plan) -> Value {
+    let mut input = match plan.document.get("input") {
+        Some(schema) => schema.clone(),
+        None => json!({"description": "Text, or any JSON"}),
+    };
+    if !wraps_input(plan) {
+        return input;
+    }
+    // With an `$id`, a reference such as `#/$defs/a` still points into the input's schema, and not
+    // into the wrapper.
+    if let Some(keys) = input.as_object_mut()
+        && keys.contains_key("$defs")
+    {
+        keys.entry("$id").or_insert("urn:muster:input".into());
+    }
+    json!({"type": "object", "properties": {"input": input}, "required": ["input"]})
+}
+
+/// A task as the result of a call. It is marked as an error unless the task has completed.
+fn tool_result(state: &machine::State) -> CallToolResult {
+    let ending = state.ending.as_ref();
+    let mut status = describe::status(state);
+    if ending.is_none() {
+        status += " The task goes on without this call, so do not start it again.";
+    }
+    let content = json!({
+        "taskId": state.id,
+        "state": state.stage(),
+        "complete": state.is_complete(),
+        "status": status,
+        "result": ending.and_then(|ending| ending.result.as_ref()),
+        "text": ending.and_then(|ending| ending.text.as_ref()),
+    });
+    if ending.is_some_and(|ending| ending.state == TaskEnd::Completed) {
+        CallToolResult::structured(content)
+    } else {
+        CallToolResult::structured_error(content)
     }
 }

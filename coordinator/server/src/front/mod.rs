@@ -1,4 +1,21 @@
-//! The coordinator's HTTP face: itself and each plan as A2A agents, the operator API, the console and the health routes.
+//! The coordinator's HTTP server. It turns requests into calls on the [`Service`], and their
+//! results into responses.
+//!
+//! | Paths | Module | What is served |
+//! |---|---|---|
+//! | `/a2a`, `/plans/{name}/a2a`, gRPC | `agent` | The coordinator and each plan, as A2A agents |
+//! | `/.well-known/agent-card.json` | `cards` | Their cards |
+//! | `/mcp` | `mcp` | Each plan as an MCP tool |
+//! | `/push/...` | `pushes` | Push notifications from the agents that Muster calls |
+//! | `/api/v1/...`, `/metrics` | `api` | The operator API |
+//! | `/console` | `console`, `session` | The console's files, and signing in to it |
+//!
+//! Every request but a health check first passes `guard`, which refuses other sites' web pages,
+//! and `failed_auth`, which slows the guessing of tokens. `agent`, `mcp` and `api` authenticate
+//! the caller before they read a body, and have `intake` reserve memory for it.
+//!
+//! `task` makes a task's A2A form from its state, and `updates` makes a sequence of A2A events from
+//! its ledger. `subscription` gives that sequence to open streams, and `outbox` to webhooks.
 
 mod agent;
 mod api;
@@ -7,9 +24,9 @@ mod console;
 mod cookies;
 mod failed_auth;
 mod guard;
+mod headers;
 mod intake;
 mod mcp;
-mod openapi;
 mod outbox;
 mod pushes;
 mod routes;
@@ -18,92 +35,95 @@ mod snapshots;
 mod subscription;
 mod task;
 mod updates;
-mod wire;
 
-pub use api::NewTask;
+pub use api::{ErrorBody, NewTask};
 pub use outbox::deliver;
 pub use session::Invitation;
-pub use wire::ErrorBody;
 
 use crate::service::Service;
-use axum::Router;
+use agent_card::AgentCard;
 use axum::extract::State;
 use axum::http::StatusCode;
-use routes::{Route, Routes};
-use std::sync::{Arc, OnceLock};
+use axum::response::IntoResponse;
+use axum::{Json, Router, middleware};
+use cards::CardCache;
+use failed_auth::AuthThrottle;
+use routes::{RouteEntry, Routes};
+use snapshots::SnapshotCache;
+use std::sync::{Arc, Mutex, OnceLock};
+use subscription::Feeds;
 use url::Url;
 
-/// How the coordinator presents itself.
+/// How the coordinator presents itself to its callers.
 #[derive(Default)]
 pub struct Settings {
+    /// The address that the cards show. Without one, they show the `Host` of each request.
     pub public_url: Option<Url>,
-    /// Names that callers may use, besides the public URL's and this machine's own.
+    /// Host names that callers may use, besides the public URL's and `localhost`.
     pub allow_host: Vec<String>,
-    /// It listens on more than loopback, so callers may come by any of its IP addresses.
+    /// The server listens on more than loopback, so callers may use any of its IP addresses.
     pub is_exposed: bool,
-    /// Anonymous callers may reuse a `messageId`.
+    /// An anonymous caller's message starts a new task even if its `messageId` was used before.
     pub no_dedupe: bool,
+    /// The server speaks A2A 0.3 as well as 1.0.
     pub serves_v03: bool,
     pub has_tls: bool,
+    /// Decides which addresses callers may register as webhooks.
     pub webhooks: a2a_server::Webhooks,
-    pub invitation: std::sync::Mutex<Option<Invitation>>,
+    /// The console's one-time link, until someone uses it.
+    pub invitation: Mutex<Option<Invitation>>,
 }
 
+/// What all handlers share.
 struct Front {
     service: Arc<Service>,
     settings: Settings,
-    /// What requests are checked against.
-    offer: agent_card::AgentCard,
-    routes: OnceLock<Vec<Route>>,
-    failed_auth: failed_auth::FailedAuth,
-    cards: cards::Cards,
-    snapshots: snapshots::Snapshots,
-    feeds: subscription::Feeds,
+    /// The versions and capabilities that each A2A request is checked against. It is never served.
+    supported: AgentCard,
+    /// Set once the router has been built, which needs this struct first.
+    routes: OnceLock<Vec<RouteEntry>>,
+    auth_throttle: AuthThrottle,
+    cards: CardCache,
+    snapshots: SnapshotCache,
+    feeds: Feeds,
 }
 
+type FrontState = State<Arc<Front>>;
+
+impl Front {
+    fn new(service: Arc<Service>, settings: Settings) -> Self {
+        Self {
+            supported: settings.supported_features(),
+            snapshots: SnapshotCache::new(service.task_states()),
+            service,
+            settings,
+            routes: OnceLock::new(),
+            auth_throttle: AuthThrottle::default(),
+            cards: CardCache::default(),
+            feeds: Feeds::default(),
+        }
+    }
+}
+
+/// The whole server.
 pub fn router(service: Arc<Service>, settings: Settings) -> Router {
-    let mut offer = settings.offer(None, "localhost");
-    offer.capabilities.extensions.push(agent_card::Extension {
-        uri: agent_card::SCHEMAS_URI.into(),
-        ..Default::default()
-    });
-    let snapshots = snapshots::Snapshots::new(service.task_states());
-    let front = Arc::new(Front {
-        service,
-        settings,
-        offer,
-        routes: OnceLock::new(),
-        failed_auth: Default::default(),
-        cards: Default::default(),
-        snapshots,
-        feeds: Default::default(),
-    });
-    let nothing = async || {
-        (
-            StatusCode::NOT_FOUND,
-            "Nothing is here. The card is at /.well-known/agent-card.json.\n",
-        )
-    };
-    let guard = axum::middleware::from_fn_with_state(Arc::clone(&front), guard::refuse_foreigners);
-    let watch = axum::middleware::from_fn_with_state(Arc::clone(&front), failed_auth::watch);
+    let front = Arc::new(Front::new(service, settings));
+    let guard = middleware::from_fn_with_state(Arc::clone(&front), guard::check_host_and_origin);
+    let throttle = middleware::from_fn_with_state(Arc::clone(&front), failed_auth::throttle);
     let Routes { router, list } = Routes::default()
         .get("/.well-known/agent-card.json", cards::serve)
-        .get(
-            "/.well-known/jwks.json",
-            async |State(front): State<Arc<Front>>| {
-                front.service.identity().public_keys().map(axum::Json)
-            },
-        )
-        .agent("/a2a", &front, agent::coordinator)
-        .post(a2a_server::GRPC_ROUTE, agent::coordinator)
+        .get("/.well-known/jwks.json", public_keys)
+        .agent("/a2a", &front, agent::serve_coordinator)
+        .post(a2a_server::GRPC_ROUTE, agent::serve_coordinator)
         .get("/plans/{name}/.well-known/agent-card.json", cards::serve)
-        .agent("/plans/{name}/a2a", &front, agent::plan)
-        .post("/mcp", mcp::answer)
-        .post("/push/{task}/{child}/{attempt}", pushes::take)
-        .nest("/api/v1", api::routes(&front))
-        .merge(api::metrics(&front))
+        .agent("/plans/{name}/a2a", &front, agent::serve_plan)
+        .post("/mcp", mcp::serve)
+        .post("/push/{task}/{child}/{attempt}", pushes::receive)
+        .nest(api::PREFIX, api::routes(&front))
+        .merge(api::metrics_route(&front))
         .merge(console::routes())
-        .wrap(|router| router.fallback(nothing).layer((guard, watch)))
+        .wrap(|router| router.fallback(not_found).layer((guard, throttle)))
+        // These come after the guard, so that a health check may use any `Host`.
         .get("/healthz", async || "ok\n")
         .get("/readyz", readiness);
     front.routes.get_or_init(|| list);
@@ -112,13 +132,21 @@ pub fn router(service: Arc<Service>, settings: Settings) -> Router {
 
 /// The operator API alone, for commands on this machine.
 pub fn local_router(service: Arc<Service>) -> Router {
-    router(service, Settings::default())
-        .layer(axum::middleware::from_fn(guard::refuse_all_but_the_api))
+    router(service, Settings::default()).layer(middleware::from_fn(guard::allow_only_the_api))
 }
 
-async fn readiness(State(front): State<Arc<Front>>) -> (StatusCode, String) {
+async fn public_keys(front: FrontState) -> impl IntoResponse {
+    front.service.identity().public_keys().map(Json)
+}
+
+async fn readiness(front: FrontState) -> (StatusCode, String) {
     match front.service.monitoring().check_ready().await {
         Ok(()) => (StatusCode::OK, "ready\n".into()),
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
     }
+}
+
+async fn not_found() -> (StatusCode, &'static str) {
+    let hint = "Nothing is here. The card is at /.well-known/agent-card.json.\n";
+    (StatusCode::NOT_FOUND, hint)
 }

@@ -1,42 +1,40 @@
-//! The route at which children push. What they post is never read.
+//! The route to which agents post push notifications about the work that Muster sent them.
+//!
+//! A push is only a signal to ask the agent for the task's state. Its body is never parsed.
 
-use super::{Front, guard};
-use axum::extract::{Path, Request, State};
+use super::{FrontState, headers};
+use axum::extract::{Path, Request};
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use muster_base::TaskId;
 use muster_core::machine::{AttemptId, ChildNo};
 use muster_engine::runtime::Push;
-use std::sync::Arc;
 
-pub(super) async fn take(
-    State(front): State<Arc<Front>>,
-    Path((task, child, attempt)): Path<(TaskId, usize, usize)>,
+pub(super) async fn receive(
+    front: FrontState,
+    Path((task, child, number)): Path<(TaskId, usize, usize)>,
     request: Request,
 ) -> Response {
+    let attempt = AttemptId {
+        child: ChildNo(child),
+        number,
+    };
     let (head, body) = request.into_parts();
-    let tokens = guard::header(&head.headers, a2a_types::TOKEN_HEADER)
-        .into_iter()
-        .chain(guard::bearer(&head.headers));
-    match front.service.callbacks().receive(
-        task,
-        AttemptId {
-            child: ChildNo(child),
-            number: attempt,
-        },
-        tokens,
-    ) {
+    // An agent may return the token in either header.
+    let in_token_header = headers::text(&head.headers, a2a_types::TOKEN_HEADER);
+    let as_bearer = headers::bearer_token(&head.headers);
+    let tokens = in_token_header.into_iter().chain(as_bearer);
+    match front.service.callbacks().receive(task, attempt, tokens) {
         Push::Taken => {
-            // A sender may read no answer until it has written everything.
+            // Some senders read no response until they have written the whole body.
             drop(a2a_server::read_body(body).await);
             StatusCode::NO_CONTENT.into_response()
         }
-        Push::WrongToken => (
-            StatusCode::UNAUTHORIZED,
-            "This is not the token that came with this webhook.\n",
-        )
-            .into_response(),
+        Push::WrongToken => {
+            let why = "This is not the token that came with this webhook.\n";
+            (StatusCode::UNAUTHORIZED, why).into_response()
+        }
         Push::TooMany => (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response(),
     }
 }

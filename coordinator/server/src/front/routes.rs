@@ -1,54 +1,45 @@
-//! The one way to add a route, so that every route is on a list that can be asked for, and tested against.
+//! A router that keeps a list of its routes.
+//!
+//! Every route must be added through [`Routes`], and a test checks that no other file adds one. The
+//! list is served at `/api/v1/routes`, and the OpenAPI document is made from it. The access tests
+//! read it too, so a route cannot be added without a test of who may call it.
 
 use super::Front;
-use super::openapi::{Operation, Typed};
+use super::api::openapi::{DescribeHandler, OperationDoc};
 use axum::Router;
 use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{MethodFilter, any, on};
+use schemars::JsonSchema;
 use serde::Serialize;
 use std::sync::Arc;
 
-#[derive(Clone, Serialize, schemars::JsonSchema)]
-pub(super) struct Route {
+/// Stands for the method of an A2A endpoint in the list, since such an endpoint takes any method.
+const A2A_METHOD: &str = "A2A";
+
+#[derive(Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Route")]
+pub(super) struct RouteEntry {
     pub method: String,
     pub path: String,
-    /// Set for the operator API.
+    /// Set only for a route of the operator API.
     #[serde(skip)]
-    pub operation: Option<Operation>,
+    pub doc: Option<OperationDoc>,
 }
 
 #[derive(Default)]
 pub(super) struct Routes {
     pub router: Router<Arc<Front>>,
-    pub list: Vec<Route>,
+    pub list: Vec<RouteEntry>,
 }
 
 impl Routes {
-    fn add<T: 'static>(
-        mut self,
-        method: Method,
-        path: &str,
-        handler: impl Handler<T, Arc<Front>>,
-    ) -> Self {
-        self.list.push(Route {
-            method: method.to_string(),
-            path: path.into(),
-            operation: None,
-        });
-        let filter = MethodFilter::try_from(method).expect("only the usual methods are routed");
-        Self {
-            router: self.router.route(path, on(filter, handler)),
-            ..self
-        }
-    }
-
     pub(super) fn get<T: 'static>(self, path: &str, handler: impl Handler<T, Arc<Front>>) -> Self {
-        self.add(Method::GET, path, handler)
+        self.add(Method::GET, path, None, handler)
     }
 
     pub(super) fn post<T: 'static>(self, path: &str, handler: impl Handler<T, Arc<Front>>) -> Self {
-        self.add(Method::POST, path, handler)
+        self.add(Method::POST, path, None, handler)
     }
 
     pub(super) fn delete<T: 'static>(
@@ -56,11 +47,12 @@ impl Routes {
         path: &str,
         handler: impl Handler<T, Arc<Front>>,
     ) -> Self {
-        self.add(Method::DELETE, path, handler)
+        self.add(Method::DELETE, path, None, handler)
     }
 
-    /// A route of the operator API. Its handler's types describe it in the OpenAPI document.
-    pub(super) fn operation<T: 'static, Takes, H>(
+    /// Adds a route of the operator API. The types of its handler's arguments and result describe
+    /// it in the OpenAPI document.
+    pub(super) fn operation<T: 'static, Arguments, H>(
         self,
         method: Method,
         path: &str,
@@ -68,65 +60,70 @@ impl Routes {
         handler: H,
     ) -> Self
     where
-        H: Handler<T, Arc<Front>> + Typed<Takes>,
+        H: Handler<T, Arc<Front>> + DescribeHandler<Arguments>,
     {
-        let mut routes = self.add(method, path, handler);
-        routes.list.last_mut().into_iter().for_each(|route| {
-            route.operation = Some(Operation {
-                summary,
-                describe: H::describe,
-            })
+        let doc = OperationDoc {
+            summary,
+            describe: H::describe,
+        };
+        self.add(method, path, Some(doc), handler)
+    }
+
+    fn add<T: 'static>(
+        mut self,
+        method: Method,
+        path: &str,
+        doc: Option<OperationDoc>,
+        handler: impl Handler<T, Arc<Front>>,
+    ) -> Self {
+        self.list.push(RouteEntry {
+            method: method.to_string(),
+            path: path.into(),
+            doc,
         });
-        routes
+        let filter = MethodFilter::try_from(method).expect("only the usual methods are routed");
+        self.router = self.router.route(path, on(filter, handler));
+        self
     }
 
-    pub(super) fn merge(mut self, other: Self) -> Self {
-        self.list.extend(other.list);
-        Self {
-            router: self.router.merge(other.router),
-            ..self
-        }
-    }
-
-    /// An A2A endpoint, which takes everything at the path and beneath it.
+    /// Adds an A2A endpoint, which takes every request at `path` and beneath it.
     pub(super) fn agent<T: 'static>(
         mut self,
         path: &str,
         front: &Arc<Front>,
         handler: impl Handler<T, Arc<Front>>,
     ) -> Self {
-        self.list.push(Route {
-            method: "A2A".into(),
+        self.list.push(RouteEntry {
+            method: A2A_METHOD.into(),
             path: path.into(),
-            operation: None,
+            doc: None,
         });
-        Self {
-            router: self
-                .router
-                .nest_service(path, any(handler).with_state(Arc::clone(front))),
-            ..self
-        }
+        let endpoint = any(handler).with_state(Arc::clone(front));
+        self.router = self.router.nest_service(path, endpoint);
+        self
+    }
+
+    pub(super) fn merge(mut self, other: Self) -> Self {
+        self.list.extend(other.list);
+        self.router = self.router.merge(other.router);
+        self
     }
 
     pub(super) fn nest(mut self, prefix: &str, inner: Self) -> Self {
-        self.list.extend(inner.list.into_iter().map(|route| Route {
-            path: format!("{prefix}{}", route.path),
-            ..route
-        }));
-        Self {
-            router: self.router.nest(prefix, inner.router),
-            ..self
+        for mut entry in inner.list {
+            entry.path.insert_str(0, prefix);
+            self.list.push(entry);
         }
+        self.router = self.router.nest(prefix, inner.router);
+        self
     }
 
-    /// Puts a guard or a fallback around the routes so far.
+    /// Adds middleware or a fallback to the routes so far. `change` must not add a route.
     pub(super) fn wrap(
-        self,
+        mut self,
         change: impl FnOnce(Router<Arc<Front>>) -> Router<Arc<Front>>,
     ) -> Self {
-        Self {
-            router: change(self.router),
-            ..self
-        }
+        self.router = change(self.router);
+        self
     }
 }

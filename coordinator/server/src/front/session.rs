@@ -1,133 +1,160 @@
-//! Signing in to the console. A session is a caller's token, locked with the coordinator's key, so any node can open it.
+//! Signing in to the console.
 //!
-//! It has two halves, and every request needs both. The cookie, which no script can read, goes to every port of its
-//! host. The proof, which the page keeps and sends as a header, is out of other sites' reach, and so stops forgery.
+//! The server stores no sessions. A session is the caller's token, encrypted with the coordinator's
+//! key, so any node can read it.
+//!
+//! 1. The page posts a token or an [`Invitation`]'s code to [`sign_in`].
+//! 2. The response sets the session as a cookie, and gives the page a random *proof*.
+//! 3. The page sends the proof in a header of each request to the operator API, and
+//!    [`request_token`] recovers the token. The token is then checked like any other.
+//!
+//! Every request needs both halves. No script can read the cookie, but the browser sends it to
+//! every port of its host. The proof is out of other sites' reach, so they cannot forge a request.
 
-use super::wire::Sent;
-use super::{Front, cookies, guard};
+use super::api::JsonBody;
+use super::{Front, FrontState, cookies, headers};
 use crate::service::{Code, Failure};
 use axum::Json;
-use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use axum::http::header::CACHE_CONTROL;
 use axum::response::IntoResponse;
 use muster_base::{Digest, Moment, to_json};
-use muster_engine::registry::new_token;
+use muster_engine::registry::{TOKEN_PREFIX, new_token};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::sync::{Arc, PoisonError};
+use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-const PROOF: &str = "x-muster-session";
-const LIFE: Duration = Duration::from_secs(12 * 3600);
-const INVITATION_LIFE: Duration = Duration::from_secs(3600);
+const PROOF_HEADER: &str = "x-muster-session";
+const SESSION_LIFETIME: Duration = Duration::from_hours(12);
+const INVITATION_LIFETIME: Duration = Duration::from_hours(1);
 
-/// Leave to sign in once as the operator.
+/// Permission to sign in once as the operator. `muster serve` prints it as a link.
 pub struct Invitation {
-    code: Digest,
-    until: Instant,
+    code_digest: Digest,
+    expires_at: Instant,
 }
 
 impl Invitation {
-    /// With the path of its link. The code is in the fragment, which browsers send to no server and no log.
+    /// Returns an invitation, and the path of its link. The code is in the URL's fragment, which
+    /// browsers do not send, so it reaches no log.
     pub fn new() -> Result<(Self, String), Failure> {
-        let code = secret()?;
-        Ok((
-            Self {
-                code: Digest::of(code.as_bytes()),
-                until: Instant::now() + INVITATION_LIFE,
-            },
-            format!("/console#/welcome/{code}"),
-        ))
+        let code = random_secret()?;
+        let invitation = Self {
+            code_digest: Digest::of(code.as_bytes()),
+            expires_at: Instant::now() + INVITATION_LIFETIME,
+        };
+        Ok((invitation, format!("/console#/welcome/{code}")))
     }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum SignIn {
+pub(super) enum SignInRequest {
     Token(String),
+    /// The code from an invitation's link.
     Invitation(String),
 }
 
+/// What the cookies hold, encrypted.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Session {
+struct ConsoleSession {
     token: String,
-    proof: Digest,
-    until: Moment,
+    #[serde(rename = "proof")]
+    proof_digest: Digest,
+    #[serde(rename = "until")]
+    expires_at: Moment,
 }
 
-fn secret() -> Result<String, Failure> {
-    Ok(new_token()
-        .map_err(|error| Code::Unavailable.because(error))?
-        .split_off(muster_engine::registry::TOKEN_PREFIX.len()))
-}
+impl ConsoleSession {
+    /// `None` if the text was not encrypted with this coordinator's key, or is not a session.
+    fn decrypt(front: &Front, encrypted: &str) -> Option<Self> {
+        let json = front.service.identity().decrypt(encrypted)?;
+        serde_json::from_slice(&json).ok()
+    }
 
-fn now() -> Moment {
-    jiff::Timestamp::now().into()
+    fn is_valid_with(&self, proof: &str) -> bool {
+        self.proof_digest == Digest::of(proof.as_bytes()) && now() < self.expires_at
+    }
 }
 
 pub(super) async fn sign_in(
-    State(front): State<Arc<Front>>,
-    asked: HeaderMap,
-    Sent(how): Sent<SignIn>,
+    front: FrontState,
+    request_headers: HeaderMap,
+    JsonBody(request): JsonBody<SignInRequest>,
 ) -> Result<impl IntoResponse, Failure> {
-    let token = match how {
-        SignIn::Token(token) => token.trim().to_owned(),
-        SignIn::Invitation(code) => {
-            let mut open = front
-                .settings
-                .invitation
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            let taken = open
-                .take_if(|open| open.code == Digest::of(code.as_bytes()))
-                .filter(|taken| Instant::now() < taken.until);
-            taken.ok_or_else(|| {
-                Code::Unauthorized
-                    .because("that link has been used, or is too old; sign in with a token")
-            })?;
+    let token = match request {
+        SignInRequest::Token(token) => token.trim().to_owned(),
+        SignInRequest::Invitation(code) => {
+            redeem_invitation(&front, &code)?;
             front.service.auth().operator_token().to_owned()
         }
     };
     front.service.auth().require_token(Some(&token)).await?;
-    let proof = secret()?;
-    let session = Session {
+
+    let proof = random_secret()?;
+    let session = ConsoleSession {
         token,
-        proof: Digest::of(proof.as_bytes()),
-        until: now() + LIFE,
+        proof_digest: Digest::of(proof.as_bytes()),
+        expires_at: now() + SESSION_LIFETIME,
     };
-    let locked = front.service.identity().encrypt(to_json(&session))?;
-    if locked.len() > cookies::MAX_VALUE_BYTES {
-        return Err(Code::Invalid
-            .because("the token is too long for a browser to keep; sign in with a key"));
+    let encrypted = front.service.identity().encrypt(to_json(&session))?;
+    if encrypted.len() > cookies::MAX_VALUE_BYTES {
+        let why = "the token is too long for a browser to keep; sign in with a key";
+        return Err(Code::Invalid.because(why));
     }
-    Ok((
-        cookies::store(&front, &asked, &locked, LIFE)?,
-        [(CACHE_CONTROL, "no-store")],
-        Json(json!({"proof": proof})),
-    ))
+    let set_cookies = cookies::store(&front, &request_headers, &encrypted, SESSION_LIFETIME)?;
+    let body = Json(json!({"proof": proof}));
+    Ok((set_cookies, [(CACHE_CONTROL, "no-store")], body))
+}
+
+/// Uses up the invitation, if `code` is its code. A wrong code leaves it open.
+fn redeem_invitation(front: &Front, code: &str) -> Result<(), Failure> {
+    let digest = Digest::of(code.as_bytes());
+    let invitation = &front.settings.invitation;
+    let mut open = invitation.lock().unwrap_or_else(PoisonError::into_inner);
+    match open.take_if(|invitation| invitation.code_digest == digest) {
+        Some(invitation) if Instant::now() < invitation.expires_at => Ok(()),
+        _ => {
+            let why = "that link has been used, or is too old; sign in with a token";
+            Err(Code::Unauthorized.because(why))
+        }
+    }
 }
 
 pub(super) async fn sign_out(
-    State(front): State<Arc<Front>>,
-    asked: HeaderMap,
+    front: FrontState,
+    request_headers: HeaderMap,
 ) -> Result<HeaderMap, Failure> {
-    cookies::clear(&front, &asked)
+    cookies::clear(&front, &request_headers)
 }
 
-/// The request's bearer token, or else that of its session.
-pub(super) fn token(front: &Front, request: &Request) -> Result<Option<String>, Failure> {
-    let headers = request.headers();
-    let (None, Some(proof)) = (guard::bearer(headers), guard::header(headers, PROOF)) else {
-        return Ok(guard::bearer(headers).map(str::to_owned));
+/// The request's bearer token, or else the token in its session. `None` if it has neither a bearer
+/// token nor a session's proof.
+pub(super) fn request_token(
+    front: &Front,
+    request_headers: &HeaderMap,
+) -> Result<Option<String>, Failure> {
+    if let Some(token) = headers::bearer_token(request_headers) {
+        return Ok(Some(token.to_owned()));
+    }
+    let Some(proof) = headers::text(request_headers, PROOF_HEADER) else {
+        return Ok(None);
     };
-    let locked = cookies::read(front, headers)?;
-    let opened = front.service.identity().decrypt(&locked);
-    let session = opened.and_then(|plain| serde_json::from_slice::<Session>(&plain).ok());
-    let session = session
-        .filter(|session| session.proof == Digest::of(proof.as_bytes()) && now() < session.until);
-    session
-        .map(|session| Some(session.token))
-        .ok_or_else(|| Code::Unauthorized.because("the session has ended; sign in again"))
+    let encrypted = cookies::read(front, request_headers)?;
+    match ConsoleSession::decrypt(front, &encrypted) {
+        Some(session) if session.is_valid_with(proof) => Ok(Some(session.token)),
+        _ => Err(Code::Unauthorized.because("the session has ended; sign in again")),
+    }
+}
+
+/// As random as a token, but without the prefix that marks one.
+fn random_secret() -> Result<String, Failure> {
+    let mut token = new_token().map_err(|error| Code::Unavailable.because(error))?;
+    Ok(token.split_off(TOKEN_PREFIX.len()))
+}
+
+fn now() -> Moment {
+    jiff::Timestamp::now().into()
 }

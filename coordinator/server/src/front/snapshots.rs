@@ -1,7 +1,9 @@
-//! Tasks as `ListTasks` shows them. A large one is folded at most once for each change, and not for each page that it is on.
+//! A cache of tasks as `ListTasks` shows them.
+//!
+//! To show a task, its events must be folded, which is slow for a large one. With the cache, a
+//! large task is folded at most once for each change, and not for each page that it is on.
 
-use super::task;
-use super::task::Parts;
+use super::task::{self, SnapshotOptions};
 use crate::service::{TaskStateOps, TaskSummary};
 use a2a_types::Task;
 use muster_base::{Cache, Cached, TaskId, cache, to_json};
@@ -10,17 +12,24 @@ use muster_engine::runtime::{LARGE, RuntimeError, Until};
 use std::sync::Arc;
 
 const CACHE_BYTES: u64 = 16 << 20;
+/// A snapshot of this size or more would push out too many others.
+const MAX_CACHED_BYTES: usize = CACHE_BYTES as usize / 16;
+/// What `ListTasks` shows unless it is asked for more.
+const DEFAULT_OPTIONS: SnapshotOptions = SnapshotOptions {
+    history_length: 0,
+    include_artifacts: false,
+};
 
 #[derive(Clone)]
-pub(super) struct Snapshot {
+pub(super) struct ListedTask {
     pub task: Task,
-    /// That of a small task is not measured, and counts as nothing.
+    /// The memory that `task` takes. It is not measured for a small task, and is then 0.
     pub bytes: usize,
 }
 
-impl Snapshot {
-    fn of(state: &State, parts: Parts) -> Self {
-        let task = task::snapshot(state, parts);
+impl ListedTask {
+    fn new(state: &State, options: SnapshotOptions) -> Self {
+        let task = task::snapshot(state, options);
         let bytes = if state.footprint() < LARGE {
             0
         } else {
@@ -29,64 +38,69 @@ impl Snapshot {
         Self { task, bytes }
     }
 
-    fn is_worth_keeping(&self) -> bool {
-        (1..CACHE_BYTES as usize / 16).contains(&self.bytes)
+    /// A small task is cheap to fold again, so it is not cached.
+    fn is_worth_caching(&self) -> bool {
+        (1..MAX_CACHED_BYTES).contains(&self.bytes)
     }
 }
 
-impl Cached for Snapshot {
+impl Cached for ListedTask {
     fn bytes(&self) -> usize {
         self.bytes
     }
 }
 
-/// By the task, how many records it had, and what was asked for.
-pub(super) struct Snapshots(Arc<Cache<(TaskId, u32, Parts), Snapshot>>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct SnapshotKey {
+    task: TaskId,
+    /// How many records the task had. Any change adds one, so no entry needs to be invalidated.
+    records: u32,
+    options: SnapshotOptions,
+}
 
-impl Snapshots {
-    /// It takes the usual snapshot of each large task that comes to rest in this process, which spares even the first fold.
+pub(super) struct SnapshotCache(Arc<Cache<SnapshotKey, ListedTask>>);
+
+impl SnapshotCache {
+    /// The cache takes a snapshot of each large task that settles or is parked in this process,
+    /// while its state is still in memory. That saves even the first fold.
     pub(super) fn new(states: TaskStateOps<'_>) -> Self {
-        let (kept, parts) = (
-            Arc::new(cache(CACHE_BYTES)),
-            Parts {
-                history: 0,
-                artifacts: false,
-            },
-        );
-        let snapshots = Self(Arc::clone(&kept));
+        let entries = Arc::new(cache(CACHE_BYTES));
+        let snapshots = Self(Arc::clone(&entries));
         states.watch_large_tasks(move |state, records| {
-            if let Some(snapshot) =
-                Some(Snapshot::of(state, parts)).filter(Snapshot::is_worth_keeping)
-            {
-                kept.insert((state.id, records, parts), snapshot.into());
+            let listed = ListedTask::new(state, DEFAULT_OPTIONS);
+            if listed.is_worth_caching() {
+                let key = SnapshotKey {
+                    task: state.id,
+                    records,
+                    options: DEFAULT_OPTIONS,
+                };
+                entries.insert(key, Arc::new(listed));
             }
         });
         snapshots
     }
 
-    pub(super) async fn of(
+    pub(super) async fn get_or_load(
         &self,
         states: TaskStateOps<'_>,
-        listed: &TaskSummary,
-        parts: Parts,
-    ) -> Result<Snapshot, RuntimeError> {
-        // Those who miss together wait for the first.
-        let vacancy = match self
-            .0
-            .get_value_or_guard_async(&(listed.id, listed.records, parts))
-            .await
-        {
-            Ok(known) => return Ok(Snapshot::clone(&known)),
+        summary: &TaskSummary,
+        options: SnapshotOptions,
+    ) -> Result<ListedTask, RuntimeError> {
+        let key = SnapshotKey {
+            task: summary.id,
+            records: summary.records,
+            options,
+        };
+        // Of the requests that miss at the same time, one gets the vacancy and the others wait.
+        let vacancy = match self.0.get_value_or_guard_async(&key).await {
+            Ok(cached) => return Ok(ListedTask::clone(&cached)),
             Err(vacancy) => vacancy,
         };
-        let snapshot = states
-            .read(listed.id, Until::Now, move |state| {
-                Snapshot::of(state, parts)
-            })
-            .await?;
-        if snapshot.is_worth_keeping() {
-            let _ = vacancy.insert(snapshot.clone().into());
+        let view = move |state: &State| ListedTask::new(state, options);
+        let listed = states.read(summary.id, Until::Now, view).await?;
+        if listed.is_worth_caching() {
+            let _ = vacancy.insert(Arc::new(listed.clone()));
         }
-        Ok(snapshot)
+        Ok(listed)
     }
 }

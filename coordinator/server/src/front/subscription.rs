@@ -1,11 +1,43 @@
-//! The subscribers of a large task share one *feed*, which folds the task for all of them, and unloads it while it waits.
+//! Gives a task's updates to each open stream, without keeping a large task in memory for each.
 //!
-//! A subscriber reads by itself until it has caught up. It does so again if it falls too far behind the feed.
+//! An [`UpdateReader`] holds its own copy of the task's state. For a small task that is cheap, so
+//! each subscriber has a reader. The subscribers of a large task share one *feed* instead: a Tokio
+//! task that has the only reader, and broadcasts its updates. While the feed waits for the task, it
+//! may drop even that reader, and fold the task again when there is more to send.
+//!
+//! # Who calls what
+//!
+//! 1. A streaming handler makes a reader at the point where its stream starts, and passes it to
+//!    [`Subscription::new`].
+//! 2. The stream calls [`Subscription::next`] until that gives `None` or an error.
+//! 3. Whenever the subscription has a reader in hand, `choose_source` decides where the following
+//!    updates come from:
+//!
+//! | The task | [`UpdateSource`] |
+//! |---|---|
+//! | is small | `OwnReader` |
+//! | is large, and has no more updates | `Ended` |
+//! | is large, and the subscriber has caught up | `Feed`, which is started if there is none |
+//! | is large, and the subscriber is behind | `Unloaded` |
+//!
+//! An `Unloaded` subscription folds the task when its stream next wants an update, buffers up to
+//! [`BACKLOG`] updates, and chooses again. One that falls too far behind its feed, or finds the
+//! feed closed, becomes `Unloaded` too.
+//!
+//! # What must hold
+//!
+//! - A subscriber gets each update once, in order, and with no gaps. It joins a feed only if the
+//!   feed has sent nothing that it lacks, and it skips what it already has. Joining and sending
+//!   both happen under the lock of [`Feeds`], so no update can slip between them.
+//! - No subscription holds a large task's state between calls to `next`. So a slow client keeps no
+//!   memory from others, and delays neither the feed nor the task.
+//! - A task has at most one feed in this process. Only that feed removes its entry from [`Feeds`].
+//! - A lack of memory delays an open stream, but does not end it.
 
 use super::Front;
-use super::updates::Updates;
+use super::updates::UpdateReader;
 use crate::service::TaskStateOps;
-use a2a_server::Event;
+use a2a_server::Event as Update;
 use muster_base::TaskId;
 use muster_engine::runtime::{LARGE, RuntimeError};
 use std::collections::{HashMap, VecDeque};
@@ -14,210 +46,264 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use tokio::sync::broadcast::{self, error::RecvError};
 
+/// How many updates a feed or a subscription buffers.
 const BACKLOG: usize = 1024;
 
-/// An update, or as [`Updates::next`] has it, the end or a failure.
-type Item = Result<Option<Arc<Event>>, RuntimeError>;
-
+/// The feeds that are running in this process.
 #[derive(Default)]
 pub(super) struct Feeds(Mutex<HashMap<TaskId, Feed>>);
 
-struct Feed {
-    sender: broadcast::Sender<Item>,
-    /// Every update after this id is still to be sent.
-    last: u64,
-}
-
-pub(super) struct Subscription {
-    front: Arc<Front>,
-    task: TaskId,
-    /// The id of the last update that has been given out, or put in `ready`.
-    last: u64,
-    ready: VecDeque<Event>,
-    source: Source,
-}
-
-enum Source {
-    /// Only a small task is kept like this, since a slow subscriber would keep its room from others.
-    Own(Box<Updates>),
-    Shared(broadcast::Receiver<Item>),
-    /// The task is to be folded again.
-    Unloaded,
-    Ended,
-}
-
 impl Feeds {
-    fn all(&self) -> MutexGuard<'_, HashMap<TaskId, Feed>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<TaskId, Feed>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+struct Feed {
+    sender: broadcast::Sender<FeedMessage>,
+    /// Every update after this id is still to be sent.
+    last_id: u64,
+}
+
+#[derive(Clone)]
+enum FeedMessage {
+    Update(Arc<Update>),
+    /// The task has ended, or this process has stopped running tasks.
+    Ended,
+    Failed(RuntimeError),
+}
+
+/// One stream's position in a task's updates.
+pub(super) struct Subscription {
+    front: Arc<Front>,
+    task: TaskId,
+    /// The id of the last update that has been returned or buffered.
+    last_id: u64,
+    buffer: VecDeque<Update>,
+    source: UpdateSource,
+}
+
+/// Where the updates after the buffered ones come from.
+enum UpdateSource {
+    /// Only for a small task.
+    OwnReader(Box<UpdateReader>),
+    Feed(broadcast::Receiver<FeedMessage>),
+    /// The task must be folded again.
+    Unloaded,
+    Ended,
+}
+
 impl Subscription {
-    /// `first` is the update that `updates` has given last, if the subscriber is still to be sent that.
-    pub(super) fn new(front: Arc<Front>, first: Option<Event>, updates: Updates) -> Self {
-        let (task, last) = (
-            updates.state().id,
-            first
-                .as_ref()
-                .map_or(updates.snapshot_id(), |first| first.id),
-        );
-        let mut subscription = Self {
-            front,
-            task,
-            last,
-            ready: first.into_iter().collect(),
-            source: Source::Unloaded,
+    /// The stream begins with `first`, if there is one, and goes on with what `reader` has next.
+    /// `first` must be the update that `reader` returned last, or its snapshot.
+    pub(super) fn new(front: Arc<Front>, first: Option<Update>, reader: UpdateReader) -> Self {
+        let last_id = match &first {
+            Some(first) => first.id,
+            None => reader.snapshot_id(),
         };
-        subscription.source = subscription.source_from(updates.into());
-        subscription
+        Self {
+            task: reader.state().id,
+            last_id,
+            buffer: first.into_iter().collect(),
+            source: choose_source(&front, Box::new(reader)),
+            front,
+        }
     }
 
-    /// The next update, however long it takes. `None` after the last, or if this process stops running tasks.
-    pub(super) async fn next(&mut self) -> Result<Option<Event>, RuntimeError> {
-        while self.ready.is_empty() {
-            self.source = match std::mem::replace(&mut self.source, Source::Ended) {
-                Source::Ended => break,
-                Source::Own(mut updates) => {
-                    let Some(update) = updates.next().await? else {
-                        break;
-                    };
-                    self.push(update);
-                    self.source_from(updates)
-                }
-                Source::Shared(mut feed) => match feed.recv().await {
-                    Ok(item) => {
-                        let Some(update) = item? else { break };
-                        if update.id > self.last {
-                            self.push(Arc::unwrap_or_clone(update));
-                        }
-                        Source::Shared(feed)
-                    }
-                    Err(RecvError::Lagged(_) | RecvError::Closed) => Source::Unloaded,
-                },
-                Source::Unloaded => self.catch_up().await?,
+    /// Waits for the next update. `None` after the last, or if this process stops running tasks.
+    pub(super) async fn next(&mut self) -> Result<Option<Update>, RuntimeError> {
+        while self.buffer.is_empty() {
+            // After an error, the source stays `Ended`.
+            let source = std::mem::replace(&mut self.source, UpdateSource::Ended);
+            self.source = match source {
+                UpdateSource::OwnReader(reader) => self.read_from_own_reader(reader).await?,
+                UpdateSource::Feed(feed) => self.read_from_feed(feed).await?,
+                UpdateSource::Unloaded => self.read_from_ledger().await?,
+                UpdateSource::Ended => break,
             };
         }
-        Ok(self.ready.pop_front())
+        Ok(self.buffer.pop_front())
     }
 
-    fn push(&mut self, update: Event) {
-        self.last = update.id;
-        self.ready.push_back(update);
+    fn push(&mut self, update: Update) {
+        self.last_id = update.id;
+        self.buffer.push_back(update);
     }
+}
 
-    /// Folds the task, and reads as many updates as are worth keeping at hand.
-    async fn catch_up(&mut self) -> Result<Source, RuntimeError> {
-        let Some(mut updates) =
-            reload(self.front.service.task_states(), self.task, self.last).await?
-        else {
-            return Ok(Source::Ended);
+/// Each of these buffers what it reads from one kind of source, and returns the next source.
+impl Subscription {
+    async fn read_from_own_reader(
+        &mut self,
+        mut reader: Box<UpdateReader>,
+    ) -> Result<UpdateSource, RuntimeError> {
+        let Some(update) = reader.next().await? else {
+            return Ok(UpdateSource::Ended);
         };
-        while self.ready.len() < BACKLOG
-            && let Some(update) = updates.next_known().await?
+        self.push(update);
+        // The task may have become large.
+        Ok(choose_source(&self.front, reader))
+    }
+
+    async fn read_from_feed(
+        &mut self,
+        mut feed: broadcast::Receiver<FeedMessage>,
+    ) -> Result<UpdateSource, RuntimeError> {
+        match feed.recv().await {
+            Ok(FeedMessage::Update(update)) => {
+                // The feed may have been behind this subscriber when that joined.
+                if update.id > self.last_id {
+                    self.push(Arc::unwrap_or_clone(update));
+                }
+                Ok(UpdateSource::Feed(feed))
+            }
+            Ok(FeedMessage::Ended) => Ok(UpdateSource::Ended),
+            Ok(FeedMessage::Failed(error)) => Err(error),
+            Err(RecvError::Lagged(_) | RecvError::Closed) => Ok(UpdateSource::Unloaded),
+        }
+    }
+
+    async fn read_from_ledger(&mut self) -> Result<UpdateSource, RuntimeError> {
+        let states = self.front.service.task_states();
+        let Some(mut reader) = reload(states, self.task, self.last_id).await? else {
+            return Ok(UpdateSource::Ended);
+        };
+        while self.buffer.len() < BACKLOG
+            && let Some(update) = reader.try_next().await?
         {
             self.push(update);
         }
-        Ok(self.source_from(updates.into()))
+        Ok(choose_source(&self.front, Box::new(reader)))
     }
+}
 
-    /// Where the updates come from that follow those of `updates`.
-    fn source_from(&self, updates: Box<Updates>) -> Source {
-        if updates.state().footprint() < LARGE {
-            return Source::Own(updates);
-        } else if updates.is_over() {
-            return Source::Ended;
-        } else if !updates.has_caught_up() {
-            return Source::Unloaded;
-        }
-        let (last, mut feeds) = (updates.snapshot_id(), self.front.feeds.all());
-        match feeds.get(&self.task) {
-            Some(feed) if feed.last <= last => Source::Shared(feed.sender.subscribe()),
-            // The feed has just gone further.
-            Some(_) => Source::Unloaded,
-            None => {
-                let (sender, receiver) = broadcast::channel(BACKLOG);
-                feeds.insert(
-                    self.task,
-                    Feed {
-                        sender: sender.clone(),
-                        last,
-                    },
-                );
-                tokio::spawn(run_feed(Arc::clone(&self.front), updates, sender));
-                Source::Shared(receiver)
-            }
+/// Decides where a subscriber gets the updates that `reader` would return next. This may join the
+/// task's feed, or start one.
+fn choose_source(front: &Arc<Front>, reader: Box<UpdateReader>) -> UpdateSource {
+    if reader.state().footprint() < LARGE {
+        UpdateSource::OwnReader(reader)
+    } else if reader.is_finished() {
+        UpdateSource::Ended
+    } else if reader.is_caught_up() {
+        join_or_start_feed(front, reader)
+    } else {
+        UpdateSource::Unloaded
+    }
+}
+
+fn join_or_start_feed(front: &Arc<Front>, reader: Box<UpdateReader>) -> UpdateSource {
+    let task = reader.state().id;
+    let last_id = reader.snapshot_id();
+    let mut feeds = front.feeds.lock();
+    match feeds.get(&task) {
+        Some(feed) if feed.last_id <= last_id => UpdateSource::Feed(feed.sender.subscribe()),
+        // The feed has just sent an update that this subscriber lacks.
+        Some(_) => UpdateSource::Unloaded,
+        None => {
+            let (sender, receiver) = broadcast::channel(BACKLOG);
+            let feed = Feed {
+                sender: sender.clone(),
+                last_id,
+            };
+            feeds.insert(task, feed);
+            tokio::spawn(run_feed(Arc::clone(front), reader, sender));
+            UpdateSource::Feed(receiver)
         }
     }
 }
 
 /// Runs until the task ends, or the last subscriber leaves.
-async fn run_feed(front: Arc<Front>, updates: Box<Updates>, sender: broadcast::Sender<Item>) {
-    let task = updates.state().id;
-    let end = tokio::select! {
-        end = send_updates(&front, updates) => Some(end),
+async fn run_feed(
+    front: Arc<Front>,
+    reader: Box<UpdateReader>,
+    sender: broadcast::Sender<FeedMessage>,
+) {
+    let task = reader.state().id;
+    let last_message = tokio::select! {
+        result = broadcast_updates(&front, reader) => match result {
+            Ok(()) => Some(FeedMessage::Ended),
+            Err(error) => Some(FeedMessage::Failed(error)),
+        },
+        // If a subscriber joins just after this, it finds the feed closed and starts another.
         () = sender.closed() => None,
     };
-    // One who has joined just now finds the feed closed, and starts another.
-    front.feeds.all().remove(&task);
-    if let Some(end) = end {
-        let _ = sender.send(end.map(|()| None));
+    front.feeds.lock().remove(&task);
+    if let Some(message) = last_message {
+        let _ = sender.send(message);
     }
 }
 
-async fn send_updates(front: &Front, mut updates: Box<Updates>) -> Result<(), RuntimeError> {
+/// Sends each update to the task's feed, until the task ends or this process stops running tasks.
+async fn broadcast_updates(
+    front: &Front,
+    mut reader: Box<UpdateReader>,
+) -> Result<(), RuntimeError> {
     let states = front.service.task_states();
     let resources = front.service.resources();
-    let task = updates.state().id;
-    let mut loaded = Instant::now();
+    let task = reader.state().id;
+    let mut loaded_at = Instant::now();
     loop {
-        while let Some(update) = updates.next_known().await? {
-            if let Some(feed) = front.feeds.all().get_mut(&task) {
-                feed.last = update.id;
-                let _ = feed.sender.send(Ok(Some(update.into())));
-            }
-            // One record may hold more updates than the backlog, so the subscribers get a turn after each.
-            tokio::task::yield_now().await;
-        }
-        if updates.is_over() {
+        broadcast_known_updates(&front.feeds, &mut reader).await?;
+        if reader.is_finished() {
             return Ok(());
         }
-        let (last, mut news) = (
-            updates.snapshot_id(),
-            pin!(states.wait_past(task, updates.records())),
-        );
-        let has_news = tokio::select! {
-            biased;
-            () = std::future::ready(()), if resources.must_unload(updates.state(), loaded.elapsed()) => None,
-            has_news = &mut news => Some(has_news?),
-            () = resources.wait_until_unload_is_due(updates.state()) => None,
-        };
-        match has_news {
-            Some(true) => {}
-            Some(false) => return Ok(()),
-            None => {
-                drop(updates);
-                if !news.await? {
+
+        // This gives false if the process stops running tasks first.
+        let mut more_records = pin!(states.wait_past(task, reader.known_records()));
+        if !resources.must_unload(reader.state(), loaded_at.elapsed()) {
+            tokio::select! {
+                biased;
+                has_more = &mut more_records => {
+                    if has_more? {
+                        continue;
+                    }
                     return Ok(());
                 }
-                let Some(reloaded) = reload(states, task, last).await? else {
-                    return Ok(());
-                };
-                (updates, loaded) = (reloaded.into(), Instant::now());
+                () = resources.wait_until_unload_is_due(reader.state()) => {}
             }
         }
+
+        // Wait on without the task's state in memory.
+        let last_id = reader.snapshot_id();
+        drop(reader);
+        if !more_records.await? {
+            return Ok(());
+        }
+        let Some(reloaded) = reload(states, task, last_id).await? else {
+            return Ok(());
+        };
+        reader = Box::new(reloaded);
+        loaded_at = Instant::now();
     }
 }
 
-/// A lack of memory must not end a stream that is open.
+async fn broadcast_known_updates(
+    feeds: &Feeds,
+    reader: &mut UpdateReader,
+) -> Result<(), RuntimeError> {
+    let task = reader.state().id;
+    while let Some(update) = reader.try_next().await? {
+        if let Some(feed) = feeds.lock().get_mut(&task) {
+            feed.last_id = update.id;
+            let _ = feed.sender.send(FeedMessage::Update(Arc::new(update)));
+        }
+        // One record may give more updates than the backlog holds, so let the subscribers read.
+        tokio::task::yield_now().await;
+    }
+    Ok(())
+}
+
+/// As [`UpdateReader::after`], but it keeps trying while there is no memory for the task. Each try
+/// waits for memory for a while, so this does not spin.
 async fn reload(
     states: TaskStateOps<'_>,
     task: TaskId,
-    last: u64,
-) -> Result<Option<Updates>, RuntimeError> {
+    last_id: u64,
+) -> Result<Option<UpdateReader>, RuntimeError> {
     loop {
-        match Updates::after(states, task, last).await {
+        match UpdateReader::after(states, task, last_id).await {
             Err(RuntimeError::OutOfMemory(_)) => {}
-            outcome => return outcome,
+            result => return result,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A task as its A2A caller sees it.
+//! Turns a task's state into what its A2A caller sees: a `Task`, or an update to one.
 
 use crate::service::audit::describe;
 use a2a_types::{
@@ -9,85 +9,102 @@ use muster_core::machine::{Event, EventKind, Form, State, TaskEnd};
 use muster_core::plan::End;
 use serde_json::Value;
 
-/// Which of a task's larger parts to include.
+/// The longest that a list in a report may be, so that clients will still read the report.
+const MAX_REPORT_ENTRIES: usize = 1000;
+
+/// Which of a task's larger parts a snapshot includes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Parts {
-    /// How many of the caller's messages, counted from the latest.
-    pub history: usize,
-    pub artifacts: bool,
+pub(super) struct SnapshotOptions {
+    /// How many of the caller's messages to include, counted from the latest.
+    pub history_length: usize,
+    pub include_artifacts: bool,
 }
 
-impl Parts {
+impl SnapshotOptions {
+    /// The artifacts, and as much history as a request's `historyLength` asks for. `None` is all.
     pub(super) fn with_history_length(length: Option<u32>) -> Self {
         Self {
-            history: length.map_or(usize::MAX, |length| length as usize),
-            artifacts: true,
+            history_length: length.map_or(usize::MAX, |length| length as usize),
+            include_artifacts: true,
         }
     }
 }
 
-pub(super) fn snapshot(state: &State, parts: Parts) -> Task {
-    let said: Vec<_> = [&state.request.message]
-        .into_iter()
-        .chain(state.replies.iter().map(|reply| &**reply))
-        .collect();
+/// The whole task as it is now.
+pub(super) fn snapshot(state: &State, options: SnapshotOptions) -> Task {
+    let artifacts = if options.include_artifacts {
+        Vec::from_iter(result_artifact(state))
+    } else {
+        Vec::new()
+    };
     Task {
         id: state.id.into(),
         context_id: state.context_id(),
         status: status(state, describe::status(state)),
-        artifacts: parts
-            .artifacts
-            .then(|| result(state))
-            .flatten()
-            .into_iter()
-            .collect(),
-        history: said[said.len().saturating_sub(parts.history)..]
-            .iter()
-            .map(|message| addressed(state, Message::clone(message)))
-            .collect(),
-        metadata: report(state),
+        artifacts,
+        history: history(state, options.history_length),
+        metadata: report_metadata(state),
     }
 }
 
-/// The end of a child in words, given the state just after it. While a question is shown, the status is that question.
-pub(super) fn progress(state: &State, event: &Event) -> Option<StreamResponse> {
-    let is_news = event.kind.ends_child()
+/// The update that tells the caller that a child has ended, an agent is held or the task is paused.
+/// `state` is the state just after `event`.
+///
+/// There is none for other events, or once the task has ended. Nor is there one while the task
+/// waits for a person, because its status must then go on showing the question.
+pub(super) fn progress_update(state: &State, event: &Event) -> Option<StreamResponse> {
+    let is_progress = event.kind.ends_child()
         || matches!(
             event.kind,
             EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
         );
-    (is_news && !state.is_waiting() && state.ending.is_none())
-        .then(|| update(state, describe::event(state, event), Metadata::new()))
+    if !is_progress || state.is_waiting() || state.ending.is_some() {
+        return None;
+    }
+    let text = describe::event(state, event);
+    Some(status_update(state, text, Metadata::new()))
 }
 
-/// The task's status and report, after its result if it has one.
-pub(super) fn standing(state: &State) -> Vec<StreamResponse> {
-    let artifact = result(state).map(|artifact| TaskArtifactUpdateEvent {
+/// The updates for a task that has begun or ceased to wait for a person, or has ended: its result
+/// if it has one, and then its status with its report.
+pub(super) fn transition_updates(state: &State) -> Vec<StreamResponse> {
+    let mut updates = Vec::new();
+    if let Some(artifact) = result_artifact(state) {
+        updates.push(StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+            task_id: state.id.into(),
+            context_id: state.context_id(),
+            artifact,
+            append: false,
+            last_chunk: true,
+            metadata: Metadata::new(),
+        }));
+    }
+    let text = describe::status(state);
+    updates.push(status_update(state, text, report_metadata(state)));
+    updates
+}
+
+fn status_update(state: &State, text: String, metadata: Metadata) -> StreamResponse {
+    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
         task_id: state.id.into(),
         context_id: state.context_id(),
-        artifact,
-        append: false,
-        last_chunk: true,
-        metadata: Metadata::new(),
-    });
-    artifact
-        .map(StreamResponse::ArtifactUpdate)
-        .into_iter()
-        .chain([update(state, describe::status(state), report(state))])
-        .collect()
-}
-
-fn update(state: &State, words: String, metadata: Metadata) -> StreamResponse {
-    let (task_id, context_id, status) = (state.id.into(), state.context_id(), status(state, words));
-    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
-        task_id,
-        context_id,
-        status,
+        status: status(state, text),
         metadata,
     })
 }
 
-fn addressed(state: &State, message: Message) -> Message {
+/// The last `length` of the caller's messages, which are its request and then its replies.
+fn history(state: &State, length: usize) -> Vec<Message> {
+    let replies = state.replies.iter().map(|reply| &**reply);
+    let messages = std::iter::once(&state.request.message).chain(replies);
+    let total = 1 + state.replies.len();
+    messages
+        .skip(total.saturating_sub(length))
+        .map(|message| with_task_ids(state, message.clone()))
+        .collect()
+}
+
+fn with_task_ids(state: &State, message: Message) -> Message {
     Message {
         task_id: Some(state.id.into()),
         context_id: Some(state.context_id()),
@@ -95,82 +112,97 @@ fn addressed(state: &State, message: Message) -> Message {
     }
 }
 
-fn status(state: &State, words: String) -> TaskStatus {
-    let ended: usize = state.counts.values().sum();
-    let mut message = Message::agent(vec![Part::text(words)]);
-    message.message_id = format!("{}.{}.{ended}", state.id, state.stage()).into();
-    if let Some(id) = state.waits.first()
-        && let Some(((asked, _), question)) = state.asked(id).zip(state.question_id(id))
-    {
-        // The child's question, whole, under an id that stays the same for as long as it is shown.
-        message.message_id = question;
-        if let Some(own) = asked
-            .status
-            .message
-            .clone()
-            .filter(|own| !own.parts.is_empty())
-        {
-            (message.parts, message.metadata, message.extensions) =
-                (own.parts, own.metadata, own.extensions);
-            message.parts.extend(state.remark(id).map(Part::text));
-        }
-    }
+/// The task's status. Its message is `text`, unless there is a child's question to show.
+fn status(state: &State, text: String) -> TaskStatus {
+    let ended_children: usize = state.counts.values().sum();
+    let mut message = Message::agent(vec![Part::text(text)]);
+    // The id follows from the state, so it is the same on every node and after a restart.
+    message.message_id = format!("{}.{}.{ended_children}", state.id, state.stage()).into();
+    show_open_question(state, &mut message);
     TaskStatus {
         state: state.task_state(),
-        message: Some(addressed(state, message)),
+        message: Some(with_task_ids(state, message)),
         timestamp: Some(state.updated.timestamp()),
     }
 }
 
-fn result(state: &State) -> Option<Artifact> {
-    let ending = state
-        .ending
-        .as_ref()
-        .filter(|ending| ending.state == TaskEnd::Completed)?;
-    let (result, text) = (
-        ending.result.as_deref().cloned().unwrap_or_default(),
-        ending.text.clone().map(Part::text),
-    );
+/// If the task's first wait is a child's question, puts that whole question in `message`, under an
+/// id that stays the same for as long as it is shown.
+fn show_open_question(state: &State, message: &mut Message) {
+    let Some(attempt) = state.waits.first() else {
+        return;
+    };
+    let Some((question, _number)) = state.asked(attempt) else {
+        return;
+    };
+    let Some(question_id) = state.question_id(attempt) else {
+        return;
+    };
+    message.message_id = question_id;
+    if let Some(from_agent) = question.status.message.clone()
+        && !from_agent.parts.is_empty()
+    {
+        message.parts = from_agent.parts;
+        message.metadata = from_agent.metadata;
+        message.extensions = from_agent.extensions;
+        if let Some(repeat_reason) = state.remark(attempt) {
+            message.parts.push(Part::text(repeat_reason));
+        }
+    }
+}
+
+/// The result of a task that has completed, in the format that its caller asked for.
+fn result_artifact(state: &State) -> Option<Artifact> {
+    let ending = state.ending.as_ref()?;
+    if ending.state != TaskEnd::Completed {
+        return None;
+    }
+    let result = ending.result.as_deref().cloned().unwrap_or_default();
+    let text = ending.text.clone().map(Part::text);
     let attached = ending.attached.as_deref().unwrap_or_default();
     let mut parts = match (state.request.form, result, text) {
+        // A null result is left out if there are attachments.
         (None | Some(Form::Text), Value::Null, text) if !attached.is_empty() => {
             Vec::from_iter(text)
         }
+        // A string is sent as text, unless the plan has a `text` too.
         (None | Some(Form::Text), Value::String(result), None) => vec![Part::text(result)],
+        // A caller that accepts only text gets the plan's `text`, or else the result as JSON.
         (Some(Form::Text), result, text) => {
             vec![text.unwrap_or_else(|| Part::text(result.to_string()))]
         }
-        (form, result, text) => {
-            let media_type = form.map(|_| End::Output.media_type(&state.plan.name));
-            [Part {
-                media_type,
+        // Otherwise the result is data. It has the plan's media type if the caller asked for that.
+        (format, result, text) => {
+            let data = Part {
+                media_type: format.map(|_| End::Output.media_type(&state.plan.name)),
                 ..Part::data(result)
-            }]
-            .into_iter()
-            .chain(text)
-            .collect()
+            };
+            std::iter::once(data).chain(text).collect()
         }
     };
     parts.extend_from_slice(attached);
     Some(Artifact::named("result", parts))
 }
 
-fn report(state: &State) -> Metadata {
+/// The task's report, under the coordination extension's URI. If a list in it is cut short,
+/// `omitted` says by how many entries.
+fn report_metadata(state: &State) -> Metadata {
     let mut report = state.report();
-    let omitted = [
-        ("compensations", cut(&mut report.compensations)),
-        ("unresolved", cut(&mut report.unresolved)),
-    ];
+    let omitted_compensations = truncate_list(&mut report.compensations);
+    let omitted_unresolved = truncate_list(&mut report.unresolved);
     let mut report = serde_json::to_value(report).unwrap_or_default();
-    omitted
-        .into_iter()
-        .filter(|(_, count)| *count > 0)
-        .for_each(|(list, count)| report["omitted"][list] = count.into());
+    if omitted_compensations > 0 {
+        report["omitted"]["compensations"] = omitted_compensations.into();
+    }
+    if omitted_unresolved > 0 {
+        report["omitted"]["unresolved"] = omitted_unresolved.into();
+    }
     Metadata::from_iter([(COORDINATION_URI.to_owned(), report)])
 }
 
-/// Keeps a report within what a client will read, and gives the number of entries that it left out.
-fn cut<T>(list: &mut Vec<T>) -> usize {
-    const MAX_LISTED: usize = 1000;
-    list.drain(MAX_LISTED.min(list.len())..).count()
+/// Returns how many entries it removed.
+fn truncate_list<T>(list: &mut Vec<T>) -> usize {
+    let omitted = list.len().saturating_sub(MAX_REPORT_ENTRIES);
+    list.truncate(MAX_REPORT_ENTRIES);
+    omitted
 }

@@ -1,71 +1,110 @@
-//! A task's updates as a stream, from its start or from where an earlier one broke off.
+//! A task's updates as a stream, either new or resumed from the last event id of an earlier one.
+//!
+//! The stream of `SendStreamingMessage` ends when the task ends or waits for a person. That of
+//! `SubscribeToTask` ends only when the task does. The `until` arguments here say which it is.
 
-use super::{Call, to_a2a};
+use super::{A2aCall, to_a2a_error};
+use crate::front::Front;
 use crate::front::subscription::Subscription;
-use crate::front::updates::Updates;
-use a2a_server::{Event, Events};
+use crate::front::updates::UpdateReader;
+use crate::service::Principal;
+use a2a_server::{Event as Update, Events};
 use a2a_types::{Error, ErrorKind};
 use futures::stream::{self, StreamExt};
 use muster_base::TaskId;
 use muster_engine::runtime::Until;
 use std::sync::Arc;
 
-impl Call {
-    pub(super) async fn updates_after(&self, id: TaskId, last: &str) -> Result<Updates, Error> {
-        let last = last.trim().parse().map_err(|_| Event::unknown_id())?;
-        let updates = Updates::after(self.front.service.task_states(), id, last)
-            .await
-            .map_err(to_a2a)?;
-        updates.ok_or_else(Event::unknown_id)
-    }
-
-    /// The rest of a stream whose last event had this id.
-    pub(super) async fn resume(
+impl A2aCall {
+    /// A reader of the updates after `last_event_id`. It fails if the task has no such id.
+    pub(super) async fn reader_after(
         &self,
         id: TaskId,
-        last: &str,
+        last_event_id: &str,
+    ) -> Result<UpdateReader, Error> {
+        let Ok(last_id) = last_event_id.trim().parse() else {
+            return Err(Update::unknown_id());
+        };
+        let reader = UpdateReader::after(self.front.service.task_states(), id, last_id)
+            .await
+            .map_err(to_a2a_error)?;
+        reader.ok_or_else(Update::unknown_id)
+    }
+
+    /// The rest of a stream that broke off after `last_event_id`. It fails if that stream had
+    /// already reached its end.
+    pub(super) async fn resume_stream(
+        &self,
+        id: TaskId,
+        last_event_id: &str,
         until: Until,
     ) -> Result<Events, Error> {
-        let mut updates = self.updates_after(id, last).await?;
-        match updates.next_known().await.map_err(to_a2a)? {
-            None if updates.is_over() => Err(has_ended(id)),
-            None if until == Until::Paused && updates.state().is_waiting() => {
+        let mut reader = self.reader_after(id, last_event_id).await?;
+        match reader.try_next().await.map_err(to_a2a_error)? {
+            None if reader.is_finished() => Err(task_has_ended(id)),
+            None if until == Until::Paused && reader.state().is_waiting() => {
                 let why = format!(
-                    "task {id} waits for a person, and that ended this stream; reply, or use SubscribeToTask"
+                    "task {id} waits for a person, and that ended this stream; \
+                    reply, or use SubscribeToTask"
                 );
                 Err(Error::new(ErrorKind::UnsupportedOperation, why))
             }
-            first => Ok(self.stream_from(first, updates, until)),
+            first => Ok(self.stream(first, reader, until)),
         }
     }
 
-    /// `first`, and then each update `until` the task pauses, or ends, or the caller's key no longer holds.
-    pub(super) fn stream_from(
+    /// A stream of `first`, and then of the reader's updates. It ends with an error if the caller's
+    /// key ceases to be valid.
+    pub(super) fn stream(
         &self,
-        first: Option<Event>,
-        updates: Updates,
+        first: Option<Update>,
+        reader: UpdateReader,
         until: Until,
     ) -> Events {
-        let asker = Arc::new((self.who.clone(), Arc::clone(&self.front)));
-        let updates = Subscription::new(Arc::clone(&self.front), first, updates);
-        let events = stream::try_unfold(Some((updates, asker)), move |place| async move {
-            let Some((mut updates, asker)) = place else {
-                return Ok(None);
-            };
-            let event = updates.next().await.map_err(to_a2a)?;
-            asker.1.service.auth().recheck(&asker.0).map_err(to_a2a)?;
-            let status = event.as_ref().and_then(|event| event.body.status());
-            let goes_on = until != Until::Paused
-                || !status.is_some_and(|status| status.state.is_interrupted());
-            Ok(event.map(|event| (event, goes_on.then_some((updates, asker)))))
+        let open = OpenStream {
+            front: Arc::clone(&self.front),
+            who: self.who.clone(),
+            subscription: Subscription::new(Arc::clone(&self.front), first, reader),
+            until,
+        };
+        // The state is `None` once the last update has been given.
+        let updates = stream::try_unfold(Some(open), |open| async move {
+            match open {
+                Some(open) => open.advance().await,
+                None => Ok(None),
+            }
         });
-        events.boxed()
+        updates.boxed()
     }
 }
 
-pub(super) fn has_ended(id: TaskId) -> Error {
-    Error::new(
-        ErrorKind::UnsupportedOperation,
-        format!("task {id} has ended; use GetTask"),
-    )
+struct OpenStream {
+    front: Arc<Front>,
+    who: Principal,
+    subscription: Subscription,
+    until: Until,
+}
+
+impl OpenStream {
+    /// Returns the next update, and with it the stream if that goes on. A stream that does not is
+    /// dropped here, so that a slow client does not keep its subscription open.
+    async fn advance(mut self) -> Result<Option<(Update, Option<Self>)>, Error> {
+        let update = self.subscription.next().await.map_err(to_a2a_error)?;
+        let auth = self.front.service.auth();
+        auth.recheck(&self.who).map_err(to_a2a_error)?;
+        let Some(update) = update else {
+            return Ok(None);
+        };
+        let status = update.body.status();
+        let waits_for_person = status.is_some_and(|status| status.state.is_interrupted());
+        if waits_for_person && self.until == Until::Paused {
+            return Ok(Some((update, None)));
+        }
+        Ok(Some((update, Some(self))))
+    }
+}
+
+pub(super) fn task_has_ended(id: TaskId) -> Error {
+    let why = format!("task {id} has ended; use GetTask");
+    Error::new(ErrorKind::UnsupportedOperation, why)
 }

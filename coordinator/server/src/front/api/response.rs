@@ -1,0 +1,103 @@
+//! What the operator API's handlers return, and how an error is written.
+
+use crate::service::{Code, Failure};
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+use futures::stream::{BoxStream, Stream, StreamExt};
+use muster_base::to_json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::convert::Infallible;
+use tokio_util::io::ReaderStream;
+
+pub(super) const JSON_LINES_MEDIA_TYPE: &str = "application/jsonl";
+pub(super) const SQLITE_MEDIA_TYPE: &str = "application/vnd.sqlite3";
+const BACKUP_CHUNK_BYTES: usize = 256 << 10;
+const DEFAULT_RETRY_AFTER_SECONDS: u64 = 1;
+
+pub(super) type JsonResult<T> = Result<Json<T>, Failure>;
+
+/// Turns the result of one of the service's operations into a handler's.
+pub(super) fn json<T>(result: Result<T, impl Into<Failure>>) -> JsonResult<T> {
+    result.map(Json).map_err(Into::into)
+}
+
+/// A stream with one JSON value on each line. The status has been sent by the time that an item
+/// fails, so the error is written as the last line, as an [`ErrorBody`].
+pub(super) struct JsonLines<T>(BoxStream<'static, Result<T, Failure>>);
+
+impl<T> JsonLines<T> {
+    pub(super) fn new(items: impl Stream<Item = Result<T, Failure>> + Send + 'static) -> Self {
+        Self(items.boxed())
+    }
+}
+
+impl<T: Serialize + 'static> IntoResponse for JsonLines<T> {
+    fn into_response(self) -> Response {
+        let lines = self.0.map(|item| {
+            let json = match item {
+                Ok(value) => to_json(&value),
+                Err(error) => to_json(&ErrorBody { error }),
+            };
+            Ok::<_, Infallible>(json + "\n")
+        });
+        let body = Body::from_stream(lines);
+        ([(CONTENT_TYPE, JSON_LINES_MEDIA_TYPE)], body).into_response()
+    }
+}
+
+/// A copy of the ledger, as a SQLite file.
+pub(super) struct BackupDownload(pub std::fs::File);
+
+impl IntoResponse for BackupDownload {
+    fn into_response(self) -> Response {
+        let file = tokio::fs::File::from_std(self.0);
+        let body = Body::from_stream(ReaderStream::with_capacity(file, BACKUP_CHUNK_BYTES));
+        ([(CONTENT_TYPE, SQLITE_MEDIA_TYPE)], body).into_response()
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ErrorBody {
+    pub error: Failure,
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let header = match self.code {
+            Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
+            // A request that may have had its effect is not safe to send again.
+            Code::OverQuota | Code::Unavailable if !self.is_in_doubt => {
+                Some([(RETRY_AFTER, retry_after_seconds(&self).to_string())])
+            }
+            _ => None,
+        };
+        let status = http_status(self.code);
+        (status, header, Json(ErrorBody { error: self })).into_response()
+    }
+}
+
+fn http_status(code: Code) -> StatusCode {
+    match code {
+        Code::Invalid => StatusCode::BAD_REQUEST,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::Conflict => StatusCode::CONFLICT,
+        Code::BadPlan | Code::BadCard | Code::Unreachable => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::OverQuota => StatusCode::TOO_MANY_REQUESTS,
+        Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+fn retry_after_seconds(failure: &Failure) -> u64 {
+    let a2a_error = failure.a2a_error.as_ref();
+    match a2a_error.and_then(|error| error.retry_after) {
+        Some(wait) => wait.as_secs_f64().ceil() as u64,
+        None => DEFAULT_RETRY_AFTER_SECONDS,
+    }
+}

@@ -1,0 +1,200 @@
+//! The routes for starting, inspecting and steering tasks.
+//!
+//! A route that changes a task returns the task as it is afterwards.
+
+use super::extract::{Authenticated, JsonBody, PathParam, QueryParams};
+use super::response::{JsonLines, JsonResult, json};
+use super::{GET, POST};
+use crate::front::FrontState;
+use crate::front::routes::Routes;
+use crate::service::{
+    Answering, Failure, PlanChoice, Progress, Resolve, Submission, Submitted, TaskView,
+};
+use axum::Extension;
+use futures::{Stream, StreamExt};
+use muster_base::{TaskId, json_schemas};
+use muster_core::machine::{Asking, ChildNo};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(super) type TaskParam = PathParam<TaskId>;
+
+pub(super) fn routes() -> Routes {
+    let set_paused = |is_paused| {
+        async move |front: FrontState, Extension(who): Authenticated, PathParam(id): TaskParam| {
+            let tasks = front.service.tasks();
+            tasks.set_paused(id, who.caller, is_paused).await?;
+            show_task(front, PathParam(id)).await
+        }
+    };
+    Routes::default()
+        .operation(
+            GET,
+            "/tasks",
+            "List tasks",
+            async |front: FrontState, who: Authenticated, QueryParams(query)| {
+                json(front.service.task_views().list(&who, query).await)
+            },
+        )
+        .operation(POST, "/tasks", "Start a task", create_task)
+        .operation(
+            GET,
+            "/tasks/{id}",
+            "A task, with every step and child",
+            show_task,
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/outline",
+            "A task, with its graph and counts",
+            async |front: FrontState, PathParam(id): TaskParam| {
+                json(front.service.reports().outline(id).await)
+            },
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/children",
+            "A page of its children",
+            async |front: FrontState, PathParam(id): TaskParam, QueryParams(query)| {
+                json(front.service.task_views().children(id, query).await)
+            },
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/children/{number}",
+            "What a child was sent and answered",
+            async |front: FrontState,
+                   PathParam(id): TaskParam,
+                   PathParam(number): PathParam<u32, 1>| {
+                let child = ChildNo(number as usize);
+                json(front.service.task_views().exchanges(id, child).await)
+            },
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/pause",
+            "Hold a task's new sends",
+            set_paused(true),
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/resume",
+            "Let a paused task go on",
+            set_paused(false),
+        )
+        .operation(POST, "/tasks/{id}/cancel", "Cancel a task", cancel_task)
+        .operation(
+            POST,
+            "/tasks/{id}/resolve",
+            "Say what became of unknown work",
+            resolve_unknown_work,
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/reply",
+            "Answer a child's question",
+            reply_to_question,
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/redrive",
+            "Run a settled task again",
+            async |front: FrontState,
+                   who: Authenticated,
+                   PathParam(id): TaskParam,
+                   JsonBody(request)| {
+                let tasks = front.service.tasks();
+                json(tasks.redrive(&who.caller, id, request).await)
+            },
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/watch",
+            "Its events, until it settles",
+            watch_task,
+        )
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "NewTask")]
+pub struct NewTask {
+    pub plan: PlanChoice,
+    #[schemars(with = "json_schemas::Message")]
+    pub message: a2a_types::Message,
+}
+
+async fn create_task(
+    front: FrontState,
+    who: Authenticated,
+    JsonBody(request): JsonBody<NewTask>,
+) -> JsonResult<Submitted> {
+    let submission = Submission {
+        who: &who,
+        plan: request.plan,
+        message: request.message,
+        asking: Asking::default(),
+        webhook: None,
+        dedupe: true,
+    };
+    json(front.service.tasks().submit(submission).await)
+}
+
+async fn show_task(front: FrontState, PathParam(id): TaskParam) -> JsonResult<TaskView> {
+    json(front.service.task_views().show(id).await)
+}
+
+async fn cancel_task(
+    front: FrontState,
+    Extension(who): Authenticated,
+    PathParam(id): TaskParam,
+) -> JsonResult<TaskView> {
+    front.service.tasks().cancel(id, who.caller).await?;
+    show_task(front, PathParam(id)).await
+}
+
+async fn resolve_unknown_work(
+    front: FrontState,
+    who: Authenticated,
+    PathParam(id): TaskParam,
+    JsonBody(request): JsonBody<Resolve>,
+) -> JsonResult<TaskView> {
+    let tasks = front.service.tasks();
+    tasks.resolve(&who.caller, id, request).await?;
+    show_task(front, PathParam(id)).await
+}
+
+async fn reply_to_question(
+    front: FrontState,
+    who: Authenticated,
+    PathParam(id): TaskParam,
+    JsonBody(request): JsonBody<Answering>,
+) -> JsonResult<TaskView> {
+    let tasks = front.service.tasks();
+    let dedupe = true;
+    tasks.reply(&who.caller, id, request, dedupe).await?;
+    show_task(front, PathParam(id)).await
+}
+
+async fn watch_task(
+    front: FrontState,
+    who: Authenticated,
+    PathParam(id): TaskParam,
+) -> Result<JsonLines<Progress>, Failure> {
+    let events = front.service.task_views().watch(id).await?;
+    // The caller's key may be revoked while it watches.
+    let events = events.map(move |event| front.service.auth().recheck(&who).and(event));
+    Ok(JsonLines::new(through_first_error(events)))
+}
+
+/// The items up to and including the first error.
+fn through_first_error<T>(
+    items: impl Stream<Item = Result<T, Failure>>,
+) -> impl Stream<Item = Result<T, Failure>> {
+    items.scan(false, |has_failed, item| {
+        if *has_failed {
+            return std::future::ready(None);
+        }
+        *has_failed = item.is_err();
+        std::future::ready(Some(item))
+    })
+}
