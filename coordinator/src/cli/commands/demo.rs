@@ -9,7 +9,7 @@ use crate::cli::{CommandResult, Exit};
 use a2a_types::{Message, Part};
 use clap::Args;
 use muster_core::plan::Source;
-use muster_server::front::NewTask;
+use muster_server::front::CreateTaskRequest;
 use muster_server::service::{CheckedPlan, DataDir, ErrorCode, PlanChoice, ServiceError, TaskView};
 use std::collections::BTreeMap;
 
@@ -85,7 +85,7 @@ async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, ServiceE
     let stored: CheckedPlan = api.post("/plans", &source).await?;
 
     let input = serde_json::from_str(INPUT).map_err(|error| ErrorCode::Invalid.because(error))?;
-    let task = NewTask {
+    let task = CreateTaskRequest {
         plan: PlanChoice::Name(stored.name.to_string()),
         message: Message::user(vec![Part::data(input)]),
     };

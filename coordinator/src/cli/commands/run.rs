@@ -12,7 +12,7 @@ use crate::cli::output::{self, Printer};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use muster_base::CalleeKind;
-use muster_server::front::NewTask;
+use muster_server::front::CreateTaskRequest;
 use muster_server::service::{AgentView, ErrorCode, PlanChoice, ServiceError, Submitted, TaskView};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -94,7 +94,8 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
     }
     message.context_id = args.context.map(Into::into);
 
-    let mut task = submit_and_follow(api, NewTask { plan, message }, args.settle, out).await?;
+    let mut task =
+        submit_and_follow(api, CreateTaskRequest { plan, message }, args.settle, out).await?;
     // For a goal, a person wants the model's answer on stdout, and not the step's whole result.
     let has_goal_answer = args.model.is_some() && !args.dry_run;
     if has_goal_answer && !out.json {
@@ -107,7 +108,7 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
 
 pub(super) async fn submit_and_follow(
     api: &ApiClient,
-    task: NewTask,
+    task: CreateTaskRequest,
     settle: SettleArgs,
     out: Printer,
 ) -> Result<TaskView, ServiceError> {
