@@ -1,6 +1,6 @@
 //! A cache of tasks as `ListTasks` shows them.
 //!
-//! To show a task, its events must be folded, which is slow for a large one. With the new_cache, a
+//! To show a task, its events must be folded, which is slow for a large one. With the cache, a
 //! large task is folded at most once for each change, and not for each page that it is on.
 
 use super::task::{self, SnapshotOptions};
