@@ -39,7 +39,7 @@ pub(super) struct SimulatedOwner {
     pub is_draining: bool,
     /// The attempts whose jobs may no longer fit their duties.
     pub changed_attempts: Vec<AttemptId>,
-    pub commit: Option<PendingCommit>,
+    pub commit: Option<UnwrittenCommit>,
 }
 
 /// The calls that are open to meet one attempt's duty.
@@ -49,7 +49,7 @@ pub(super) struct AttemptJob {
 }
 
 /// A decision on its way to disk.
-pub(super) struct PendingCommit {
+pub(super) struct UnwrittenCommit {
     events: Vec<Event>,
     /// How many commands, from the front of the inbox, the decision has taken in.
     answered_commands: usize,
@@ -110,7 +110,7 @@ impl<D: Director> World<'_, D> {
         owner.must_decide = decided.has_more_work;
 
         if !decided.events.is_empty() || !self.inbox.is_empty() {
-            owner.commit = Some(PendingCommit {
+            owner.commit = Some(UnwrittenCommit {
                 events: decided.events,
                 answered_commands: self.inbox.len(),
             });

@@ -12,21 +12,21 @@ use muster_core::plan::Program;
 impl Catalogue {
     /// The key that a task was started with, as it is now. `None` if its caller has no key, or that
     /// has been revoked.
-    pub fn current_key(&self, caller: &Caller, badge: &CallerAuth) -> Option<&IssuedKey> {
+    pub fn current_key(&self, caller: &Caller, caller_auth: &CallerAuth) -> Option<&IssuedKey> {
         let issued = self.keys.get(caller.as_str())?;
-        let is_same_key = Some(issued.id) == badge.key;
+        let is_same_key = Some(issued.id) == caller_auth.key;
         (is_same_key && issued.revoked_at.is_none()).then_some(issued)
     }
 
     fn key_of_task(&self, state: &State) -> Option<&IssuedKey> {
-        self.current_key(&state.caller, &state.badge)
+        self.current_key(&state.caller, &state.caller_auth)
     }
 
     /// What an agent is told of the task's caller. A key's roles are those that it has now.
     pub(crate) fn caller_claims(&self, state: &State) -> CallerClaims {
         let mut roles = match self.key_of_task(state) {
             Some(issued) => issued.key.grant.role_set(),
-            None => state.badge.roles.clone(),
+            None => state.caller_auth.roles.clone(),
         };
         if state.caller == Caller::Operator
             && let Ok(operator) = Role::OPERATOR.parse()
@@ -72,7 +72,7 @@ impl Catalogue {
     fn why_caller_is_barred(&self, state: &State) -> Option<String> {
         let caller = &state.caller;
         let Some(issued) = self.key_of_task(state) else {
-            let had_key = state.badge.key.is_some();
+            let had_key = state.caller_auth.key.is_some();
             return had_key.then(|| format!("the key of its caller, `{caller}`, has been revoked"));
         };
         let grant = &issued.key.grant;

@@ -19,7 +19,7 @@ pub struct TaskSpec {
     pub program: Program,
     pub roster: TaskAgents,
     pub caller: Caller,
-    pub badge: CallerAuth,
+    pub caller_auth: CallerAuth,
     pub request: Request,
     pub dedupe: Option<Dedupe>,
     /// The webhook that came with the request. It is stored in the task's first commit.
@@ -88,7 +88,7 @@ impl Runtime {
             id,
             &spec.program,
             spec.roster,
-            (spec.caller, spec.badge),
+            (spec.caller, spec.caller_auth),
             spec.request,
             now(),
         );

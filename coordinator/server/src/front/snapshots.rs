@@ -21,13 +21,13 @@ const DEFAULT_OPTIONS: SnapshotOptions = SnapshotOptions {
 };
 
 #[derive(Clone)]
-pub(super) struct ListedTask {
+pub(super) struct TaskSnapshot {
     pub task: Task,
     /// The memory that `task` takes. It is not measured for a small task, and is then 0.
     pub bytes: usize,
 }
 
-impl ListedTask {
+impl TaskSnapshot {
     fn new(state: &State, options: SnapshotOptions) -> Self {
         let task = task::snapshot(state, options);
         let bytes = if state.memory().footprint() < LARGE_BYTES {
@@ -44,7 +44,7 @@ impl ListedTask {
     }
 }
 
-impl Cached for ListedTask {
+impl Cached for TaskSnapshot {
     fn bytes(&self) -> usize {
         self.bytes
     }
@@ -58,7 +58,7 @@ struct SnapshotKey {
     options: SnapshotOptions,
 }
 
-pub(super) struct SnapshotCache(Arc<Cache<SnapshotKey, ListedTask>>);
+pub(super) struct SnapshotCache(Arc<Cache<SnapshotKey, TaskSnapshot>>);
 
 impl SnapshotCache {
     /// The cache takes a snapshot of each large task that settles or is parked in this process,
@@ -67,7 +67,7 @@ impl SnapshotCache {
         let entries = Arc::new(new_cache(CACHE_BYTES));
         let snapshots = Self(Arc::clone(&entries));
         states.watch_large_tasks(move |state, records| {
-            let listed = ListedTask::new(state, DEFAULT_OPTIONS);
+            let listed = TaskSnapshot::new(state, DEFAULT_OPTIONS);
             if listed.is_worth_caching() {
                 let key = SnapshotKey {
                     task: state.id,
@@ -85,7 +85,7 @@ impl SnapshotCache {
         states: TaskStateOps<'_>,
         summary: &TaskSummary,
         options: SnapshotOptions,
-    ) -> Result<ListedTask, RuntimeError> {
+    ) -> Result<TaskSnapshot, RuntimeError> {
         let key = SnapshotKey {
             task: summary.id,
             records: summary.records,
@@ -93,10 +93,10 @@ impl SnapshotCache {
         };
         // Of the requests that miss at the same time, one gets the vacancy and the others wait.
         let vacancy = match self.0.get_value_or_guard_async(&key).await {
-            Ok(cached) => return Ok(ListedTask::clone(&cached)),
+            Ok(cached) => return Ok(TaskSnapshot::clone(&cached)),
             Err(vacancy) => vacancy,
         };
-        let view = move |state: &State| ListedTask::new(state, options);
+        let view = move |state: &State| TaskSnapshot::new(state, options);
         let listed = states.read(summary.id, WaitUntil::Now, view).await?;
         if listed.is_worth_caching() {
             let _ = vacancy.insert(Arc::new(listed.clone()));

@@ -44,7 +44,7 @@ impl State {
             pins,
             offers,
             caller,
-            badge,
+            caller_auth,
             deadline,
             payload: payload::TaskCreated {
                 request: Some(request),
@@ -79,7 +79,7 @@ impl State {
             pause: None,
             takeover_check: None,
             caller,
-            badge,
+            caller_auth,
             created: first.at,
             clock,
             updated: first.at,

@@ -32,7 +32,7 @@ pub fn create(
     id: TaskId,
     program: &Program,
     agents: TaskAgents,
-    (caller, badge): (Caller, CallerAuth),
+    (caller, caller_auth): (Caller, CallerAuth),
     request: Request,
     now: Moment,
 ) -> (State, Event) {
@@ -47,7 +47,7 @@ pub fn create(
         pins: agents.pins,
         offers: agents.offers,
         caller,
-        badge,
+        caller_auth,
         deadline: now + root.deadline,
         redriven_by: request.redrivers().last().cloned(),
         payload: payload::TaskCreated {

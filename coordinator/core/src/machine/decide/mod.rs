@@ -149,11 +149,11 @@ impl<'a> Decider<'a> {
             let why = format!("the task's deadline passed, {allowed} after it began");
             self.fail_frame(FrameNo::ROOT, Reason::Deadline, &why);
         }
-        while let Some(&(due, chore)) = self.state.pending.alarms.first()
+        while let Some(&(due, item)) = self.state.pending.alarms.first()
             && due <= self.now
         {
             self.state.pending.alarms.pop_first();
-            self.on_alarm(chore);
+            self.on_alarm(item);
         }
         // Handling an attempt's timer moves or removes it, and may set another that is due at once.
         while let Some(&(due, id)) = self.state.pending.timers.first()
@@ -163,8 +163,8 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn on_alarm(&mut self, chore: AgendaItem) {
-        match chore {
+    fn on_alarm(&mut self, item: AgendaItem) {
+        match item {
             AgendaItem::Frame(frame) => {
                 self.fail_frame(frame, Reason::Deadline, "its deadline passed")
             }
@@ -178,7 +178,7 @@ impl<'a> Decider<'a> {
 
     /// Works through the agenda and then the agents' queues, until nothing more can be done.
     ///
-    /// The queues come last, because a chore may end a queued child and so spare its message.
+    /// The queues come last, because an agenda item may end a queued child and so spare its message.
     fn advance(&mut self) {
         while !self.is_out_of_effort() {
             if self.state.result_bytes > MAX_KEPT_BYTES {
@@ -186,8 +186,8 @@ impl<'a> Decider<'a> {
                            pass large data by URL";
                 self.fail_frame(FrameNo::ROOT, Reason::Budget, why);
             }
-            if let Some(chore) = self.state.pending.agenda.pop_first() {
-                self.do_chore(chore);
+            if let Some(item) = self.state.pending.agenda.pop_first() {
+                self.work_on(item);
                 continue;
             }
             let events_before = self.events.len();
@@ -203,11 +203,11 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn do_chore(&mut self, chore: AgendaItem) {
+    fn work_on(&mut self, item: AgendaItem) {
         if self.state.ending.is_some() {
-            return self.advance_undos(chore);
+            return self.advance_undos(item);
         }
-        match chore {
+        match item {
             AgendaItem::Frame(frame) => self.advance_frame(frame),
             AgendaItem::Run(run) => self.advance_run(run),
             AgendaItem::Slot(run, slot) => self.advance_slot(run, slot),

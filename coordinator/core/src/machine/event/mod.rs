@@ -116,7 +116,8 @@ pub enum EventKind {
         offers: BTreeMap<String, Vec<AgentName>>,
         caller: Caller,
         #[serde(default, skip_serializing_if = "is_default")]
-        badge: CallerAuth,
+        #[serde(rename = "badge")]
+        caller_auth: CallerAuth,
         deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         redriven_by: Option<Caller>,

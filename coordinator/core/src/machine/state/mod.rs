@@ -53,7 +53,7 @@ pub struct State {
     /// Set while a new owner checks on the task's children.
     pub(super) takeover_check: Option<TakeoverCheck>,
     pub caller: Caller,
-    pub badge: CallerAuth,
+    pub caller_auth: CallerAuth,
     pub request: Arc<Request>,
     pub created: Moment,
     pub(super) clock: TaskClock,

@@ -18,13 +18,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// The connectors that run for one task.
 pub(super) struct RunningCalls {
-    by_attempt: HashMap<AttemptId, AttemptCalls>,
+    by_attempt: HashMap<AttemptId, AttemptConnectors>,
     /// A connector sends only while this owner holds the lease.
     owner: OwnerId,
 }
 
 #[derive(Default)]
-struct AttemptCalls {
+struct AttemptConnectors {
     /// The attempt's duty as of the last reconcile. `None` before the first.
     duty: Option<Duty>,
     /// Usually one. Under [`Duty::Listen`], the open send stays beside the search for its task.

@@ -25,7 +25,7 @@ pub(super) struct NotificationBatch {
     /// The task's caller.
     pub caller: Caller,
     /// Says which key the task was started with, if any.
-    pub badge: CallerAuth,
+    pub caller_auth: CallerAuth,
     pub notifications: Vec<Notification>,
     /// What to record once all of them have been posted.
     pub outcome: DeliveryOutcome,
@@ -72,7 +72,7 @@ impl NotificationBatch {
         };
         Ok(Some(Self {
             caller: reader.state().caller.clone(),
-            badge: reader.state().badge.clone(),
+            caller_auth: reader.state().caller_auth.clone(),
             notifications,
             outcome,
         }))

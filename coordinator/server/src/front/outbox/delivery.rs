@@ -68,7 +68,7 @@ impl WebhookDelivery {
         let cooldown = (started_at.elapsed() * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
 
         for notification in batch.notifications {
-            if self.is_key_revoked(&batch.caller, &batch.badge)? {
+            if self.is_key_revoked(&batch.caller, &batch.caller_auth)? {
                 return Ok(DeliveryOutcome::Finished);
             }
             let is_unchanged = self.renew_claim(progress).await?;
@@ -86,16 +86,16 @@ impl WebhookDelivery {
 
     /// Whether the task was started with a key that has since been revoked. A suspended key is an
     /// error instead, so that the webhook is tried again later.
-    fn is_key_revoked(&self, caller: &Caller, badge: &CallerAuth) -> Result<bool, String> {
+    fn is_key_revoked(&self, caller: &Caller, caller_auth: &CallerAuth) -> Result<bool, String> {
         let catalogue = self.outbox.catalogue().current();
-        match catalogue.current_key(caller, badge) {
+        match catalogue.current_key(caller, caller_auth) {
             Some(key) if key.is_suspended => {
                 let why = "its caller's key came back with a restored backup, \
                     and has not been replaced";
                 Err(why.into())
             }
             Some(_) => Ok(false),
-            None => Ok(badge.key.is_some()),
+            None => Ok(caller_auth.key.is_some()),
         }
     }
 

@@ -93,7 +93,7 @@ impl<'a> AuthOps<'a> {
         if matches!(caller, Caller::Subject(_)) {
             return self.subject_of(task);
         }
-        if task.badge.key.is_none() {
+        if task.caller_auth.key.is_none() {
             return Ok(Principal::new(caller, Grant::default()));
         }
         match catalogue.keys.get(caller.as_str()) {
@@ -107,7 +107,7 @@ impl<'a> AuthOps<'a> {
     /// As [`Self::caller_of`], for an issuer's subject. Its roles are those that the task recorded.
     fn subject_of(self, task: &State) -> Result<Principal, ServiceError> {
         let caller = task.caller.clone();
-        let roles: Vec<_> = task.badge.roles.iter().cloned().collect();
+        let roles: Vec<_> = task.caller_auth.roles.iter().cloned().collect();
         let Some(plans) = oidc::allowed_plans(self.issuers(), &caller, &roles) else {
             return Err(ErrorCode::Conflict.because(format!(
                 "no `[[oidc]]` table admits its caller, `{caller}`; only a running server knows \

@@ -51,7 +51,7 @@ impl Principal {
 
     /// What a task records of its caller's credentials: the id of its key, or else its roles. A
     /// key's roles are not recorded, since they can be looked up.
-    pub(crate) fn badge(&self) -> CallerAuth {
+    pub(crate) fn caller_auth(&self) -> CallerAuth {
         match &self.key {
             Some(issued) => CallerAuth {
                 key: Some(issued.id),

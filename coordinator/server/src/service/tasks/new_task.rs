@@ -57,7 +57,7 @@ impl TaskOps<'_> {
             program,
             roster,
             caller: who.caller.clone(),
-            badge: who.badge(),
+            caller_auth: who.caller_auth(),
             dedupe: None,
             webhook: None,
         })

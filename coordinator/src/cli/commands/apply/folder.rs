@@ -22,7 +22,7 @@ pub(super) struct FolderContents {
 }
 
 /// A file in `agents/`, parsed as YAML but not yet as an agent.
-struct YamlFile {
+struct FolderFile {
     path: PathBuf,
     content: Value,
 }
@@ -108,7 +108,7 @@ fn read_plans(folder: &Path, paths: &[PathBuf]) -> Result<Vec<Source>, ServiceEr
 }
 
 /// Reads the files as YAML, and leaves out those that a string in any of them names.
-fn read_agent_files(folder: &Path, paths: Vec<PathBuf>) -> Result<Vec<YamlFile>, ServiceError> {
+fn read_agent_files(folder: &Path, paths: Vec<PathBuf>) -> Result<Vec<FolderFile>, ServiceError> {
     let mut candidates = Vec::new();
     let mut named_paths = BTreeSet::new();
     for path in paths {
@@ -121,7 +121,7 @@ fn read_agent_files(folder: &Path, paths: Vec<PathBuf>) -> Result<Vec<YamlFile>,
         for name in all_strings(&content) {
             named_paths.insert(folder.join(name));
         }
-        candidates.push(YamlFile { path, content });
+        candidates.push(FolderFile { path, content });
     }
     candidates.retain(|file| !named_paths.contains(&file.path));
     Ok(candidates)
@@ -138,7 +138,7 @@ fn all_strings(value: &Value) -> Vec<&str> {
 }
 
 /// Catches a typo in `--env`, which would otherwise apply every agent's default keys.
-fn check_env_is_defined(env: &str, agent_files: &[YamlFile]) -> Result<(), String> {
+fn check_env_is_defined(env: &str, agent_files: &[FolderFile]) -> Result<(), String> {
     let mut defined = BTreeSet::new();
     for file in agent_files {
         if let Some(envs) = file.content["env"].as_object() {

@@ -11,10 +11,10 @@ use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
 use crate::plan::Call;
 
 impl Decider<'_> {
-    /// Does a chore of a task that has ended. A frame puts its runs on the agenda. A run starts its
+    /// Does an agenda item of a task that has ended. A frame puts its runs on the agenda. A run starts its
     /// undos if it is a call, and otherwise puts its slots' frames on the agenda.
-    pub(crate) fn advance_undos(&mut self, chore: AgendaItem) {
-        match chore {
+    pub(crate) fn advance_undos(&mut self, item: AgendaItem) {
+        match item {
             AgendaItem::Frame(frame) => {
                 let runs = self.state.frame(frame).runs.values().copied();
                 let outstanding: Vec<_> = runs
