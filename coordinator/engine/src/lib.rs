@@ -2,6 +2,10 @@
 //! agents through the [`connectors`], as the [`registry`] has them pinned. [`telemetry`] reports what was committed.
 
 #![allow(missing_docs, reason = "only Muster's own crates use this one")]
+#![allow(
+    rustdoc::private_intra_doc_links,
+    reason = "its docs are for contributors"
+)]
 
 pub mod connectors;
 pub mod registry;
