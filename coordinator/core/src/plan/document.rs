@@ -309,7 +309,7 @@ pub enum OnQuestion {
     /// The caller is asked.
     #[default]
     Relay,
-    /// The child fails, and is canceled.
+    /// The attempt fails, and its remote task is canceled.
     Fail,
 }
 

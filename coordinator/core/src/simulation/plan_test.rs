@@ -46,7 +46,7 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
     // A task that waits for a person is usually left there. But a test that expects it to fail may
     // mean for its deadline to end that wait.
     let expects_failure = test.expected.state == Some(FinalState::Failed);
-    let ran = world.run(|state| state.is_parked() && !expects_failure);
+    let ran = world.run(|state| state.only_waits_for_a_person() && !expects_failure);
 
     let took = world.state.updated.since(START_TIME);
     let faults = match ran {

@@ -54,7 +54,7 @@ impl WaitUntil {
                 .get(number.0)
                 .is_none_or(|approval| approval.state != machine::ApprovalState::Pending),
             Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
-            Self::AtRest => state.settled || state.is_parked(),
+            Self::AtRest => state.settled || state.only_waits_for_a_person(),
         }
     }
 }

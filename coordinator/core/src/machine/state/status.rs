@@ -55,7 +55,7 @@ impl State {
     }
 
     /// Whether the task waits for a person, and nothing else is under way.
-    pub fn is_parked(&self) -> bool {
+    pub fn only_waits_for_a_person(&self) -> bool {
         self.is_waiting() && self.pending.timers.is_empty() && self.pending.queues.is_empty()
     }
 

@@ -127,7 +127,9 @@ fn a_cancel_keeps_an_open_send_open_and_goes_on_looking_when_it_is_cut() {
 fn escalated() -> TestTask {
     let mut task = one_step("on_unknown: escalate, deadline: 1m, check: '${{ result > 0 }}'");
     task.observe(0, in_doubt()).run_to_next_timer();
-    assert!(task.state.is_parked() && task.state.stage().into_str() == "input_required");
+    assert!(
+        task.state.only_waits_for_a_person() && task.state.stage().into_str() == "input_required"
+    );
     task.sleep(3600);
     task.claim();
     task

@@ -182,7 +182,7 @@ impl<'a> DriverLoop<'a> {
     /// Whether to keep the task, [park](super::parking) it, or release it because it has settled.
     /// This also takes or gives up the task's residency.
     fn choose_ownership(&mut self, state: &State, has_more_to_decide: bool) -> Ownership {
-        let only_waits_for_a_person = state.is_parked() && !has_more_to_decide;
+        let only_waits_for_a_person = state.only_waits_for_a_person() && !has_more_to_decide;
         if !only_waits_for_a_person {
             self.residency.release();
         } else if let Some(wake_at) = state.next_timer() {
@@ -317,7 +317,13 @@ impl<'a> DriverLoop<'a> {
 /// Records in the registry what these committed events have shown about agents.
 async fn update_registry(runtime: &Runtime, events: &[Event]) {
     for event in events {
-        if let EventKind::AgentRefusesContexts { pin, .. } = event.kind {
+        if let EventKind::AgentRefusesContexts { pin, .. } = event.kind
+            && !runtime
+                .registry
+                .catalogue()
+                .capabilities(pin)
+                .refuses_context_id
+        {
             // If this fails, the next attempt is refused too, and the machine learns it again.
             let _ = runtime.registry.record_context_refusal(pin).await;
         }

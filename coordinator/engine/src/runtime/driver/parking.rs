@@ -6,7 +6,7 @@
 //! # Going to sleep
 //!
 //! After each decision, the driver asks whether the task only waits for a person (that is what
-//! `State::is_parked` means). If so, its commit parks the task and it exits, unless:
+//! `State::only_waits_for_a_person` means). If so, its commit parks the task and it exits, unless:
 //!
 //! - A follower in this process is waiting for the task's next commit.
 //! - The task has children that wait, and gets a [`Residency`]. It then stays in memory for a while

@@ -47,7 +47,7 @@ impl UnloadedSummary {
     fn of(state: &State) -> Self {
         Self {
             next_timer: state.next_timer(),
-            only_waits_for_a_person: state.is_parked(),
+            only_waits_for_a_person: state.only_waits_for_a_person(),
             has_open_sends: state.duties().open_sends().next().is_some(),
             footprint: state.memory().footprint(),
         }

@@ -42,7 +42,8 @@
 //! - No task overtakes the queue: a permit is given out directly only while nobody waits.
 //! - A reserved permit counts as in use. So a task that was woken must acquire it or leave the
 //!   queue, or the permit is lost.
-//! - An idle agent saves up no burst: sends are always spaced by its rate.
+//! - An idle agent saves up no burst: sends are spaced by its rate. Only at intervals too short for
+//!   a timer may late sends catch up.
 //! - The load may be above the limits, for example after a restart, or after a limit was lowered.
 //!   Nothing is taken back then, and no permit is given out until the load has fallen.
 

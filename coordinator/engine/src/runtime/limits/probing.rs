@@ -93,6 +93,13 @@ impl Runtime {
             Observation::Acknowledged(_) | Observation::Finished(..) => {
                 self.update_breaker(agent, |breaker, _| breaker.send_accepted());
             }
+            // A proxy may say this while its model hangs, so it must not reset the count of failures.
+            // It does end a trial, or else the request could not go again without its schema.
+            Observation::BadRequestWithSchema(_) => self.update_breaker(agent, |breaker, _| {
+                if breaker.outage().is_some() {
+                    breaker.send_answered();
+                }
+            }),
             _ => self.update_breaker(agent, |breaker, _| breaker.send_answered()),
         }
     }

@@ -160,7 +160,7 @@ impl TaskHeader {
             caller: state.caller.clone(),
             redrive_of: state.redrive().earlier_task(),
             left_behind: left_behind.collect(),
-            parked: state.is_parked(),
+            parked: state.only_waits_for_a_person(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),
             deadline: state.deadline().timestamp(),

@@ -60,7 +60,7 @@ impl Progress {
             words: describe::event(state, &event),
             event: event.kind,
             waiting: state.is_waiting(),
-            parked: state.is_parked(),
+            parked: state.only_waits_for_a_person(),
             step: run.map(|run| StepView::of(state, state.run(run))),
             child: child.map(|child| ChildView::of(state, child)),
         }
