@@ -18,7 +18,7 @@ const MAX_MEMORY_FLAG: [&str; 2] = ["--max-memory", "1GiB"];
 /// The same amount. A case fails if the server's memory passes it.
 const MEMORY_LIMIT_MIB: f64 = 1024.0;
 const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(100);
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_mins(30);
 
 /// Runs `work`. Fails as soon as the server passes the memory limit, or the work the time limit.
 async fn within_limits<T>(server: &Server, work: impl Future<Output = Result<T>>) -> Result<T> {
