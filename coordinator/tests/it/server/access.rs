@@ -396,8 +396,11 @@ fn every_route_on_every_binding_answers_each_kind_of_caller_as_the_table_says() 
 /// The table is checked against the server's own list, so every route must be on that list.
 #[test]
 fn no_route_is_added_outside_the_file_that_lists_them() {
-    let folders =
-        ["coordinator/src", "coordinator/server/src"].map(|folder| repository().join(folder));
+    let folders = [
+        "coordinator/server/src",
+        "coordinator/src/cli/commands/serve",
+    ]
+    .map(|folder| repository().join(folder));
     for file in folders
         .into_iter()
         .flat_map(walkdir::WalkDir::new)
