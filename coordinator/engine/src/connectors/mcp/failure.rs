@@ -80,10 +80,8 @@ impl McpFailure {
                 self.got_no_answer = error.is_connect() || error.is_request();
             }
             StreamableHttpError::HttpStatus(error) => {
-                let header = error.retry_after.as_ref();
-                let seconds = header.and_then(|text| text.parse().ok());
                 self.status = Some(error.status);
-                self.retry_after = seconds.map(Duration::from_secs);
+                self.retry_after = error.retry_after.as_deref().and_then(parse_retry_after);
             }
             StreamableHttpError::AuthRequired(_) => self.status = Some(401),
             StreamableHttpError::InsufficientScope(_) => self.status = Some(403),
@@ -181,5 +179,26 @@ pub(super) async fn classify(
             let detail = format!("the connection to the server ended: {}", failure.message);
             classify_cut_connection(detail, context).await
         }
+    }
+}
+
+/// The SDK gives only the header's text, which holds seconds or a date.
+fn parse_retry_after(text: &str) -> Option<Duration> {
+    let header = (reqwest::header::RETRY_AFTER, text.parse().ok()?);
+    a2a_client::retry_after(&[header].into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_as_seconds_or_as_a_date() {
+        assert_eq!(parse_retry_after("7"), Some(Duration::from_secs(7)));
+        assert_eq!(
+            parse_retry_after("Sun, 06 Nov 1994 08:49:37 GMT"),
+            Some(Duration::ZERO)
+        );
+        assert_eq!(parse_retry_after("soon"), None);
     }
 }
