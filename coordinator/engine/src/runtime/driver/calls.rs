@@ -59,9 +59,29 @@ impl RunningCalls {
         }
     }
 
-    /// Starts and stops the attempt's connectors to match the task's state, which must be
+    /// Starts and stops the connectors of these attempts to match the task's state, which must be
     /// committed.
     pub(super) fn reconcile(
+        &mut self,
+        attempts: &[AttemptId],
+        task: &LoadedTask,
+        runtime: &Arc<Runtime>,
+        mail_sender: &mpsc::Sender<Mail>,
+    ) {
+        let count_before = self.len();
+        for attempt in attempts {
+            self.reconcile_attempt(*attempt, task, runtime, mail_sender);
+        }
+        // Tokio runs the task that was spawned last ahead of its whole queue. Under load, that
+        // child would answer long before its siblings, and take a commit of its own. An empty task
+        // takes its position instead.
+        let is_fan_out = self.len() > count_before + 1;
+        if is_fan_out {
+            tokio::spawn(async {});
+        }
+    }
+
+    fn reconcile_attempt(
         &mut self,
         attempt: AttemptId,
         task: &LoadedTask,

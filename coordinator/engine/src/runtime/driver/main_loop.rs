@@ -229,10 +229,8 @@ impl<'a> DriverLoop<'a> {
         let mut changed = take(&mut self.changed_attempts);
         changed.extend(events.iter().filter_map(|event| event.kind.attempt()));
         driver.permits.reconcile(&task.state, &changed);
-        for attempt in changed {
-            self.calls
-                .reconcile(attempt, task, &driver.runtime, &driver.mail_sender);
-        }
+        self.calls
+            .reconcile(&changed, task, &driver.runtime, &driver.mail_sender);
 
         driver.commits.send_replace(());
         let telemetry = &driver.runtime.telemetry;
