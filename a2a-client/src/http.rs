@@ -2,7 +2,7 @@
 
 use crate::error::root_cause;
 use crate::pool::{Destination, HttpVersion, Pools};
-use crate::{CallError, Proof};
+use crate::{CallError, Proof, Reply};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use reqwest::Body;
@@ -93,8 +93,8 @@ impl Http {
         Ok((status, proof.secrets.redact(body)))
     }
 
-    /// Posts JSON to a server that does not speak A2A, with no time limit. Returns the status, the
-    /// headers and the body.
+    /// Posts JSON to a server that does not speak A2A, with no time limit. The reply's body is a
+    /// stream if the server sends server-sent events.
     #[doc(hidden)]
     pub async fn post_json(
         &self,
@@ -102,7 +102,7 @@ impl Http {
         headers: &[(&str, &str)],
         json: String,
         proof: &Proof,
-    ) -> Result<(u16, HeaderMap, Vec<u8>), CallError> {
+    ) -> Result<Reply, CallError> {
         let (pool, url, proof_headers) = self.prepare_request(url, proof)?;
         let mut request = pool
             .post(url)
@@ -114,10 +114,9 @@ impl Http {
         }
 
         let response = request.send().await?;
-        let status = response.status().as_u16();
-        let response_headers = response.headers().clone();
-        let body = read_body(response, a2a_types::MAX_BODY_BYTES).await?;
-        Ok((status, response_headers, proof.secrets.redact(body)))
+        // The method says only that a stream is welcome.
+        let method = a2a_types::Method::SendStreamingMessage;
+        Reply::read(response, method, proof.secrets.clone()).await
     }
 
     /// Returns what other code needs to send its own request with this proof: the client to use,

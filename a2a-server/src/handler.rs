@@ -16,7 +16,8 @@ pub type Events = BoxStream<'static, Result<Event, Error>>;
 #[derive(Clone, Debug)]
 pub struct Event {
     /// The event's position among its task's events, which is the same in every stream. A client
-    /// sends it as `Last-Event-ID` to resume after this event.
+    /// sends it as `Last-Event-ID` to resume after this event. An event that is not stored, and so
+    /// has no position, repeats the id of the one before it.
     pub id: u64,
     /// The task, message or update that the event carries.
     pub body: StreamResponse,

@@ -17,14 +17,18 @@ where
     Encode: Fn(SseEvent, Result<StreamResponse, Error>) -> Result<SseEvent, axum::Error>,
     Encode: Send + 'static,
 {
-    // A client cannot resume from an error, so an error repeats the id of the event before it.
     let mut last_id = None;
     let frames = events.map(move |event| {
-        if let Ok(event) = &event {
-            last_id = Some(event.id);
-        }
+        let id = match &event {
+            // An event that has no position of its own goes without an id.
+            Ok(event) if last_id == Some(event.id) => None,
+            Ok(event) => Some(event.id),
+            // A client cannot resume from an error, so that repeats the id of the event before it.
+            Err(_) => last_id,
+        };
+        last_id = id.or(last_id);
         let mut frame = SseEvent::default();
-        if let Some(id) = last_id {
+        if let Some(id) = id {
             frame = frame.id(id.to_string());
         }
         encode(frame, event.map(|event| event.body))

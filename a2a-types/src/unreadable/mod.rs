@@ -77,6 +77,17 @@ pub fn starts_with_surrogate(text: &str) -> bool {
     split_surrogate(text).is_some()
 }
 
+/// `text` without the first half of a character at its end, whose second half is yet to come.
+pub fn without_half_character(text: &str) -> &str {
+    const FIRST_HALVES: std::ops::Range<u16> = 0xd800..0xdc00;
+    let mark_bytes = SURROGATE_MARK.len_utf8() + SURROGATE_HEX_DIGITS;
+    let start = text.len().saturating_sub(mark_bytes);
+    match text.get(start..).and_then(split_surrogate) {
+        Some((unit, _)) if FIRST_HALVES.contains(&unit) => &text[..start],
+        _ => text,
+    }
+}
+
 /// Replaces each marked surrogate pair with the character that it encodes. Other marks are kept.
 pub fn rejoin_surrogates(text: &str) -> Cow<'_, str> {
     if !text.contains(SURROGATE_MARK) {

@@ -36,6 +36,25 @@ impl Digest {
     }
 }
 
+/// The digest of bytes that come in pieces. It does not depend on where they were cut.
+pub struct RunningDigest(Context);
+
+impl Default for RunningDigest {
+    fn default() -> Self {
+        Self(Context::new(&SHA256))
+    }
+}
+
+impl RunningDigest {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub fn so_far(&self) -> Digest {
+        self.0.clone().finish().into()
+    }
+}
+
 impl From<digest::Digest> for Digest {
     fn from(digest: digest::Digest) -> Self {
         Self(digest.as_ref().try_into().expect("SHA-256 gives 32 bytes"))

@@ -15,7 +15,7 @@ mod text;
 
 pub use cache::{Cache, Cached, new_cache};
 pub use callee::{Callee, CalleeKind};
-pub use digest::Digest;
+pub use digest::{Digest, RunningDigest};
 pub use moment::{Moment, format_duration, parse_duration, parse_retention};
 pub use names::{
     AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId,

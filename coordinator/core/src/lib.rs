@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only Muster's own crates use this one")]
 
+pub mod drafts;
 pub mod frameworks;
 pub mod machine;
 pub mod plan;

@@ -235,6 +235,8 @@ pub(super) struct StepDocument {
     pub expect: Option<Value>,
     /// The name of the artifact that holds the result.
     pub artifact: Option<String>,
+    /// Relay the text and files to the caller as they are made, before they have been checked.
+    pub stream: Option<bool>,
     /// An expression over `result` that must hold, or a list of them.
     #[serde(default)]
     #[schemars(schema_with = "one_or_many_schema")]

@@ -145,6 +145,8 @@ pub struct Step {
     /// Every step of the same body that this one names, each of which must end first.
     pub dependencies: Vec<Dependency>,
     pub on_failure: OnFailure,
+    /// The step's own `stream`, or else that of a group around it.
+    pub stream: Option<bool>,
     /// Where the step is in the document.
     path: KeyPath,
 }
@@ -163,6 +165,7 @@ impl Step {
             condition: None,
             dependencies: Vec::new(),
             on_failure: OnFailure::Fail,
+            stream: None,
             path: path.clone(),
         }
     }

@@ -163,6 +163,12 @@ impl Program {
         })
     }
 
+    /// Whether some step may relay drafts to the task's caller.
+    pub(crate) fn streams(&self) -> bool {
+        let steps = self.root.body.all_steps();
+        steps.iter().any(|step| step.stream == Some(true))
+    }
+
     pub fn has_goals(&self) -> bool {
         self.plans().any(|plan| plan.uses.goals)
     }

@@ -1,5 +1,6 @@
 //! What a connector may ask of the runtime.
 
+use super::DraftWriter;
 use a2a_types::TaskPushNotificationConfig;
 use muster_base::TaskId;
 use muster_core::machine::Observation;
@@ -10,6 +11,9 @@ pub trait CallContext: Send + Sync {
     /// Passes observations to the machine, which decides on those of one report together. An empty
     /// report does nothing.
     fn report(&self, observations: Vec<Observation>) -> impl Future<Output = ()> + Send;
+
+    /// `None` unless the attempt's step streams.
+    fn draft(&self) -> Option<&DraftWriter>;
 
     /// Whether a message that has not left yet may still be sent. It turns false when the machine
     /// decides to stop the attempt.

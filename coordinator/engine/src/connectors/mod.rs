@@ -37,6 +37,7 @@
 //! |---|---|
 //! | `context` | [`CallContext`]: what a connector may ask of the runtime |
 //! | `clients` | The clients and limits that all calls under one pin share |
+//! | `draft_writer` | Passing on what has been said so far, for a step that streams |
 //! | `socket` | The last checks before a send, and the wait for a free socket |
 //! | `send_failure` | Whether a failed send may have started |
 //! | `token_usage` | The token counts in a reply |
@@ -46,6 +47,7 @@
 mod a2a;
 mod clients;
 mod context;
+mod draft_writer;
 mod mcp;
 mod model;
 mod probe;
@@ -56,6 +58,7 @@ mod token_usage;
 pub(crate) use a2a::read_once;
 pub(crate) use clients::AgentClients;
 pub use context::CallContext;
+pub use draft_writer::DraftWriter;
 pub use mcp::McpSession;
 pub(crate) use probe::probe;
 

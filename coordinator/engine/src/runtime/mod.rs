@@ -41,6 +41,7 @@
 //! | `start`     | Admitting and creating a task                                        |
 //! | `commands`  | Getting a cancel, a reply or the like to a task's owner              |
 //! | `inspect`   | Reading a task's state, now or once it meets a condition             |
+//! | `drafts`    | Getting what children have said so far to subscribers                |
 //! | `callbacks` | Push notifications from agents                                       |
 //! | `records`   | Turning events into the ledger's records, and back                   |
 //! | `damage`    | Tasks that cannot be resumed                                         |
@@ -50,6 +51,7 @@ mod callbacks;
 mod cluster;
 mod commands;
 mod damage;
+mod drafts;
 mod drain;
 mod driver;
 mod error;
@@ -62,6 +64,8 @@ mod start;
 
 pub use callbacks::{Callbacks, PushOutcome};
 pub use commands::{Command, inbox_faults, mark_open_tasks_as_restored};
+pub use drafts::DraftFeed;
+pub(crate) use drafts::SharedDrafts;
 pub use driver::loaded_task::program_of;
 pub use error::RuntimeError;
 pub use follower::Follower;
@@ -75,6 +79,7 @@ pub use start::TaskSpec;
 use crate::connectors::AgentClients;
 use crate::registry::{Identity, Registry};
 use crate::telemetry::Telemetry;
+use drafts::DraftsByTask;
 use drain::Shutdown;
 use driver::mailbox::DriverHandle;
 use limits::agent_limiters::AgentLimiters;
@@ -97,6 +102,7 @@ pub struct Runtime {
     pub callbacks: OnceLock<Callbacks>,
     pub memory: MemoryBudget,
     tasks: LocalTasks,
+    drafts: DraftsByTask,
     limiters: AgentLimiters,
     caller_shares: CallerShares,
     concurrency: ConcurrencyLimits,
@@ -177,6 +183,7 @@ impl Runtime {
             callbacks: OnceLock::new(),
             memory: MemoryBudget::new(capacity.memory),
             tasks: LocalTasks::default(),
+            drafts: DraftsByTask::default(),
             limiters: AgentLimiters::default(),
             caller_shares: CallerShares::default(),
             concurrency: ConcurrencyLimits::new(),

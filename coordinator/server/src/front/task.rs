@@ -5,10 +5,11 @@ use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent,
 };
-use muster_core::machine::{Event, EventKind, ResultFormat, State, TaskEnd};
-use muster_core::plan::PlanSide;
-use serde_json::Value;
+use muster_core::machine::{Event, EventKind, State};
+use serde_json::json;
 
+/// The name and the id of a task's only artifact.
+pub(super) const RESULT_ARTIFACT: &str = "result";
 /// The longest that a list in a report may be, so that clients will still read the report.
 const MAX_REPORT_ENTRIES: usize = 1000;
 
@@ -37,13 +38,14 @@ pub(super) fn snapshot(state: &State, options: SnapshotOptions) -> Task {
     } else {
         Vec::new()
     };
+    let mut metadata = report_metadata(state);
     Task {
         id: state.id.into(),
         context_id: state.context_id(),
-        status: status(state, describe::status(state)),
+        status: status(state, describe::status(state), &mut metadata),
         artifacts,
         history: history(state, options.history_length),
-        metadata: report_metadata(state),
+        metadata,
     }
 }
 
@@ -84,11 +86,11 @@ pub(super) fn transition_updates(state: &State) -> Vec<StreamResponse> {
     updates
 }
 
-fn status_update(state: &State, text: String, metadata: Metadata) -> StreamResponse {
+fn status_update(state: &State, text: String, mut metadata: Metadata) -> StreamResponse {
     StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
         task_id: state.id.into(),
         context_id: state.context_id(),
-        status: status(state, text),
+        status: status(state, text, &mut metadata),
         metadata,
     })
 }
@@ -113,17 +115,33 @@ fn with_task_ids(state: &State, message: Message) -> Message {
 }
 
 /// The task's status. Its message is `text`, unless there is a child's question to show.
-fn status(state: &State, text: String) -> TaskStatus {
+///
+/// The status of a plan that streams is shown to end users. So there, a text that asks nothing of
+/// them and reports nothing wrong goes into `metadata` instead.
+fn status(state: &State, text: String, metadata: &mut Metadata) -> TaskStatus {
+    let has_gone_wrong = state.ending.is_some() && !state.is_complete();
+    let is_routine = !has_gone_wrong && !state.is_waiting();
+    let message = if state.streams && is_routine {
+        let fields = metadata.entry(COORDINATION_URI).or_insert(json!({}));
+        fields["progress"] = text.into();
+        None
+    } else {
+        Some(status_message(state, text))
+    };
+    TaskStatus {
+        state: state.task_state(),
+        message,
+        timestamp: Some(state.updated.timestamp()),
+    }
+}
+
+fn status_message(state: &State, text: String) -> Message {
     let ended_children: usize = state.counts.values().sum();
     let mut message = Message::agent(vec![Part::text(text)]);
     // The id follows from the state, so it is the same on every node and after a restart.
     message.message_id = format!("{}.{}.{ended_children}", state.id, state.stage()).into();
     show_open_question(state, &mut message);
-    TaskStatus {
-        state: state.task_state(),
-        message: Some(with_task_ids(state, message)),
-        timestamp: Some(state.updated.timestamp()),
-    }
+    with_task_ids(state, message)
 }
 
 /// If the task's first wait is a child's question, puts that whole question in `message`, under an
@@ -151,37 +169,9 @@ fn show_open_question(state: &State, message: &mut Message) {
     }
 }
 
-/// The result of a task that has completed, in the format that its caller asked for.
+/// The result of a task that has completed.
 fn result_artifact(state: &State) -> Option<Artifact> {
-    let ending = state.ending.as_ref()?;
-    if ending.state != TaskEnd::Completed {
-        return None;
-    }
-    let result = ending.result.as_deref().cloned().unwrap_or_default();
-    let text = ending.text.clone().map(Part::text);
-    let attached = ending.attached.as_deref().unwrap_or_default();
-    let mut parts = match (state.request.result_format, result, text) {
-        // A null result is left out if there are attachments.
-        (None | Some(ResultFormat::Text), Value::Null, text) if !attached.is_empty() => {
-            Vec::from_iter(text)
-        }
-        // A string is sent as text, unless the plan has a `text` too.
-        (None | Some(ResultFormat::Text), Value::String(result), None) => vec![Part::text(result)],
-        // A caller that accepts only text gets the plan's `text`, or else the result as JSON.
-        (Some(ResultFormat::Text), result, text) => {
-            vec![text.unwrap_or_else(|| Part::text(result.to_string()))]
-        }
-        // Otherwise the result is data. It has the plan's media type if the caller asked for that.
-        (format, result, text) => {
-            let data = Part {
-                media_type: format.map(|_| PlanSide::Output.media_type(&state.plan.name)),
-                ..Part::data(result)
-            };
-            std::iter::once(data).chain(text).collect()
-        }
-    };
-    parts.extend_from_slice(attached);
-    Some(Artifact::named("result", parts))
+    Some(Artifact::named(RESULT_ARTIFACT, state.output().parts()?))
 }
 
 /// The task's report, under the coordination extension's URI. If a list in it is cut short,

@@ -67,7 +67,7 @@ pub use tasks::resolve::Resolve;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};
 pub use tasks::views::{ChildView, StepView, TaskView};
-pub use tasks::watch::Progress;
+pub use tasks::watch::{Progress, WatchItem};
 pub use tasks::webhooks::Outbox;
 pub use workers::approval_notifier::ApprovalNotifier;
 pub(crate) use workers::backoff::WebhookBackoff;

@@ -153,7 +153,7 @@ fn enclosures(texts: &[&str]) -> Vec<Enclosure> {
 }
 
 /// Judges a boundary by how the first text ends and how the second starts.
-fn judge_by_wording(first: &str, second: &str) -> Boundary {
+pub(super) fn judge_by_wording(first: &str, second: &str) -> Boundary {
     let has_space_between =
         first.ends_with(char::is_whitespace) || second.starts_with(char::is_whitespace);
     let starts_anew =

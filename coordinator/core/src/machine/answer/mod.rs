@@ -16,6 +16,8 @@
 //! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
 //! | Give the value that the step expects | `value` |
 //!
+//! `live` reads an answer that is still being made, for [drafts](crate::drafts).
+//!
 //! These words are used throughout:
 //!
 //! - A *turn* is all that the agent did since the last message to it.
@@ -30,6 +32,7 @@ mod boundaries;
 mod copies;
 mod documents;
 mod json_in_text;
+mod live;
 mod markdown;
 mod pieces;
 mod question;
@@ -43,6 +46,7 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
+pub use live::DraftReader;
 pub(crate) use question::ArtifactStamp;
 pub(super) use question::stamp_question;
 pub use reasoning::without_reasoning;

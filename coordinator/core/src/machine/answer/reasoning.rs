@@ -13,6 +13,7 @@ use std::ops::Range;
 const CODE_INDENT: usize = 4;
 const OPENERS: [&str; 4] = ["<think>", "<thinking>", "<thought>", "[THINK]"];
 const CLOSERS: [&str; 4] = ["</think>", "</thinking>", "</thought>", "[/THINK]"];
+const MAX_TAG_BYTES: usize = "</thinking>".len();
 
 pub(super) const UNCLOSED_REASONING: &str =
     "the answer ends inside its reasoning, which has no closing tag";
@@ -63,9 +64,28 @@ pub(super) fn has_tag(text: &str) -> bool {
     tags(text).next().is_some()
 }
 
-struct ReasoningTag {
-    range: Range<usize>,
-    is_opening: bool,
+pub(super) fn last_tag(text: &str) -> Option<ReasoningTag> {
+    tags(text).last()
+}
+
+/// The text without an end such as `</thi`, which may be the beginning of a tag.
+pub(super) fn without_partial_tag(text: &str) -> &str {
+    let earliest = text.ceil_char_boundary(text.len().saturating_sub(MAX_TAG_BYTES));
+    let Some(found) = text[earliest..].rfind(['<', '[']) else {
+        return text;
+    };
+    let (before, end) = text.split_at(earliest + found);
+    let may_become = |tag: &&str| tag.len() > end.len() && tag.starts_with(end);
+    if OPENERS.iter().chain(&CLOSERS).any(may_become) {
+        before
+    } else {
+        text
+    }
+}
+
+pub(super) struct ReasoningTag {
+    pub range: Range<usize>,
+    pub is_opening: bool,
 }
 
 fn tags(text: &str) -> impl Iterator<Item = ReasoningTag> {

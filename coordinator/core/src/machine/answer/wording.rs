@@ -87,6 +87,11 @@ fn short_line(text: &str) -> Option<String> {
     (is_short && !line.contains(['\n', '{', '['])).then(|| line.to_lowercase())
 }
 
+/// Whether the text is one short line with no JSON in it.
+pub(super) fn is_short_line(text: &str) -> bool {
+    short_line(text).is_some()
+}
+
 fn has_statement_verb(line: &str) -> bool {
     line.split(' ').any(|word| STATEMENT_VERBS.contains(&word))
 }

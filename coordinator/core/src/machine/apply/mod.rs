@@ -46,6 +46,7 @@ impl State {
             caller,
             caller_auth,
             deadline,
+            streams,
             payload: payload::TaskCreated {
                 request: Some(request),
             },
@@ -75,6 +76,7 @@ impl State {
             nested,
             pins,
             offers,
+            streams,
             holds: BTreeMap::new(),
             pause: None,
             takeover_check: None,

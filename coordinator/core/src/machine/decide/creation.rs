@@ -50,6 +50,7 @@ pub fn create(
         caller_auth,
         deadline: now + root.deadline,
         redriven_by: request.redrivers().last().cloned(),
+        streams: program.streams(),
         payload: payload::TaskCreated {
             request: Some(request.into()),
         },

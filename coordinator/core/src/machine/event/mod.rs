@@ -121,6 +121,9 @@ pub enum EventKind {
         deadline: Moment,
         #[serde(skip_serializing_if = "Option::is_none")]
         redriven_by: Option<Caller>,
+        /// The plan has a step with `stream: true`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        streams: bool,
         #[serde(skip)]
         payload: payload::TaskCreated,
     },

@@ -47,6 +47,8 @@ pub struct State {
     pub pins: BTreeMap<AgentName, PinId>,
     /// The agents that offer each skill which a step names without naming an agent.
     pub(super) offers: BTreeMap<String, Vec<AgentName>>,
+    /// Its plan relays [drafts](crate::drafts) to the caller.
+    pub streams: bool,
     /// The agents that took no work when they were last asked.
     pub holds: BTreeMap<AgentName, AgentHold>,
     pub pause: Option<Pause>,

@@ -6,9 +6,11 @@
 
 mod accounts;
 mod activities;
+mod drafts;
 mod duties;
 mod ids;
 mod memory;
+mod output;
 mod paths;
 mod questions;
 mod queues;
@@ -23,9 +25,11 @@ pub use super::outgoing::OutgoingMessages;
 pub use super::redrive::RedriveInfo;
 pub use accounts::Accounts;
 pub use activities::ChildActivities;
+pub use drafts::DraftSources;
 pub use duties::{Duties, Duty, Effect};
 pub use ids::DerivedIds;
 pub use memory::MemoryUse;
+pub use output::TaskOutput;
 pub use paths::StepPaths;
 pub use questions::Questions;
 pub use queues::AgentQueues;
@@ -47,6 +51,16 @@ impl State {
     /// What each child is doing or waiting for.
     pub fn activities(&self) -> ChildActivities<'_> {
         ChildActivities { state: self }
+    }
+
+    /// Which children's drafts the caller may be shown.
+    pub fn drafts(&self) -> DraftSources<'_> {
+        DraftSources { state: self }
+    }
+
+    /// The task's result, as its caller gets it.
+    pub fn output(&self) -> TaskOutput<'_> {
+        TaskOutput { state: self }
     }
 
     /// What the runtime must be doing for each attempt.

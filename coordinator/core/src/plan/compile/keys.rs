@@ -39,18 +39,20 @@ const NON_CALL_WORK: [NonCallWork; 4] = [
     },
     NonCallWork {
         key: "steps",
-        extra_keys: &["output", "concurrency", "deadline"],
+        extra_keys: &["output", "concurrency", "deadline", "stream"],
     },
     NonCallWork {
         key: "plan",
-        extra_keys: &["send", "attach", "concurrency", "deadline"],
+        extra_keys: &["send", "attach", "concurrency", "deadline", "stream"],
     },
 ];
 
 /// The keys that mean nothing to a model or a tool.
 const ONLY_FOR_AGENTS: [&str; 5] = ["skill", "among", "artifact", "session", "on_question"];
 /// The keys that agents and models take, but tools do not.
-const NOT_FOR_TOOLS: [&str; 6] = ["attach", "instruct", "combine", "quorum", "by", "hedge"];
+const NOT_FOR_TOOLS: [&str; 7] = [
+    "attach", "instruct", "combine", "quorum", "by", "hedge", "stream",
+];
 
 impl NonCallWork {
     fn of(step: &Value) -> Option<&'static Self> {

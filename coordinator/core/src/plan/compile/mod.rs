@@ -22,6 +22,7 @@ pub(super) mod nesting;
 pub(super) mod panel;
 pub(super) mod retry;
 pub(super) mod step;
+mod stream;
 
 use super::document::{KnownKeys, LimitsDocument, PlanDocument};
 use super::expr::{FeaturesUsed, Variable, VisibleNames};

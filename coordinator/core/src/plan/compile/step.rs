@@ -1,6 +1,6 @@
 //! Compiles one step: the keys that every step shares, around the work that it does.
 
-use super::{Compiler, keys, one_or_many};
+use super::{Compiler, keys, one_or_many, stream};
 use crate::plan::document::{KnownKeys, StepDocument};
 use crate::plan::expr::Variable;
 use crate::plan::problem::{KeyPath, Problem};
@@ -76,10 +76,16 @@ impl Compiler<'_> {
             1..=MAX_CONCURRENCY,
         );
 
+        let mut work = work?;
+        if let Some(streams) = document.stream {
+            stream::pass_on(streams, &mut work);
+        }
+
         // The work, `expect` and `check` apply to each round, so `repeat` wraps only those.
         let mut step = Step {
             checks,
-            ..Step::bare(name.clone(), path, work?, expect)
+            stream: document.stream,
+            ..Step::bare(name.clone(), path, work, expect)
         };
         if let Some(repeat) = repeat {
             let round = Body {

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 pub(super) const FIRST_POLL_PAUSE: Duration = Duration::from_millis(20);
 /// The longest pause for a task that is working, at an agent that is not crowded and does not push.
 pub(super) const MAX_POLL_PAUSE: Duration = Duration::from_secs(2);
+/// The same, while the polls are what a caller's draft comes from.
+pub(super) const MAX_DRAFT_POLL_PAUSE: Duration = Duration::from_millis(250);
 const MAX_POLL_PAUSE_WITH_PUSHES: Duration = Duration::from_secs(15);
 const MAX_POLL_PAUSE_WHILE_ASKING: Duration = Duration::from_secs(60);
 /// Each polled child adds this to the longest pause of all the agent's children. However many there

@@ -64,7 +64,7 @@ pub(super) enum ReceivedVia {
 /// Reads tasks from one agent.
 #[derive(Clone, Copy)]
 pub(super) struct TaskReader<'a> {
-    client: &'a Client,
+    pub client: &'a Client,
     /// Each request holds one of these.
     permits: &'a Semaphore,
 }
@@ -86,6 +86,11 @@ impl<'a> TaskReader<'a> {
             }
         }
         Ok(task)
+    }
+
+    /// The task with as much history as its agent gives by default. `None` if the read fails.
+    pub(super) async fn read_with_history(self, id: &TaskId) -> Option<Task> {
+        self.get(id, None).await.ok()
     }
 
     /// The message with this id in the task's history. `None` if the agent does not show it.

@@ -22,6 +22,8 @@
 //! 5. Once the task has ended, `fetch` reads its history if the answer may be there, and
 //!    `observations` turns the task into the last observation.
 //!
+//! For a step that streams, `draft` relays each event and each poll along the way.
+//!
 //! If the agent throws an internal error, `after_throw` finds out whether it made a task anyway.
 //! Other failures of the send go to `refusals` and to `send_failure`.
 //!
@@ -41,6 +43,7 @@ mod backoff;
 mod calls;
 mod cancel;
 mod coordinator_report;
+mod draft;
 mod earlier_send;
 mod fetch;
 mod observations;

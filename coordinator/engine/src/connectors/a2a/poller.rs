@@ -1,14 +1,18 @@
 //! Follows a remote task by reading it again and again.
 
 use super::NO_ANSWER;
-use super::backoff::{FIRST_POLL_PAUSE, MAX_POLL_PAUSE, PollBackoff, pause_while_asking};
+use super::backoff::{
+    FIRST_POLL_PAUSE, MAX_DRAFT_POLL_PAUSE, MAX_POLL_PAUSE, PollBackoff, pause_while_asking,
+};
+use super::draft::{relay_poll, relay_subscription};
 use super::fetch::{ReadError, TaskReader};
 use super::observations::{final_observation, has_ended, progress};
 use super::silence::SilenceTracker;
-use crate::connectors::CallContext;
+use crate::connectors::{CallContext, DraftWriter};
 use a2a_client::{CallError, Delivery};
 use a2a_types::{ErrorKind, TaskId};
 use muster_core::machine::Observation;
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
@@ -28,6 +32,8 @@ pub(in crate::connectors) struct Poller<'a, C> {
     /// When the present run of malformed replies began.
     malformed_since: Option<Instant>,
     silence: SilenceTracker,
+    /// Set while the polls are relayed as the attempt's draft.
+    draft: Option<&'a DraftWriter>,
 }
 
 impl<'a, C: CallContext> Poller<'a, C> {
@@ -47,14 +53,38 @@ impl<'a, C: CallContext> Poller<'a, C> {
             last_seen_working: Instant::now(),
             malformed_since: None,
             silence: SilenceTracker::default(),
+            draft: None,
         }
     }
 
     /// Polls until the task has ended or is unreadable, and returns that last observation.
     pub(in crate::connectors) async fn run(mut self) -> Observation {
+        if let Some(draft) = self.context.draft()
+            && let Some(last) = Box::pin(self.poll_beside_subscription(draft)).await
+        {
+            return last;
+        }
+        self.draft = self.context.draft();
         loop {
             self.pause().await;
             if let Some(last) = self.poll_once().await {
+                return last;
+            }
+        }
+    }
+
+    /// Polls for as long as a subscription supplies the draft, and once more when that ends.
+    async fn poll_beside_subscription(&mut self, draft: &DraftWriter) -> Option<Observation> {
+        let id = self.id.clone();
+        let agent = self.backoff.agent;
+        let mut subscription = pin!(relay_subscription(draft, self.reader.client, agent, id));
+        loop {
+            let is_subscribed = tokio::select! {
+                () = self.pause() => true,
+                () = &mut subscription => false,
+            };
+            let last = self.poll_once().await;
+            if last.is_some() || !is_subscribed {
                 return last;
             }
         }
@@ -65,7 +95,11 @@ impl<'a, C: CallContext> Poller<'a, C> {
         if !self.is_asking {
             self.last_seen_working = Instant::now();
         }
-        let max_pause = MAX_POLL_PAUSE.max(pause_while_asking(self.last_seen_working));
+        let max_pause = if self.draft.is_some() && !self.is_asking {
+            MAX_DRAFT_POLL_PAUSE
+        } else {
+            MAX_POLL_PAUSE.max(pause_while_asking(self.last_seen_working))
+        };
         let pause = self.backoff.advance(max_pause, self.context.deadline());
         let agent = self.backoff.agent;
         if !agent.accepts_webhooks() {
@@ -93,6 +127,9 @@ impl<'a, C: CallContext> Poller<'a, C> {
         self.malformed_since = None;
         if has_ended(&task) {
             return Some(final_observation(task));
+        }
+        if let Some(draft) = self.draft {
+            Box::pin(relay_poll(draft, self.reader, &task)).await;
         }
         let observation = progress(&task, self.is_asking);
         self.is_asking = task.status.state.is_interrupted();

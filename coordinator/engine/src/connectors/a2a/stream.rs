@@ -5,6 +5,7 @@
 
 use super::backoff::pause_while_asking;
 use super::calls::AttemptCalls;
+use super::draft::relay_event;
 use super::fetch::ReceivedVia;
 use super::observations::{direct_reply, final_observation, has_ended, progress, question};
 use super::send::AfterSend;
@@ -13,6 +14,7 @@ use a2a_client::{CallError, Events};
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};
 use futures::StreamExt;
 use muster_base::{counted, to_json};
+use muster_core::drafts::is_provisional;
 use muster_core::machine::answer::{is_status_enough, is_whole_reply, needs_history};
 use muster_core::machine::{Observation, RemoteOutcome};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -131,6 +133,9 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         let mut event = first?;
         let mut messages = StreamedMessages::default();
         while let StreamResponse::Message(message) = event {
+            if let Some(draft) = self.context.draft() {
+                draft.write(|reader| reader.read_direct_message(&message));
+            }
             messages.push(message);
             event = match next_after_direct_message(&mut messages, &mut events).await {
                 Continue(next) => next,
@@ -156,9 +161,24 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         }
         let mut streamed = StreamedTask::new(id.clone(), messages);
         let mut is_asking = false;
+        let mut has_sent_drafts = false;
         loop {
+            if let Some(draft) = self.context.draft() {
+                relay_event(draft, &id, &event);
+            }
+            // Another Muster's result may come as only the rest of its draft, so it is read whole.
+            if has_sent_drafts && is_final(&event) {
+                return match self.read_if_ended(&id).await {
+                    Some(last) => AfterSend::report(last),
+                    None => self.acknowledge_and_poll(id).await,
+                };
+            }
             let has_status = event.status().is_some();
-            streamed.apply(event);
+            if is_draft(&event) {
+                has_sent_drafts = true;
+            } else {
+                streamed.apply(event);
+            }
             if streamed.appended_bytes > MAX_BODY_BYTES {
                 return AfterSend::report(Observation::Unreadable(too_large_message()));
             }
@@ -298,6 +318,17 @@ async fn drain_after_final_event(mut task: Task, events: Events) -> Vec<Observat
         }
     }
     observations
+}
+
+/// Whether the event is part of another Muster's draft, which must never count as its answer.
+fn is_draft(event: &StreamResponse) -> bool {
+    match event {
+        StreamResponse::ArtifactUpdate(update) => is_provisional(&update.metadata),
+        StreamResponse::StatusUpdate(update) => {
+            is_provisional(&update.metadata) && !is_final(event)
+        }
+        StreamResponse::Task(_) | StreamResponse::Message(_) => false,
+    }
 }
 
 fn is_final(event: &StreamResponse) -> bool {

@@ -11,9 +11,14 @@ const MAX_MODEL_NAME_CHARS: usize = 200;
 
 pub(super) fn read(body: &[u8]) -> Observation {
     let reply = parse_object(body).unwrap_or_default();
-    let Some(choice) = reply.get("choices").and_then(|choices| choices.get(0)) else {
-        return without_choice(&reply, body);
-    };
+    match reply.get("choices").and_then(|choices| choices.get(0)) {
+        Some(choice) => read_choice(choice, &reply),
+        None => without_choice(&reply, body),
+    }
+}
+
+/// `reply` has the model's name and the tokens that it used.
+pub(super) fn read_choice(choice: &Value, reply: &Metadata) -> Observation {
     let text = content_text(&choice["message"]["content"]);
     // Local servers may leave a model's reasoning in its answer.
     let text = without_reasoning(&text).unwrap_or_default();
@@ -22,7 +27,7 @@ pub(super) fn read(body: &[u8]) -> Observation {
     let answer = Box::new(Answer {
         message: vec![Part::text(text)],
         origin: AnswerOrigin::Reply,
-        tokens: token_usage::from_metadata(&reply),
+        tokens: token_usage::from_metadata(reply),
         model: model_name.map(|name| clip(name, MAX_MODEL_NAME_CHARS)),
         ..Answer::default()
     });
@@ -34,7 +39,7 @@ pub(super) fn read(body: &[u8]) -> Observation {
 }
 
 /// `None` if the body is not a JSON object, or holds too many values.
-fn parse_object(body: &[u8]) -> Option<Metadata> {
+pub(super) fn parse_object(body: &[u8]) -> Option<Metadata> {
     let marked = unreadable::mark(body.to_vec());
     if a2a_types::has_too_many_values(&marked) {
         return None;
@@ -43,7 +48,7 @@ fn parse_object(body: &[u8]) -> Option<Metadata> {
 }
 
 /// For a reply that is not a chat completion.
-fn without_choice(reply: &Metadata, body: &[u8]) -> Observation {
+pub(super) fn without_choice(reply: &Metadata, body: &[u8]) -> Observation {
     // A gateway that has already sent a success status can report a failure only in the body.
     if let Some(error) = reply.get("error") {
         return Observation::Threw(match error["message"].as_str() {
@@ -61,7 +66,7 @@ fn without_choice(reply: &Metadata, body: &[u8]) -> Observation {
 }
 
 /// A message's content is either a string or a list of blocks.
-fn content_text(content: &Value) -> String {
+pub(super) fn content_text(content: &Value) -> String {
     match content {
         Value::Array(blocks) => blocks
             .iter()

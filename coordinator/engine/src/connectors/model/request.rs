@@ -7,7 +7,11 @@ use muster_core::machine::Outgoing;
 use serde_json::{Value, json};
 
 /// An error says why a model cannot be sent this message.
-pub(super) fn build(model: &Model, outgoing: &Outgoing) -> Result<Value, String> {
+pub(super) fn build(
+    model: &Model,
+    outgoing: &Outgoing,
+    is_streamed: bool,
+) -> Result<Value, String> {
     let mut messages = Vec::new();
     if let Some(instructions) = &outgoing.system {
         messages.push(json!({"role": "system", "content": instructions}));
@@ -25,6 +29,11 @@ pub(super) fn build(model: &Model, outgoing: &Outgoing) -> Result<Value, String>
     body["messages"] = messages.into();
     if let Some(format) = response_format(model, outgoing) {
         body["response_format"] = format;
+    }
+    if is_streamed {
+        body["stream"] = true.into();
+        // Without this, a stream does not say how many tokens it used.
+        body["stream_options"] = json!({"include_usage": true});
     }
     Ok(body)
 }

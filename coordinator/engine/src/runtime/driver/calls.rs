@@ -7,8 +7,9 @@
 use super::loaded_task::LoadedTask;
 use super::mailbox::Mail;
 use super::reporter::AttemptReporter;
-use crate::connectors;
-use crate::runtime::Runtime;
+use crate::connectors::{self, DraftWriter};
+use crate::runtime::{Runtime, SharedDrafts};
+use muster_core::drafts::{DraftKey, DraftReader};
 use muster_core::machine::{AttemptId, Duty};
 use muster_ledger::OwnerId;
 use std::collections::HashMap;
@@ -21,6 +22,8 @@ pub(super) struct RunningCalls {
     by_attempt: HashMap<AttemptId, AttemptConnectors>,
     /// A connector sends only while this owner holds the lease.
     owner: OwnerId,
+    /// `None` unless the task's plan streams.
+    pub drafts: Option<Arc<SharedDrafts>>,
 }
 
 #[derive(Default)]
@@ -34,10 +37,11 @@ struct AttemptConnectors {
 }
 
 impl RunningCalls {
-    pub(super) fn new(owner: OwnerId) -> Self {
+    pub(super) fn new(owner: OwnerId, drafts: Option<Arc<SharedDrafts>>) -> Self {
         Self {
             by_attempt: HashMap::new(),
             owner,
+            drafts,
         }
     }
 
@@ -118,8 +122,19 @@ impl RunningCalls {
             if !keeps_send_open {
                 calls.connectors.clear();
             }
-            let reporter =
-                AttemptReporter::new(runtime, self.owner, state, attempt, &effect, mail_sender);
+            let draft = self
+                .drafts
+                .as_ref()
+                .and_then(|drafts| draft_writer(drafts, task, attempt));
+            let reporter = AttemptReporter::new(
+                runtime,
+                self.owner,
+                state,
+                attempt,
+                &effect,
+                mail_sender,
+                draft,
+            );
             let reporter = Arc::new(reporter);
             calls.latest_reporter = Some(Arc::clone(&reporter));
 
@@ -129,4 +144,20 @@ impl RunningCalls {
         }
         calls.duty = Some(duty);
     }
+}
+
+/// `None` if the attempt's step does not stream, or its answer can no longer count.
+fn draft_writer(
+    drafts: &Arc<SharedDrafts>,
+    task: &LoadedTask,
+    attempt: AttemptId,
+) -> Option<DraftWriter> {
+    let LoadedTask { state, program, .. } = task;
+    if !state.drafts().streams(program, attempt.child) {
+        return None;
+    }
+    let key = DraftKey::of(state, attempt)?;
+    let (_, call) = state.steps().work_of(program, attempt.child);
+    let reader = DraftReader::new(call.artifact.clone());
+    Some(DraftWriter::new(key, reader, Arc::clone(drafts)))
 }

@@ -37,6 +37,7 @@ pub(super) struct DriverLoop<'a> {
     /// The attempts whose permits and calls must be looked at after the next commit.
     changed_attempts: Vec<AttemptId>,
     was_last_decision_slow: bool,
+    has_restored_drafts: bool,
     traced_inputs: crate::telemetry::TracedInputs,
 }
 
@@ -108,18 +109,22 @@ impl<'a> DriverLoop<'a> {
         state: &State,
         first_commit: Option<FirstCommitSender>,
     ) -> Self {
+        let drafts = state
+            .streams
+            .then(|| driver.runtime.drafts.get_or_create(driver.id));
         Self {
             driver,
             owner,
             residency: Residency::default(),
             receipts: Vec::new(),
             observers: Vec::new(),
-            calls: RunningCalls::new(owner),
+            calls: RunningCalls::new(owner, drafts),
             first_commit,
             last_commit_at: None,
             // No connector runs yet, so every open attempt needs looking at.
             changed_attempts: state.open_attempts().collect(),
             was_last_decision_slow: false,
+            has_restored_drafts: false,
             traced_inputs: crate::telemetry::TracedInputs::default(),
         }
     }
@@ -225,6 +230,17 @@ impl<'a> DriverLoop<'a> {
         let driver = &mut *self.driver;
         let events = take(&mut task.events);
         update_registry(&driver.runtime, &events).await;
+
+        if let Some(shared) = &self.calls.drafts {
+            let is_first_commit = !std::mem::replace(&mut self.has_restored_drafts, true);
+            shared.update(|drafts| {
+                if is_first_commit {
+                    drafts.restore(&task.state, &task.program);
+                } else {
+                    drafts.follow(&task.state, &task.program, &events);
+                }
+            });
+        }
 
         let mut changed = take(&mut self.changed_attempts);
         changed.extend(events.iter().filter_map(|event| event.kind.attempt()));

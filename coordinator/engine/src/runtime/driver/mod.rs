@@ -15,7 +15,7 @@
 //! 2. **Commit.** The events go to the ledger in one append, which also says who owns the task from
 //!    now on. If there is nothing to record, this step and the next are skipped.
 //! 3. **Act.** Permits that are no longer needed go back. Connectors are started and stopped to
-//!    match each attempt's duty (`calls.rs`). Followers and telemetry are notified.
+//!    match each attempt's duty (`calls.rs`). Drafts, followers and telemetry are updated.
 //! 4. **Answer.** Readers are shown the state, and the senders of commands get their receipts.
 //! 5. **Wait for mail**, or for a timer, a permit or a shutdown (`waiting.rs`). The mail becomes
 //!    the inputs of the next decision.

@@ -2,7 +2,7 @@
 //! the driver's mailbox and the agent's breaker, and answers the connector's questions.
 
 use super::mailbox::Mail;
-use crate::connectors::CallContext;
+use crate::connectors::{CallContext, DraftWriter};
 use crate::runtime::limits::breaker::ChildKey;
 use crate::runtime::{Runtime, locked, now};
 use a2a_types::TaskPushNotificationConfig;
@@ -37,6 +37,7 @@ pub(super) struct AttemptReporter {
     is_wanted: AtomicBool,
     /// The call is a send, and the breaker has not yet been told how it went.
     owes_send_outcome: AtomicBool,
+    draft: Option<Box<DraftWriter>>,
 }
 
 impl AttemptReporter {
@@ -47,6 +48,7 @@ impl AttemptReporter {
         attempt: AttemptId,
         effect: &Effect,
         mail_sender: &mpsc::Sender<Mail>,
+        draft: Option<DraftWriter>,
     ) -> Self {
         let timer = state.attempt(attempt).and_then(|attempt| attempt.timer());
         Self {
@@ -62,6 +64,7 @@ impl AttemptReporter {
             started_at: Instant::now(),
             is_wanted: AtomicBool::new(true),
             owes_send_outcome: AtomicBool::new(matches!(effect, Effect::Send(_))),
+            draft: draft.map(Box::new),
         }
     }
 
@@ -101,6 +104,10 @@ impl CallContext for AttemptReporter {
         }
         let mail = Mail::Observed(self.attempt, observations);
         let _ = self.mail_sender.send(mail).await;
+    }
+
+    fn draft(&self) -> Option<&DraftWriter> {
+        self.draft.as_deref()
     }
 
     fn is_wanted(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The methods of A2A.
 
+use super::live::StreamStart;
 use super::sending::MessageOutcome;
 use super::streaming::task_has_ended;
 use super::{A2aCall, RETRY_AFTER, to_a2a_error};
@@ -76,7 +77,12 @@ impl Handler for A2aCall {
         };
         let reader = reader.map_err(|error| self.without_unsafe_retry(to_a2a_error(error)))?;
         let snapshot = reader.snapshot(options);
-        Ok(self.stream(Some(snapshot), reader, WaitUntil::EndedOrWaiting))
+        Ok(self.stream(
+            StreamStart::Snapshot,
+            Some(snapshot),
+            reader,
+            WaitUntil::EndedOrWaiting,
+        ))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {
@@ -119,7 +125,12 @@ impl Handler for A2aCall {
             return Err(task_has_ended(id));
         }
         let snapshot = reader.snapshot(SnapshotOptions::with_history_length(None));
-        Ok(self.stream(Some(snapshot), reader, WaitUntil::Ended))
+        Ok(self.stream(
+            StreamStart::Snapshot,
+            Some(snapshot),
+            reader,
+            WaitUntil::Ended,
+        ))
     }
 
     async fn create_push_config(

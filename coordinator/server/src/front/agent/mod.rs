@@ -9,6 +9,7 @@
 //! | `handler` | The `Handler` methods |
 //! | `sending` | What a message does: it starts a task, finds one again, or replies to one |
 //! | `streaming` | Starting and resuming a stream |
+//! | `live` | Adding drafts to a stream |
 //! | `listing` | `ListTasks` |
 //!
 //! A task id in a request must go through [`A2aCall::read_visible_task`] before anything else is
@@ -16,6 +17,7 @@
 
 mod handler;
 mod listing;
+mod live;
 mod sending;
 mod streaming;
 

@@ -3,6 +3,7 @@
 //! The stream of `SendStreamingMessage` ends when the task ends or waits for a person. That of
 //! `SubscribeToTask` ends only when the task does. The `until` arguments here say which it is.
 
+use super::live::{LiveStream, StreamStart};
 use super::{A2aCall, to_a2a_error};
 use crate::front::Front;
 use crate::front::subscription::Subscription;
@@ -22,9 +23,7 @@ impl A2aCall {
         id: TaskId,
         last_event_id: &str,
     ) -> Result<UpdateReader, Error> {
-        let Ok(last_id) = last_event_id.trim().parse() else {
-            return Err(Update::unknown_id());
-        };
+        let last_id = parse_event_id(last_event_id)?;
         let reader = UpdateReader::after(self.front.service.task_states(), id, last_id)
             .await
             .map_err(to_a2a_error)?;
@@ -49,7 +48,10 @@ impl A2aCall {
                 );
                 Err(Error::new(ErrorKind::UnsupportedOperation, why))
             }
-            first => Ok(self.stream(first, reader, until)),
+            first => {
+                let start = StreamStart::After(parse_event_id(last_event_id)?);
+                Ok(self.stream(start, first, reader, until))
+            }
         }
     }
 
@@ -57,10 +59,15 @@ impl A2aCall {
     /// key ceases to be valid.
     pub(super) fn stream(
         &self,
+        start: StreamStart,
         first: Option<Update>,
         reader: UpdateReader,
         until: WaitUntil,
     ) -> Events {
+        let state = reader.state();
+        let live = state
+            .streams
+            .then(|| LiveStream::new(Arc::clone(&self.front), self.who.clone(), state, start));
         let open = OpenStream {
             front: Arc::clone(&self.front),
             who: self.who.clone(),
@@ -74,7 +81,10 @@ impl A2aCall {
                 None => Ok(None),
             }
         });
-        updates.boxed()
+        match live {
+            Some(live) => live.merge(updates.boxed()),
+            None => updates.boxed(),
+        }
     }
 }
 
@@ -102,6 +112,10 @@ impl OpenStream {
         }
         Ok(Some((update, Some(self))))
     }
+}
+
+fn parse_event_id(text: &str) -> Result<u64, Error> {
+    text.trim().parse().map_err(|_| Update::unknown_id())
 }
 
 pub(super) fn task_has_ended(id: TaskId) -> Error {

@@ -8,7 +8,7 @@ use super::{GET, POST};
 use crate::front::FrontState;
 use crate::front::routes::Routes;
 use crate::service::{
-    PlanChoice, Progress, ReplyRequest, Resolve, ServiceError, Submission, Submitted, TaskView,
+    PlanChoice, ReplyRequest, Resolve, ServiceError, Submission, Submitted, TaskView, WatchItem,
 };
 use axum::Extension;
 use futures::{Stream, StreamExt};
@@ -175,12 +175,20 @@ async fn reply_to_question(
     show_task(front, PathParam(id)).await
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct WatchQuery {
+    /// Also give the drafts of the steps with `stream: true`, as they are made.
+    #[serde(default)]
+    drafts: bool,
+}
+
 async fn watch_task(
     front: FrontState,
     who: Authenticated,
     PathParam(id): TaskParam,
-) -> Result<JsonLines<Progress>, ServiceError> {
-    let events = front.service.task_views().watch(id).await?;
+    QueryParams(query): QueryParams<WatchQuery>,
+) -> Result<JsonLines<WatchItem>, ServiceError> {
+    let events = front.service.task_views().watch(id, query.drafts).await?;
     // The caller's key may be revoked while it watches.
     let events = events.map(move |event| front.service.auth().recheck(&who).and(event));
     Ok(JsonLines::new(through_first_error(events)))

@@ -5,8 +5,9 @@
 
 use crate::service::TaskStateOps;
 use muster_base::TaskId;
+use muster_core::drafts::TranscriptCursor;
 use muster_core::machine::State;
-use muster_engine::runtime::{Follower, RuntimeError, WaitUntil};
+use muster_engine::runtime::{DraftFeed, Follower, RuntimeError, WaitUntil};
 
 impl TaskStateOps<'_> {
     /// Waits for `until`, and returns what `view` makes of the task's committed state. At a
@@ -23,6 +24,11 @@ impl TaskStateOps<'_> {
     /// Keeps a task running until it has settled, or only a person can move it on.
     pub async fn wait_until_at_rest(self, id: TaskId) -> Result<(), RuntimeError> {
         self.read(id, WaitUntil::AtRest, |_| ()).await
+    }
+
+    /// The changes to the task's drafts after `cursor`.
+    pub(crate) fn drafts(self, id: TaskId, cursor: TranscriptCursor) -> DraftFeed {
+        self.runtime.subscribe_to_drafts(id, cursor)
     }
 
     /// A follower that has folded the task's first event.

@@ -2,13 +2,16 @@
 
 use crate::service::audit::describe;
 use crate::service::{ChildView, ServiceError, StepView, TaskViewOps};
-use futures::stream::{self, Stream, StreamExt};
+use a2a_types::Part;
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use jiff::Timestamp;
 use muster_base::{TaskId, json_schemas};
+use muster_core::drafts::{DraftChange, TranscriptCursor};
 use muster_core::machine::{Event, EventKind, RunNo, State};
-use muster_engine::runtime::Follower;
+use muster_engine::runtime::{DraftFeed, Follower};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
 
 /// One event of a task that is being watched, with the step and the child that it changed.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -28,21 +31,111 @@ pub struct Progress {
     pub child: Option<ChildView>,
 }
 
+/// One line of a watch.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum WatchItem {
+    Event(Box<Progress>),
+    /// Only for a watcher that asked for drafts.
+    Draft {
+        draft: DraftChange,
+    },
+}
+
 impl TaskViewOps<'_> {
-    /// Every event of the task, from its first until it settles. A task whose owner has died is
-    /// resumed in this process.
+    /// Every event of the task, from its first until it settles, and its drafts if those are
+    /// wanted. A task whose owner has died is resumed in this process.
     pub async fn watch(
         self,
         id: TaskId,
-    ) -> Result<impl Stream<Item = Result<Progress, ServiceError>> + use<>, ServiceError> {
+        wants_drafts: bool,
+    ) -> Result<impl Stream<Item = Result<WatchItem, ServiceError>> + use<>, ServiceError> {
         let (follower, first_event) = Follower::open(self.runtime, id).await?;
-        let first = Progress::of(&follower, first_event);
-        let rest = stream::try_unfold(follower, async |mut follower| {
-            let event = follower.next().await?;
-            let progress = event.map(|event| Progress::of(&follower, event));
-            Ok(progress.map(|progress| (progress, follower)))
+        let drafts = (wants_drafts && follower.state.streams).then(|| {
+            self.runtime
+                .subscribe_to_drafts(id, TranscriptCursor::default())
         });
-        Ok(stream::iter([Ok(first)]).chain(rest))
+        let first = WatchItem::Event(Box::new(Progress::of(&follower, first_event)));
+        let has_drafts = drafts.is_some();
+        let events = stream::try_unfold(follower, move |mut follower| async move {
+            let Some(event) = follower.next().await? else {
+                return Ok(None);
+            };
+            let is_end = matches!(event.kind, EventKind::TaskEnded { .. });
+            let result = if is_end && has_drafts {
+                follower.state.output().parts()
+            } else {
+                None
+            };
+            let progress = Box::new(Progress::of(&follower, event));
+            Ok(Some((WatchedEvent { progress, result }, follower)))
+        });
+        let watcher = Watcher {
+            events: events.boxed(),
+            drafts,
+            ready: VecDeque::from([first]),
+        };
+        Ok(stream::try_unfold(watcher, async |mut watcher| {
+            let item = watcher.next().await?;
+            Ok(item.map(|item| (item, watcher)))
+        }))
+    }
+}
+
+struct WatchedEvent {
+    progress: Box<Progress>,
+    /// The task's result, if this event completes a task whose drafts are watched.
+    result: Option<Vec<Part>>,
+}
+
+/// Merges a task's events with its drafts.
+struct Watcher {
+    events: BoxStream<'static, Result<WatchedEvent, ServiceError>>,
+    /// `None` if no drafts are wanted, or the task has ended.
+    drafts: Option<DraftFeed>,
+    ready: VecDeque<WatchItem>,
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Result<Option<WatchItem>, ServiceError> {
+        if let Some(item) = self.ready.pop_front() {
+            return Ok(Some(item));
+        }
+        let event = match &mut self.drafts {
+            Some(drafts) => tokio::select! {
+                biased;
+                event = self.events.next() => event,
+                draft = drafts.next() => return Ok(Some(WatchItem::Draft { draft })),
+            },
+            None => self.events.next().await,
+        };
+        let Some(WatchedEvent { progress, result }) = event.transpose()? else {
+            return Ok(None);
+        };
+        let changes = match progress.event {
+            EventKind::TaskEnded { .. } => Vec::from_iter(self.end_drafts(result)),
+            // The watcher may stop at a question, so all that was said before it goes first.
+            _ if progress.waiting => {
+                std::iter::from_fn(|| self.drafts.as_mut()?.try_next()).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.ready
+            .extend(changes.into_iter().map(|draft| WatchItem::Draft { draft }));
+        self.ready.push_back(WatchItem::Event(progress));
+        Ok(self.ready.pop_front())
+    }
+
+    /// Completes the draft if the result goes on from it, and withdraws it if there is no result.
+    fn end_drafts(&mut self, result: Option<Vec<Part>>) -> Option<DraftChange> {
+        let cursor = self.drafts.take()?.cursor;
+        let Some(result) = result else {
+            return cursor
+                .has_given_content()
+                .then(|| DraftChange::Replace(Vec::new()));
+        };
+        let last = cursor.finish(result);
+        last.is_appended.then_some(DraftChange::Append(last.parts))
     }
 }
 

@@ -1,0 +1,65 @@
+//! Which of a task's children have drafts that its caller may be shown.
+
+use crate::machine::state::tree::Slot;
+use crate::machine::{ChildNo, Outcome, RunNo, State, StepEnd};
+use crate::plan::{Program, Work};
+
+#[derive(Clone, Copy)]
+pub struct DraftSources<'a> {
+    pub(super) state: &'a State,
+}
+
+impl DraftSources<'_> {
+    /// Whether the child's step streams, and every stored plan around it lets that through.
+    pub fn streams(self, program: &Program, child: ChildNo) -> bool {
+        let state = self.state;
+        let worker = state.child(child);
+        if !state.streams || worker.undoes.is_some() {
+            return false;
+        }
+        self.runs_around(worker.run).all(|run| {
+            let step = state.steps().step_of(program, run);
+            let lets_through = match step.work {
+                Work::Call(_) | Work::Plan(..) => step.stream == Some(true),
+                Work::Group(..) | Work::Repeat(..) => true,
+                Work::Value(_) | Work::Goal(..) | Work::Proposed => false,
+            };
+            lets_through && state.run(run).recheck_for.is_none()
+        })
+    }
+
+    /// Whether the task has gone on without the child's result, even if that was accepted: it lost
+    /// a vote, its round was repeated, or something around it has failed.
+    pub(crate) fn is_discarded(self, child: ChildNo) -> bool {
+        let state = self.state;
+        let worker = state.child(child);
+        let has_lost = match state.run(worker.run).slots.get(worker.slot) {
+            Some(Slot::Panel(panel)) if panel.verdict.is_some() => {
+                let filling = panel.filling.as_ref();
+                !filling.is_some_and(|filling| filling.children().contains(&child))
+            }
+            _ => false,
+        };
+        has_lost
+            || self
+                .runs_around(worker.run)
+                .any(|run| self.has_come_to_nothing(run))
+    }
+
+    fn has_come_to_nothing(self, run: RunNo) -> bool {
+        let run = self.state.run(run);
+        let frame = self.state.frame(run.frame);
+        let has_run_failed = matches!(run.end, Some((StepEnd::Failed, _)));
+        let verdict = frame.verdict.as_ref();
+        let has_frame_failed = verdict.is_some_and(|verdict| verdict.outcome != Outcome::Accepted);
+        has_run_failed || has_frame_failed || frame.has_next_round
+    }
+
+    /// The run, and then each run around it.
+    fn runs_around(self, run: RunNo) -> impl Iterator<Item = RunNo> {
+        let state = self.state;
+        std::iter::successors(Some(run), move |run| {
+            state.tree().parent_run(state.run(*run))
+        })
+    }
+}
