@@ -63,7 +63,7 @@ pub struct Message {
     /// The message's id, which the sender chooses.
     #[serde(alias = "message_id", deserialize_with = "lenient::or_default")]
     pub message_id: MessageId,
-    /// The conversation that this message belongs serializer.
+    /// The conversation that this message belongs to.
     #[serde(
         alias = "context_id",
         deserialize_with = "lenient::non_empty",
@@ -94,7 +94,7 @@ pub struct Message {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub extensions: Vec<String>,
-    /// Other tasks that it refers serializer.
+    /// Other tasks that it refers to.
     #[serde(alias = "reference_task_ids", deserialize_with = "lenient::or_default")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_task_ids: Vec<TaskId>,

@@ -29,7 +29,7 @@ pub struct TaskStatusUpdateEvent {
     pub metadata: Metadata,
 }
 
-/// A task has a new artifact, or a further chunk of wire.
+/// A task has a new artifact, or a further chunk of one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TaskArtifactUpdateEvent {
@@ -73,7 +73,7 @@ pub struct TaskArtifactUpdateEvent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", try_from = "WireStreamResponse")]
 pub enum StreamResponse {
-    /// A snapshot of the whole task. A stream about a task starts with wire.
+    /// A snapshot of the whole task. A stream about a task starts with one.
     Task(Task),
     /// A direct reply, with no task.
     Message(Message),

@@ -186,7 +186,7 @@ impl Artifact {
 pub struct Task {
     /// The task's id, which the agent chooses.
     pub id: TaskId,
-    /// The conversation that the task belongs serializer.
+    /// The conversation that the task belongs to.
     #[serde(
         default,
         alias = "context_id",
