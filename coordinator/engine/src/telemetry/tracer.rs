@@ -68,7 +68,7 @@ impl Tracer {
     /// The trace context for a new task to store, given that of its caller. It holds the sampler's
     /// decision, so that every later owner and every child follows the same one.
     ///
-    /// `None` means the context that [`Trace::of_its_own`] derives from the task's id.
+    /// `None` means the context that [`Trace::starting_at`] derives from the task's id.
     pub fn sample(&self, task: TaskId, given: Option<Trace>) -> Option<Trace> {
         let trace = given.clone().unwrap_or_else(|| Trace::starting_at(task));
         let is_sampled = self.should_sample(&trace);

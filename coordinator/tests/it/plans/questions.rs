@@ -12,7 +12,7 @@ steps:
   s: { agent: chaos, for_each: [a, b, c], send: { mode: ask, value: "${{ item }}" }, expect: any }
 output: ${{ steps.s.result.map(one, one.value) }}"#;
 
-/// A condition for `task_once`: the task has exactly `count` open questions.
+/// A condition for `wait_for_newest_task`: the task has exactly `count` open questions.
 fn has_questions(count: usize) -> impl Fn(&Value) -> bool {
     move |task| task["report"]["questions"].as_array().unwrap().len() == count
 }

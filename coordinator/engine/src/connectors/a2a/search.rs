@@ -1,6 +1,6 @@
 //! Searches with `ListTasks` for the remote task of a send that may have started.
 //!
-//! The machine gives a [`Trail`] to search by: the `contextId` that the message was sent with and,
+//! The machine gives a [`SearchKey`]: the `contextId` that the message was sent with and,
 //! if other attempts share that context, its `messageId`.
 
 use super::NO_ANSWER;

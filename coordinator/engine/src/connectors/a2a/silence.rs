@@ -42,7 +42,7 @@ impl SilenceTracker {
             .await;
     }
 
-    /// Ends the silence. The caller reports that, as `Observation::Silent(None)`.
+    /// Ends the silence. The caller reports that, as `Observation::ContactError(None)`.
     pub(super) fn record_answer(&mut self) {
         self.is_silent = false;
     }

@@ -15,8 +15,8 @@
 //!
 //! # What must hold
 //!
-//! - Only a fully committed state is dropped, and only if `State::can_be_unloaded` says that
-//!   folding gives the same one back.
+//! - Only a fully committed state is dropped, and only if `state.memory().can_be_unloaded()` says
+//!   that folding gives the same one back.
 //! - The old reservation is dropped before the new one is waited for, or drivers could deadlock.
 //! - The chain must be where the driver left it. If it is not, another process has claimed the
 //!   task, and the driver exits.

@@ -87,7 +87,7 @@ impl MonitoringOps<'_> {
 }
 
 impl AgentHealth {
-    /// The gauges are in the order that [`Readings`] gives for its `agents`.
+    /// The gauges are in the order that [`GaugeReadings`] gives for its `agents`.
     fn into_gauges(self) -> (AgentName, [i64; 5]) {
         let gauges = [
             self.health.queued.into(),

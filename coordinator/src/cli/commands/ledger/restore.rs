@@ -100,7 +100,7 @@ async fn restore_in_place(data: &DataDir, keys: RestoredKeys, out: Printer) -> C
     let unsettled = cluster
         .reset_after_restore(&to_json(&Command::Restored))
         .await?;
-    // `start_over` has ended every node's lease, including ours, so the ledger is opened anew.
+    // The reset has ended every node's lease, including ours, so the ledger is opened anew.
     drop(ledger);
     let suspended = mark_restored_and_close(data.open_ledger().await?, keys).await?;
 
