@@ -193,7 +193,8 @@ impl AnswerSummary {
 /// An attempt's latest question, and the reply to it.
 #[derive(Debug)]
 pub struct QuestionExchange {
-    /// Counts the attempt's questions from 1.
+    /// Counts the attempt's questions from 1. It also rises when Muster asks the same question
+    /// again, because a reply did not get through.
     pub number: usize,
     pub asked: Arc<AgentQuestion>,
     /// When the child's clocks stopped for it.
