@@ -85,7 +85,7 @@ pub(crate) struct LocalDemand {
     /// Permits in use.
     pub in_use: u64,
     /// Children that wait for a permit.
-    pub queued: u64,
+    pub queued_children: u64,
     /// A task waits, and nothing but the rate holds it back.
     pub waits_only_for_rate: bool,
 }
@@ -93,7 +93,7 @@ pub(crate) struct LocalDemand {
 impl LocalDemand {
     /// How many permits the node could use now.
     fn total(self) -> u64 {
-        self.in_use + self.queued
+        self.in_use + self.queued_children
     }
 }
 
@@ -231,7 +231,7 @@ impl NodeQuota {
         now: Instant,
     ) -> u64 {
         let has_booking = !time_to_book.is_zero() || self.next_booked_send(now).is_some();
-        if demand.queued > 0 && has_booking {
+        if demand.queued_children > 0 && has_booking {
             self.permits.min(demand.in_use + 1)
         } else {
             0
@@ -242,11 +242,11 @@ impl NodeQuota {
     /// unless a send is ready and the last booking is over, and it covers only what is queued.
     fn time_to_book(&self, pace: &Pace, demand: LocalDemand, now: Instant) -> Option<Duration> {
         let interval = pace.rate.as_ref()?.interval;
-        let has_send_ready = demand.queued > 0 && demand.waits_only_for_rate;
+        let has_send_ready = demand.queued_children > 0 && demand.waits_only_for_rate;
         if !has_send_ready || self.next_booked_send(now).is_some() {
             return None;
         }
-        let sends = u64::from(sends_in(MAX_BOOKING, interval)).min(demand.queued);
+        let sends = u64::from(sends_in(MAX_BOOKING, interval)).min(demand.queued_children);
         Some(interval * sends as u32)
     }
 
@@ -313,10 +313,10 @@ impl NodeQuota {
 mod tests {
     use super::*;
 
-    fn ready_to_send(queued: u64) -> LocalDemand {
+    fn ready_to_send(queued_children: u64) -> LocalDemand {
         LocalDemand {
             in_use: 0,
-            queued,
+            queued_children,
             waits_only_for_rate: true,
         }
     }

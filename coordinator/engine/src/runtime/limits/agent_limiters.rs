@@ -26,6 +26,11 @@ pub(crate) struct AgentLimiters {
 
 impl AgentLimiters {
     /// To change a limiter, use [`Runtime::with_limiter`] instead.
+    ///
+    /// The one exception is `begin_quota_syncs` in `cluster/quota_sync.rs`, which sets every
+    /// limiter's pace and begins its sync under this lock. A limiter that makes a request has its
+    /// queue served when the result comes back, through `with_limiter`. If it makes none, a new
+    /// pace is still acted on, because a change to the registry has the waiting tasks ask again.
     pub(crate) fn lock(&self) -> MutexGuard<'_, HashMap<AgentName, AgentLimiter>> {
         locked(&self.by_agent)
     }

@@ -1,15 +1,18 @@
 //! One agent's limiter: it decides when a task may send to the agent, and which task goes next.
 //!
 //! Every message to an agent needs a *permit*. The attempt keeps its permit for as long as the
-//! agent may be at work on it, which is usually well after the send has been answered. A permit is
-//! given out only if all of these allow it:
+//! agent may be at work on it, which is usually well after the send has been answered. It gives the
+//! permit back while a question is open or a resend waits, so the reply or the resend needs a new
+//! one. Polls and cancels take no permit.
+//!
+//! A permit is given out only if all of these allow it:
 //!
 //! | Limit                                | Set by                                            |
 //! |--------------------------------------|---------------------------------------------------|
 //! | The number of permits in use         | The agent's `max_concurrent`                      |
-//! | The number of sends not yet answered | This process's `Capacity::calls`                  |
+//! | The number of sends not yet answered | `Capacity::calls`, for each agent separately      |
 //! | The time since the last send         | The agent's `rate`                                |
-//! | A pause that the agent asked for     | Its `Retry-After`, in [`AgentLimiter::slow_down`] |
+//! | A wait that the agent asked for      | Its `Retry-After`, in [`AgentLimiter::slow_down`] |
 //! | Whether the agent is up              | The [`Breaker`]                                   |
 //! | How fast a backlog is let in         | The [`Ramp`]                                      |
 //!
@@ -28,8 +31,9 @@
 //!    has a permit. Otherwise it joins the wait queue.
 //! 2. After every change to the limiter, the runtime calls [`AgentLimiter::serve_queue`]. That
 //!    *reserves* a permit for each task at the front, as far as the limits allow, and wakes it.
-//! 3. A woken task calls `try_acquire` again, and gets its reserved permit. If it no longer wants
-//!    one, it calls [`AgentLimiter::leave_queue`], which frees the permit for the next task.
+//! 3. A woken task calls `try_acquire` again, and gets its reserved permit, unless the breaker
+//!    has tripped meanwhile: then it joins the queue again. If it no longer wants a permit, it
+//!    calls [`AgentLimiter::leave_queue`], which frees the permit for the next task.
 //! 4. As its sends are answered and its attempts end, the task calls
 //!    [`AgentLimiter::replace_load`]. That is how a permit is given back.
 //!
@@ -61,7 +65,7 @@ use tokio::sync::Notify;
 /// One child's `Retry-After` holds the other children back for this long at most.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// An agent can be [overloaded](AgentLimiter::is_overloaded) once this many children wait for it.
-const OVERLOAD_QUEUE_LENGTH: i32 = 8192;
+const OVERLOAD_QUEUED_CHILDREN: i32 = 8192;
 /// This many tasks are too few to be blamed for an overload, however many children they have.
 pub(super) const FEW_TASKS: usize = 64;
 /// Timers are too coarse for a high rate, so sends that are late by less than this may catch up.
@@ -283,7 +287,7 @@ impl AgentLimiter {
     /// if it is due to the agent's pace, or to a few huge tasks.
     pub(super) fn is_overloaded(&self) -> bool {
         self.has_max_open_sends()
-            && self.load.queued >= OVERLOAD_QUEUE_LENGTH
+            && self.load.queued >= OVERLOAD_QUEUED_CHILDREN
             && self.queue.len() > FEW_TASKS
     }
 }
@@ -412,7 +416,7 @@ impl AgentLimiter {
         LocalDemand {
             in_use: self.load.permits.max(0) as u64,
             // A task joins the queue as it decides, but reports its children only after it commits.
-            queued: self.load.queued.max(self.queue.len() as i32) as u64,
+            queued_children: self.load.queued.max(self.queue.len() as i32) as u64,
             waits_only_for_rate: !self.queue.is_empty() && self.is_ready(now),
         }
     }

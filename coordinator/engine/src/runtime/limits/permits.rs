@@ -94,6 +94,9 @@ impl TaskPermits {
 
     /// Answers the machine's question whether a message may go now. If it may, and the question is
     /// about a real send, a permit has been taken for it.
+    ///
+    /// The machine also calls this when a send has timed out with no answer. That takes no permit,
+    /// and is reported to the agent's breaker.
     pub(crate) fn admit(
         &mut self,
         catalogue: &Catalogue,
