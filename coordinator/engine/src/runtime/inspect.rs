@@ -3,7 +3,7 @@
 //! If the task has a driver in this process, the driver shows its own state, which costs no read.
 //! Otherwise, or if that driver exits first, a [`Follower`] folds the task from the ledger.
 
-use super::driver::mailbox::{self, Mail, StateObserver};
+use super::driver::mailbox::{self, Mail, StateReader};
 use super::follower::WhenMemoryIsFull;
 use super::{Follower, LARGE_BYTES, Runtime, RuntimeError};
 use muster_base::TaskId;
@@ -73,8 +73,8 @@ impl Runtime {
     ) -> Result<T, RuntimeError> {
         if let Some(sender) = self.tasks.driver(id).map(|driver| driver.mail) {
             let (reply, replied) = oneshot::channel();
-            let observer = reply_when(until, view.clone(), reply);
-            let request = mailbox::request(sender, Mail::Inspect(observer), replied);
+            let reader = reply_when(until, view.clone(), reply);
+            let request = mailbox::request(sender, Mail::Inspect(reader), replied);
             // While the database is lost, another node may have taken the task over, so a read of
             // the present state fails. A reader who is waiting anyway can wait the outage out.
             let viewed = if until == WaitUntil::Now {
@@ -137,18 +137,18 @@ impl Runtime {
     }
 }
 
-/// An observer that sends the view of the first state that meets `until`.
+/// A reader that sends the view of the first state that meets `until`.
 fn reply_when<T: Send + 'static>(
     until: WaitUntil,
     view: impl Fn(&State) -> T + Send + 'static,
     reply: oneshot::Sender<T>,
-) -> StateObserver {
+) -> StateReader {
     let mut unsent_reply = Some(reply);
     Box::new(move |state| {
         if let Some(reply) = unsent_reply.take_if(|_| until.is_met_by(state)) {
             let _ = reply.send(view(state));
         }
-        // The observer is done once it has replied, or once its reader has gone.
+        // The reader is done once it has replied, or once nobody waits for the reply.
         unsent_reply.as_ref().is_none_or(oneshot::Sender::is_closed)
     })
 }

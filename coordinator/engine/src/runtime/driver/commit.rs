@@ -29,7 +29,7 @@ impl DriverLoop<'_> {
         {
             tracing::error!(task = %self.driver.id, "{why}");
             // The outage may be long. Dropping these sends those who wait to the ledger.
-            self.observers.clear();
+            self.readers.clear();
             self.receipts.clear();
             result = self.driver.retry_commit(self.owner, append).await;
         }
@@ -87,7 +87,8 @@ impl Driver {
                     // The store works, but the chain has moved on. This is reported as a failure of
                     // the store so that the driver starts over, instead of exiting.
                     Err(_) => {
-                        let why = "a commit that failed had gone through after all";
+                        let why = "the chain has moved on: either the failed commit went through \
+                            after all, or another process has claimed the task";
                         return Err(LedgerError::Store(why.into()));
                     }
                 }

@@ -26,7 +26,7 @@ pub(crate) enum Mail {
     /// A command from the task's inbox. The next commit deletes the entry.
     Inbox(InboxEntryId, Command),
     /// A reader wants to see the task's state.
-    Inspect(StateObserver),
+    Inspect(StateReader),
     /// The attempt's agent has sent a push notification.
     Pushed(AttemptId),
 }
@@ -42,7 +42,7 @@ impl Mail {
 }
 
 /// Called with the committed state on each pass of the driver's loop, until it returns true.
-pub(crate) type StateObserver = Box<dyn FnMut(&State) -> bool + Send>;
+pub(crate) type StateReader = Box<dyn FnMut(&State) -> bool + Send>;
 
 /// Sends `mail`, which holds the other end of `answer`, and waits for that answer. `None` if the
 /// driver drops the mail, or exits without answering.

@@ -3,7 +3,7 @@
 
 use super::calls::RunningCalls;
 use super::loaded_task::LoadedTask;
-use super::mailbox::{Mail, StateObserver};
+use super::mailbox::{Mail, StateReader};
 use super::parking::Residency;
 use super::{Driver, FirstCommitSender};
 use crate::runtime::limits::memory_pool::HUGE_BYTES;
@@ -30,7 +30,7 @@ pub(super) struct DriverLoop<'a> {
     /// One for each command that the next decision takes in. They are sent after its commit.
     pub receipts: Vec<oneshot::Sender<()>>,
     /// Readers that wait for the state to meet their condition.
-    pub observers: Vec<StateObserver>,
+    pub readers: Vec<StateReader>,
     pub calls: RunningCalls,
     pub first_commit: Option<FirstCommitSender>,
     pub last_commit_at: Option<Instant>,
@@ -62,20 +62,20 @@ impl Driver {
         mut task: LoadedTask,
         first_commit: Option<FirstCommitSender>,
     ) -> Result<(), RuntimeError> {
-        self.take_over(&task);
-        let mut steps = DriverLoop::new(self, owner, &task.state, first_commit);
+        self.count_running_work(&task);
+        let mut driver_loop = DriverLoop::new(self, owner, &task.state, first_commit);
         loop {
-            let pass = steps.decide(&mut task);
+            let pass = driver_loop.decide(&mut task);
             if pass.needs_commit(&task) {
-                steps.commit(&mut task, &pass).await?;
-                steps.act(&mut task).await;
+                driver_loop.commit(&mut task, &pass).await?;
+                driver_loop.act(&mut task).await;
             }
-            steps.answer(&task, &pass);
+            driver_loop.answer(&task, &pass);
             if pass.is_last {
                 return Ok(());
             }
             // The wait takes the task by value, because it may unload it.
-            match steps.wait_for_mail(task, &pass).await? {
+            match driver_loop.wait_for_mail(task, &pass).await? {
                 Some(task_with_inputs) => task = task_with_inputs,
                 None => return Ok(()),
             }
@@ -83,7 +83,7 @@ impl Driver {
     }
 
     /// Has the limiters count the work that the task has under way already.
-    fn take_over(&mut self, task: &LoadedTask) {
+    fn count_running_work(&mut self, task: &LoadedTask) {
         self.permits.recount(&task.state);
         let uncounted_work = self.uncounted_work.take();
         let was_orphan = uncounted_work.is_some();
@@ -113,7 +113,7 @@ impl<'a> DriverLoop<'a> {
             owner,
             residency: Residency::default(),
             receipts: Vec::new(),
-            observers: Vec::new(),
+            readers: Vec::new(),
             calls: RunningCalls::new(owner),
             first_commit,
             last_commit_at: None,
@@ -165,7 +165,7 @@ impl<'a> DriverLoop<'a> {
         let has_more_to_decide = decided.has_more_work;
         let mut ownership = self.choose_ownership(&task.state, has_more_to_decide);
         let exits_for_drain =
-            ownership == Ownership::Mine && is_draining && self.try_exit_for_drain(&task.state);
+            ownership == Ownership::Mine && is_draining && self.should_exit_for_drain(&task.state);
         // On SQLite no handover is needed: the process's file lock goes when the process does.
         if exits_for_drain && self.driver.runtime.ledger.cluster().is_some() {
             ownership = Ownership::HandedOver;
@@ -203,7 +203,7 @@ impl<'a> DriverLoop<'a> {
 
     /// Says whether the driver of a draining process exits now. That would put any open send in
     /// doubt, so it waits for them until the runtime closes, and then logs those that are left.
-    fn try_exit_for_drain(&self, state: &State) -> bool {
+    fn should_exit_for_drain(&self, state: &State) -> bool {
         if !self.driver.runtime.shutdown.closed.is_cancelled() {
             return state.duties().open_sends().next().is_none();
         }
@@ -248,8 +248,8 @@ impl<'a> DriverLoop<'a> {
                 watcher(&task.state, position.head.length);
             }
         }
-        self.observers.retain_mut(|observer| {
-            let is_done = observer(&task.state);
+        self.readers.retain_mut(|reader| {
+            let is_done = reader(&task.state);
             !is_done
         });
         for receipt in self.receipts.drain(..) {
@@ -290,7 +290,7 @@ impl<'a> DriverLoop<'a> {
                 task.inputs.extend(command.into_input());
             }
             Mail::Inbox(entry, command) => self.accept_inbox_entry(entry, command, task),
-            Mail::Inspect(observer) => self.observers.push(observer),
+            Mail::Inspect(reader) => self.readers.push(reader),
             Mail::Pushed(attempt) => self.calls.notify_of_push(attempt),
         }
     }

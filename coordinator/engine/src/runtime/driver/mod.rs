@@ -92,12 +92,16 @@ pub(crate) enum DriverStart {
     Loaded(Box<LoadedTask>, FirstCommitSender),
     /// The task's owner has gone, and the driver folds it from the ledger. Its attempts may still
     /// be running at agents, although no limiter here has counted them.
+    ///
+    /// A driver also uses this to start over after a failure of the store. Its permits are still
+    /// counted then.
     Orphan,
     /// The task is parked, and the driver folds it from the ledger.
     Parked,
 }
 
-/// The part of a driver that outlasts a failed commit.
+/// The part of a driver that outlasts a failed commit. Starting over clears only `uncounted_work`,
+/// `deferred_mail` and `applied_pause_entries`.
 struct Driver {
     runtime: Arc<Runtime>,
     id: TaskId,
