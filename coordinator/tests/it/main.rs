@@ -4,6 +4,7 @@
 mod agents;
 mod cli;
 mod failures;
+mod live;
 mod plans;
 mod server;
 mod storage;

@@ -50,6 +50,12 @@ fn a_wrong_plan_is_refused_with_its_line_and_a_hint() {
         (call("send: ${{ 1 + }}"), 8, "expressions are CEL"),
         (call("send: ${{ input"), 8, "close it"),
         (call("send:"), 8, "gives `send` no value"),
+        (
+            with_step("tool: files/read\nstream: true"),
+            7,
+            "means nothing to a tool",
+        ),
+        (with_step("value: 1\nstream: true"), 7, "calls no agent"),
         (call("retyr: 2"), 8, "did you mean `retry`?"),
         (call("retry: twice"), 8, "write a whole number, or a map"),
         (call("retry: { delay: 1s }"), 8, "max"),

@@ -63,7 +63,7 @@ impl WebhookReceiver {
 
     /// The events that it has accepted. Delivery is at least once, so an event that comes twice in
     /// a row counts once.
-    fn events(&self) -> Vec<Value> {
+    pub(crate) fn events(&self) -> Vec<Value> {
         let mut notifications = self.notifications();
         notifications.dedup_by_key(|notification| notification.headers["muster-event-id"].clone());
         notifications

@@ -6,6 +6,7 @@
 mod abandoned;
 mod attempts;
 mod doubt;
+mod drafts;
 mod fallbacks;
 mod illegal_transitions;
 mod input;

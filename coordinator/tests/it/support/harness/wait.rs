@@ -8,7 +8,7 @@ const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 /// How long a test waits for a condition. `MUSTER_TEST_PATIENCE` sets it, in seconds.
 ///
 /// It only turns a hang into a failure: no test relies on it to pass.
-fn wait_timeout() -> Duration {
+pub(crate) fn wait_timeout() -> Duration {
     let seconds = match std::env::var("MUSTER_TEST_PATIENCE") {
         Ok(seconds) => seconds.parse().unwrap(),
         Err(_) => DEFAULT_TIMEOUT_SECONDS,
