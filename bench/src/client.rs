@@ -2,19 +2,32 @@
 
 use crate::Result;
 use crate::stub::{CHILDREN, SUMMARY_BYTES};
+use futures::{Stream, TryStreamExt};
 use serde_json::{Value, json};
+use sse_stream::SseByteStream;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .pool_idle_timeout(Duration::from_secs(2))
+    client_builder()
         .timeout(Duration::from_secs(300))
         .build()
         .expect("plain HTTP needs no set-up")
 });
+
+/// It has no time limit, because a stream lasts as long as its measurement.
+static STREAMING_HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    client_builder()
+        .build()
+        .expect("plain HTTP needs no set-up")
+});
+
+fn client_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .pool_idle_timeout(Duration::from_secs(2))
+}
 
 /// A POST of JSON, with A2A's version header.
 pub(crate) fn post_request(
@@ -77,6 +90,22 @@ pub(crate) async fn jsonrpc_result(response: reqwest::Response) -> Result<Value>
 pub(crate) async fn call(url: &str, method: &str, params: Value) -> Result<Value> {
     let response = post(url, jsonrpc_body(method, &params)).await?;
     jsonrpc_result(response).await
+}
+
+/// Makes a JSON-RPC call that streams, and gives the data of each event.
+pub(crate) async fn call_streaming(
+    url: &str,
+    method: &str,
+    params: &Value,
+) -> Result<impl Stream<Item = Result<String>> + use<>> {
+    let request = post_request(&STREAMING_HTTP, url, jsonrpc_body(method, params));
+    let response = request.send().await?;
+    let content_type = response.headers().get("content-type");
+    if !content_type.is_some_and(|name| name.as_bytes().starts_with(b"text/event-stream")) {
+        return Err(format!("{method} gave no stream: {:.500}", response.text().await?).into());
+    }
+    let events = SseByteStream::new(response.bytes_stream()).err_into();
+    Ok(events.try_filter_map(|event| std::future::ready(Ok(event.data))))
 }
 
 pub(crate) fn new_id() -> String {

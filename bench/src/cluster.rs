@@ -160,7 +160,7 @@ async fn rows_written(url: &str) -> Result<f64> {
 }
 
 /// Drops a used database, so that vacuuming it is not counted against the next contender.
-fn drop_database(url: &str) -> Result<()> {
+pub(crate) fn drop_database(url: &str) -> Result<()> {
     let (server, name) = url.rsplit_once('/').ok_or("no name")?;
     sql(
         &format!("{server}/postgres"),

@@ -9,6 +9,7 @@ mod muster;
 mod process;
 mod proxy;
 mod restate;
+mod streams;
 mod stub;
 mod table;
 
@@ -19,16 +20,18 @@ use std::time::Duration;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const DEFAULT_ROUNDS: u32 = 5;
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Runs Muster, Restate and a stateless proxy in alternating rounds, and prints medians, spread and
 /// ratios.
 #[derive(Parser)]
 struct Args {
-    /// Rounds for each server
-    #[arg(long, global = true, default_value_t = 5)]
+    /// Rounds for each server [default: 5, or 3 for `streams`]
+    #[arg(long, global = true)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=50))]
-    rounds: u32,
+    rounds: Option<u32>,
     /// Seconds for each measurement
     #[arg(long, global = true, default_value_t = 5)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=600))]
@@ -61,6 +64,11 @@ enum Command {
         #[arg(long)]
         own_core: bool,
     },
+    /// Measure live answers through Muster, a stateless proxy and a relay on the Python SDK
+    Streams(streams::Options),
+    /// Run the stateless proxy of `streams`, for the agent at this URL
+    #[command(hide = true)]
+    StreamProxy { agent: String },
     /// Run the stateless proxy, for the children at these URLs
     #[command(hide = true)]
     Proxy { children: Vec<String> },
@@ -85,23 +93,35 @@ impl Harness {
         };
         Ok(Self {
             callers: args.callers,
-            rounds: args.rounds,
+            rounds: args.rounds.unwrap_or(DEFAULT_ROUNDS),
             duration: Duration::from_secs(args.seconds),
             data_dir,
             stub: stub::Stub::start().await?,
         })
     }
 
-    /// Measures each contender in turn, round after round, and prints the table. Taking turns
-    /// spreads any change in the machine's speed over all of them.
-    ///
-    /// `measure` gets an index into `contenders`, and gives a value for each of `figures`.
+    /// Has the contenders [take turns](Self::take_turns), and prints the table. `measure` gives a
+    /// value for each of `figures`.
     async fn compare<const N: usize>(
         &self,
         contenders: &[String],
         figures: [&str; N],
         measure: impl AsyncFn(usize) -> Result<[f64; N]>,
     ) -> Result<()> {
+        let rounds_by_contender = self.take_turns(contenders, measure).await?;
+        table::print_comparison(contenders, figures, &rounds_by_contender);
+        Ok(())
+    }
+
+    /// Measures each contender in turn, round after round, and gives each one's rounds. Taking
+    /// turns spreads any change in the machine's speed over all of them.
+    ///
+    /// `measure` gets an index into `contenders`.
+    async fn take_turns<T: Clone>(
+        &self,
+        contenders: &[String],
+        measure: impl AsyncFn(usize) -> Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
         let mut rounds_by_contender = vec![Vec::new(); contenders.len()];
         for round in 1..=self.rounds {
             for (index, name) in contenders.iter().enumerate() {
@@ -109,8 +129,7 @@ impl Harness {
                 rounds_by_contender[index].push(measure(index).await?);
             }
         }
-        table::print_comparison(contenders, figures, &rounds_by_contender);
-        Ok(())
+        Ok(rounds_by_contender)
     }
 
     fn temp_folder(&self) -> Result<tempfile::TempDir> {
@@ -122,10 +141,12 @@ impl Harness {
 async fn main() -> Result<()> {
     let mut args = Args::parse();
     match args.command.take() {
-        Some(Command::Proxy { children }) => {
-            // The load generator has one thread, but the proxy gets all cores, as its rivals do.
-            let serve = || tokio::runtime::Runtime::new()?.block_on(proxy::run(children));
-            tokio::task::spawn_blocking(serve).await?
+        Some(Command::Proxy { children }) => proxy::serve(proxy::router(children)).await,
+        Some(Command::StreamProxy { agent }) => proxy::serve(streams::proxy::router(agent)).await,
+        Some(Command::Streams(options)) => {
+            args.rounds.get_or_insert(streams::DEFAULT_ROUNDS);
+            let harness = Harness::start(&args).await?;
+            streams::run(&harness, options).await
         }
         Some(Command::Growth { cases }) => {
             let harness = Harness::start(&args).await?;

@@ -9,7 +9,8 @@ use std::process::{Command, Stdio};
 /// The plan that asks each of the stub's children, and collects their results.
 pub(crate) const FANOUT_PLAN: &str = include_str!("../fanout.yaml");
 
-/// A data directory with one plan, and with the stub's agents registered as `child0` to `child7`.
+/// A data directory. Unless it is [`Self::empty`], it has one plan, and the stub's agents as
+/// `child0` to `child7`.
 pub(crate) struct Muster {
     pub folder: tempfile::TempDir,
     /// Added to the environment of every later command.
@@ -49,6 +50,16 @@ impl Muster {
         Self::set_up(program, None, harness, behavior, plan)
     }
 
+    /// The default program with no agent or plan, on PostgreSQL if there is a `database`.
+    pub(crate) fn empty(database: Option<&str>, harness: &Harness) -> Result<Self> {
+        Ok(Self {
+            folder: harness.temp_folder()?,
+            env: Vec::new(),
+            database: database.map(str::to_owned),
+            program: default_program()?,
+        })
+    }
+
     fn set_up(
         program: PathBuf,
         database: Option<&str>,
@@ -57,10 +68,8 @@ impl Muster {
         plan: &str,
     ) -> Result<Self> {
         let muster = Self {
-            folder: harness.temp_folder()?,
-            env: Vec::new(),
-            database: database.map(str::to_owned),
             program,
+            ..Self::empty(database, harness)?
         };
         for child in 0..CHILDREN {
             let url = harness.stub.agent_url(behavior, child);

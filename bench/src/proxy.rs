@@ -10,15 +10,22 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// Serves until the process is killed. It first prints its URL, as `muster serve --json` does.
-pub(crate) async fn run(child_urls: Vec<String>) -> Result<()> {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let url = format!("http://{}", listener.local_addr()?);
-    println!("{}", json!({"url": url}));
-    let router = Router::new()
+pub(crate) async fn serve(router: Router) -> Result<()> {
+    let serve = async {
+        let listener = crate::stub::listen()?;
+        let url = format!("http://{}", listener.local_addr()?);
+        println!("{}", json!({"url": url}));
+        a2a_server::serve(listener, router, std::future::pending()).await;
+        Ok(())
+    };
+    // The load generator has one thread, but a proxy gets all cores, as its rivals do.
+    tokio::task::spawn_blocking(|| tokio::runtime::Runtime::new()?.block_on(serve)).await?
+}
+
+pub(crate) fn router(child_urls: Vec<String>) -> Router {
+    Router::new()
         .route("/a2a", post(fan_out))
-        .with_state(Arc::new(child_urls));
-    a2a_server::serve(listener, router, std::future::pending()).await;
-    Ok(())
+        .with_state(Arc::new(child_urls))
 }
 
 async fn fan_out(

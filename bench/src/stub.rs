@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -77,29 +78,38 @@ struct RequestPart<'a> {
     text: Option<&'a str>,
 }
 
+/// Listens on a free port of loopback, with room for a burst of connections.
+pub(crate) fn listen() -> Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    Ok(socket.listen(LISTEN_BACKLOG)?)
+}
+
+/// A stub needs its own thread, because the main one blocks on commands such as
+/// `muster agents add`, which fetch the stub's cards.
+pub(crate) fn serve_on_own_thread(listener: TcpListener, router: Router) -> Result<()> {
+    let listener = listener.into_std()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let listener = {
+        let _entered = runtime.enter();
+        TcpListener::from_std(listener)?
+    };
+    std::thread::spawn(move || {
+        runtime.block_on(a2a_server::serve(listener, router, std::future::pending()))
+    });
+    Ok(())
+}
+
 impl Stub {
     pub(crate) async fn start() -> Result<Self> {
-        let socket = tokio::net::TcpSocket::new_v4()?;
-        socket.bind(([127, 0, 0, 1], 0).into())?;
-        let listener = socket.listen(LISTEN_BACKLOG)?.into_std()?;
+        let listener = listen()?;
         let stub = Self {
             origin: format!("http://{}", listener.local_addr()?),
             state: Arc::default(),
         };
-        let router = stub.router();
-
-        // The stub needs its own thread, because the main one blocks on commands such as
-        // `muster agents add`, which fetch the stub's cards.
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let listener = {
-            let _entered = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
-        };
-        std::thread::spawn(move || {
-            runtime.block_on(a2a_server::serve(listener, router, std::future::pending()))
-        });
+        serve_on_own_thread(listener, stub.router())?;
         Ok(stub)
     }
 
@@ -175,7 +185,7 @@ fn artifact_json(state: &StubState, id: &str, child: usize) -> String {
 }
 
 /// The fields that a task and a status update have in common, without braces.
-fn status_fields(task_state: &str) -> String {
+pub(crate) fn status_fields(task_state: &str) -> String {
     format!(r#""contextId":"c","status":{{"state":"TASK_STATE_{task_state}"}}"#)
 }
 

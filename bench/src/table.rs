@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// One figure over all rounds. It is displayed as `median (min to max)`.
+/// One figure over all rounds. It is displayed as `median (min to max)`, or as a dash if the median
+/// is NaN, which stands for a figure that does not apply.
 pub(crate) struct Summary {
     pub median: f64,
     min: f64,
@@ -25,6 +26,9 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { median, min, max } = *self;
+        if median.is_nan() {
+            return f.write_str("-");
+        }
         // About three significant digits.
         let decimals = match median {
             ..10.0 => 2,
@@ -64,7 +68,11 @@ pub(crate) fn print_comparison<const N: usize>(
         print!("| {figure} | {baseline} |");
         for rounds in &rounds_by_contender[1..] {
             let summary = Summary::of_figure(rounds, index);
-            print!(" {summary}, **{:.2}x** |", summary.median / baseline.median);
+            if baseline.median > 0.0 && summary.median >= 0.0 {
+                print!(" {summary}, **{:.2}x** |", summary.median / baseline.median);
+            } else {
+                print!(" {summary} |");
+            }
         }
         println!();
     }
