@@ -21,6 +21,7 @@
 //! ```
 
 mod chaos;
+mod chat;
 mod editing;
 mod fund;
 mod help_desk;
@@ -42,6 +43,7 @@ use agent_card::{AgentCard, WELL_KNOWN_PATH};
 use axum::Router;
 use axum::middleware::from_fn;
 use axum::routing::{any, get};
+use chat::{accountant, analyst, storyteller, with_memory};
 use futures::future::{FutureExt, ready};
 use hosting::{Responder, boxed, respond, responder};
 use skill::SkillInfo;
@@ -53,7 +55,7 @@ use std::sync::Arc;
 pub const NAMES: &[&str] = &[
     "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing",
     "support", "writer", "editor", "chair", "sales", "design", "legal", "travel", "compliance",
-    "book",
+    "book", "router", "storyteller", "accountant", "analyst",
 ];
 
 /// The routes of every sample agent in [`NAMES`], for a server that callers reach at `origin`.
@@ -77,6 +79,11 @@ impl SampleAgent {
         let mut card =
             AgentCard::new(name, skill.description, "1.2.0", &url).on_all_bindings(Some(name));
         card.skills.push(skill.to_card_skill());
+        if skill.id == analyst::SKILL.id {
+            // Callers label text files in many ways, so the analyst judges a file by its bytes.
+            card.default_input_modes.push("*/*".into());
+            card.default_output_modes.push("text/csv".into());
+        }
         Self {
             responder: responder(card.clone(), handler),
             card: Arc::new(card),
@@ -129,6 +136,23 @@ fn all_agents(origin: &str) -> AgentsByName {
     add("sales", meeting::TEAM, team_free_at(&[9, 11, 14, 16]));
     add("design", meeting::TEAM, team_free_at(&[10, 11, 14, 15]));
     add("legal", meeting::TEAM, team_free_at(&[13, 14, 16]));
+
+    add(
+        "router",
+        chat::router::SKILL,
+        with_memory(chat::router::work),
+    );
+    add(
+        "storyteller",
+        storyteller::SKILL,
+        with_memory(storyteller::work),
+    );
+    add(
+        "accountant",
+        accountant::SKILL,
+        with_memory(accountant::work),
+    );
+    add("analyst", analyst::SKILL, with_memory(analyst::work));
 
     let chaos = SampleAgent::new(origin, "chaos", &chaos::SKILL, chaos::handler());
     agents.insert("chaos", chaos);

@@ -1,7 +1,7 @@
 //! What an agent's function is given for each task.
 
 use super::task::HostedTask;
-use a2a_types::{Artifact, Message, TaskState};
+use a2a_types::{Artifact, ContextId, Message, TaskState};
 use std::sync::Arc;
 
 /// One message to work on, with methods that update its task.
@@ -14,6 +14,11 @@ impl Job {
     /// The caller's message.
     pub fn message(&self) -> &Message {
         &self.message
+    }
+
+    /// The task's conversation: the one that the message names, or else a new one.
+    pub fn context_id(&self) -> ContextId {
+        self.task.read(|task| task.context_id.clone())
     }
 
     /// Reports progress: the task is `WORKING`, with `text` as its status message.
