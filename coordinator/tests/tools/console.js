@@ -1,18 +1,12 @@
 // The console in Chromium. tests/it/server/console.rs sets the server up, and runs this.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { after, afterEach, test } from "node:test";
-import { chromium } from "playwright-core";
+import { launchChromium } from "./browser.js";
 
 const { link, operator, approver, wide, markup } = JSON.parse(process.env.SETTING);
 const [home] = link.split("#");
-const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? onPath.find(existsSync),
-  args: ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-});
+const browser = await launchChromium();
 const mishaps = [];
 after(() => browser.close());
 afterEach(() => assert.deepEqual(mishaps.splice(0), []));

@@ -1,8 +1,11 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
+// Paths are from the repository's root, where `lint` runs.
 export default [
   js.configs.recommended,
-  { files: ["server/console/**"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  ...typescript.configs.strict.map((config) => ({ ...config, files: ["**/*.ts"] })),
+  { files: ["coordinator/server/console/**", "examples/chat/web/**"], languageOptions: { globals: globals.browser } },
+  { files: ["coordinator/tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -231,7 +231,12 @@ fn local_links(text: &str) -> impl Iterator<Item = &str> {
 #[test]
 fn the_readme_is_short_and_every_link_in_the_manual_leads_somewhere() {
     assert!(read_page(&repository().join("README.md")).lines().count() <= 160);
-    let others = ["CONTRIBUTING.md", "deploy/README.md"].map(|page| repository().join(page));
+    let others = [
+        "CONTRIBUTING.md",
+        "deploy/README.md",
+        "examples/chat/README.md",
+    ]
+    .map(|page| repository().join(page));
     for page in pages().into_iter().chain(others) {
         for link in local_links(&read_page(&page)) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
