@@ -56,6 +56,7 @@ pub use handler::{Event, Events, Handler};
 pub use host::{Host, Job};
 pub use incoming::Incoming;
 pub use listen::{Listener, serve};
+pub use sse::KEEP_ALIVE;
 pub use tls::{Tls, TlsError};
 pub use webhooks::{Allowance, OperatorWebhook, Webhooks};
 

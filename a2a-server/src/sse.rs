@@ -7,8 +7,9 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use std::time::Duration;
 
-/// How often an idle stream sends a keep-alive. Proxies commonly cut one after 30 or 60 s.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How often an idle stream sends a keep-alive. By default, the Python SDK's client gives up after
+/// 5 s of silence.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(2);
 
 /// Streams `events`. `encode` gets a frame that has its id already, and adds the data as its
 /// binding writes it.

@@ -1,4 +1,4 @@
-//! The limit on connections.
+//! The limit on connections, and the pings that keep one alive.
 
 use crate::{listen, spawn_server};
 use axum::Router;
@@ -47,4 +47,27 @@ async fn an_http_2_client_that_was_turned_away_gets_in_once_there_is_room() {
     tokio::time::timeout(Duration::from_secs(120), retry_until_served)
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn a_quiet_http_2_connection_is_pinged() {
+    const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    const EMPTY_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    const PING: u8 = 6;
+
+    let address = serve_one_connection_at_a_time().await;
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    let greeting = [PREFACE, &EMPTY_SETTINGS].concat();
+    socket.write_all(&greeting).await.unwrap();
+    // The server closes a connection that makes no request, so this fails if no ping comes first.
+    loop {
+        let mut header = [0; 9];
+        socket.read_exact(&mut header).await.unwrap();
+        if header[3] == PING {
+            break;
+        }
+        let length = u16::from_be_bytes([header[1], header[2]]);
+        let mut payload = vec![0; length.into()];
+        socket.read_exact(&mut payload).await.unwrap();
+    }
 }

@@ -172,7 +172,8 @@ async fn an_idle_subscription_by_either_verb_is_kept_alive() {
         assert!(chunks[0].starts_with(b"id: "));
         // A keep-alive is an SSE comment.
         assert!(chunks[3].starts_with(b":"));
-        assert!(started.elapsed().as_secs() <= 30);
+        // The clock is virtual. Three keep-alives may be due by now, at 2 s each.
+        assert!(started.elapsed().as_secs() <= 6);
     }
 }
 

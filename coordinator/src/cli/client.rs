@@ -269,16 +269,18 @@ impl ResponseBody {
             let unsearched = &self.buffer[searched..];
             if let Some(newline) = unsearched.iter().position(|byte| *byte == b'\n') {
                 let line = self.buffer.split_to(searched + newline + 1);
+                // Keep-alives are spaces, which come before a line's JSON.
+                let line = line.trim_ascii_start();
                 // A server that fails after it has sent its status says so in a line of the body.
                 if line.starts_with(b"{\"error\":") {
-                    return Err(parse_json::<ErrorBody>(&line)?.error);
+                    return Err(parse_json::<ErrorBody>(line)?.error);
                 }
-                return parse_json(&line).map(Some);
+                return parse_json(line).map(Some);
             }
             searched = self.buffer.len();
             match self.chunks.try_next().await? {
                 Some(chunk) => self.buffer.extend_from_slice(&chunk),
-                None if self.buffer.is_empty() => return Ok(None),
+                None if self.buffer.trim_ascii().is_empty() => return Ok(None),
                 None => {
                     return Err(ErrorCode::Unavailable
                         .because("the reply ended in the middle of a line; try again"));

@@ -6,11 +6,12 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
-use futures::stream::{BoxStream, Stream, StreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use muster_base::to_json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::convert::Infallible;
+use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
 pub(super) const JSON_LINES_MEDIA_TYPE: &str = "application/jsonl";
@@ -27,26 +28,56 @@ pub(super) fn json<T>(result: Result<T, impl Into<ServiceError>>) -> JsonResult<
 
 /// A stream with one JSON value on each line. The status has been sent by the time that an item
 /// fails, so the error is written as the last line, as an [`ErrorBody`].
-pub(super) struct JsonLines<T>(BoxStream<'static, Result<T, ServiceError>>);
+pub(super) struct JsonLines<T> {
+    items: BoxStream<'static, Result<T, ServiceError>>,
+    is_kept_alive: bool,
+}
 
 impl<T> JsonLines<T> {
     pub(super) fn new(items: impl Stream<Item = Result<T, ServiceError>> + Send + 'static) -> Self {
-        Self(items.boxed())
+        Self {
+            items: items.boxed(),
+            is_kept_alive: false,
+        }
+    }
+
+    /// Sends a space whenever no item has come for a while. JSON allows spaces before a value, so a
+    /// reader that parses each line needs no code for this, as it would for an empty line.
+    pub(super) fn kept_alive(self) -> Self {
+        Self {
+            is_kept_alive: true,
+            ..self
+        }
     }
 }
 
 impl<T: Serialize + 'static> IntoResponse for JsonLines<T> {
     fn into_response(self) -> Response {
-        let lines = self.0.map(|item| {
+        let lines = self.items.map(|item| {
             let json = match item {
                 Ok(value) => to_json(&value),
                 Err(error) => to_json(&ErrorBody { error }),
             };
-            Ok::<_, Infallible>(json + "\n")
+            json + "\n"
         });
-        let body = Body::from_stream(lines);
+        let mut chunks = lines.boxed();
+        if self.is_kept_alive {
+            chunks = with_spaces_while_idle(chunks);
+        }
+        let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
         ([(CONTENT_TYPE, JSON_LINES_MEDIA_TYPE)], body).into_response()
     }
+}
+
+fn with_spaces_while_idle(lines: BoxStream<'static, String>) -> BoxStream<'static, String> {
+    let chunks = stream::unfold(lines, |mut lines| async move {
+        let chunk = match timeout(a2a_server::KEEP_ALIVE, lines.next()).await {
+            Ok(line) => line?,
+            Err(_) => " ".to_owned(),
+        };
+        Some((chunk, lines))
+    });
+    chunks.boxed()
 }
 
 /// A copy of the ledger, as a SQLite file.

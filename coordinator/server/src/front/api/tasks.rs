@@ -183,7 +183,7 @@ async fn watch_task(
     let events = front.service.task_views().watch(id).await?;
     // The caller's key may be revoked while it watches.
     let events = events.map(move |event| front.service.auth().recheck(&who).and(event));
-    Ok(JsonLines::new(through_first_error(events)))
+    Ok(JsonLines::new(through_first_error(events)).kept_alive())
 }
 
 /// The items up to and including the first error.
