@@ -20,6 +20,8 @@ use std::time::Duration;
 
 /// A stream of events. The end of the stream does not mean that the task is over: only an event
 /// with a final state does.
+///
+/// Each event is limited in size, but their number is not. So bound what you keep of them.
 pub type Events = BoxStream<'static, Result<StreamResponse, CallError>>;
 
 /// Looser than JSON-RPC specifies, because agents add fields, and write `"error": null` beside a

@@ -59,7 +59,7 @@ pub enum CallError {
     /// The request was in A2A 1.0, and the reply is in 0.3.
     #[error("the reply is not valid A2A: it is in the shape of A2A 0.3")]
     ReplyInV03,
-    /// The reply, or the stream, exceeded its size limit.
+    /// The reply, or one event of a stream, exceeded its size limit.
     #[error("the reply is larger than the limit of {} MiB", limit >> 20)]
     TooLarge {
         /// The limit, in bytes.

@@ -3,7 +3,6 @@
 
 use crate::credentials::Secrets;
 use crate::error::root_cause;
-use crate::reply::{MAX_STREAM_BYTES, check_size};
 use crate::request::encoding_error;
 use crate::{Body, CallError, Frame, Reply};
 use a2a_types::grpc::{MAX_MESSAGE_BYTES, RawBytesCodec, Transcoder};
@@ -102,11 +101,8 @@ fn read_messages(
         Some(MAX_MESSAGE_BYTES),
     );
     let (_, response_transcoder) = Transcoder::of_method(method);
-    let mut stream_bytes = 0;
     messages.map(move |message| match message {
         Ok(message) => {
-            stream_bytes += message.len();
-            check_size(stream_bytes, MAX_STREAM_BYTES)?;
             let json = response_transcoder
                 .decode(message)
                 .map_err(CallError::Malformed)?;

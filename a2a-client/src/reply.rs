@@ -15,8 +15,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(crate) const SSE_MEDIA_TYPE: &str = "text/event-stream";
-/// The most that one stream may carry, over all its events.
-pub(crate) const MAX_STREAM_BYTES: usize = 64 << 20;
 /// The limit on the body of a response whose status is not a success.
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -104,21 +102,23 @@ impl Reply {
     }
 }
 
-/// Reads server-sent events, and skips those with no data.
+/// Reads server-sent events, and skips those with no data. Each event has a size limit, but the
+/// stream has none.
 fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
     // The SSE parser has no size limit of its own, so bytes are counted on their way into it. The
     // count for one event is reset whenever an event comes out.
     let event_bytes = Arc::new(AtomicUsize::new(0));
     let chunks = body.into_data_stream().map({
         let event_bytes = Arc::clone(&event_bytes);
-        let mut stream_bytes = 0;
         move |chunk| {
             let chunk = chunk.map_err(|error| CallError::Cut(root_cause(&error)))?;
             event_bytes.fetch_add(chunk.len(), Relaxed);
-            stream_bytes += chunk.len();
-            check_size(event_bytes.load(Relaxed), MAX_BODY_BYTES)?;
-            check_size(stream_bytes, MAX_STREAM_BYTES)?;
-            Ok::<_, CallError>(chunk)
+            if event_bytes.load(Relaxed) > MAX_BODY_BYTES {
+                return Err(CallError::TooLarge {
+                    limit: MAX_BODY_BYTES,
+                });
+            }
+            Ok(chunk)
         }
     });
     let frames = SseByteStream::new(chunks).filter_map(move |parsed| {
@@ -129,13 +129,6 @@ fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<
         })
     });
     frames.boxed()
-}
-
-pub(crate) fn check_size(bytes: usize, limit: usize) -> Result<(), CallError> {
-    if bytes > limit {
-        return Err(CallError::TooLarge { limit });
-    }
-    Ok(())
 }
 
 /// `None` if the event has no data.

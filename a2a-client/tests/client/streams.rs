@@ -2,7 +2,7 @@
 
 use crate::{client_that_gets, client_that_gets_endless, hello};
 use a2a_client::{CallError, Delivery};
-use a2a_types::StreamResponse;
+use a2a_types::{MAX_BODY_BYTES, StreamResponse};
 use futures::StreamExt;
 
 const SSE_HEAD: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream; charset=utf-8\r\n\r\n";
@@ -27,16 +27,24 @@ async fn a_stream_skips_pings_and_gives_an_error_event_as_an_error() {
 }
 
 #[tokio::test]
-async fn an_endless_event_and_an_endless_stream_are_both_cut_off() {
+async fn an_endless_event_is_cut_off() {
     let unfinished_line = "x".repeat(1 << 16);
-    let ping = format!("event: ping\ndata: {unfinished_line}\n\n");
-    for (filler, expected_limit) in [(unfinished_line, 16 << 20), (ping, 64 << 20)] {
-        let client = client_that_gets_endless(SSE_HEAD, Some(filler)).await;
-        let mut events = client.send_streaming_message(&hello()).await.unwrap();
-        let Some(Err(CallError::TooLarge { limit })) = events.next().await else {
-            panic!("the stream was not cut off at {expected_limit} bytes")
-        };
-        assert_eq!(limit, expected_limit);
+    let client = client_that_gets_endless(SSE_HEAD, Some(unfinished_line)).await;
+    let mut events = client.send_streaming_message(&hello()).await.unwrap();
+    let Some(Err(CallError::TooLarge { limit })) = events.next().await else {
+        panic!("the event was not cut off")
+    };
+    assert_eq!(limit, MAX_BODY_BYTES);
+}
+
+#[tokio::test]
+async fn a_stream_may_carry_far_more_than_one_event_may() {
+    const PADDING_BYTES: usize = 1 << 16;
+    let event = format!(": {}\ndata: {TASK}\n\n", "x".repeat(PADDING_BYTES));
+    let client = client_that_gets_endless(SSE_HEAD, Some(event)).await;
+    let mut events = client.send_streaming_message(&hello()).await.unwrap();
+    for _ in 0..2 * MAX_BODY_BYTES / PADDING_BYTES {
+        events.next().await.unwrap().unwrap();
     }
 }
 

@@ -24,22 +24,31 @@ pub(super) fn superseded(texts: &[&str]) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
     let mut start = 0;
     for chain in texts.chunk_by(|earlier, later| later.starts_with(earlier)) {
-        // Tokens such as `[`, `[[` or `1`, `12` extend each other by chance. So the text must grow
-        // at least twice, and have letters in it.
-        let extended: Vec<_> = chain
-            .windows(2)
-            .filter(|pair| pair[0].len() < pair[1].len())
-            .map(|pair| pair[0])
-            .collect();
-        let has_letters = extended
-            .iter()
-            .any(|text| text.contains(char::is_alphabetic));
-        if extended.len() >= 2 && has_letters {
+        if texts_that_show_growth(chain).is_some() {
             ranges.push(start..start + chain.len() - 1);
         }
         start += chain.len();
     }
     ranges
+}
+
+/// In a `chain`, each text starts with the one before it. This gives how many of its first texts it
+/// takes to show that they are one growing text, or `None` if even all of them do not.
+pub(super) fn texts_that_show_growth(chain: &[&str]) -> Option<usize> {
+    // Tokens such as `[`, `[[` or `1`, `12` extend each other by chance. So the text must grow at
+    // least twice, and have letters in it.
+    let mut growths = 0;
+    let mut has_letters = false;
+    for (index, pair) in chain.windows(2).enumerate() {
+        if pair[0].len() < pair[1].len() {
+            growths += 1;
+            has_letters |= pair[0].contains(char::is_alphabetic);
+        }
+        if growths >= 2 && has_letters {
+            return Some(index + pair.len());
+        }
+    }
+    None
 }
 
 /// Whether each text starts with the one before it, and they are not all equal. They may then be

@@ -8,6 +8,7 @@
 //!
 //! | Stage | Module |
 //! |---|---|
+//! | While a stream lasts, drop pieces that later ones repeat | `pruning` |
 //! | Keep what a completed task holds of this turn | `task` and `question` |
 //! | Group artifacts and messages into documents | `pieces`, with `boundaries` and `wording` |
 //! | Join each document's chunks into one text | `documents`, with `copies` |
@@ -32,6 +33,7 @@ mod documents;
 mod json_in_text;
 mod markdown;
 mod pieces;
+mod pruning;
 mod question;
 mod reasoning;
 mod source;
@@ -43,6 +45,7 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
+pub use pruning::{prune_artifacts, prune_messages};
 pub(crate) use question::ArtifactStamp;
 pub(super) use question::stamp_question;
 pub use reasoning::without_reasoning;

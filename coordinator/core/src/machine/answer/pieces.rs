@@ -18,16 +18,16 @@ use std::ops::Range;
 const MAX_NUMBER_TAIL_PIECES: usize = 3;
 
 /// One artifact or one message, without its reasoning parts and tool traffic.
-struct Piece<'a> {
+pub(super) struct Piece<'a> {
     parts: Vec<&'a Part>,
     /// Only pieces of the same series can be joined into one document. `None` for a piece that is a
     /// document by itself.
-    series: Option<&'a str>,
+    pub series: Option<&'a str>,
     name: Option<&'a str>,
     /// Its framework marks it as a token that a complete piece will repeat.
-    is_partial: bool,
+    pub is_partial: bool,
     /// Its position among the artifacts or messages.
-    position: usize,
+    pub position: usize,
 }
 
 impl<'a> Piece<'a> {
@@ -49,7 +49,7 @@ impl<'a> Piece<'a> {
         }
     }
 
-    fn texts(&self) -> impl Iterator<Item = &'a str> {
+    pub(super) fn texts(&self) -> impl Iterator<Item = &'a str> {
         self.parts.iter().filter_map(|part| part.as_text())
     }
 }
@@ -73,6 +73,14 @@ pub(super) fn documents_in_artifacts<'a>(
     artifacts: &'a [Artifact],
     is_wanted: impl Fn(&Artifact) -> bool,
 ) -> Vec<AnswerDocument<'a>> {
+    drop_streamed_originals(assemble(artifact_pieces(artifacts, is_wanted), None))
+}
+
+/// A piece for each of the artifacts that `is_wanted` picks.
+pub(super) fn artifact_pieces(
+    artifacts: &[Artifact],
+    is_wanted: impl Fn(&Artifact) -> bool,
+) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut position = 0;
     // Some agents store each chunk as an artifact of its own, under one id.
@@ -83,7 +91,7 @@ pub(super) fn documents_in_artifacts<'a>(
         }
         position += chunks.len();
     }
-    drop_streamed_originals(assemble(pieces, None))
+    pieces
 }
 
 /// One piece for the `chunks` of an artifact, of which there is at least one.
@@ -120,6 +128,14 @@ pub(super) fn documents_in_messages<'a>(
     messages: &'a [Message],
     final_parts: &'a [Part],
 ) -> Vec<AnswerDocument<'a>> {
+    assemble(message_pieces(messages, final_parts), Some(messages.len()))
+}
+
+/// A piece for each of the `messages` that calls no tool, and then one for the `final_parts`.
+pub(super) fn message_pieces<'a>(
+    messages: &'a [Message],
+    final_parts: &'a [Part],
+) -> Vec<Piece<'a>> {
     let mut pieces = Vec::new();
     for (position, message) in messages.iter().enumerate() {
         // The text beside a tool call only announces the call.
@@ -137,7 +153,7 @@ pub(super) fn documents_in_messages<'a>(
         // Messages have no names, so they are all of one series.
         piece.series = is_plain_text(&piece.parts).then_some("");
     }
-    assemble(pieces, Some(final_position))
+    pieces
 }
 
 /// Groups pieces into documents, in the order in which the documents end. For messages,

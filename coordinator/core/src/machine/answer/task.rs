@@ -1,6 +1,7 @@
 //! Builds an [`Answer`] from what an A2A agent sent, and tells the connector when it must fetch
 //! more first.
 
+use super::pruning::drop_superseded_chunks;
 use super::reasoning::has_tag;
 use super::wording::{is_closing_phrase, is_progress_note, looks_complete, looks_like_question};
 use super::{Answer, AnswerOrigin};
@@ -122,7 +123,8 @@ impl Answer {
     }
 
     /// The answer in a stream of direct messages. Those with one id are chunks of one message.
-    pub fn of_messages(messages: Vec<Message>) -> Self {
+    pub fn of_messages(mut messages: Vec<Message>) -> Self {
+        drop_superseded_chunks(&mut messages);
         let mut merged: Vec<Message> = Vec::new();
         for message in messages {
             match merged.last_mut() {

@@ -1,5 +1,6 @@
 //! Reads a remote task with `GetTask`. Its history is asked for only when the answer may be there.
 
+use super::streamed_task::Pruned;
 use crate::connectors::REPEATABLE_CALL_TIMEOUT;
 use a2a_client::{CallError, Client, Delivery};
 use a2a_types::{ErrorKind, GetTaskRequest, Message, MessageId, Role, Task, TaskId, TaskState};
@@ -55,8 +56,8 @@ impl ReadError {
 /// How the connector got a task that has ended.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ReceivedVia {
-    /// Its history holds all the messages that the agent streamed.
-    Stream,
+    /// Its history holds all the messages that the agent streamed, except the pruned ones.
+    Stream(Pruned),
     /// It has no history, since none was asked for.
     Reply,
 }
@@ -78,7 +79,7 @@ impl<'a> TaskReader<'a> {
     pub(super) async fn read(self, id: &TaskId) -> Result<Task, ReadError> {
         let mut task = self.get(id, Some(0)).await?;
         if lacks_history(&task)
-            && let Err(error) = self.add_history(&mut task).await
+            && let Err(error) = self.add_history(&mut task, Pruned::default()).await
         {
             let can_do_without = error.is_permanent() && is_status_enough(&task);
             if !can_do_without {
@@ -120,17 +121,21 @@ impl<'a> TaskReader<'a> {
         }
         let has_some_answer =
             is_status_enough(task) || !this_turn(&task.id, &task.history).is_empty();
-        let Err(error) = self.add_history(task).await else {
+        let pruned = match received_via {
+            ReceivedVia::Stream(pruned) => pruned,
+            ReceivedVia::Reply => Pruned::default(),
+        };
+        let Err(error) = self.add_history(task, pruned).await else {
             return true;
         };
         // Polling would discard what the stream has shown, and the agent may not have stored that.
-        if has_some_answer && received_via == ReceivedVia::Stream {
+        if has_some_answer && received_via != ReceivedVia::Reply {
             return true;
         }
         error.shows_nothing_is_stored() || (has_some_answer && error.is_permanent())
     }
 
-    async fn add_history(self, task: &mut Task) -> Result<(), ReadError> {
+    async fn add_history(self, task: &mut Task, mut pruned: Pruned) -> Result<(), ReadError> {
         for length in HISTORY_LENGTHS {
             let stored = match self.get(&task.id, length).await {
                 Ok(stored) => stored,
@@ -141,7 +146,7 @@ impl<'a> TaskReader<'a> {
                 .history
                 .iter()
                 .any(|message| message.role == Role::User);
-            merge(task, stored);
+            merge(task, &mut pruned, stored);
             if reaches_back_to_request {
                 break;
             }
@@ -167,10 +172,12 @@ fn lacks_history(task: &Task) -> bool {
 }
 
 /// Takes from the agent's stored task what a stream or a reply left out. Whichever has more wins,
-/// since an agent need not store all that it streams.
-fn merge(task: &mut Task, stored: Task) {
-    if this_turn(&task.id, &stored.history).len() >= this_turn(&task.id, &task.history).len() {
+/// since an agent need not store all that it streams. `pruned` is what `task` had besides.
+fn merge(task: &mut Task, pruned: &mut Pruned, stored: Task) {
+    let messages_seen = this_turn(&task.id, &task.history).len() + pruned.messages;
+    if this_turn(&task.id, &stored.history).len() >= messages_seen {
         task.history = stored.history;
+        pruned.messages = 0;
     }
     if stored.status.state != TaskState::Completed {
         return;
@@ -178,7 +185,8 @@ fn merge(task: &mut Task, stored: Task) {
     if task.status.message.is_none() {
         task.status.message = stored.status.message;
     }
-    if stored.artifacts.len() > task.artifacts.len() {
+    if stored.artifacts.len() > task.artifacts.len() + pruned.artifacts {
         task.artifacts = stored.artifacts;
+        pruned.artifacts = 0;
     }
 }

@@ -17,8 +17,9 @@
 //!    Otherwise it goes by `SendMessage`, with `returnImmediately`.
 //! 3. The first reply or event gives the remote task's id. That is reported at once, so that the
 //!    machine can cancel the task, and can follow it after a crash.
-//! 4. `stream` reads the events until the task ends. If the stream breaks, or there is none, the
-//!    [`Poller`] takes over. A push to the webhook only brings the next poll forward.
+//! 4. `stream` reads the events into a `streamed_task`, until the task ends. If the stream breaks,
+//!    or there is none, the [`Poller`] takes over. A push to the webhook only brings the next poll
+//!    forward.
 //! 5. Once the task has ended, `fetch` reads its history if the answer may be there, and
 //!    `observations` turns the task into the last observation.
 //!
@@ -49,7 +50,9 @@ mod refusals;
 mod search;
 mod send;
 mod silence;
+mod size;
 mod stream;
+mod streamed_task;
 
 pub(super) use poller::Poller;
 

@@ -8,16 +8,18 @@ use super::calls::AttemptCalls;
 use super::fetch::ReceivedVia;
 use super::observations::{direct_reply, final_observation, has_ended, progress, question};
 use super::send::AfterSend;
+use super::streamed_task::{StreamedMessages, StreamedTask};
 use crate::connectors::CallContext;
 use a2a_client::{CallError, Events};
-use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskId, TaskState};
+use a2a_types::{MAX_BODY_BYTES, StreamResponse, Task, TaskId, TaskState};
 use futures::StreamExt;
 use muster_base::{counted, to_json};
 use muster_core::machine::answer::{is_status_enough, is_whole_reply, needs_history};
 use muster_core::machine::{Observation, RemoteOutcome};
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::pin::{Pin, pin};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, Sleep, sleep, timeout, timeout_at};
 
 /// A stream with no event for this long may be connected to a replica that will never hear of the
 /// task, so the task is read as well. It is also the longest wait after a whole direct message.
@@ -25,101 +27,6 @@ const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// A stream that stays open after its final event is read for this long, in case that is repeated.
 const LINGER: Duration = Duration::from_millis(200);
 const MAX_EVENTS_AFTER_FINAL: usize = 8;
-/// Each update scans the task's artifacts, so a task with more than this is polled instead.
-const MAX_ARTIFACTS: usize = 10_000;
-
-/// The messages of a stream. All are discarded once they exceed the limit on an answer's size.
-#[derive(Default)]
-struct StreamedMessages {
-    kept: Vec<Message>,
-    bytes: usize,
-}
-
-impl StreamedMessages {
-    fn is_too_large(&self) -> bool {
-        self.bytes > MAX_BODY_BYTES
-    }
-
-    fn push(&mut self, message: Message) {
-        if !self.is_too_large() {
-            self.bytes += to_json(&message).len();
-            self.kept.push(message);
-        }
-        if self.is_too_large() {
-            self.kept = Vec::new();
-        }
-    }
-
-    /// Keeps the message in an event's status. The task itself keeps that of its final status.
-    fn push_status_message(&mut self, event: &StreamResponse) {
-        let status = event.status().filter(|status| !status.state.is_terminal());
-        let Some(message) = status.and_then(|status| status.message.as_ref()) else {
-            return;
-        };
-        let is_snapshot = matches!(event, StreamResponse::Task(_));
-        let is_repeat = is_snapshot && self.kept.last() == Some(message);
-        if !is_repeat {
-            self.push(message.clone());
-        }
-    }
-}
-
-/// A remote task, as far as its stream has shown it.
-struct StreamedTask {
-    task: Task,
-    messages: StreamedMessages,
-    /// The size of the latest run of artifact updates that append to one another.
-    appended_bytes: usize,
-}
-
-impl StreamedTask {
-    fn new(id: TaskId, messages: StreamedMessages) -> Self {
-        Self {
-            task: Task {
-                id,
-                ..Task::default()
-            },
-            messages,
-            appended_bytes: 0,
-        }
-    }
-
-    /// Folds in an event, unless it is about another task. Some agents relay the events of their
-    /// own children.
-    fn apply(&mut self, event: StreamResponse) {
-        if let StreamResponse::ArtifactUpdate(update) = &event {
-            if !update.append {
-                self.appended_bytes = 0;
-            }
-            self.appended_bytes += to_json(&update.artifact.parts).len();
-        }
-        let id = &self.task.id;
-        match event {
-            StreamResponse::Message(message)
-                if message.task_id.as_ref().is_none_or(|named| named == id) =>
-            {
-                self.messages.push(message);
-            }
-            event if event.task_id() == Some(id) => {
-                if let StreamResponse::StatusUpdate(update) = &event
-                    && self.task.context_id.as_str().is_empty()
-                {
-                    self.task.context_id = update.context_id.clone();
-                }
-                self.messages.push_status_message(&event);
-                self.task.apply(event);
-            }
-            _ => {}
-        }
-    }
-
-    /// Whether the stream is of no more use, and polling must take over.
-    fn needs_polling(&self) -> bool {
-        // A coordinator's stream ends with its terminal state, which comes before it has settled.
-        let is_settling = self.task.status.state.is_terminal() && !has_ended(&self.task);
-        self.task.artifacts.len() > MAX_ARTIFACTS || is_settling
-    }
-}
 
 impl<C: CallContext> AttemptCalls<'_, C> {
     /// It fails only before the stream's first event, so its error counts as that of the send.
@@ -156,10 +63,11 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         }
         let mut streamed = StreamedTask::new(id.clone(), messages);
         let mut is_asking = false;
+        let mut quiet_timer = pin!(sleep(QUIET_PERIOD));
         loop {
             let has_status = event.status().is_some();
             streamed.apply(event);
-            if streamed.appended_bytes > MAX_BODY_BYTES {
+            if streamed.is_too_large() {
                 return AfterSend::report(Observation::Unreadable(too_large_message()));
             }
             if streamed.needs_polling() {
@@ -176,8 +84,11 @@ impl<C: CallContext> AttemptCalls<'_, C> {
                 self.context.report(Vec::from_iter(observation)).await;
             }
             let next = tokio::select! {
+                biased;
                 next = events.next() => next,
-                last = self.poll_while_quiet(&id, is_asking) => return AfterSend::report(last),
+                last = self.poll_while_quiet(&id, is_asking, quiet_timer.as_mut()) => {
+                    return AfterSend::report(last);
+                }
             };
             event = match next {
                 Some(Ok(event)) => event,
@@ -205,6 +116,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
 
     /// The stream has shown that the task has ended, but it may not have shown the whole answer.
     async fn finish_stream(&self, streamed: StreamedTask, events: Events) -> AfterSend {
+        let pruned = streamed.pruned();
         let StreamedTask {
             mut task, messages, ..
         } = streamed;
@@ -213,7 +125,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         if self.replies_to.is_some()
             && let Ok(stored) = reader.read(&task.id).await
             && has_ended(&stored)
-            && stored.artifacts.len() >= task.artifacts.len()
+            && stored.artifacts.len() >= task.artifacts.len() + pruned.artifacts
         {
             task = stored;
         }
@@ -224,7 +136,8 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         if !messages.kept.is_empty() {
             task.history = messages.kept;
         }
-        if !reader.fill_in_answer(&mut task, ReceivedVia::Stream).await {
+        let received_via = ReceivedVia::Stream(pruned);
+        if !reader.fill_in_answer(&mut task, received_via).await {
             return self.acknowledge_and_poll(task.id).await;
         }
         AfterSend::Report(drain_after_final_event(task, events).await)
@@ -232,7 +145,15 @@ impl<C: CallContext> AttemptCalls<'_, C> {
 
     /// Reads the task while its stream is quiet, and returns if it has ended. A failed read is
     /// ignored, since it may have reached a replica that does not know the task at all.
-    async fn poll_while_quiet(&self, id: &TaskId, is_asking: bool) -> Observation {
+    ///
+    /// This starts anew after every event, so it must be cheap to start. It moves the stream's one
+    /// `timer` instead of making another, and keeps the large future of a read out of its own.
+    async fn poll_while_quiet(
+        &self,
+        id: &TaskId,
+        is_asking: bool,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Observation {
         let quiet_since = Instant::now();
         loop {
             let pause = if is_asking {
@@ -240,8 +161,9 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             } else {
                 QUIET_PERIOD
             };
-            sleep(pause).await;
-            match self.reader().read(id).await {
+            timer.as_mut().reset(Instant::now() + pause);
+            timer.as_mut().await;
+            match Box::pin(self.reader().read(id)).await {
                 Ok(task) if has_ended(&task) => return final_observation(task),
                 Ok(task) => self.context.report(Vec::from_iter(question(&task))).await,
                 Err(_) => {}
@@ -273,7 +195,7 @@ async fn next_after_direct_message(
             Observation::Finished(None, RemoteOutcome::Failed(thrown.to_string()))
         }
         Some(Err(error)) if !is_whole => {
-            let count = counted(messages.kept.len(), "message");
+            let count = counted(messages.count(), "message");
             Observation::Unreadable(format!("the answer broke off after {count}: {error}"))
         }
         Some(Err(_)) | None => direct_reply(std::mem::take(&mut messages.kept)),

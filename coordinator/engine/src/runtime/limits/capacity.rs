@@ -5,7 +5,6 @@ use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUp
 
 /// A higher limit on open files is neither asked for nor used.
 const MAX_OPEN_FILES: u64 = 65_536;
-const MAX_STREAMS: usize = 512;
 const MAX_CALLS_PER_AGENT: usize = 1024;
 /// For a system that does not say how much memory it has.
 const FALLBACK_MEMORY_BYTES: u64 = 4 << 30;
@@ -36,7 +35,7 @@ impl Capacity {
         let eighth_of_files = (files / 8).max(1);
         Self {
             connections: files * 3 / 8,
-            streams: eighth_of_files.min(MAX_STREAMS),
+            streams: eighth_of_files,
             calls: eighth_of_files.min(MAX_CALLS_PER_AGENT),
             tasks: Self::DEFAULT_TASKS,
             memory: memory_limit() as usize / 4 * 3,

@@ -2,6 +2,7 @@
 
 mod pieces;
 mod property;
+mod pruning;
 mod sources;
 mod text;
 
