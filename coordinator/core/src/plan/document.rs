@@ -4,6 +4,7 @@
 //! comments are text that users see. Many fields are plain `Value`s, which the compiler checks
 //! itself to give better messages.
 
+use super::json::some_even_if_null;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -33,6 +34,7 @@ pub(super) struct PlanDocument {
     #[schemars(with = "BTreeMap<String, StepDocument>")]
     pub steps: Map<String, Value>,
     /// The task's result. The default is each step's result under its name.
+    #[serde(default, deserialize_with = "some_even_if_null")]
     pub output: Option<Value>,
     /// The result in words, for chat clients.
     pub text: Option<String>,
@@ -219,6 +221,7 @@ pub(super) struct StepDocument {
     #[schemars(with = "Option<BTreeMap<String, StepDocument>>")]
     pub steps: Option<Map<String, Value>>,
     /// The result of a group. The default is each of its steps' result under its name.
+    #[serde(default, deserialize_with = "some_even_if_null")]
     pub output: Option<Value>,
     /// In place of an agent: a stored plan, whose input is what `send` gives.
     pub plan: Option<String>,

@@ -4,6 +4,7 @@
 //! in, so that `==` on values agrees with that.
 
 use a2a_types::unreadable;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// Beyond this a float no longer stands for one particular integer.
@@ -77,6 +78,13 @@ pub fn kind(value: &Value) -> &'static str {
         Value::Array(_) => "a list",
         Value::Object(_) => "a map",
     }
+}
+
+/// For a key whose value may be null. It keeps `key: null` apart from no `key` at all.
+pub(super) fn some_even_if_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 /// Reads JSON that a user has typed. A number that would be rounded is refused.

@@ -7,6 +7,7 @@
 use super::compile::{Compiler, one_or_many};
 use super::document::KnownKeys;
 use super::expr::Variable;
+use super::json::some_even_if_null;
 use super::problem::{Diagnostic, KeyPath, Problem};
 use super::yaml::YamlFile;
 use super::{Pins, Program, Template};
@@ -151,13 +152,6 @@ pub struct Expected {
     pub sent: Option<Map<String, Value>>,
     /// The longest that the task may take to end.
     within: Option<Value>,
-}
-
-/// Keeps `result: null` apart from no `result` at all.
-fn some_even_if_null<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 /// One compiled plan test.

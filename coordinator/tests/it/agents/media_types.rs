@@ -173,7 +173,7 @@ fn files_pass_down_and_up_on_each_binding_and_none_is_fetched() {
     inner.add_agent("echo", &echo.url);
     inner.add_plan(
         "p",
-        "steps: { s: { agent: echo, expect: parts } }\noutput: ${{ null }}\n\
+        "steps: { s: { agent: echo, expect: parts } }\noutput: null\n\
          attach: ${{ steps.s.result }}",
     );
     let server = inner.serve("--allow-protocol 0.3");

@@ -113,15 +113,18 @@ impl<'a> AnswerDocument<'a> {
     }
 
     /// Its parts, for `expect: parts`. If reasoning or a copy was taken out of the text, the first
-    /// text part holds what is left, and the other text parts are dropped.
+    /// text part holds what is left, and the other text parts are dropped. Otherwise, chunks of
+    /// plain text that follow one another are joined.
     pub(super) fn cleaned_parts(&self) -> Result<Vec<Part>, String> {
         let text = self.text.as_ref()?;
-        let is_unchanged = self.raw_texts().collect::<String>() == *text;
+        let raw_texts: Vec<_> = self.raw_texts().collect();
+        // The text of several files has line breaks between them.
+        let is_unchanged = raw_texts.concat() == *text || raw_texts.join("\n") == *text;
         let mut text_to_add = Some(text).filter(|text| !text.is_empty());
         let mut cleaned = Vec::new();
         for &part in &self.parts {
             if is_unchanged || part.as_text().is_none() {
-                cleaned.push(part.clone());
+                push_or_join(&mut cleaned, part);
             } else if let Some(text) = text_to_add.take() {
                 cleaned.push(Part {
                     content: Content::Text(text.clone()),
@@ -130,6 +133,21 @@ impl<'a> AnswerDocument<'a> {
             }
         }
         Ok(cleaned)
+    }
+}
+
+/// Adds `part` to `parts`, or joins it to the last of them if both are plain text of one media
+/// type. Their metadata is then merged, as it is for the chunks of an artifact.
+fn push_or_join(parts: &mut Vec<Part>, part: &Part) {
+    if let Some(last) = parts.last_mut()
+        && is_plain_text(&[last, part])
+        && last.media_type == part.media_type
+        && let Content::Text(text) = &mut last.content
+    {
+        text.push_str(part.as_text().unwrap_or_default());
+        last.metadata.extend(part.metadata.clone());
+    } else {
+        parts.push(part.clone());
     }
 }
 

@@ -168,3 +168,16 @@ fn a_wide_step_starts_in_several_decisions_and_too_wide_a_step_not_at_all() {
     assert_eq!(over(100_001).report()["reason"], json!("budget"));
     assert_eq!(over(100_001).state.children.len(), 0);
 }
+
+#[test]
+fn an_output_of_null_gives_null_in_a_plan_and_in_a_group() {
+    let plan = TestTask::new("steps: { s: { value: 1 } }\noutput: null");
+    assert_eq!(plan.result(), Value::Null);
+    assert_eq!(plan.report()["complete"], true);
+
+    let groups = TestTask::new(
+        "steps: { with: { steps: { s: { value: 1 } }, output: null }, \
+                  without: { steps: { s: { value: 1 } } } }",
+    );
+    assert_eq!(groups.result(), json!({"with": null, "without": {"s": 1}}));
+}

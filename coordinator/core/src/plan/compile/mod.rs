@@ -42,7 +42,7 @@ const MAX_ATTEMPTS: usize = 100 * MAX_CHILDREN;
 const MAX_TOKENS: usize = u32::MAX as usize;
 /// The keys for which `null` is a real value. For any other key, it means that the author forgot
 /// the value.
-const NULLABLE_KEYS: [&str; 3] = ["value", "answer", "result"];
+const NULLABLE_KEYS: [&str; 4] = ["value", "output", "answer", "result"];
 /// The variables that every expression may use.
 const GLOBAL_VARIABLES: [Variable; 4] = [
     Variable::Input,

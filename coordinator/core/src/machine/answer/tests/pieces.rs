@@ -187,3 +187,46 @@ fn a_character_that_was_cut_in_half_is_whole_again_and_a_lone_half_is_invalid() 
         Ok(json!({"n": 9}))
     );
 }
+
+#[test]
+fn under_parts_the_adjacent_text_of_one_document_is_joined() {
+    let parts = |task| result_of(task, &Expect::Parts);
+    for task in [
+        in_chunks(&TOKENS),
+        in_artifacts(None, &TOKENS),
+        in_history(&TOKENS),
+    ] {
+        assert_eq!(parts(task), Ok(json!([{"text": WHOLE}])));
+    }
+    let picture = json!({"url": "https://example.com/map.png"});
+    let around_a_file = json!([
+        {"text": "See ", "metadata": {"first": 1}},
+        {"text": "this", "metadata": {"second": 2}},
+        picture,
+        {"text": " and"},
+        {"text": " reply."},
+    ]);
+    let joined = json!([
+        {"text": "See this", "metadata": {"first": 1, "second": 2}},
+        picture,
+        {"text": " and reply."},
+    ]);
+    assert_eq!(parts(with_parts(around_a_file)), Ok(joined));
+}
+
+#[test]
+fn under_parts_files_media_types_and_documents_stay_apart() {
+    let parts = |task| result_of(task, &Expect::Parts);
+    let file = |name: &str| json!({"text": format!("# {name}"), "filename": name});
+    for apart in [
+        json!([file("a.py"), file("b.py")]),
+        json!([{"text": "Here: "}, file("a.py"), {"text": " Enjoy."}]),
+        json!([{"text": "A page: "}, {"text": "<p>", "mediaType": "text/html"}]),
+    ] {
+        assert_eq!(parts(with_parts(apart.clone())), Ok(apart));
+    }
+    assert_eq!(
+        parts(in_artifacts(None, &["Braga has nine.", "Faro has two."])),
+        Ok(json!([{"text": "Braga has nine."}, {"text": "Faro has two."}]))
+    );
+}
