@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 /// How long a client may stay silent in the middle of a request.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a whole body may take to arrive.
-pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a whole body may take to arrive. The largest then needs a little over 2 Mbit/s.
+pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Why a body was not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -64,7 +64,7 @@ async fn read_message(body: Body) -> Result<Bytes, String> {
         Ok(Some(message)) => Ok(message),
         Ok(None) => Err("the call has no message".into()),
         Err(status) if status.code() == tonic::Code::OutOfRange => Err(format!(
-            "the message is larger than gRPC's limit of {} MiB; send large files by URL",
+            "the message is larger than the limit of {} MiB for gRPC; send large files by URL",
             MAX_MESSAGE_BYTES >> 20
         )),
         Err(status) => Err(status.message().into()),

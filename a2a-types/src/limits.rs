@@ -3,8 +3,9 @@
 
 use serde_json::Value;
 
-/// The largest request, reply or stream event that Muster's client and server read.
-pub const MAX_BODY_BYTES: usize = 16 << 20;
+/// The largest request, reply or stream event that Muster's client and server read. A file grows
+/// by a third in JSON, so this holds one of just under 30 MiB.
+pub const MAX_BODY_BYTES: usize = 40 << 20;
 /// How many JSON values one request, reply or stream event may hold.
 pub const MAX_JSON_VALUES: usize = 1_000_000;
 /// How deeply the JSON in a part or in metadata may nest. JSON parsers commonly accept 128 levels,

@@ -48,7 +48,7 @@ async fn each_failure_says_whether_the_call_may_have_arrived() {
         ("200 X", &internal_error, Threw),
         ("500 X", &internal_error, Threw),
         ("200 X", "<html>", Unreadable),
-        ("200 X\r\nContent-Length: 16777217", "", Unreadable),
+        ("200 X\r\nContent-Length: 41943041", "", Unreadable),
     ] {
         let error = error_from_response(head, body).await;
         assert_eq!(error.delivery(), delivery, "{head} {body}");

@@ -15,9 +15,9 @@ use tonic::codec::{DecodeBuf, Decoder, EncodeBuf, Encoder};
 
 /// The prefix of every method's path. The method's name follows it.
 pub const SERVICE_PATH: &str = "/lf.a2a.v1.A2AService/";
-/// The largest message that is read, which is gRPC's usual limit. It is lower than the limit on
-/// JSON, since protobuf packs values more tightly.
-pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// The largest message that is read. Protobuf carries a file's bytes as they are, so this holds as
+/// large a file as the limit on JSON does.
+pub const MAX_MESSAGE_BYTES: usize = crate::MAX_BODY_BYTES / 4 * 3;
 
 /// A tonic codec that passes each message's bytes through unchanged.
 #[derive(Clone, Copy, Debug)]

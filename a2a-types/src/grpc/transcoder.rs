@@ -5,7 +5,7 @@
 //! direction, a whole double is decoded as an integer.
 
 use super::nulls::WithNulls;
-use super::value_count::max_value_count;
+use super::value_count::{Shape, max_value_count};
 use crate::Method;
 use crate::limits::is_deeper_than;
 use a2a_pb::protojson as pb;
@@ -28,6 +28,7 @@ const SAFE_JSON_DEPTH: usize = 24;
 pub struct Transcoder {
     to_json: fn(Bytes) -> Result<Value, String>,
     to_protobuf: fn(Value) -> Result<Vec<u8>, String>,
+    shape: Shape,
 }
 
 impl Transcoder {
@@ -35,12 +36,14 @@ impl Transcoder {
     const EMPTY: Self = Self {
         to_json: |_| Ok(json!({})),
         to_protobuf: |_| Ok(Vec::new()),
+        shape: Shape::Unknown,
     };
 
-    fn of<T: Message + Default + Serialize + DeserializeOwned>() -> Self {
+    fn of<T: Message + Default + Serialize + DeserializeOwned>(shape: Shape) -> Self {
         Self {
             to_json: protobuf_to_json::<T>,
             to_protobuf: json_to_protobuf::<T>,
+            shape,
         }
     }
 
@@ -48,7 +51,10 @@ impl Transcoder {
     pub fn of_method(method: Method) -> (Self, Self) {
         macro_rules! pair {
             ($request:ident, $response:ident) => {
-                (Self::of::<pb::$request>(), Self::of::<pb::$response>())
+                (
+                    Self::of::<pb::$request>(Shape::of_request(method)),
+                    Self::of::<pb::$response>(Shape::of_response(method)),
+                )
             };
         }
         match method {
@@ -74,7 +80,7 @@ impl Transcoder {
                 )
             }
             Method::DeleteTaskPushNotificationConfig => (
-                Self::of::<pb::DeleteTaskPushNotificationConfigRequest>(),
+                Self::of::<pb::DeleteTaskPushNotificationConfigRequest>(Shape::Unknown),
                 Self::EMPTY,
             ),
             Method::GetExtendedAgentCard => pair!(GetExtendedAgentCardRequest, AgentCard),
@@ -83,7 +89,7 @@ impl Transcoder {
 
     /// Decodes a message to JSON. Protobuf does not keep the order of keys, so they are sorted.
     pub fn decode(self, message: Bytes) -> Result<Value, String> {
-        if max_value_count(&message) > MAX_VALUES {
+        if max_value_count(&message, self.shape) > MAX_VALUES {
             return Err(format!(
                 "the message holds more than the limit of {MAX_VALUES} values; \
                  send large data by URL"
@@ -198,5 +204,46 @@ mod tests {
         assert!(round_trip(many_values).unwrap_err().contains("limit"));
         let long_text = "A line, and then\n\n\tanother \u{12}\"one\".\n".repeat(100_000);
         assert!(round_trip(json!(long_text)).is_ok());
+    }
+
+    #[test]
+    fn text_and_files_are_one_value_each_even_if_they_look_like_protobuf() {
+        // A line break and a zero are an empty field. `CgAKAAoA` is three of those in base64.
+        let count_with = |method, repeats: usize, wrap: &dyn Fn(Value) -> Value| {
+            let text = "\n\0\n\0\n\0".repeat(repeats);
+            let parts = json!({"parts": [
+                {"text": text},
+                {"raw": "CgAKAAoA".repeat(repeats)},
+                {"data": {"files": [text]}},
+            ]});
+            let (request, response) = Transcoder::of_method(method);
+            let is_request = method == Method::SendMessage;
+            let transcoder = if is_request { request } else { response };
+            let message = transcoder.encode(wrap(parts)).unwrap();
+            max_value_count(&message, transcoder.shape)
+        };
+        let check = |method, wrap: &dyn Fn(Value) -> Value| {
+            assert_eq!(count_with(method, 100, wrap), count_with(method, 1, wrap));
+        };
+        let stream = Method::SendStreamingMessage;
+        check(Method::SendMessage, &|parts| json!({"message": parts}));
+        check(stream, &|parts| json!({"message": parts}));
+        check(stream, &|parts| json!({"task": {"artifacts": [parts]}}));
+        check(
+            stream,
+            &|parts| json!({"artifactUpdate": {"artifact": parts}}),
+        );
+        check(
+            stream,
+            &|parts| json!({"statusUpdate": {"status": {"message": parts}}}),
+        );
+        check(
+            Method::GetTask,
+            &|parts| json!({"status": {"message": parts}}),
+        );
+        check(
+            Method::ListTasks,
+            &|parts| json!({"tasks": [{"history": [parts]}]}),
+        );
     }
 }

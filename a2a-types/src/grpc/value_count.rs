@@ -1,28 +1,94 @@
 //! Counts the values in an encoded protobuf message, so that one with too many can be rejected
 //! before it is decoded. The protobuf libraries have no such limit.
 
+use crate::Method;
 use prost::encoding::decode_varint;
 
 /// Prost's recursion limit. It decodes nothing deeper, so nothing deeper is counted.
 const MAX_DEPTH: usize = 100;
 
-// A field's wire type is in the low three bits of its key.
+// A field's wire type is in the low three bits of its key, and its number is in the rest.
+const WIRE_TYPE_BITS: u32 = 3;
 const WIRE_TYPE_MASK: u64 = 0b111;
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
 const LENGTH_DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
-/// An upper bound on the number of nested messages, strings and values in `message`. It allocates
-/// nothing.
-///
-/// Without the schema a string looks like a nested message, so strings are scanned too. Text soon
-/// fails to parse as fields, so it adds little to the count.
-pub(super) fn max_value_count(message: &[u8]) -> usize {
-    count_nested(message, 0)
+/// What a length-delimited field holds. On the wire, a string looks like a nested message. So this
+/// repeats just enough of `a2a.proto` to find the texts and files in parts, which can be long.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    SendMessageRequest,
+    /// `SendMessageResponse` too, whose two fields are the first two of this.
+    StreamResponse,
+    ListTasksResponse,
+    StatusUpdate,
+    ArtifactUpdate,
+    Task,
+    Status,
+    Artifact,
+    Message,
+    Part,
+    Value,
+    Struct,
+    StructEntry,
+    List,
+    /// Text or a file. It is one value, whatever its bytes look like.
+    Bytes,
+    /// It is scanned as a message, in case it is one.
+    Unknown,
 }
 
-fn count_nested(mut bytes: &[u8], depth: usize) -> usize {
+impl Shape {
+    pub(super) fn of_request(method: Method) -> Self {
+        match method {
+            Method::SendMessage | Method::SendStreamingMessage => Self::SendMessageRequest,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub(super) fn of_response(method: Method) -> Self {
+        match method {
+            Method::SendMessage | Method::SendStreamingMessage | Method::SubscribeToTask => {
+                Self::StreamResponse
+            }
+            Method::GetTask | Method::CancelTask => Self::Task,
+            Method::ListTasks => Self::ListTasksResponse,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn of_field(self, number: u64) -> Self {
+        use Shape::*;
+        match (self, number) {
+            (StreamResponse | ListTasksResponse, 1) => Task,
+            (StreamResponse | SendMessageRequest | Status, 2) | (Task, 5) => Message,
+            (StreamResponse, 3) => StatusUpdate,
+            (StreamResponse, 4) => ArtifactUpdate,
+            (StatusUpdate | Task, 3) => Status,
+            (ArtifactUpdate, 3) | (Task, 4) => Artifact,
+            (Artifact, 4) | (Message, 5) => Part,
+            (Part, 1..=3) | (Value, 3) => Bytes,
+            (Part, 4) | (StructEntry, 2) | (List, 1) => Value,
+            (Value, 5) => Struct,
+            (Value, 6) => List,
+            (Struct, 1) => StructEntry,
+            _ => Unknown,
+        }
+    }
+}
+
+/// An upper bound on the number of nested messages, strings and values in `message`. It allocates
+/// nothing.
+pub(super) fn max_value_count(message: &[u8], shape: Shape) -> usize {
+    count_nested(message, shape, 0)
+}
+
+fn count_nested(mut bytes: &[u8], shape: Shape, depth: usize) -> usize {
+    if shape == Shape::Bytes {
+        return 0;
+    }
     let mut count = 0;
     while let Ok(key) = decode_varint(&mut bytes) {
         let wire_type = key & WIRE_TYPE_MASK;
@@ -30,7 +96,8 @@ fn count_nested(mut bytes: &[u8], depth: usize) -> usize {
             break;
         };
         if wire_type == LENGTH_DELIMITED && depth < MAX_DEPTH {
-            count += 1 + count_nested(payload, depth + 1);
+            let field_shape = shape.of_field(key >> WIRE_TYPE_BITS);
+            count += 1 + count_nested(payload, field_shape, depth + 1);
         }
     }
     count

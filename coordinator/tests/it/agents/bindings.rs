@@ -187,9 +187,9 @@ fn an_overloaded_server_and_a_message_past_grpcs_limit_are_told_apart_from_doubt
             "{dialect:?}"
         );
     }
-    let refusal = send_error(Dialect::Grpc, "", "x".repeat(5 << 20));
+    let refusal = send_error(Dialect::Grpc, "", "x".repeat(30 << 20));
     assert_eq!(refusal.delivery(), Delivery::Refused, "{refusal}");
-    assert!(refusal.to_string().contains("4 MiB"), "{refusal}");
+    assert!(refusal.to_string().contains("30 MiB"), "{refusal}");
 }
 
 #[test]

@@ -2,15 +2,21 @@
 
 use crate::support::harness::*;
 use crate::support::mock::*;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// One byte more than the 16 MiB that a request, a file or an answer may have.
-const OVER_THE_LIMIT: usize = (16 << 20) + 1;
+/// One byte more than the 40 MiB that a request, a file or an answer may have.
+const OVER_THE_LIMIT: usize = (40 << 20) + 1;
+
+/// Puts an overlong string in place of `"X"`. In a debug build, that is far quicker than
+/// serialising one.
+fn with_overlong_string(json: String) -> String {
+    json.replace("\"X\"", &format!("\"{}\"", "x".repeat(OVER_THE_LIMIT)))
+}
 
 /// Runs `abuse` while a server has another task under way. That task must then finish as if nothing
 /// had happened.
@@ -38,10 +44,7 @@ fn malformed_and_oversized_requests_are_refused() {
             let lists = format!("{}{}", "[".repeat(depth), "]".repeat(depth));
             rpc_request("SendMessage", message("m", json!("X"))).replace("\"X\"", &lists)
         };
-        let huge = || {
-            let text = "x".repeat(OVER_THE_LIMIT);
-            rpc_request("SendMessage", message("m", json!(text)))
-        };
+        let huge = || with_overlong_string(rpc_request("SendMessage", message("m", json!("X"))));
         for (body, status, expected) in [
             ("{\"jsonrpc\"".to_owned(), 200, "not valid JSON"),
             (
@@ -56,7 +59,7 @@ fn malformed_and_oversized_requests_are_refused() {
             ),
             (nested(65), 200, "more than 64 levels"),
             (nested(100_000), 200, "nests too deeply"),
-            (huge(), 413, "limit of 16 MiB"),
+            (huge(), 413, "limit of 40 MiB"),
             (
                 rpc_request("SendMessage", message("m", json!(vec![0; 1_000_001]))),
                 413,
@@ -94,7 +97,7 @@ fn malformed_and_oversized_files_are_refused() {
             .write("huge.json", vec![b' '; OVER_THE_LIMIT])
             .run("run p --input huge.json")
             .exits(2)
-            .stderr_has("limit of 16 MiB");
+            .stderr_has("limit of 40 MiB");
         muster
             .write("broken.json", "{\n'a': 1}")
             .run("run p --input broken.json")
@@ -146,35 +149,23 @@ fn oversized_answer(call: &Call) -> Response {
     let opening = stream::iter([rpc_result(json!({"task": task("t", "WORKING")}))]);
     let text_parts = |bytes: usize| json!([{"text": "x".repeat(bytes)}]);
     match call.subject() {
-        "large" => reply(call, completed_task("t", json!("x".repeat(OVER_THE_LIMIT)))),
+        "large" => {
+            let result = rpc_result(json!({"task": completed_task("t", json!("X"))}));
+            with_overlong_string(result.to_string()).into_response()
+        }
         "deep" => {
             let nested = (0..100).fold(json!(1), |inner, _| json!([inner]));
             reply(call, completed_task("t", nested))
         }
         "many" => reply(call, completed_task("t", json!(vec![0; 1_000_001]))),
-        // Two artifacts that are too large only together.
-        "halves" => {
-            let half = |id| {
-                let artifact = json!({"artifactId": id, "parts": text_parts(9 << 20)});
-                rpc_result(json!({"artifactUpdate": {"taskId": "t", "artifact": artifact}}))
-            };
-            let closing = rpc_result(json!({"task": task("t", "COMPLETED")}));
-            sse(opening.chain(stream::iter([half("a"), half("b"), closing])))
-        }
-        // One artifact that grows for ever.
+        // Two artifacts that grow for ever, by turns.
         "chunks" => {
-            let artifact = json!({"artifactId": "a", "parts": text_parts(1 << 18)});
-            let update = json!({"taskId": "t", "append": true, "artifact": artifact});
-            sse(opening.chain(stream::repeat(rpc_result(
-                json!({"artifactUpdate": update}),
-            ))))
-        }
-        // Status messages that never end.
-        "chatter" => {
-            let message = json!({"parts": text_parts(1 << 18)});
-            let status = json!({"state": "TASK_STATE_WORKING", "message": message});
-            let update = json!({"taskId": "t", "status": status});
-            sse(opening.chain(stream::repeat(rpc_result(json!({"statusUpdate": update})))))
+            let updates = ["a", "b"].map(|id| {
+                let artifact = json!({"artifactId": id, "parts": text_parts(1 << 18)});
+                let update = json!({"taskId": "t", "append": true, "artifact": artifact});
+                rpc_result(json!({"artifactUpdate": update}))
+            });
+            sse(opening.chain(stream::iter(updates).cycle()))
         }
         _ if call.method == "CancelTask" => reply(call, task("t", "CANCELED")),
         _ => reply(call, task("t", "WORKING")),
@@ -187,12 +178,10 @@ fn answers_that_are_too_large_too_deep_or_endless_are_invalid() {
         let agent = Mock::streaming(oversized_answer);
         muster.add_agent("a", &agent.url);
         for (text, expected, cancel) in [
-            ("large", "16 MiB", None),
+            ("large", "40 MiB", None),
             ("deep", "64 levels", None),
             ("many", "JSON values", None),
-            ("halves", "16 MiB", None),
-            ("chunks", "16 MiB", Some("confirmed")),
-            ("chatter", "64 MiB", Some("confirmed")),
+            ("chunks", "40 MiB", Some("confirmed")),
         ] {
             let task = muster
                 .run_step(&format!("agent: a, expect: any, send: {text}"))

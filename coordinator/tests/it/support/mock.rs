@@ -5,7 +5,7 @@
 
 use crate::support::harness::spawn_http_server;
 use axum::body::Body;
-use axum::extract::RawQuery;
+use axum::extract::{DefaultBodyLimit, RawQuery};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -159,6 +159,7 @@ impl Mock {
             Router::new()
                 .route(agent_card::WELL_KNOWN_PATH, get(handle_card_request))
                 .route("/rpc", post(handle_call))
+                .layer(DefaultBodyLimit::disable())
         });
         let mock = Self {
             url,

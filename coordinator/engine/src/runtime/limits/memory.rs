@@ -69,7 +69,7 @@ pub struct MemoryBudget {
     uploads: Arc<Semaphore>,
     /// The same for each caller that is uploading, who may have half of `uploads`.
     uploads_by_caller: Mutex<HashMap<Caller, Weak<Semaphore>>>,
-    /// Limits the reads of tasks' first pages. Each such read may hold a record of up to 16 MiB
+    /// Limits the reads of tasks' first pages. Each such read may hold a record of up to 40 MiB
     /// before anything has been reserved for it.
     pub(crate) first_page_reads: Semaphore,
     /// Held while a task with several pages of records is folded. The size of such a task is known
