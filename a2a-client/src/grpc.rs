@@ -3,6 +3,7 @@
 
 use crate::credentials::Secrets;
 use crate::error::root_cause;
+use crate::reply::cooperative;
 use crate::request::encoding_error;
 use crate::{Body, CallError, Frame, Reply};
 use a2a_types::grpc::{MAX_MESSAGE_BYTES, RawBytesCodec, Transcoder};
@@ -101,7 +102,7 @@ fn read_messages(
         Some(MAX_MESSAGE_BYTES),
     );
     let (_, response_transcoder) = Transcoder::of_method(method);
-    messages.map(move |message| match message {
+    cooperative(messages).map(move |message| match message {
         Ok(message) => {
             let json = response_transcoder
                 .decode(message)

@@ -6,13 +6,15 @@ use crate::http::{has_content_type, read_body};
 use crate::{CallError, grpc};
 use a2a_types::unreadable::mark;
 use a2a_types::{MAX_BODY_BYTES, Method};
-use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Poll, ready};
+use tokio::task::coop;
 
 pub(crate) const SSE_MEDIA_TYPE: &str = "text/event-stream";
 /// The limit on the body of a response whose status is not a success.
@@ -108,7 +110,7 @@ fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<
     // The SSE parser has no size limit of its own, so bytes are counted on their way into it. The
     // count for one event is reset whenever an event comes out.
     let event_bytes = Arc::new(AtomicUsize::new(0));
-    let chunks = body.into_data_stream().map({
+    let chunks = cooperative(body.into_data_stream()).map({
         let event_bytes = Arc::clone(&event_bytes);
         move |chunk| {
             let chunk = chunk.map_err(|error| CallError::Cut(root_cause(&error)))?;
@@ -129,6 +131,17 @@ fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<
         })
     });
     frames.boxed()
+}
+
+/// Makes a stream yield to the runtime now and then. Otherwise, a task that reads from a fast and
+/// endless sender might never pause, and so never notice its time-out.
+pub(crate) fn cooperative<S: Stream + Unpin>(mut items: S) -> impl Stream<Item = S::Item> + Unpin {
+    stream::poll_fn(move |context| {
+        let budget = ready!(coop::poll_proceed(context));
+        let item = ready!(items.poll_next_unpin(context));
+        budget.made_progress();
+        Poll::Ready(item)
+    })
 }
 
 /// `None` if the event has no data.
