@@ -6,17 +6,17 @@ use crate::http::{has_content_type, read_body};
 use crate::{CallError, grpc};
 use a2a_types::unreadable::mark;
 use a2a_types::{MAX_BODY_BYTES, Method};
-use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use reqwest::header::HeaderMap;
 use reqwest::{Response, StatusCode};
 use sse_stream::{Sse, SseByteStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Poll, ready};
+use tokio::task::coop;
 
 pub(crate) const SSE_MEDIA_TYPE: &str = "text/event-stream";
-/// The most that one stream may carry, over all its events.
-pub(crate) const MAX_STREAM_BYTES: usize = 64 << 20;
 /// The limit on the body of a response whose status is not a success.
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -104,21 +104,23 @@ impl Reply {
     }
 }
 
-/// Reads server-sent events, and skips those with no data.
+/// Reads server-sent events, and skips those with no data. Each event has a size limit, but the
+/// stream has none.
 fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<Frame, CallError>> {
     // The SSE parser has no size limit of its own, so bytes are counted on their way into it. The
     // count for one event is reset whenever an event comes out.
     let event_bytes = Arc::new(AtomicUsize::new(0));
-    let chunks = body.into_data_stream().map({
+    let chunks = cooperative(body.into_data_stream()).map({
         let event_bytes = Arc::clone(&event_bytes);
-        let mut stream_bytes = 0;
         move |chunk| {
             let chunk = chunk.map_err(|error| CallError::Cut(root_cause(&error)))?;
             event_bytes.fetch_add(chunk.len(), Relaxed);
-            stream_bytes += chunk.len();
-            check_size(event_bytes.load(Relaxed), MAX_BODY_BYTES)?;
-            check_size(stream_bytes, MAX_STREAM_BYTES)?;
-            Ok::<_, CallError>(chunk)
+            if event_bytes.load(Relaxed) > MAX_BODY_BYTES {
+                return Err(CallError::TooLarge {
+                    limit: MAX_BODY_BYTES,
+                });
+            }
+            Ok(chunk)
         }
     });
     let frames = SseByteStream::new(chunks).filter_map(move |parsed| {
@@ -131,11 +133,15 @@ fn read_sse(body: reqwest::Body, secrets: Secrets) -> BoxStream<'static, Result<
     frames.boxed()
 }
 
-pub(crate) fn check_size(bytes: usize, limit: usize) -> Result<(), CallError> {
-    if bytes > limit {
-        return Err(CallError::TooLarge { limit });
-    }
-    Ok(())
+/// Makes a stream yield to the runtime now and then. Otherwise, a task that reads from a fast and
+/// endless sender might never pause, and so never notice its time-out.
+pub(crate) fn cooperative<S: Stream + Unpin>(mut items: S) -> impl Stream<Item = S::Item> + Unpin {
+    stream::poll_fn(move |context| {
+        let budget = ready!(coop::poll_proceed(context));
+        let item = ready!(items.poll_next_unpin(context));
+        budget.made_progress();
+        Poll::Ready(item)
+    })
 }
 
 /// `None` if the event has no data.
