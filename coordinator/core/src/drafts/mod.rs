@@ -44,6 +44,8 @@ use muster_base::json_schemas;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The limit on the text and files of all of a task's drafts.
+pub(crate) const MAX_DRAFT_BYTES: usize = 64 << 20;
 /// The field of Muster's extension that marks an update as part of a draft.
 pub const PROVISIONAL_KEY: &str = "provisional";
 

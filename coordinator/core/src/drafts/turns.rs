@@ -4,7 +4,7 @@
 //! still open: the *live* one. The others wait, and go on growing meanwhile.
 
 use super::transcript::TranscriptStage;
-use super::{ContentPosition, DraftContent, DraftEdit, Transcript};
+use super::{ContentPosition, DraftContent, DraftEdit, MAX_DRAFT_BYTES, Transcript};
 use crate::machine::{AttemptId, Child, ChildNo, Duty, Event, EventKind, Outcome, RunNo, State};
 use crate::plan::{Expect, Program};
 use a2a_types::Part;
@@ -14,8 +14,6 @@ use std::collections::{BTreeMap, HashMap};
 
 /// Further children of the task do not stream.
 const MAX_DRAFTS: usize = 1000;
-/// The limit on the text and files of all of a task's drafts.
-const MAX_DRAFT_BYTES: usize = 64 << 20;
 const SEPARATOR: &str = "\n\n";
 
 /// Names the work that a draft comes from. A message that is sent again starts another draft.

@@ -24,6 +24,9 @@ impl DraftWriter {
     /// the task's subscribers.
     pub(super) fn write(&self, read: impl FnOnce(&mut DraftReader)) {
         let mut reader = self.reader();
+        if reader.is_full() {
+            return;
+        }
         read(&mut reader);
         for edit in reader.take_edits() {
             self.drafts.update(|drafts| drafts.edit(self.key, edit));

@@ -24,6 +24,7 @@ mod data_dir;
 mod error;
 mod handles;
 mod plans;
+mod read_ahead;
 mod reports;
 mod resources;
 mod tasks;
@@ -55,6 +56,7 @@ pub use handles::*;
 pub use plans::apply::{Applied, Apply, LockedPins};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
+pub(crate) use read_ahead::read_ahead;
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,

@@ -156,6 +156,14 @@ fn what_was_said_before_a_question_arrives_before_the_stream_ends() {
     window.wait_for_state(TaskState::InputRequired);
     assert_eq!(window.text(), "There are two towns of that name.");
     assert_eq!(window.statuses(), ["Which one?"]);
+
+    // The next stream withdraws that text, although it has not sent it.
+    let mut next = window.subscribe_at(&server);
+    next.wait_for_state(TaskState::InputRequired);
+    window.frames = next.frames;
+    server.call("CancelTask", json!({"id": window.task.id}));
+    window.wait_for_state(TaskState::Canceled);
+    assert_eq!(window.text(), "");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::chat::{MockModel, model_reply};
+use axum::response::IntoResponse;
 
 fn delta(delta: Value) -> Value {
     json!({"model": "small-2026-01", "choices": [{"index": 0, "delta": delta}]})
@@ -65,6 +66,20 @@ fn a_stream_that_is_cut_short_or_fails_is_never_a_result() {
             .run_step("model: m, stream: true, idempotent: false, on_unavailable: fail");
         assert_contains(&output.exits(1).json()["children"][0]["detail"], cause);
     }
+}
+
+#[test]
+fn a_server_that_refuses_to_stream_is_asked_once_more_without() {
+    let model = MockModel::new(|request, _| match request.get("stream_options") {
+        Some(_) => axum::http::StatusCode::UNPROCESSABLE_ENTITY.into_response(),
+        None => model_reply("Nine."),
+    });
+    let task = muster_with(&model)
+        .run_step("model: m, stream: true")
+        .exits(0)
+        .json();
+    assert_eq!(task["result"]["s"], "Nine.");
+    assert_eq!(model.requests().len(), 2);
 }
 
 #[test]

@@ -92,6 +92,12 @@ pub(super) fn is_short_line(text: &str) -> bool {
     short_line(text).is_some()
 }
 
+/// Whether the text is one short sentence such as "Porto has twelve orders."
+pub(super) fn states_a_fact(text: &str) -> bool {
+    let is_statement = short_line(text).is_some_and(|line| has_statement_verb(&line));
+    is_statement && is_sentence(text) && !ends_with_ellipsis(text) && !announces_work(text)
+}
+
 fn has_statement_verb(line: &str) -> bool {
     line.split(' ').any(|word| STATEMENT_VERBS.contains(&word))
 }

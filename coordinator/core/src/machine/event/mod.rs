@@ -367,7 +367,8 @@ pub enum EventKind {
         /// The agent refused the attempt's `contextId`, which is left out from now on.
         #[serde(rename = "bare", default, skip_serializing_if = "is_default")]
         without_context: bool,
-        /// The model's server refused the request, which goes again without `response_format`.
+        /// The model's server refused the request, which goes again without `response_format`, and
+        /// does not ask for a stream.
         #[serde(default, skip_serializing_if = "is_default")]
         without_schema: bool,
         /// This does not count against the limit on how often a message is sent again.

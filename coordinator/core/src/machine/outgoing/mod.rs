@@ -27,7 +27,8 @@ pub struct Outgoing {
     pub system: Option<String>,
     /// For a model: the schema that its answer must pass.
     pub schema: Option<String>,
-    /// The model's server has refused a request with `response_format`, so this one goes without.
+    /// The model's server has refused a request that had `response_format` or asked for a stream,
+    /// so this one does neither.
     pub omits_response_format: bool,
     /// The media types to ask for. An empty list leaves the choice to the agent.
     pub accepts: Vec<String>,

@@ -23,7 +23,7 @@ pub(super) async fn call(
     outgoing: &Outgoing,
     context: &impl CallContext,
 ) -> Observation {
-    let is_streamed = context.draft().is_some();
+    let is_streamed = context.draft().is_some() && !outgoing.omits_response_format;
     let request = match request::build(model, outgoing, is_streamed) {
         Ok(request) => request,
         Err(why) => return Observation::Refused(why),
@@ -51,8 +51,9 @@ pub(super) async fn call(
     };
     match response.status.as_u16() {
         200..300 => reply::read(&body),
-        // Not every server supports `response_format`, so the machine may try again without it.
-        status @ (400 | 422) if request.get("response_format").is_some() => {
+        // Not every server supports `response_format` or streams, so the machine may try again with
+        // a plain request.
+        status @ (400 | 422) if is_streamed || request.get("response_format").is_some() => {
             Observation::BadRequestWithSchema(ErrorReply::parse(status, &body).detail)
         }
         status => failure::classify(status, &response.headers, &body, context).await,

@@ -77,12 +77,11 @@ impl Handler for A2aCall {
         };
         let reader = reader.map_err(|error| self.without_unsafe_retry(to_a2a_error(error)))?;
         let snapshot = reader.snapshot(options);
-        Ok(self.stream(
-            StreamStart::Snapshot,
-            Some(snapshot),
-            reader,
-            WaitUntil::EndedOrWaiting,
-        ))
+        let start = match outcome {
+            MessageOutcome::Started => StreamStart::NewTask,
+            MessageOutcome::Repeated | MessageOutcome::Replied => StreamStart::Snapshot,
+        };
+        Ok(self.stream(start, Some(snapshot), reader, WaitUntil::EndedOrWaiting))
     }
 
     async fn get_task(&self, request: GetTaskRequest) -> Result<Task, Error> {

@@ -6,7 +6,7 @@
 use super::to_a2a_error;
 use crate::front::Front;
 use crate::front::task::RESULT_ARTIFACT;
-use crate::service::Principal;
+use crate::service::{Principal, read_ahead};
 use a2a_server::{Event as Update, Events};
 use a2a_types::{
     Artifact, COORDINATION_URI, ContextId, Error, Message, Metadata, Part, StreamResponse,
@@ -23,6 +23,9 @@ use std::sync::Arc;
 /// How a stream begins.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum StreamStart {
+    /// With the snapshot of a task that this very call has started.
+    NewTask,
+    /// With a snapshot. The caller may have had another stream of the task before.
     Snapshot,
     /// It goes on after the update with this id, which an earlier stream gave.
     After(u64),
@@ -38,6 +41,8 @@ pub(super) struct LiveStream {
     last_id: Option<u64>,
     /// The task's state, as this subscriber last saw it.
     state: TaskState,
+    /// The caller may hold a draft from an earlier stream.
+    may_have_earlier_draft: bool,
     has_result: bool,
     ready: VecDeque<Update>,
 }
@@ -50,7 +55,7 @@ impl LiveStream {
         start: StreamStart,
     ) -> Self {
         let (cursor, last_id) = match start {
-            StreamStart::Snapshot => (TranscriptCursor::default(), None),
+            StreamStart::NewTask | StreamStart::Snapshot => (TranscriptCursor::default(), None),
             StreamStart::After(id) => (TranscriptCursor::after_reconnect(), Some(id)),
         };
         Self {
@@ -61,6 +66,7 @@ impl LiveStream {
             context: state.context_id(),
             last_id,
             state: state.task_state(),
+            may_have_earlier_draft: start != StreamStart::NewTask,
             has_result: false,
             ready: VecDeque::new(),
         }
@@ -68,10 +74,13 @@ impl LiveStream {
 
     /// The `stored` updates, with the drafts among them. It ends when those do.
     pub(super) fn merge(self, stored: Events) -> Events {
-        let updates = stream::try_unfold((self, stored), async |(mut live, mut stored)| {
-            let update = live.next(&mut stored).await?;
-            Ok(update.map(|update| (update, (live, stored))))
-        });
+        let updates = stream::try_unfold(
+            (self, read_ahead(stored)),
+            async |(mut live, mut stored)| {
+                let update = live.next(&mut stored).await?;
+                Ok(update.map(|update| (update, (live, stored))))
+            },
+        );
         updates.boxed()
     }
 
@@ -106,11 +115,15 @@ impl LiveStream {
         }
         if let Some(state) = update.body.status().map(|status| status.state) {
             let ends_without_result = state.is_terminal() && state != TaskState::Completed;
-            if ends_without_result && self.drafts.cursor.may_hold_content() {
+            let may_have_draft =
+                self.may_have_earlier_draft || self.drafts.cursor.has_given_content();
+            // Nothing may come before the snapshot.
+            let has_begun = self.last_id.is_some();
+            if ends_without_result && may_have_draft && has_begun {
                 self.queue_change(DraftChange::Replace(Vec::new()), true);
             }
             // A question may end the stream, so all that was said before it goes first.
-            if state.is_interrupted() && self.last_id.is_some() {
+            if state.is_interrupted() && has_begun {
                 self.queue_known_changes();
             }
             self.state = state;

@@ -1,7 +1,7 @@
 //! A task's events as they happen, for `muster run` and `muster tasks watch`.
 
 use crate::service::audit::describe;
-use crate::service::{ChildView, ServiceError, StepView, TaskViewOps};
+use crate::service::{ChildView, ServiceError, StepView, TaskViewOps, read_ahead};
 use a2a_types::Part;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 use jiff::Timestamp;
@@ -71,7 +71,11 @@ impl TaskViewOps<'_> {
             Ok(Some((WatchedEvent { progress, result }, follower)))
         });
         let watcher = Watcher {
-            events: events.boxed(),
+            events: if has_drafts {
+                read_ahead(events)
+            } else {
+                events.boxed()
+            },
             drafts,
             ready: VecDeque::from([first]),
         };
@@ -126,16 +130,15 @@ impl Watcher {
         Ok(self.ready.pop_front())
     }
 
-    /// Completes the draft if the result goes on from it, and withdraws it if there is no result.
+    /// Completes the draft if the result goes on from it, and otherwise withdraws it.
     fn end_drafts(&mut self, result: Option<Vec<Part>>) -> Option<DraftChange> {
         let cursor = self.drafts.take()?.cursor;
-        let Some(result) = result else {
-            return cursor
+        match result.map(|result| cursor.finish(result)) {
+            Some(last) if last.is_appended => Some(DraftChange::Append(last.parts)),
+            _ => cursor
                 .has_given_content()
-                .then(|| DraftChange::Replace(Vec::new()));
-        };
-        let last = cursor.finish(result);
-        last.is_appended.then_some(DraftChange::Append(last.parts))
+                .then(|| DraftChange::Replace(Vec::new())),
+        }
     }
 }
 

@@ -39,7 +39,8 @@ impl DraftReader {
         let text = text_of(parts);
         let mut pieces = match self.artifacts.take() {
             Some(pieces) => pieces,
-            None if text.is_empty() => return self.append(parts),
+            // Other agents may send a file as an artifact, and their text in messages.
+            None if text.is_empty() && !self.is_from_muster => return self.append(parts),
             None => return self.begin_artifacts(artifact, parts, text),
         };
         let id = &artifact.artifact_id;

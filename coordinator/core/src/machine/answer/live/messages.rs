@@ -6,7 +6,8 @@ use crate::drafts::ContentPosition;
 use crate::frameworks::{is_internal_part, is_partial};
 use crate::machine::answer::boundaries::{Boundary, judge_by_wording};
 use crate::machine::answer::wording::{
-    announces_work, has_several_words, is_progress_note, is_short_line, starts_like_a_document,
+    announces_work, ends_with_ellipsis, has_several_words, is_progress_note, is_short_line,
+    starts_like_a_document, states_a_fact,
 };
 use a2a_types::{Message, Part, Role};
 
@@ -25,12 +26,19 @@ impl DraftReader {
         let calls_a_tool = parts
             .iter()
             .any(|part| is_internal_part(part) && part.as_data().is_some());
-        if message.role == Role::User || calls_a_tool {
+        if message.role == Role::User || self.is_from_muster {
             return;
         }
+        if calls_a_tool {
+            if self.needs_history() {
+                self.last_piece = None;
+            }
+            return;
+        }
+        let is_token = is_partial(&message.metadata);
         let text = text_of(parts);
         let may_be_a_note = origin == MessageOrigin::Status
-            && !is_partial(&message.metadata)
+            && !is_token
             && !self.visible.is_in_reasoning()
             && reads_like_a_note(&text);
         if !self.needs_history() {
@@ -49,21 +57,29 @@ impl DraftReader {
             judge_by_wording(previous, &text) == Boundary::Separate
                 && !self.visible.is_in_reasoning()
         });
-        if self.is_document_repeated_by(&text) || self.is_document_copied_by(&text) {
+        let follows_tokens = std::mem::replace(&mut self.was_last_partial, is_token);
+        let is_whole_after_tokens = follows_tokens && !is_token && !is_progress_note(&text);
+        if is_whole_after_tokens
+            || self.is_document_repeated_by(&text)
+            || self.is_document_copied_by(&text)
+        {
             self.replace_from(self.document_start, parts);
-        } else if may_be_a_note && is_progress_note(&text) {
-            self.new_note = Some(text);
-            return;
-        } else if may_be_a_note && is_new_document {
-            self.doubtful_note = Some(text.clone());
-            self.new_note = Some(text);
-            return;
+        } else if may_be_a_note && (is_new_document || is_progress_note(&text)) {
+            return self.read_note(text);
         } else if is_new_document {
             self.begin_message_document(parts);
         } else {
             self.append(parts);
         }
         self.last_piece = Some(text);
+    }
+
+    fn read_note(&mut self, text: String) {
+        self.doubtful_note = Some(text.clone()).filter(|text| !ends_with_ellipsis(text));
+        // Some agents give their whole answer so, and then complete. The result shows it then.
+        if !states_a_fact(&text) {
+            self.new_note = Some(text);
+        }
     }
 
     /// If `next` goes on from what was taken for a note, that was the beginning of a text.

@@ -16,9 +16,11 @@ mod visible;
 use super::reasoning::without_reasoning;
 use super::task::this_turn;
 use super::wording::{has_several_words, starts_in_mid_text};
-use crate::drafts::{ContentPosition, DraftContent, DraftEdit, is_file, is_provisional};
+use crate::drafts::{
+    ContentPosition, DraftContent, DraftEdit, MAX_DRAFT_BYTES, is_file, is_provisional,
+};
 use crate::frameworks::is_internal_part;
-use a2a_types::{Message, Part, StreamResponse, Task, TaskState, TaskStatus};
+use a2a_types::{COORDINATION_URI, Message, Part, StreamResponse, Task, TaskState, TaskStatus};
 use artifacts::ArtifactPieces;
 use messages::MessageOrigin;
 use visible::VisibleText;
@@ -32,11 +34,15 @@ const MIN_COPIED_CHARS: usize = 3;
 pub struct DraftReader {
     /// The step's `artifact` key: the name of the only artifact to read.
     wanted_artifact: Option<String>,
+    /// The agent is another Muster. Its statuses are for operators, unless it marks them as notes.
+    is_from_muster: bool,
     raw: DraftContent,
     /// Where in `raw` the latest document begins.
     document_start: ContentPosition,
     /// The text of the latest artifact or message, unless that came in several chunks.
     last_piece: Option<String>,
+    /// Its framework marked the latest message as a token that a whole message will repeat.
+    was_last_partial: bool,
     /// Set once an artifact has had text. Messages are no part of the draft after that.
     artifacts: Option<ArtifactPieces>,
     /// The id of the latest artifact whose name says that it holds reasoning.
@@ -80,6 +86,8 @@ impl DraftReader {
     /// Reads the whole task, as a poll gives it.
     pub fn read_snapshot(&mut self, task: &Task) {
         let mut stored = Self::new(self.wanted_artifact.clone());
+        self.is_from_muster |= task.metadata.contains_key(COORDINATION_URI);
+        stored.is_from_muster = self.is_from_muster;
         stored.replay(task);
         self.new_note = stored.new_note.take();
         // An agent need not store all that it has streamed.
@@ -89,6 +97,7 @@ impl DraftReader {
         self.set_raw(stored.raw);
         self.document_start = stored.document_start;
         self.last_piece = stored.last_piece;
+        self.was_last_partial = stored.was_last_partial;
         self.artifacts = stored.artifacts;
         self.reasoning_artifact = stored.reasoning_artifact;
         self.doubtful_note = stored.doubtful_note;
@@ -104,6 +113,11 @@ impl DraftReader {
         self.artifacts.is_none() && self.wanted_artifact.is_none()
     }
 
+    /// Whether it holds as much as a task may show, so that nothing more should be read.
+    pub fn is_full(&self) -> bool {
+        self.raw.size() > MAX_DRAFT_BYTES
+    }
+
     /// What has changed since the last call. The first call always sets the whole draft.
     pub fn take_edits(&mut self) -> impl Iterator<Item = DraftEdit> + use<> {
         let note = self.new_note.take().as_deref().and_then(visible::note);
@@ -111,6 +125,8 @@ impl DraftReader {
         change.into_iter().chain(note)
     }
 
+    /// Reads the task's pieces as if each had come as an event. The visible text is kept up to date
+    /// only to know which pieces are inside reasoning.
     fn replay(&mut self, task: &Task) {
         let mut previous_id = None;
         for artifact in &task.artifacts {
@@ -118,12 +134,14 @@ impl DraftReader {
                 // Some agents store each chunk as an artifact of its own, under one id.
                 let is_appended = previous_id == Some(&artifact.artifact_id);
                 self.read_artifact(artifact, part, is_appended);
+                self.visible.catch_up(&self.raw);
                 previous_id = Some(&artifact.artifact_id);
             }
         }
         let history = this_turn(&task.id, &task.history);
         for message in &history {
             self.read_message(message, MessageOrigin::Status);
+            self.visible.catch_up(&self.raw);
         }
         let Some(latest) = working_message(&task.status) else {
             return;
@@ -153,10 +171,16 @@ impl DraftReader {
     /// Whether `text` is a final copy of the latest document, without its reasoning or its edges.
     fn is_document_copied_by(&self, text: &str) -> bool {
         let document = self.document_text();
-        // The first test spares most tokens a search of the whole document.
-        has_several_words(text)
-            && document.trim_end().ends_with(text.trim())
-            && without_reasoning(document).is_some_and(|answer| answer.trim() == text.trim())
+        // These tests spare most tokens a search of the whole document.
+        if !has_several_words(text) || !document.trim_end().ends_with(text.trim()) {
+            return false;
+        }
+        let answer = if self.visible.has_tags() {
+            without_reasoning(document)
+        } else {
+            Some(document.into())
+        };
+        answer.is_some_and(|answer| answer.trim() == text.trim())
     }
 
     /// Adds the text and files among `parts`, without reasoning and tool traffic.

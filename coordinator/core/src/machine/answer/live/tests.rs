@@ -194,6 +194,7 @@ fn notes_on_progress_are_no_part_of_the_text() {
 #[test]
 fn a_first_chunk_that_was_taken_for_a_note_is_not_lost() {
     Screen::after(["Braga has", " nine bridges."].map(status)).grew_into(TEXT);
+    Screen::after(["Let me check", " the map."].map(status)).grew_into("Let me check the map.");
     Screen::after(["King", "dom", " come."].map(status)).grew_into("Kingdom come.");
 }
 
@@ -241,4 +242,69 @@ fn a_step_that_names_its_artifact_shows_no_other() {
         screen.show(event);
     }
     screen.grew_into("Nine.");
+}
+
+#[test]
+fn reasoning_in_a_polled_history_is_neither_text_nor_a_note() {
+    let texts = [
+        "<think>",
+        "Looking up the secret...",
+        "The user wants it.",
+        "The key is 12.\n",
+    ];
+    for count in 1..=texts.len() {
+        let history = texts[..count]
+            .iter()
+            .map(|text| agent_message(json!([{"text": text}])));
+        let mut event = snapshot(&[]);
+        event["task"]["history"] = history.collect();
+        let screen = Screen::after([event]);
+        screen.grew_into("");
+        assert_eq!(screen.notes, [""; 0]);
+    }
+}
+
+#[test]
+fn a_whole_answer_in_a_status_is_left_to_the_result() {
+    let screen = Screen::after([status("Porto has twelve orders.")]);
+    screen.grew_into("");
+    assert_eq!(screen.notes, [""; 0]);
+}
+
+#[test]
+fn the_words_before_a_tool_call_give_way_to_the_answer() {
+    let partial = |text| {
+        let mut event = status(text);
+        event["statusUpdate"]["status"]["message"]["metadata"] = json!({"adk_partial": true});
+        event
+    };
+    let call = json!({"data": {"name": "count"}, "metadata": {"adk_type": "function_call"}});
+    let screen = Screen::after([
+        partial("Let me"),
+        partial(" check."),
+        status_with(json!([{"text": "Let me check."}, call])),
+        partial("The answer"),
+        partial(" is 9."),
+        status("The answer is 9."),
+    ]);
+    assert_eq!(
+        screen.stages,
+        ["Let me", "Let me check.", "The answer", "The answer is 9."]
+    );
+}
+
+#[test]
+fn of_another_muster_s_statuses_only_those_that_it_marks_are_notes() {
+    let mut first = snapshot(&[]);
+    first["task"]["metadata"] = json!({a2a_types::COORDINATION_URI: {}});
+    let mut note = status("Nearly there");
+    note["statusUpdate"]["metadata"] = json!({a2a_types::COORDINATION_URI: {"provisional": true}});
+    let screen = Screen::after([
+        first,
+        status("review[2] (critic) accepted"),
+        status("route (router) accepted"),
+        note,
+    ]);
+    screen.grew_into("");
+    assert_eq!(screen.notes, ["Nearly there"]);
 }

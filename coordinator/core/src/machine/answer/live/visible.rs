@@ -31,6 +31,10 @@ impl VisibleText {
         self.is_in_reasoning
     }
 
+    pub(super) fn has_tags(&self) -> bool {
+        self.has_tags
+    }
+
     /// Call this when the raw text has changed in any way but by growing, or has gained a file.
     pub(super) fn start_over(&mut self) {
         self.done = None;

@@ -11,6 +11,7 @@ pub(super) enum Omission {
     /// The `contextId`, which some agents do not accept from a client.
     Context,
     /// A model's `response_format`, which some servers do not know. The prompt has the schema too.
+    /// The resend does not ask for a stream either.
     Schema,
 }
 
