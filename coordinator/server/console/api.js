@@ -3,7 +3,7 @@
 // A session has two halves: a cookie that the browser keeps, and a proof in local storage that
 // every request sends as a header.
 
-import { withQuery } from "./dom.js";
+import { withQuery } from "./ui/dom.js";
 
 // The key includes the path, because two coordinators may share an origin under two paths.
 const PROOF_STORAGE_KEY = `muster ${location.pathname}`;

@@ -7,20 +7,20 @@
 // becomes visible, and on a timer. It builds the whole page again, and patches the document to
 // match. Refreshes may overlap, and only the one that began last may draw.
 
-import { errorBox, submitHandler } from "./actions.js";
-import { agentPage, agentsPage } from "./agents.js";
 import { get, signIn, signOut } from "./api.js";
-import { approvalPage, approvalsPage } from "./approvals.js";
-import { childPage } from "./child.js";
-import { contextPage, contextsPage } from "./contexts.js";
-import { h, patchChildren } from "./dom.js";
-import { overviewPage } from "./overview.js";
-import { button, field, heading } from "./parts.js";
-import { planPage, plansPage } from "./plans.js";
-import { taskPage } from "./task.js";
-import { tasksPage } from "./tasks.js";
-import { usagePage } from "./usage.js";
-import { capitalize } from "./words.js";
+import { agentPage, agentsPage } from "./pages/agents.js";
+import { approvalPage, approvalsPage } from "./pages/approvals.js";
+import { childPage } from "./pages/child.js";
+import { contextPage, contextsPage } from "./pages/contexts.js";
+import { overviewPage } from "./pages/overview.js";
+import { planPage, plansPage } from "./pages/plans.js";
+import { taskPage } from "./pages/task.js";
+import { tasksPage } from "./pages/tasks.js";
+import { usagePage } from "./pages/usage.js";
+import { errorBox, submitHandler } from "./ui/actions.js";
+import { button, field, heading } from "./ui/components.js";
+import { h, patchChildren } from "./ui/dom.js";
+import { capitalize } from "./ui/format.js";
 
 // `refreshSeconds` is the shortest pause between two refreshes of the page.
 const ROUTES = [

@@ -28,9 +28,16 @@ macro_rules! embed {
 }
 
 const FILES: &[ConsoleFile] = embed! {
-    "index.html" "icon.svg" "style.css" "app.js" "api.js" "dom.js" "words.js" "values.js" "parts.js"
-    "graph.js" "actions.js" "overview.js" "tasks.js" "task.js" "timeline.js" "child.js"
-    "approvals.js" "agents.js" "plans.js" "contexts.js" "usage.js"
+    "index.html" "icon.svg" "app.js" "api.js"
+
+    "pages/agents.js" "pages/approvals.js" "pages/child.js" "pages/contexts.js" "pages/overview.js"
+    "pages/plans.js" "pages/task.js" "pages/tasks.js" "pages/timeline.js" "pages/usage.js"
+
+    "ui/actions.js" "ui/components.js" "ui/dom.js" "ui/format.js" "ui/graph.js" "ui/values.js"
+
+    "styles/theme.css" "styles/base.css" "styles/layout.css" "styles/components.css"
+    "styles/controls.css" "styles/lists.css" "styles/timeline.css" "styles/graph.css"
+    "styles/phone.css"
 };
 
 /// Every URL in the pages is relative, so that a proxy may serve them under any path.
@@ -38,7 +45,7 @@ pub(super) fn routes() -> Routes {
     Routes::default()
         .get("/console", async || serve_file("index.html"))
         .get("/console/", async || Redirect::permanent("../console"))
-        .get("/console/{file}", async |Path(name): Path<String>| {
+        .get("/console/{*file}", async |Path(name): Path<String>| {
             serve_file(&name)
         })
         .post("/console/session", session::sign_in)
@@ -58,4 +65,30 @@ fn serve_file(name: &str) -> Response {
         (CACHE_CONTROL, "no-cache"),
     ];
     (content_type, security_headers, file.content).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+    use std::path::PathBuf;
+
+    #[test]
+    fn every_file_in_the_folder_is_served() {
+        let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("console");
+        let mut on_disk = BTreeSet::new();
+        let mut to_visit = vec![root.clone()];
+        while let Some(path) = to_visit.pop() {
+            if path.is_dir() {
+                to_visit.extend(path.read_dir().unwrap().map(|file| file.unwrap().path()));
+            } else if path
+                .extension()
+                .is_some_and(|end| end == "js" || end == "css")
+            {
+                on_disk.insert(path);
+            }
+        }
+        let served = FILES.iter().map(|file| root.join(file.name)).collect();
+        assert_eq!(on_disk.difference(&served).next(), None);
+    }
 }

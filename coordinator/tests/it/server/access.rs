@@ -89,7 +89,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/lf.a2a.v1.A2AService/{method}", ByA2aMethod),
         ("GET", "/console", Public),
         ("GET", "/console/", Public),
-        ("GET", "/console/{file}", PublicWith(404)),
+        ("GET", "/console/{*file}", PublicWith(404)),
         ("POST", "/console/session", PublicWith(400)),
         ("DELETE", "/console/session", Public),
         ("GET", "/metrics", Operators(200)),

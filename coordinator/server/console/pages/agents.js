@@ -1,12 +1,9 @@
 // The pages for agents: their pins, their health, and the review of a card that has changed.
 
-import { openDialog, toastAndRefresh, withWarnings } from "./actions.js";
-import { get, post } from "./api.js";
-import { h, path } from "./dom.js";
-import { stackedBar } from "./graph.js";
-import { agentLink, button, emptyState, heading, planLink, propertyList, section, table } from "./parts.js";
-import { formatMeanTime } from "./usage.js";
-import { jsonBlock } from "./values.js";
+import { get, post } from "../api.js";
+import { openDialog, toastAndRefresh, withWarnings } from "../ui/actions.js";
+import { agentLink, button, emptyState, heading, planLink, propertyList, section, table } from "../ui/components.js";
+import { h, path } from "../ui/dom.js";
 import {
   badge,
   capitalize,
@@ -18,7 +15,10 @@ import {
   pluralize,
   relativeTime,
   withInlineCode,
-} from "./words.js";
+} from "../ui/format.js";
+import { stackedBar } from "../ui/graph.js";
+import { jsonBlock } from "../ui/values.js";
+import { formatMeanTime } from "./usage.js";
 
 // Usage is counted over so many of the latest tasks. That is enough to judge an agent by, and is
 // quick however full the ledger is.

@@ -1,9 +1,9 @@
 // The first page: what needs a person, and then what is slow or has failed.
 
-import { childActionButton } from "./actions.js";
-import { get } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { agentLink, childLink, emptyState, heading, section, taskLink } from "./parts.js";
+import { get } from "../api.js";
+import { childActionButton } from "../ui/actions.js";
+import { agentLink, childLink, emptyState, heading, section, taskLink } from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
 import {
   adviceFor,
   badge,
@@ -14,7 +14,7 @@ import {
   pluralize,
   relativeTime,
   toneOf,
-} from "./words.js";
+} from "../ui/format.js";
 
 /** What a task can need from a person, by the API's name for it. */
 export const NEED_LABELS = {

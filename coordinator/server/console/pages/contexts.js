@@ -1,8 +1,7 @@
 // The pages for contexts. A context is the tasks of one caller that share a `contextId`.
 
-import { openDialog, withWarnings } from "./actions.js";
-import { get, post } from "./api.js";
-import { h, pageUrl } from "./dom.js";
+import { get, post } from "../api.js";
+import { openDialog, withWarnings } from "../ui/actions.js";
 import {
   button,
   contextLink,
@@ -16,9 +15,10 @@ import {
   table,
   taskBadges,
   taskLink,
-} from "./parts.js";
-import { jsonBlock, messageParts, textBlock } from "./values.js";
-import { formatNumber, pluralize, relativeTime } from "./words.js";
+} from "../ui/components.js";
+import { h, pageUrl } from "../ui/dom.js";
+import { formatNumber, pluralize, relativeTime } from "../ui/format.js";
+import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
 
 const COLUMNS = [
   { title: "Context", cell: (context) => contextLink(context.id, context.caller), className: "clipped" },

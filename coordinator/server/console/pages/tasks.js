@@ -1,9 +1,6 @@
 // The page that lists tasks, with its filters and its search.
 
-import { get, getJsonLines } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { stackedBar } from "./graph.js";
-import { NEED_LABELS } from "./overview.js";
+import { get, getJsonLines } from "../api.js";
 import {
   contextLink,
   cursorPager,
@@ -17,8 +14,11 @@ import {
   table,
   taskBadges,
   taskLink,
-} from "./parts.js";
-import { capitalize, formatNumber, humanize, pluralize, relativeTime } from "./words.js";
+} from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
+import { capitalize, formatNumber, humanize, pluralize, relativeTime } from "../ui/format.js";
+import { stackedBar } from "../ui/graph.js";
+import { NEED_LABELS } from "./overview.js";
 
 const STATES = ["working", "input_required", "auth_required", "completed", "failed", "canceled"];
 const AGE_LABELS_BY_HOURS = { 1: "In the last hour", 24: "In the last day", 168: "In the last week" };

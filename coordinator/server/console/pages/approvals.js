@@ -1,11 +1,11 @@
 // The pages for approvals. Each approval shows the exact message to be sent, beside its evidence.
 
-import { openDecisionDialog } from "./actions.js";
-import { get, getJsonLines } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { button, emptyState, heading, offsetPager, propertyList, taskLink } from "./parts.js";
-import { jsonBlock, messageParts } from "./values.js";
-import { absoluteTime, badge, capitalize, formatStepPath, relativeTime, shortId } from "./words.js";
+import { get, getJsonLines } from "../api.js";
+import { openDecisionDialog } from "../ui/actions.js";
+import { button, emptyState, heading, offsetPager, propertyList, taskLink } from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
+import { absoluteTime, badge, capitalize, formatStepPath, relativeTime, shortId } from "../ui/format.js";
+import { jsonBlock, messageParts } from "../ui/values.js";
 
 const PAGE_SIZE = 20;
 

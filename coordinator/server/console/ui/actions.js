@@ -3,11 +3,11 @@
 // A dialog keeps the data that it was opened with, while the page behind it goes on refreshing. So
 // the operator's decision applies to what they saw.
 
-import { newMessageId, parseJson, post, userMessage } from "./api.js";
+import { newMessageId, parseJson, post, userMessage } from "../api.js";
+import { button, field, taskIdOf } from "./components.js";
 import { h, pageUrl, path } from "./dom.js";
-import { button, field, taskIdOf } from "./parts.js";
+import { capitalize, withInlineCode } from "./format.js";
 import { messageParts } from "./values.js";
-import { capitalize, withInlineCode } from "./words.js";
 
 const TOAST_DURATION_MS = 8000;
 

@@ -1,8 +1,17 @@
 // The "Children" tab of a task's page: a row for each child, with its attempts on a time axis.
 
-import { get } from "./api.js";
-import { h, path } from "./dom.js";
-import { agentLink, childLink, emptyState, filterForm, filterInput, linkGroup, offsetPager, table } from "./parts.js";
+import { get } from "../api.js";
+import {
+  agentLink,
+  childLink,
+  emptyState,
+  filterForm,
+  filterInput,
+  linkGroup,
+  offsetPager,
+  table,
+} from "../ui/components.js";
+import { h, path } from "../ui/dom.js";
 import {
   badge,
   childState,
@@ -12,7 +21,7 @@ import {
   formatStateCount,
   humanize,
   toneOf,
-} from "./words.js";
+} from "../ui/format.js";
 
 const PAGE_SIZE = 50;
 // A bar starts no further right than this, so that one at the very end can still be seen.

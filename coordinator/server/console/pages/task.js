@@ -1,10 +1,7 @@
 // The page for one task: its summary, its graph, and a tab for each view of its details.
 
-import { openCancelDialog, openRedriveDialog } from "./actions.js";
-import { get, getJsonLines } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { stepGraph } from "./graph.js";
-import { childItem } from "./overview.js";
+import { get, getJsonLines } from "../api.js";
+import { openCancelDialog, openRedriveDialog } from "../ui/actions.js";
 import {
   agentLink,
   button,
@@ -17,9 +14,8 @@ import {
   section,
   table,
   taskLink,
-} from "./parts.js";
-import { timelineTab } from "./timeline.js";
-import { jsonBlock, messageParts, textBlock } from "./values.js";
+} from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
 import {
   absoluteTime,
   badge,
@@ -30,7 +26,11 @@ import {
   relativeTime,
   shortId,
   withInlineCode,
-} from "./words.js";
+} from "../ui/format.js";
+import { stepGraph } from "../ui/graph.js";
+import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
+import { childItem } from "./overview.js";
+import { timelineTab } from "./timeline.js";
 
 const EVENTS_PER_PAGE = 200;
 const MAX_REPORT_ROWS = 100;

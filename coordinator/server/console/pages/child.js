@@ -1,10 +1,9 @@
 // The page for one child: what each attempt sent, beside what came back.
 
-import { childActionButton } from "./actions.js";
-import { get } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { agentLink, emptyState, heading, propertyList, section, table, taskLink } from "./parts.js";
-import { jsonBlock, messageParts, textBlock } from "./values.js";
+import { get } from "../api.js";
+import { childActionButton } from "../ui/actions.js";
+import { agentLink, emptyState, heading, propertyList, section, table, taskLink } from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
 import {
   absoluteTime,
   adviceFor,
@@ -14,7 +13,8 @@ import {
   formatNumber,
   relativeTime,
   shortId,
-} from "./words.js";
+} from "../ui/format.js";
+import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
 
 const EVENT_COLUMNS = [
   { title: "Time", cell: (event) => absoluteTime(event.at), className: "narrow" },

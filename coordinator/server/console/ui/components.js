@@ -1,7 +1,7 @@
 // The components that pages share: headings, links, tables, forms and pagers.
 
 import { h, pageUrl, path } from "./dom.js";
-import { badge, formatNumber, shortId } from "./words.js";
+import { badge, formatNumber, shortId } from "./format.js";
 
 /** A page's title, with optional breadcrumbs above it, and a status and actions beside it. */
 export function heading(title, { breadcrumbs, status, actions } = {}) {

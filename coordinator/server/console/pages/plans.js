@@ -1,12 +1,22 @@
 // The pages for stored plans, and the form that runs one.
 
-import { openDialog, parseJsonField } from "./actions.js";
-import { get, newMessageId, post, userMessage } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { stepGraph } from "./graph.js";
-import { agentLink, button, emptyState, field, heading, planLink, propertyList, section, table } from "./parts.js";
-import { textBlock } from "./values.js";
-import { capitalize } from "./words.js";
+import { get, newMessageId, post, userMessage } from "../api.js";
+import { openDialog, parseJsonField } from "../ui/actions.js";
+import {
+  agentLink,
+  button,
+  emptyState,
+  field,
+  heading,
+  planLink,
+  propertyList,
+  section,
+  table,
+} from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
+import { capitalize } from "../ui/format.js";
+import { stepGraph } from "../ui/graph.js";
+import { textBlock } from "../ui/values.js";
 
 const SINGLE_LINE_TYPES = ["string", "number", "integer"];
 

@@ -1,10 +1,10 @@
 // The page of usage, grouped by agent, plan or caller.
 
-import { get } from "./api.js";
-import { h, pageUrl } from "./dom.js";
-import { stackedBar } from "./graph.js";
-import { emptyState, field, filterForm, filterInput, heading, linkGroup, table } from "./parts.js";
-import { capitalize, formatDuration, formatNumber } from "./words.js";
+import { get } from "../api.js";
+import { emptyState, field, filterForm, filterInput, heading, linkGroup, table } from "../ui/components.js";
+import { h, pageUrl } from "../ui/dom.js";
+import { capitalize, formatDuration, formatNumber } from "../ui/format.js";
+import { stackedBar } from "../ui/graph.js";
 
 const GROUPINGS = ["agent", "plan", "caller"];
 const FOOTNOTE =

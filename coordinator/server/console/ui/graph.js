@@ -4,7 +4,7 @@
 // the column after the last of those. A group is a larger box, with its own steps laid out inside.
 
 import { h, svg } from "./dom.js";
-import { badge, formatNumber, formatStateCount, toneOf } from "./words.js";
+import { badge, formatNumber, formatStateCount, toneOf } from "./format.js";
 
 // All in pixels.
 const STEP_WIDTH = 216;
