@@ -56,8 +56,8 @@ const MAX_BACKOFF_MS = 60_000;
 // How much is left in view above a highlighted value, when it is scrolled to.
 const HIGHLIGHT_MARGIN_PX = 100;
 
-const topBar = document.querySelector("#top");
-const staleBanner = document.querySelector("#trouble");
+const topBar = document.querySelector("#top-bar");
+const staleBanner = document.querySelector("#stale-banner");
 const main = document.querySelector("main");
 
 /** What `/me` says of the signed-in user. It is undefined until that is known. */
@@ -81,7 +81,7 @@ function drawTopBar(path) {
   const signOutAndReload = () => signOut().finally(() => location.reload());
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "Muster");
   const menu = currentUser && mainMenu(path);
-  const account = currentUser && h(".me", h("span", currentUser.caller), button("Sign out", signOutAndReload));
+  const account = currentUser && h(".account", h("span", currentUser.caller), button("Sign out", signOutAndReload));
   patchChildren(topBar, h("div", brand, menu, account));
 }
 
@@ -123,10 +123,10 @@ function drawSignIn(reason) {
     " in the data directory.",
   ];
   const form = h(
-    "form.card.door",
+    "form.card.sign-in",
     { onsubmit },
     h("h1", "Sign in"),
-    reason && h("p.caution", capitalize(reason)),
+    reason && h("p.notice", capitalize(reason)),
     field("Token", tokenInput, hint),
     errorBox(),
     h("button.primary", "Sign in"),
@@ -141,7 +141,7 @@ function drawError(path, error) {
     const notice = h("p", `This page is out of date: ${error.message}. It keeps trying.`);
     patchChildren(staleBanner, h("div", notice));
   } else {
-    drawPage(path, [heading("This cannot be shown"), h("p.caution", capitalize(error.message))]);
+    drawPage(path, [heading("This cannot be shown"), h("p.notice", capitalize(error.message))]);
   }
 }
 

@@ -70,9 +70,9 @@ test("the printed link signs in once, and a token does after that", async () => 
   await page.goto(link);
   await sees(page, "has been used");
   await signIn(page, "wrong");
-  await page.locator(".refusal p").waitFor();
+  await page.locator(".form-error p").waitFor();
   await signIn(page, operator);
-  await sees(page, "sam", ".me");
+  await sees(page, "sam", ".account");
   assert.ok(!(await page.evaluate(() => JSON.stringify(localStorage) + document.cookie)).includes(operator));
 });
 
@@ -82,11 +82,11 @@ test("a plan is run, its question answered, and its approval given on a phone, w
   await click(page, "Run");
   await page.getByLabel("amount").fill("1.5");
   await click(page, "Start the task");
-  await sees(page, "amount", ".refusal");
+  await sees(page, "amount", ".form-error");
   // JavaScript's own numbers would round this.
   await page.getByLabel("amount").fill("9007199254740993");
   await click(page, "Start the task");
-  await sees(page, "Which account?", ".case");
+  await sees(page, "Which account?", ".item");
   await click(page, "Reply");
   await page.getByLabel("Your reply").fill(markup);
   await click(page, "Send the reply");
@@ -97,7 +97,7 @@ test("a plan is run, its question answered, and its approval given on a phone, w
   await signIn(phone, approver);
   await sees(phone, '"value": 9007199254740993', "article");
   await staysText(phone, "article");
-  assert.deepEqual(await phone.locator("#top nav a").allTextContents(), ["Approvals"]);
+  assert.deepEqual(await phone.locator("#top-bar nav a").allTextContents(), ["Approvals"]);
   assert.ok(await phone.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
   await press(phone, "Approve");
   await phone.keyboard.type("Minuted");
@@ -116,14 +116,14 @@ test("a plan is run, its question answered, and its approval given on a phone, w
 
 test("the overview leads to the child in trouble, whose answers stay text, and it is resolved", async () => {
   await follow(page, "Overview");
-  await page.locator(".case", { hasText: "rude" }).getByRole("link", { name: "trouble" }).first().click();
+  await page.locator(".item", { hasText: "rude" }).getByRole("link", { name: "trouble" }).first().click();
   await follow(page, "wrong");
   await staysText(page, "mark");
   assert.equal(await page.locator("mark").textContent(), JSON.stringify(markup));
   await sees(page, "\\u202ereversed\\ufe01\\udb40\\udc41");
   await page.goBack();
   await follow(page, "broken");
-  await staysText(page, ".flaw");
+  await staysText(page, ".error");
   await page.goBack();
   await click(page, "Resolve");
   await page.getByLabel("It happened", { exact: true }).check();
@@ -149,12 +149,12 @@ test("a task is canceled", async () => {
 
 test("drift is reviewed and approved", async () => {
   await follow(page, "Overview");
-  await page.locator(".case", { hasText: "fickle" }).getByRole("link", { name: "Review" }).click();
+  await page.locator(".item", { hasText: "fickle" }).getByRole("link", { name: "Review" }).click();
   await staysText(page, ".status");
   await click(page, "Review the changes");
   await staysText(page, "dialog");
   await click(page, "Approve this card");
-  await sees(page, "2.0.0", ".facts");
+  await sees(page, "2.0.0", ".properties");
 });
 
 test("a wide step leads with its one failure, and is paged", async () => {
@@ -178,7 +178,7 @@ test("usage is shown, and a context is read and erased", async () => {
   await sees(page, "Partial: 119 of 120");
   await click(page, "Erase");
   await click(page, "Erase for good");
-  await sees(page, "1 task is erased", "#news");
+  await sees(page, "1 task is erased", "#toasts");
   await page.goto(`${home}#/tasks?find=${wide}`);
   await sees(page, "erased", ".heading");
 });

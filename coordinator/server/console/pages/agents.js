@@ -52,31 +52,31 @@ function agentState(agent) {
 
 const activityFootnote = (since) =>
   h(
-    "p.quiet",
+    "p.muted",
     `Calls are those of the tasks that were updated in the last ${formatElapsed(since)}.`,
     " Health and queues are this node's.",
   );
 
 function outcomesCell(usage) {
   const percentAccepted = Math.floor((100 * usage.accepted) / usage.calls);
-  return h("span.line", stackedBar(usage.outcomes), h("small", `${percentAccepted}% accepted`));
+  return h("span.row", stackedBar(usage.outcomes), h("small", `${percentAccepted}% accepted`));
 }
 
 function agentsTable(agents) {
   // These cells are empty for an agent with no recent calls.
   const usageCell = (cell) => (agent) => (agent.usage?.calls ? cell(agent.usage) : null);
-  const pinCell = (agent) => [agent.version, " ", h("code.quiet", agent.digest.slice(0, SHORT_DIGEST_LENGTH))];
+  const pinCell = (agent) => [agent.version, " ", h("code.muted", agent.digest.slice(0, SHORT_DIGEST_LENGTH))];
   const columns = [
     { title: "Agent", cell: (agent) => agentLink(agent.name) },
     { title: "Kind", cell: (agent) => agent.kind },
     { title: "Health", cell: (agent) => badge(agentState(agent)) },
     { title: "Pin", cell: pinCell },
-    { title: "At work", cell: (agent) => agent.inFlight || null, className: "figure" },
-    { title: "Queued", cell: (agent) => agent.queued || null, className: "figure" },
-    { title: "Calls", cell: usageCell((usage) => formatNumber(usage.calls)), className: "figure" },
+    { title: "At work", cell: (agent) => agent.inFlight || null, className: "numeric" },
+    { title: "Queued", cell: (agent) => agent.queued || null, className: "numeric" },
+    { title: "Calls", cell: usageCell((usage) => formatNumber(usage.calls)), className: "numeric" },
     { title: "Outcomes", cell: usageCell(outcomesCell), className: "outcomes" },
-    { title: "Mean", cell: usageCell(formatMeanTime), className: "figure" },
-    { title: "Longest", cell: usageCell((usage) => formatDuration(usage.longestMs)), className: "figure" },
+    { title: "Mean", cell: usageCell(formatMeanTime), className: "numeric" },
+    { title: "Longest", cell: usageCell((usage) => formatDuration(usage.longestMs)), className: "numeric" },
   ];
   const rank = (agent) => STATES_WORST_FIRST.indexOf(agentState(agent));
   const worstFirst = agents.toSorted((a, b) => rank(a) - rank(b));
@@ -117,11 +117,11 @@ function openDriftDialog(name, diff) {
   openDialog({
     title: `The card of ${name} has changed`,
     body: [
-      diff.error && h("p.caution", `The card cannot be fetched now, so this is the last that was seen: ${diff.error}`),
+      diff.error && h("p.notice", `The card cannot be fetched now, so this is the last that was seen: ${diff.error}`),
       h("ul.changes", diff.changes.map(cardChangeItem)),
-      diff.breaks.map((broken) => h("p.caution", `It would break ${broken}`)),
-      diff.joins.length > 0 && h("p.caution", `It would get work from ${diff.joins.join(", ")}.`),
-      diff.obstacle && h("p.caution", `It cannot be approved: ${diff.obstacle}`),
+      diff.breaks.map((broken) => h("p.notice", `It would break ${broken}`)),
+      diff.joins.length > 0 && h("p.notice", `It would get work from ${diff.joins.join(", ")}.`),
+      diff.obstacle && h("p.notice", `It cannot be approved: ${diff.obstacle}`),
       h("label.option", keepCheckbox, "Keep the old card approved too, for a gradual rollout"),
     ],
     confirmLabel: "Approve this card",
@@ -214,7 +214,7 @@ function workSection(agent, since) {
 
 const driftNotice = (driftedAt) =>
   h(
-    "p.caution",
+    "p.notice",
     "Its card changed ",
     relativeTime(driftedAt),
     ". It gets no new work until the change is approved, or undone.",
@@ -233,7 +233,7 @@ export async function agentPage(_query, name) {
     heading(name, { breadcrumbs: h("a", { href: "#/agents" }, "Agents"), status: badge(agentState(agent)), actions }),
     h("p.status", agent.card?.description),
     agent.driftedAt && driftNotice(agent.driftedAt),
-    agent.failure && h("p.caution", `The last send did not get through: ${agent.failure}`),
+    agent.failure && h("p.notice", `The last send did not get through: ${agent.failure}`),
     h(".pair", pinSection(agent, plansUsingIt), workSection(agent, activity.since)),
     section("Pinned card", jsonBlock(agent.card)),
   ];

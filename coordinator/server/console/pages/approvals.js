@@ -30,7 +30,7 @@ function decisionButtons(approval, user) {
   const whyNot = whyCannotApprove(approval, user);
   return h(
     ".decision",
-    h("p.quiet", whyNot),
+    h("p.muted", whyNot),
     hasRoleFor(approval, user) && button("Deny", () => openDecisionDialog(approval, "deny")),
     !whyNot && button("Approve", () => openDecisionDialog(approval, "approve"), "primary"),
   );
@@ -59,12 +59,12 @@ function approvalCard(approval, user) {
   return h(
     "article.card",
     { key: approval.id },
-    h(".line", h("h2", approvalLink(approval.id, title)), badge(approval.state)),
+    h(".row", h("h2", approvalLink(approval.id, title)), badge(approval.state)),
     approvalProperties(approval, user),
     approval.detail && h("p.status", capitalize(approval.detail)),
-    approval.redriveOf && h("p.caution", "This task redrives an earlier one, which may have asked for the same."),
+    approval.redriveOf && h("p.notice", "This task redrives an earlier one, which may have asked for the same."),
     approval.restored &&
-      h("p.caution", "This task was restored from a backup. The original may have sent this message already."),
+      h("p.notice", "This task was restored from a backup. The original may have sent this message already."),
     h(
       ".pair",
       h("div", h("h3", "The exact message"), messageParts(approval.message)),

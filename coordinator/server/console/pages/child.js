@@ -27,12 +27,12 @@ const EVENT_COLUMNS = [
  */
 function answerView({ flaw, result, answer, detail }, attempt) {
   if (flaw) {
-    const explanation = h("p.flaw", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`);
+    const explanation = h("p.error", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`);
     return [explanation, jsonBlock(flaw.value, flaw.pointer)];
   }
   if (attempt.outcome === "accepted" || result !== null) return jsonBlock(result);
   if (!detail && !answer.length) return emptyState(attempt.outcome ? "Nothing came back." : "No answer yet.");
-  return [detail && h("p.flaw", detail), messageParts(answer)];
+  return [detail && h("p.error", detail), messageParts(answer)];
 }
 
 /** A question that the agent asked during an attempt, or the reply to one. */
@@ -47,7 +47,7 @@ function attemptCard(child, exchange, index) {
   return h(
     "section.card",
     { key: index },
-    h(".line", h("h2", `Attempt ${index + 1}`), badge(attempt.outcome ?? childState(child))),
+    h(".row", h("h2", `Attempt ${index + 1}`), badge(attempt.outcome ?? childState(child))),
     propertyList({
       Sent: absoluteTime(attempt.startedAt),
       Took: formatElapsed(attempt.startedAt, attempt.endedAt),
@@ -90,7 +90,7 @@ export async function childPage(_query, taskId, childNumber) {
   return [
     heading(child.label, { breadcrumbs, status: badge(childState(child)), actions: childActionButton(child) }),
     child.why && h("p.status", child.why),
-    advice && h("p.quiet", advice),
+    advice && h("p.muted", advice),
     propertyList({
       Child: h("code", child.id),
       Agent: agentLink(child.agent),

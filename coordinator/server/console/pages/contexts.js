@@ -23,10 +23,10 @@ import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
 const COLUMNS = [
   { title: "Context", cell: (context) => contextLink(context.id, context.caller), className: "clipped" },
   { title: "Caller", cell: (context) => context.caller },
-  { title: "Tasks", cell: (context) => formatNumber(context.tasks), className: "figure" },
+  { title: "Tasks", cell: (context) => formatNumber(context.tasks), className: "numeric" },
   { title: "Latest task", cell: (context) => taskLink(context.latest) },
   { title: "Its state", cell: (context) => taskBadges(context.latest) },
-  { title: "Updated", cell: (context) => relativeTime(context.latest.updatedAt), className: "figure" },
+  { title: "Updated", cell: (context) => relativeTime(context.latest.updatedAt), className: "numeric" },
 ];
 
 export async function contextsPage(query) {
@@ -45,7 +45,7 @@ export async function contextsPage(query) {
 function openEraseDialog({ id, caller, tasks, unresolved }) {
   const warning =
     unresolved > 0 &&
-    h("p.caution", `The unresolved work of ${pluralize(unresolved, "task")} could then no longer be resolved.`);
+    h("p.notice", `The unresolved work of ${pluralize(unresolved, "task")} could then no longer be resolved.`);
   const effect =
     `The inputs, answers and results of its ${pluralize(tasks, "task")} are erased for good. ` +
     "The ledger keeps that they ran, and still verifies.";
@@ -80,7 +80,7 @@ function turnCard({ task, asked, replies, status, result, text }) {
   return h(
     "article.card",
     { key: task.id },
-    h(".line", h("h2", taskLink(task)), taskBadges(task), h(".actions.quiet", relativeTime(task.updatedAt))),
+    h(".row", h("h2", taskLink(task)), taskBadges(task), h(".actions.muted", relativeTime(task.updatedAt))),
     h(".pair", sent, answered),
   );
 }

@@ -32,19 +32,19 @@ export const NEED_LABELS = {
 export function childItem(child, { task, similarCount } = {}) {
   const similar = similarCount > 0 && `, with ${formatNumber(similarCount)} more like it`;
   const headline = h(
-    ".line",
+    ".row",
     badge(child.needs ?? childState(child)),
     childLink(child),
-    h("span.quiet", "at ", agentLink(child.agent)),
-    task && h("span.quiet", "in ", taskLink(task), similar),
+    h("span.muted", "at ", agentLink(child.agent)),
+    task && h("span.muted", "in ", taskLink(task), similar),
   );
   const nextAtLabel = child.activity === "retrying" ? " Next try: " : " Time is up ";
-  const advice = h("p.quiet", adviceFor(child), child.nextAt && [nextAtLabel, relativeTime(child.nextAt), "."]);
+  const advice = h("p.muted", adviceFor(child), child.nextAt && [nextAtLabel, relativeTime(child.nextAt), "."]);
   return h(
-    "li.case",
+    "li.item",
     { key: child.id },
-    h(".what", headline, child.why && h("p.why", child.why), advice),
-    h("span.quiet", relativeTime(task?.updatedAt ?? child.startedAt)),
+    h(".item-body", headline, child.why && h("p.why", child.why), advice),
+    h("span.muted", relativeTime(task?.updatedAt ?? child.startedAt)),
     childActionButton(child),
   );
 }
@@ -52,10 +52,10 @@ export function childItem(child, { task, similarCount } = {}) {
 /** A list item for a task that has no one child to point to. */
 function taskItem(task, status) {
   return h(
-    "li.case",
+    "li.item",
     { key: task.id },
-    h(".what", h(".line", badge(task.state), taskLink(task)), h("p.why", status)),
-    h("span.quiet", relativeTime(task.updatedAt)),
+    h(".item-body", h(".row", badge(task.state), taskLink(task)), h("p.why", status)),
+    h("span.muted", relativeTime(task.updatedAt)),
   );
 }
 
@@ -66,14 +66,14 @@ function tasksSection(title, { total, tasks }, queryForAll) {
     child ? childItem(child, { task, similarCount: others }) : taskItem(task, status),
   );
   const linkToAll = h("a", { href: pageUrl("/tasks", queryForAll) }, `All ${pluralize(total, "task")}`);
-  return section(title, h("ul.cases", items, total > tasks.length && h("li.more", linkToAll)));
+  return section(title, h("ul.items", items, total > tasks.length && h("li.more", linkToAll)));
 }
 
 /** `controls` go at the end of the item. */
 function agentItem(agent, state, explanation, controls) {
-  const queue = agent.queued > 0 && h("p.quiet", `${pluralize(agent.queued, "child waits", "children wait")} for it.`);
-  const summary = h(".what", h(".line", badge(state), h("strong", agent.name)), h("p.why", explanation), queue);
-  return h("li.case", { key: agent.name }, summary, controls);
+  const queue = agent.queued > 0 && h("p.muted", `${pluralize(agent.queued, "child waits", "children wait")} for it.`);
+  const summary = h(".item-body", h(".row", badge(state), h("strong", agent.name)), h("p.why", explanation), queue);
+  return h("li.item", { key: agent.name }, summary, controls);
 }
 
 const agentUrl = (agent) => pageUrl(path`/agents/${agent.name}`);
@@ -81,7 +81,7 @@ const agentUrl = (agent) => pageUrl(path`/agents/${agent.name}`);
 function driftedAgentItem(agent) {
   const explanation = "Its card is no longer the one that was pinned, so it gets no new work.";
   const controls = [
-    h("span.quiet", relativeTime(agent.driftedAt)),
+    h("span.muted", relativeTime(agent.driftedAt)),
     h("a.button.primary", { href: agentUrl(agent) }, "Review"),
   ];
   return agentItem(agent, "drifted", explanation, controls);
@@ -108,7 +108,7 @@ function tiles(needs, driftedAgents) {
     count: driftedAgents.length,
     unit: "agent",
     href: "#/agents",
-    tone: "wary",
+    tone: "warning",
   });
   return h(".tiles", needTiles, driftTile);
 }
@@ -135,8 +135,8 @@ export async function overviewPage() {
     tiles(needs, driftedAgents),
     !needsAPerson && emptyState("Nothing needs a person."),
     Object.entries(NEED_LABELS).map(([need, label]) => tasksSection(label, needs[need], { needs: need })),
-    driftedAgents.length > 0 && section("Drifted agents", h("ul.cases", driftedAgents.map(driftedAgentItem))),
-    downAgents.length > 0 && section("Agents that are down", h("ul.cases", downAgents.map(downAgentItem))),
+    driftedAgents.length > 0 && section("Drifted agents", h("ul.items", driftedAgents.map(driftedAgentItem))),
+    downAgents.length > 0 && section("Agents that are down", h("ul.items", downAgents.map(downAgentItem))),
     tasksSection("Working, and longest without news", slowest, { state: "working", oldest: true }),
     tasksSection("Latest failures", failed, { state: "failed" }),
   ];

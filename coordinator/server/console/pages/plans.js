@@ -22,7 +22,7 @@ const SINGLE_LINE_TYPES = ["string", "number", "integer"];
 
 const agentLinks = (plan) => h("span.badges", plan.agents.map(agentLink));
 
-const problemNotices = (plan) => plan.problems.map((problem) => h("p.caution", capitalize(problem)));
+const problemNotices = (plan) => plan.problems.map((problem) => h("p.notice", capitalize(problem)));
 
 const COLUMNS = [
   { title: "Plan", cell: (plan) => planLink(plan.name), className: "narrow" },

@@ -36,13 +36,13 @@ const EVENTS_PER_PAGE = 200;
 const MAX_REPORT_ROWS = 100;
 
 const REPORT_COLUMNS = [
-  { title: "Place", cell: formatStepPath },
+  { title: "Step", cell: formatStepPath },
   { title: "Agent", cell: (entry) => agentLink(entry.agent) },
   { title: "Outcome", cell: (entry) => entry.outcome && badge(entry.outcome) },
   { title: "Why", cell: (entry) => entry.detail, className: "prose" },
 ];
 const LEDGER_COLUMNS = [
-  { title: "No.", cell: (record) => record.seq, className: "figure narrow" },
+  { title: "No.", cell: (record) => record.seq, className: "numeric narrow" },
   { title: "Time", cell: (record) => absoluteTime(record.at), className: "narrow" },
   { title: "Event", cell: eventDetails, className: "prose" },
 ];
@@ -72,7 +72,7 @@ function reportSection(title, entries) {
   return section(
     title,
     table(REPORT_COLUMNS, entries.slice(0, MAX_REPORT_ROWS), formatStepPath),
-    hiddenCount > 0 && h("p.quiet", `The whole report, below, has ${hiddenCount} more.`),
+    hiddenCount > 0 && h("p.muted", `The whole report, below, has ${hiddenCount} more.`),
   );
 }
 
@@ -167,7 +167,7 @@ function needsAPersonSection({ needy, needyCount }) {
   const hiddenCount = needyCount - needy.length;
   const more =
     hiddenCount > 0 && h("li.more", `The list below has ${pluralize(hiddenCount, "more child", "more children")}.`);
-  return section("Needs a person", h("ul.cases", items, more));
+  return section("Needs a person", h("ul.items", items, more));
 }
 
 /** A click on a step lists only its children. A second click lists them all again. */

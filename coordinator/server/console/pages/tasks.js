@@ -34,13 +34,13 @@ const COLUMNS = [
   { title: "Calls accepted", cell: acceptedCallsCell, className: "outcomes" },
   { title: "Caller", cell: callerCell },
   { title: "Context", cell: contextCell, className: "clipped" },
-  { title: "Updated", cell: (task) => relativeTime(task.updatedAt), className: "figure" },
+  { title: "Updated", cell: (task) => relativeTime(task.updatedAt), className: "numeric" },
 ];
 
 function acceptedCallsCell({ calls, accepted }) {
   if (!calls) return null;
   const bar = stackedBar({ accepted, not_accepted: calls - accepted });
-  return h("span.line", bar, h("small", `${formatNumber(accepted)} of ${formatNumber(calls)}`));
+  return h("span.row", bar, h("small", `${formatNumber(accepted)} of ${formatNumber(calls)}`));
 }
 
 function callerCell({ caller }) {

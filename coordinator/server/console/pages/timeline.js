@@ -63,7 +63,12 @@ function timelineCell(child, axis) {
       title: descriptions[index],
     }),
   );
-  return h("span.lane", { role: "img", "aria-label": descriptions.join(". ") || "Not sent" }, lifetimeBar, attemptBars);
+  return h(
+    "span.track",
+    { role: "img", "aria-label": descriptions.join(". ") || "Not sent" },
+    lifetimeBar,
+    attemptBars,
+  );
 }
 
 function nameCell(child) {
@@ -83,8 +88,8 @@ function childrenTable(task, children) {
     { title: "Agent", cell: (child) => agentLink(child.agent) },
     { title: "State", cell: stateCell, className: "state" },
     { title: axisLabels, cell: (child) => timelineCell(child, axis), className: "time" },
-    { title: "Tries", cell: (child) => child.attempts.length, className: "figure" },
-    { title: "Took", cell: (child) => formatElapsed(child.startedAt, child.endedAt), className: "figure" },
+    { title: "Attempts", cell: (child) => child.attempts.length, className: "numeric" },
+    { title: "Took", cell: (child) => formatElapsed(child.startedAt, child.endedAt), className: "numeric" },
   ];
   return table(columns, children, (child) => child.id);
 }
@@ -107,7 +112,7 @@ function toolbar(countsByState, query, hrefWith) {
     query.step && h("a.button", { href: hrefWith({ step: null }), title: "Show every step" }, `Step ${query.step} ×`);
   const searchBox = filterInput("find", query.find, {
     type: "search",
-    placeholder: "Place, item or agent",
+    placeholder: "Step, item or agent",
     "aria-label": "Find a child",
   });
   return h(".toolbar", stateChips, clearStep, filterForm(hrefWith, searchBox));

@@ -18,11 +18,11 @@ export const formatMeanTime = (row) => (row.calls ? formatDuration(row.totalMs /
 const toUtc = (localTime) => localTime && new Date(localTime).toISOString();
 
 function usageTable(rows, grouping) {
-  const countColumn = (title, key) => ({ title, cell: (row) => formatNumber(row[key]), className: "figure" });
+  const countColumn = (title, key) => ({ title, cell: (row) => formatNumber(row[key]), className: "numeric" });
   const tokensColumn = (title, direction) => ({
     title,
     cell: (row) => (row.tokens ? formatNumber(row.tokens[direction]) : "–"),
-    className: "figure",
+    className: "numeric",
   });
   const columns = [
     { title: capitalize(grouping), cell: (row) => h("strong", row.name) },
@@ -33,8 +33,8 @@ function usageTable(rows, grouping) {
     countColumn("Accepted", "accepted"),
     countColumn("Unresolved", "unresolved"),
     { title: "Outcomes", cell: (row) => stackedBar(row.outcomes) },
-    { title: "Time", cell: (row) => formatDuration(row.totalMs), className: "figure" },
-    { title: "Mean", cell: formatMeanTime, className: "figure" },
+    { title: "Time", cell: (row) => formatDuration(row.totalMs), className: "numeric" },
+    { title: "Mean", cell: formatMeanTime, className: "numeric" },
     tokensColumn("Tokens in", "input"),
     tokensColumn("Tokens out", "output"),
   ];
@@ -60,6 +60,6 @@ export async function usagePage(query) {
       hrefFor: (by) => pageUrl("/usage", { ...query, by }),
     }),
     rows.length ? usageTable(rows, grouping) : emptyState("Nothing was used in that time."),
-    h("p.quiet", FOOTNOTE),
+    h("p.muted", FOOTNOTE),
   ];
 }

@@ -14,13 +14,13 @@ const TOAST_DURATION_MS = 8000;
 /** Shows a message for a few seconds, and has the page refresh itself. */
 export function toastAndRefresh(text) {
   const toast = h("p", text);
-  document.getElementById("news").append(toast);
+  document.getElementById("toasts").append(toast);
   setTimeout(() => toast.remove(), TOAST_DURATION_MS);
   dispatchEvent(new Event("stale"));
 }
 
 /** Where `submitHandler` shows an error. Each form that uses that handler must contain one. */
-export const errorBox = () => h(".refusal", { role: "alert" });
+export const errorBox = () => h(".form-error", { role: "alert" });
 
 /**
  * Makes a form's `onsubmit`, which calls `action` with the form's values, and shows in the form any
@@ -31,7 +31,7 @@ export function submitHandler(action) {
     event.preventDefault();
     const form = event.target;
     if (form.isSubmitting) return;
-    const errors = form.querySelector(".refusal");
+    const errors = form.querySelector(".form-error");
     form.isSubmitting = true;
     errors.replaceChildren();
     try {
@@ -59,7 +59,7 @@ export function openDialog({ title, body, confirmLabel, isDestructive, onConfirm
   const buttons = h(
     ".actions",
     button("Go back", () => dialog.close()),
-    h("button", { class: isDestructive ? "grave" : "primary" }, confirmLabel),
+    h("button", { class: isDestructive ? "danger" : "primary" }, confirmLabel),
   );
   const form = h("form", { onsubmit }, h("h2", title), body, errorBox(), buttons);
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);

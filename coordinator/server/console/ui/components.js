@@ -7,15 +7,15 @@ import { badge, formatNumber, shortId } from "./format.js";
 export function heading(title, { breadcrumbs, status, actions } = {}) {
   return h(
     ".heading",
-    breadcrumbs && h("nav.crumbs", { "aria-label": "Above this page" }, breadcrumbs),
-    h(".line", h("h1", title), status, h(".actions", actions)),
+    breadcrumbs && h("nav.breadcrumbs", { "aria-label": "Above this page" }, breadcrumbs),
+    h(".row", h("h1", title), status, h(".actions", actions)),
   );
 }
 
 export const section = (title, ...content) => h("section", { key: title }, h("h2", title), content);
 
 /** What stands in for a list or a value that is not there. */
-export const emptyState = (...content) => h("p.nothing", content);
+export const emptyState = (...content) => h("p.empty", content);
 
 export const button = (label, onclick, className = "") =>
   h("button", { type: "button", class: className, key: label, onclick }, label);
@@ -59,7 +59,7 @@ export function propertyList(properties) {
   const entries = Object.entries(properties)
     .filter(([, value]) => value)
     .map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value)));
-  return h("dl.facts", entries);
+  return h("dl.properties", entries);
 }
 
 /**

@@ -57,7 +57,7 @@ function populate(element, args) {
 }
 
 /**
- * Makes an element: `h("a.quiet", { href }, "text")`.
+ * Makes an element: `h("a.muted", { href }, "text")`.
  *
  * - The selector is a tag, which is `div` if left out, followed by any classes.
  * - The attributes may be left out. `style` is an object, `on…` is an event handler, and `key`

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 const STATES_BY_TONE = {
   good: ["accepted", "completed", "approved", "reachable", "confirmed", "unchanged", "compatible"],
   bad: ["failed", "invalid", "timed_out", "lost", "denied", "expired", "down", "refused", "failed_undo", "breaking"],
-  wary: [
+  warning: [
     "unknown",
     "conflict",
     "partial",
@@ -44,7 +44,7 @@ const ADVICE = {
   retrying: "It is tried again by itself.",
   rechecking: "It is approved, and its evidence is being checked again.",
   stopping: "The agent was asked to stop, and is being watched.",
-  invalid: "The answer was not what the plan expects. Mend the agent or the plan, and redrive the task.",
+  invalid: "The answer was not what the plan expects. Fix the agent or the plan, and redrive the task.",
   timed_out: "The agent took longer than the step allows.",
 };
 

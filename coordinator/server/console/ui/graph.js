@@ -108,7 +108,7 @@ function drawArrow(edge, boxes) {
   const curve = `C${bendX + 22} ${start.y} ${bendX + 12} ${tip.y} ${tip.x - 5} ${tip.y}`;
   return [
     svg("path", { class: edge.inCondition ? "dashed" : "", d: level + curve }),
-    svg("path", { class: "tip", d: `M${tip.x} ${tip.y}l-7 -4v8z` }),
+    svg("path", { class: "arrowhead", d: `M${tip.x} ${tip.y}l-7 -4v8z` }),
   ];
 }
 
@@ -127,7 +127,7 @@ export function stackedBar(countsByState, total = 0) {
   const remainder = total - sum(entries.map(([, count]) => count));
   const label = entries.map(([state, count]) => formatStateCount(state, count)).join(", ");
   return h(
-    "span.shares",
+    "span.stacked-bar",
     { role: "img", title: label, "aria-label": label || "None" },
     entries.map(([state, count]) => h("i", { class: toneOf(state), style: { flexGrow: count } })),
     remainder > 0 && h("i", { style: { flexGrow: remainder } }),
@@ -151,7 +151,7 @@ function slotsBar(node, tally, state) {
   else if (node.kind === "call") countsByState = tally.children;
   else countsByState = { accepted: tally.filled };
   const caption = `${formatNumber(tally.filled)} of ${formatNumber(tally.slots)}`;
-  return h("span.line", stackedBar(countsByState, tally.slots), h("small", caption));
+  return h("span.row", stackedBar(countsByState, tally.slots), h("small", caption));
 }
 
 /** The state to show for a step of a task. It is "undone" if every result has been undone. */
@@ -170,22 +170,22 @@ function drawStep(box, prefix, progress) {
   const state = progress && displayedState(stepName, progress);
   const description = describeStep(node);
 
-  const face = h(
-    progress ? "a.face" : ".face",
+  const label = h(
+    progress ? "a.step-label" : ".step-label",
     {
       href: progress?.hrefFor(stepName),
       "aria-current": progress?.selectedStep === stepName && "true",
       title: [description, tally?.detail].filter(Boolean).join("\n"),
     },
-    h("span.line", h("strong", node.name), state && badge(state)),
-    h("span.words", description),
+    h("span.row", h("strong", node.name), state && badge(state)),
+    h("span.step-description", description),
     !innerLayout && tally?.slots > 0 && slotsBar(node, tally, state),
   );
   const innerStyle = { left: `${GROUP_PADDING}px`, top: `${GROUP_HEADER_HEIGHT}px` };
   const innerSteps =
-    innerLayout && h(".within", { style: innerStyle }, drawLayout(innerLayout, `${stepName}.`, progress));
+    innerLayout && h(".inner-steps", { style: innerStyle }, drawLayout(innerLayout, `${stepName}.`, progress));
   const classes = `${innerLayout ? "group" : ""} ${state ? toneOf(state) : ""}`;
-  return h(".step", { key: stepName, class: classes, style: boundsStyle(box) }, face, innerSteps);
+  return h(".step", { key: stepName, class: classes, style: boundsStyle(box) }, label, innerSteps);
 }
 
 function drawLayout({ boxes, edges, width, height }, prefix, progress) {
