@@ -143,8 +143,7 @@ function taskHeading(task) {
 function statusLine(task) {
   const waitsForAPerson = !task.endedAt && task.needyCount > 0;
   if (waitsForAPerson) return null;
-  const text = task.state === "completed" ? task.status.split(" Missing: ")[0] : task.status;
-  return h("p.status", withInlineCode(text));
+  return h("p.status", withInlineCode(task.shortStatus));
 }
 
 function taskProperties(task) {

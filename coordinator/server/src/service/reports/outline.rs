@@ -1,6 +1,7 @@
 //! A task's outline, for the console: its plan's graph, with counts for each step. Unlike the full
 //! view, it stays small however many children the task has.
 
+use crate::service::audit::describe;
 use crate::service::tasks::children::{ChildRow, child_state};
 use crate::service::tasks::redrive::find_redrive;
 use crate::service::tasks::views::TaskHeader;
@@ -23,6 +24,8 @@ const MAX_NEEDY_LISTED: usize = 20;
 pub(crate) struct TaskOutline {
     #[serde(flatten)]
     header: TaskHeader,
+    /// The `status`, without the list of what is missing from a partial result.
+    short_status: String,
     /// The parts of the caller's message.
     #[schemars(with = "Vec<json_schemas::Part>")]
     asked: Vec<Part>,
@@ -76,6 +79,7 @@ impl TaskOutline {
             .collect();
         Self {
             header: TaskHeader::of(state),
+            short_status: describe::short_status(state),
             asked: state.request.message.parts.clone(),
             redriven_as: None,
             graph,

@@ -9,7 +9,7 @@ mod status;
 mod steps;
 mod task;
 
-pub use status::status;
+pub use status::{short_status, status};
 
 use muster_base::{Caller, Moment, format_duration};
 use muster_core::machine::{ChildNo, Event, EventKind, State};

@@ -30,6 +30,16 @@ pub fn status(state: &State) -> String {
     format!("{}.{delays}", outcome.trim_end_matches('.'))
 }
 
+/// The [`status`], except that a partial result's ends before the list of what is missing.
+pub fn short_status(state: &State) -> String {
+    let ending = state.ending.as_ref();
+    if ending.is_some_and(|ending| ending.state == TaskEnd::Completed) && !state.is_complete() {
+        format!("Partial: {}.", accepted_children(state))
+    } else {
+        status(state)
+    }
+}
+
 fn working(state: &State) -> String {
     if let Some(oldest_approval) = state.reports().pending_approvals().next() {
         return format!("Held: {oldest_approval}.");
@@ -40,11 +50,16 @@ fn working(state: &State) -> String {
     format!("Working: {ended} of {children} begun so far have ended.{delays}")
 }
 
-fn completed(state: &State) -> String {
+fn accepted_children(state: &State) -> String {
     let accepted = state.counts.get(&Outcome::Accepted).copied().unwrap_or(0);
     let children = counted(state.worker_count(), "child");
+    format!("{accepted} of {children} accepted")
+}
+
+fn completed(state: &State) -> String {
+    let accepted = accepted_children(state);
     if state.is_complete() {
-        return format!("Complete: {accepted} of {children} accepted.");
+        return format!("Complete: {accepted}.");
     }
     let mut gaps = gaps(state);
     let mut named: Vec<_> = gaps.by_ref().take(MAX_GAPS_NAMED).collect();
@@ -52,7 +67,7 @@ fn completed(state: &State) -> String {
         named.push("and more, which the report lists".into());
     }
     let missing = named.join("; ");
-    format!("Partial: {accepted} of {children} accepted. Missing: {missing}.")
+    format!("Partial: {accepted}. Missing: {missing}.")
 }
 
 /// A sentence for each thing that keeps the task's work from being sent, with a space before it.
