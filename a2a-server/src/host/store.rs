@@ -14,7 +14,7 @@ pub(super) struct TaskStore {
 }
 
 /// A task that matches a list's filter.
-struct ListedTask {
+struct MatchingTask {
     sort_key: String,
     task: Arc<HostedTask>,
 }
@@ -79,11 +79,11 @@ impl TaskStore {
         })
     }
 
-    fn matching(&self, request: &ListTasksRequest) -> Vec<ListedTask> {
+    fn matching(&self, request: &ListTasksRequest) -> Vec<MatchingTask> {
         lock(&self.tasks)
             .values()
             .filter(|hosted| hosted.read(|task| matches_filter(task, request)))
-            .map(|hosted| ListedTask {
+            .map(|hosted| MatchingTask {
                 sort_key: hosted.read(sort_key),
                 task: Arc::clone(hosted),
             })

@@ -1,13 +1,13 @@
 //! One atomic write to a chain: its new records, and all that changes with them.
 
-use crate::{ChainId, ChainPosition, InboxEntryId, Ownership, RecordDraft, Webhook};
+use crate::{ChainId, ChainPosition, InboxEntryId, NewRecord, Ownership, Webhook};
 use muster_base::{Digest, Moment};
 use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Append {
     pub target: AppendTarget,
-    pub drafts: Vec<RecordDraft>,
+    pub records: Vec<NewRecord>,
     /// The chain's epoch after this append. The epoch that is checked is the target's.
     pub epoch: u32,
     pub ownership: Ownership,
@@ -26,7 +26,7 @@ impl Append {
     pub fn empty(target: AppendTarget, epoch: u32, next_owner: Ownership) -> Self {
         Self {
             target,
-            drafts: Vec::new(),
+            records: Vec::new(),
             epoch,
             ownership: next_owner,
             status: None,

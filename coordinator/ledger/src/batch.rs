@@ -48,9 +48,9 @@ pub(crate) enum AppendKind {
     Erasure,
 }
 
-/// An append whose drafts have been hashed into records, ready for the writer.
+/// An append whose records have been numbered and hashed, ready for the writer.
 pub(crate) struct HashedAppend {
-    /// Its `drafts` are empty: they have become `records`.
+    /// Its own `records` are empty: they have moved to the field below.
     pub append: Append,
     pub chain: ChainId,
     pub records: Vec<Record>,
@@ -77,9 +77,9 @@ impl HashedAppend {
             AppendTarget::New(chain, ..) => (*chain, Head::default()),
             AppendTarget::After(position) => (position.chain, position.head),
         };
-        let mut records = Vec::with_capacity(append.drafts.len());
-        for draft in append.drafts.drain(..) {
-            records.push(head.push(chain, draft));
+        let mut records = Vec::with_capacity(append.records.len());
+        for new in append.records.drain(..) {
+            records.push(head.push(chain, new));
         }
         Self {
             append,

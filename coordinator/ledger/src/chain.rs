@@ -62,7 +62,7 @@ impl fmt::Display for ChainId {
 
 /// A record before it has been numbered and hashed.
 #[derive(Clone)]
-pub struct RecordDraft {
+pub struct NewRecord {
     pub at: Moment,
     /// The part that is kept for ever, so it must hold no text from a caller or an agent.
     pub body: String,
@@ -134,18 +134,18 @@ impl Head {
         ])
     }
 
-    /// Makes `draft` the chain's next record, and advances the head to it.
-    pub(crate) fn push(&mut self, chain: ChainId, draft: RecordDraft) -> Record {
-        let payload = draft.payload.map(SaltedPayload::with_random_salt);
+    /// Makes `new` the chain's next record, and advances the head to it.
+    pub(crate) fn push(&mut self, chain: ChainId, new: NewRecord) -> Record {
+        let payload = new.payload.map(SaltedPayload::with_random_salt);
         let digest = payload.as_ref().map(SaltedPayload::digest);
         *self = Self {
             length: self.length + 1,
-            hash: self.next_hash(chain, draft.at, &draft.body, digest),
+            hash: self.next_hash(chain, new.at, &new.body, digest),
         };
         Record {
             seq: self.length,
-            at: draft.at,
-            body: draft.body,
+            at: new.at,
+            body: new.body,
             digest,
             payload,
             hash: self.hash,

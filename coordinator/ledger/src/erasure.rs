@@ -1,7 +1,7 @@
 //! The record which says that a chain's payloads are gone. It is the only record whose meaning the
 //! ledger knows, because verifying must distinguish an erasure from damage.
 
-use crate::{Record, RecordDraft};
+use crate::{NewRecord, Record};
 use muster_base::{Caller, Moment, to_json};
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,8 @@ pub struct Erasure {
 }
 
 impl Erasure {
-    pub(crate) fn draft(&self, at: Moment) -> RecordDraft {
-        RecordDraft {
+    pub(crate) fn to_record(&self, at: Moment) -> NewRecord {
+        NewRecord {
             at,
             body: to_json(self),
             payload: None,

@@ -79,7 +79,7 @@ mod wakeup;
 mod webhook;
 
 pub use append::{Append, AppendTarget, ApprovalMark, Dedupe, ListedStatus, TaskMetadata};
-pub use chain::{ChainId, Head, Record, RecordDraft, SaltedPayload};
+pub use chain::{ChainId, Head, NewRecord, Record, SaltedPayload};
 pub use erasure::Erasure;
 pub use error::LedgerError;
 pub use inbox::{InboxEntry, InboxEntryId};

@@ -115,7 +115,7 @@ impl Ledger {
     ) -> LedgerResult<()> {
         // The append has no status, so the task leaves every list.
         let append = Append {
-            drafts: vec![erasure.draft(at)],
+            records: vec![erasure.to_record(at)],
             ..Append::empty(AppendTarget::After(task), task.epoch, Ownership::Released)
         };
         let write = self.hash_and_write(self.lease.me(), append, AppendKind::Erasure);

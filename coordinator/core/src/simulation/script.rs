@@ -229,7 +229,7 @@ impl Director for Script<'_> {
             return Vec::new();
         };
         self.approvals_given += 1;
-        let ruling = ApprovalDecision {
+        let decision = ApprovalDecision {
             approval,
             by: Caller::from("approver".to_owned()),
             is_granted: *decision == ApproverDecision::Approve,
@@ -237,7 +237,7 @@ impl Director for Script<'_> {
         };
         vec![DelayedCommand {
             delay: self.test.reply_after,
-            input: Input::ApprovalDecided(ruling),
+            input: Input::ApprovalDecided(decision),
         }]
     }
 }

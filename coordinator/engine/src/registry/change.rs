@@ -5,7 +5,7 @@
 
 use super::{CallerKey, ObservedCard, Pace, Pin, StoredPlan};
 use muster_base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
-use muster_ledger::{Record, RecordDraft};
+use muster_ledger::{NewRecord, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -104,14 +104,14 @@ pub struct RegistryEntry {
 }
 
 impl RegistryEntry {
-    pub(super) fn to_draft(&self, at: Moment) -> RecordDraft {
+    pub(super) fn to_record(&self, at: Moment) -> NewRecord {
         let payload = match &self.change {
             RegistryChange::AgentPinned { pin, .. } => Some(to_json(pin)),
             RegistryChange::AgentDrifted { seen, .. } => Some(to_json(seen)),
             RegistryChange::PlanAdded { plan, .. } => Some(to_json(plan)),
             _ => None,
         };
-        RecordDraft {
+        NewRecord {
             at,
             body: to_json(self),
             payload,

@@ -159,16 +159,16 @@ impl Registry {
         loop {
             let (position, before) = self.refresh().await?;
             let now = jiff::Timestamp::now().into();
-            let to_draft = |change| {
+            let to_record = |change| {
                 let by = by.clone();
-                RegistryEntry { change, by }.to_draft(now)
+                RegistryEntry { change, by }.to_record(now)
             };
-            let drafts: Vec<_> = propose(&before)?.into_iter().map(to_draft).collect();
-            if drafts.is_empty() {
+            let records: Vec<_> = propose(&before)?.into_iter().map(to_record).collect();
+            if records.is_empty() {
                 return Ok((Arc::clone(&before), before));
             }
             let append = Append {
-                drafts,
+                records,
                 ..Append::empty(AppendTarget::After(position), EPOCH, Ownership::Released)
             };
             match self.ledger.append(append).await {

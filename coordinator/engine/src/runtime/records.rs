@@ -3,22 +3,22 @@
 use super::RuntimeError;
 use muster_base::TaskId;
 use muster_core::machine::{Event, EventCodec, EventKind};
-use muster_ledger::{ApprovalMark, Head, Record, RecordDraft};
+use muster_ledger::{ApprovalMark, Head, NewRecord, Record};
 
 const MAX_EVENTS_PER_RECORD: usize = 2000;
 
 /// A record has one time, so `events` must all have the same time, as those of one decision do.
-pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<RecordDraft> {
-    let mut drafts = Vec::new();
+pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<NewRecord> {
+    let mut records = Vec::new();
     for chunk in events.chunks(MAX_EVENTS_PER_RECORD) {
         let (body, payload) = codec.write(chunk);
-        drafts.push(RecordDraft {
+        records.push(NewRecord {
             at: chunk[0].at,
             body,
             payload,
         });
     }
-    drafts
+    records
 }
 
 /// How an event changes the task's marks, if it does. A task has a mark for each pending approval,

@@ -182,12 +182,12 @@ impl PostgresStore {
     }
 
     pub(crate) async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {
-        // There is one row for each sealed chain, in the seal's order. `place` is its index.
+        // There is one row for each sealed chain, in the seal's order.
         let sql = "SELECT (SELECT length FROM muster.chains WHERE id = task), \
                           (SELECT hash FROM muster.chains JOIN muster.records ON chain = key \
                            WHERE id = task AND seq = number) \
-                   FROM unnest($1, $2) WITH ORDINALITY AS sealed (task, number, place) \
-                   ORDER BY place";
+                   FROM unnest($1, $2) WITH ORDINALITY AS sealed (task, number, ordinal) \
+                   ORDER BY ordinal";
         let ids: Vec<_> = seal.iter().map(|sealed| sealed.task.0).collect();
         let lengths: Vec<_> = seal.iter().map(|sealed| i64::from(sealed.length)).collect();
         let rows = self.query(sql, params![ids, lengths]).await?;

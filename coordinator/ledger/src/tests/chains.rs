@@ -2,7 +2,7 @@
 
 use super::{RECORD_TIME, TestStore, many_records, metadata, new_task, one_record};
 use crate::store::PAGE_BYTES;
-use crate::{Append, AppendTarget, LedgerError, Ownership, Record, RecordDraft};
+use crate::{Append, AppendTarget, LedgerError, NewRecord, Ownership, Record};
 use muster_base::Digest;
 
 on_both_stores!(
@@ -90,13 +90,13 @@ async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestSt
 
 async fn a_page_of_records_ends_at_its_size(store: TestStore) {
     let ledger = store.open().await.unwrap();
-    let half_a_page = RecordDraft {
+    let half_a_page = NewRecord {
         at: RECORD_TIME,
         body: "{}".into(),
         payload: Some("x".repeat(PAGE_BYTES / 2)),
     };
     let append = Append {
-        drafts: vec![half_a_page; 5],
+        records: vec![half_a_page; 5],
         ..one_record(new_task(None))
     };
     let task = ledger.append(append).await.unwrap();

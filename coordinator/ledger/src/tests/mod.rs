@@ -28,8 +28,8 @@ mod lists;
 mod webhooks;
 
 use crate::{
-    Append, AppendTarget, ChainId, Database, Dedupe, Ledger, LedgerResult, ListedStatus, Ownership,
-    RecordDraft, SqliteStore, TaskMetadata,
+    Append, AppendTarget, ChainId, Database, Dedupe, Ledger, LedgerResult, ListedStatus, NewRecord,
+    Ownership, SqliteStore, TaskMetadata,
 };
 use muster_base::{Digest, Moment, TaskId};
 use rusqlite::config::DbConfig;
@@ -141,13 +141,13 @@ pub(crate) fn one_record(target: AppendTarget) -> Append {
 
 /// An append in epoch 1, after which the task is `working` and belongs to the writer.
 pub(crate) fn many_records(target: AppendTarget, count: usize) -> Append {
-    let draft = |n| RecordDraft {
+    let record = |n| NewRecord {
         at: RECORD_TIME,
         body: format!("{{\"n\":{n}}}"),
         payload: Some(format!("\"text \0 {n}\"")),
     };
     Append {
-        drafts: (0..count).map(draft).collect(),
+        records: (0..count).map(record).collect(),
         status: Some(status("working", RECORD_TIME)),
         ..Append::empty(target, 1, Ownership::Mine)
     }

@@ -39,7 +39,7 @@ pub use agents::providers::{AddModel, AddTools, ProviderSettings};
 pub use agents::repinning::{ApproveCard, Approved};
 pub use agents::view::AgentView;
 pub use approvals::DecisionRequest;
-pub use approvals::view::{ApprovalDecision, ApprovalView};
+pub use approvals::view::{ApprovalView, DecisionView};
 pub use audit::erasure::Erased;
 pub use audit::export::ExportedRecord;
 pub(crate) use audit::export::Period;

@@ -8,7 +8,7 @@ use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::TaskId;
 use muster_core::machine::{ApprovalId, ApprovalState};
-use muster_server::service::{ApprovalDecision, ApprovalView, DecisionRequest, Service};
+use muster_server::service::{ApprovalView, DecisionRequest, DecisionView, Service};
 use serde::Serialize;
 
 /// How much of a plan's digest is shown: `sha256:` and 12 digits.
@@ -175,7 +175,7 @@ fn properties(approval: &ApprovalView) -> PropertyTable {
     table
 }
 
-fn describe_decision(ApprovalDecision { by, at, reason }: &ApprovalDecision) -> String {
+fn describe_decision(DecisionView { by, at, reason }: &DecisionView) -> String {
     match reason {
         Some(reason) => format!("by {by} at {at:.0}: {reason}"),
         None => format!("by {by} at {at:.0}"),

@@ -87,7 +87,7 @@ fn feedback_on_last_answer(child: &Child) -> Option<String> {
     }
     let error = child.last_error.as_ref()?;
     Some(match last.rejected_answer() {
-        Some((draft, _)) => format!("{error}\n\nThat answer was:\n{draft}"),
+        Some((answer, _)) => format!("{error}\n\nThat answer was:\n{answer}"),
         None => error.clone(),
     })
 }

@@ -54,7 +54,7 @@ impl DriverLoop<'_> {
         Append {
             marks,
             target: task.target.clone(),
-            drafts: records::encode(&mut task.codec, &task.events),
+            records: records::encode(&mut task.codec, &task.events),
             epoch: state.epoch,
             ownership: pass.ownership,
             status: Some(ListedStatus {

@@ -196,7 +196,7 @@ impl PinningOps<'_> {
                 };
                 Box::pin(listing)
                     .await
-                    .map_err(|fault| format!("its tools cannot be listed: {}", fault.message))?
+                    .map_err(|error| format!("its tools cannot be listed: {}", error.message))?
             }
         };
         let card = provider.card(name, &endpoint, listed_tools);

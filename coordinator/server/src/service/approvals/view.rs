@@ -45,7 +45,7 @@ pub struct ApprovalView {
     /// When it expires, or the task's deadline if that comes first.
     #[schemars(with = "json_schemas::Time")]
     pub expires_at: Timestamp,
-    pub decision: Option<ApprovalDecision>,
+    pub decision: Option<DecisionView>,
     /// Why it was superseded or canceled.
     pub detail: Option<String>,
     pub superseded_by: Option<ApprovalId>,
@@ -56,7 +56,7 @@ pub struct ApprovalView {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Decision")]
-pub struct ApprovalDecision {
+pub struct DecisionView {
     pub by: Caller,
     #[schemars(with = "json_schemas::Time")]
     pub at: Timestamp,
@@ -84,7 +84,7 @@ impl ApprovalView {
         let decision = approval
             .decision
             .clone()
-            .map(|(by, at, reason)| ApprovalDecision {
+            .map(|(by, at, reason)| DecisionView {
                 by,
                 at: at.timestamp(),
                 reason,
@@ -140,7 +140,7 @@ impl ApprovalView {
     pub(super) fn too_late_error(&self) -> ServiceError {
         let cause = match (&self.detail, &self.decision) {
             (Some(detail), _) => format!(", because {detail}"),
-            (None, Some(ApprovalDecision { by, at, .. })) => format!(", by `{by}` at {at:.0}"),
+            (None, Some(DecisionView { by, at, .. })) => format!(", by `{by}` at {at:.0}"),
             (None, None) => String::new(),
         };
         let advice = match self.superseded_by {
