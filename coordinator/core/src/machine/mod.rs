@@ -54,7 +54,7 @@ pub mod views;
 
 pub use answer::{Answer, AnswerViolation, FoundIn};
 pub use apply::IllegalTransition;
-pub use codec::EventCodec;
+pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{Admission, AdmissionPurpose, AdmissionRequest, TaskAgents, create, decide};
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
 pub use input::{
@@ -80,6 +80,6 @@ pub use state::child::Child;
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
 pub use state::path::StepPath;
-pub use state::tree::Run;
+pub use state::tree::{Run, SlotId};
 pub use trace::Trace;
 pub use views::{Duty, Effect};

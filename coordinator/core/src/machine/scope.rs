@@ -2,7 +2,8 @@
 
 use super::event::FrameNo;
 use super::state::tree::Frame;
-use super::{AttemptId, Child, Request, Run, State, StepEnd};
+use super::views::ListItem;
+use super::{AttemptId, Child, Request, Run, SlotId, State, StepEnd};
 use crate::plan::{Scope, StepField, Variable, json};
 use a2a_types::{Content, Part};
 use muster_base::StepName;
@@ -16,8 +17,8 @@ static NULL: Value = Value::Null;
 pub(super) struct ExpressionScope<'a> {
     state: &'a State,
     frame: FrameNo,
-    /// The innermost `for_each` item, and its position in its list.
-    item: Option<(&'a Value, usize)>,
+    /// The innermost `for_each` item.
+    item: Option<ListItem<'a>>,
     /// The number of the attempt, from 1.
     attempt: usize,
     last_error: Option<&'a str>,
@@ -54,7 +55,7 @@ impl<'a> ExpressionScope<'a> {
 
     pub(super) fn of_attempt(state: &'a State, child: &'a Child, attempt: usize) -> Self {
         // An undo sees the same recheck as the work that it undoes.
-        let (worker, _) = child.work();
+        let worker = child.work().worker;
         let progress = state.child(worker).approval_progress.as_ref();
         let recheck = progress.and_then(|progress| progress.basis);
         let scope = Self {
@@ -92,14 +93,14 @@ impl<'a> ExpressionScope<'a> {
     }
 
     pub(super) fn item(&self) -> Option<&'a Value> {
-        self.item.map(|(item, _)| item)
+        self.item.map(|item| item.value)
     }
 
     /// The frames that can be seen from here, from the inside out. The last is a plan's.
     fn visible_frames(&self) -> impl Iterator<Item = &'a Frame> {
         let state = self.state;
         std::iter::successors(Some(state.frame(self.frame)), move |frame| {
-            let (run, _) = frame.visible_parent()?;
+            let run = frame.visible_parent()?.run;
             Some(state.frame(state.run(run).frame))
         })
     }
@@ -144,7 +145,7 @@ impl<'a> ExpressionScope<'a> {
     /// The accepted results of the rounds before this one, oldest first.
     fn results_before(&self, round: &Frame) -> Option<impl DoubleEndedIterator<Item = &'a Value>> {
         let state = self.state;
-        let (run, slot) = round.parent?;
+        let SlotId { run, slot } = round.parent?;
         let all_rounds = state.run(run).slots[slot].frames();
         let earlier = all_rounds[..round.round? - 1].iter();
         Some(earlier.filter_map(move |frame| state.frame(*frame).verdict.as_ref()?.accepted()))
@@ -213,7 +214,7 @@ impl Scope for ExpressionScope<'_> {
                 None => Cow::Owned(json!([])),
             },
             Variable::Item => Cow::Borrowed(self.item().unwrap_or(&NULL)),
-            Variable::Index => Cow::Owned(self.item.map(|(_, index)| index).into()),
+            Variable::Index => Cow::Owned(self.item.map(|item| item.index).into()),
             Variable::Result => Cow::Borrowed(self.result),
             Variable::Error => Cow::Borrowed(self.error),
             Variable::Previous => Cow::Borrowed(self.previous_variable().unwrap_or(&NULL)),
@@ -241,7 +242,7 @@ impl Scope for ExpressionScope<'_> {
         let Some(run) = self.run_of(name) else {
             return Cow::Borrowed(&NULL);
         };
-        let Some((end, _)) = run.end else {
+        let Some(end) = run.ended_as() else {
             return Cow::Borrowed(&NULL);
         };
         let results = self.state.results();

@@ -215,7 +215,7 @@ impl Director for Script<'_> {
         _: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
         let input = match state.questions().open(attempt) {
-            Some((_, question)) => self.take_reply(state, attempt, question)?,
+            Some(open) => self.take_reply(state, attempt, open.number)?,
             None => self.take_resolution(attempt)?,
         };
         Some(DelayedCommand {

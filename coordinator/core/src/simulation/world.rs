@@ -7,7 +7,9 @@ use super::driver::{OwnerNo, SimulatedOwner};
 use super::outages::Outages;
 use super::ownership::{Disruption, FrozenOwner};
 use crate::machine;
-use crate::machine::{Event, EventCodec, Input, Observation, Request, State, TaskAgents};
+use crate::machine::{
+    EncodedEvents, Event, EventCodec, Input, Observation, Request, State, TaskAgents,
+};
 use crate::plan::test_file::Outage;
 use crate::plan::{Pins, Program};
 use muster_base::{AgentName, Caller, CallerAuth, Moment, TaskId};
@@ -93,7 +95,7 @@ pub(super) fn recover_state(id: TaskId, ledger: &[Event]) -> Result<State, Strin
     let mut writer = EventCodec::default();
     let mut reader = EventCodec::default();
     let mut round_trip = |event: &Event| {
-        let (body, payload) = writer.write(std::slice::from_ref(event));
+        let EncodedEvents { body, payload } = writer.write(std::slice::from_ref(event));
         match reader.read(event.at, &body, payload.as_deref()) {
             Ok(mut events) => Ok(events.remove(0)),
             Err(error) => Err(error.to_string()),

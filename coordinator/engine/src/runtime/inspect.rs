@@ -26,7 +26,10 @@ pub enum WaitUntil {
     /// This attempt no longer waits for an operator, or the task has settled all the same.
     Resolved(AttemptId),
     /// The attempt's question with this number is no longer open.
-    Answered(AttemptId, usize),
+    Answered {
+        attempt: AttemptId,
+        question: usize,
+    },
     /// The ledger records that a person has been told of a withdrawn question.
     WithdrawalReported,
     /// This approval is no longer pending.
@@ -44,10 +47,10 @@ impl WaitUntil {
             Self::EndedOrWaiting => state.ending.is_some() || state.is_waiting(),
             Self::Ended => state.ending.is_some(),
             Self::Resolved(attempt) => !state.resolutions().is_resolvable(attempt) || state.settled,
-            Self::Answered(attempt, question) => state
+            Self::Answered { attempt, question } => state
                 .questions()
                 .open(attempt)
-                .is_none_or(|(_, open_question)| open_question != question),
+                .is_none_or(|open| open.number != question),
             Self::WithdrawalReported => !state.waits.was_withdrawn || state.ending.is_some(),
             Self::Decided(number) => state
                 .approvals

@@ -2,7 +2,7 @@
 
 use super::RuntimeError;
 use muster_base::TaskId;
-use muster_core::machine::{Event, EventCodec, EventKind};
+use muster_core::machine::{EncodedEvents, Event, EventCodec, EventKind};
 use muster_ledger::{ApprovalMark, Head, NewRecord, Record};
 
 const MAX_EVENTS_PER_RECORD: usize = 2000;
@@ -11,7 +11,7 @@ const MAX_EVENTS_PER_RECORD: usize = 2000;
 pub(super) fn encode(codec: &mut EventCodec, events: &[Event]) -> Vec<NewRecord> {
     let mut records = Vec::new();
     for chunk in events.chunks(MAX_EVENTS_PER_RECORD) {
-        let (body, payload) = codec.write(chunk);
+        let EncodedEvents { body, payload } = codec.write(chunk);
         records.push(NewRecord {
             at: chunk[0].at,
             body,

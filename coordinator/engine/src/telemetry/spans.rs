@@ -92,13 +92,14 @@ impl FinishedSpan {
 
     /// `None` if the run has neither ended nor been stopped.
     pub(super) fn of_run(state: &State, run: &Run) -> Option<Self> {
-        let (outcome, ended) = state.tree().step_state(run);
-        let ended = ended?;
+        let step_state = state.tree().step_state(run);
+        let outcome = step_state.name;
+        let ended = step_state.ended_at?;
         let parent = match state.tree().parent_run(run) {
             Some(outer_run) => state.tracing().span_of_run(outer_run),
             None => state.tracing().span_of_task(),
         };
-        let has_failed = matches!(run.end, Some((StepEnd::Failed, _)));
+        let has_failed = run.ended_as() == Some(StepEnd::Failed);
         Some(Self {
             name: format!("step {}", run.step),
             kind: SpanKind::Internal,

@@ -172,7 +172,7 @@ impl Tracer {
         let run_spans = state
             .runs
             .iter()
-            .filter(|run| !matches!(run.end, Some((StepEnd::Skipped, _))))
+            .filter(|run| run.ended_as() != Some(StepEnd::Skipped))
             .filter_map(|run| FinishedSpan::of_run(state, run));
         for span in FinishedSpan::of_task(state).into_iter().chain(run_spans) {
             if is_recent(span.ended) {

@@ -132,7 +132,7 @@ fn show_open_question(state: &State, message: &mut Message) {
     let Some(attempt) = state.waits.first() else {
         return;
     };
-    let Some((question, _number)) = state.questions().open(attempt) else {
+    let Some(question) = state.questions().open(attempt).map(|open| open.asked) else {
         return;
     };
     let Some(question_id) = state.ids().question_id(attempt) else {

@@ -17,7 +17,8 @@ use crate::service::TaskStateOps;
 use a2a_server::Event as Update;
 use a2a_types::StreamResponse;
 use muster_base::TaskId;
-use muster_core::machine::{AttemptId, Event, State};
+use muster_core::machine::views::ShownWait;
+use muster_core::machine::{Event, State};
 use muster_engine::runtime::{Follower, RuntimeError};
 use std::collections::VecDeque;
 
@@ -34,15 +35,8 @@ const fn snapshot_id_after(event_number: u64) -> u64 {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct VisibleStatus {
     /// The wait for a person that callers are shown.
-    wait: Option<VisibleWait>,
+    wait: Option<ShownWait>,
     has_ended: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct VisibleWait {
-    attempt: AttemptId,
-    /// The number of the question or the approval. A wait for a resolution has none.
-    number: Option<usize>,
 }
 
 impl VisibleStatus {
@@ -53,10 +47,7 @@ impl VisibleStatus {
         } else {
             state.questions().shown()
         };
-        Self {
-            wait: wait.map(|(attempt, number)| VisibleWait { attempt, number }),
-            has_ended,
-        }
+        Self { wait, has_ended }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Fold, require};
 use crate::machine::event::ChildNo;
 use crate::machine::state::AgendaItem;
-use crate::machine::state::approval::{Approval, ApprovalProgress};
+use crate::machine::state::approval::{Approval, ApprovalProgress, RecordedDecision};
 use crate::machine::state::child::NextAttempt;
 use crate::machine::{ApprovalNo, ApprovalState, EventKind};
 use crate::plan::json;
@@ -113,7 +113,11 @@ impl Fold<'_> {
         reason: Option<String>,
     ) -> Option<()> {
         let approval = self.state.approvals.get_mut(number.0)?;
-        approval.decision = Some((by.clone(), self.at, reason));
+        approval.decision = Some(RecordedDecision {
+            by: by.clone(),
+            at: self.at,
+            reason,
+        });
         Some(())
     }
 

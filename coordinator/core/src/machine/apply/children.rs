@@ -3,9 +3,9 @@
 use super::{Fold, require};
 use crate::machine::event::ChildNo;
 use crate::machine::state::AgendaItem;
-use crate::machine::state::child::Phase;
+use crate::machine::state::child::{LateResolution, Phase};
 use crate::machine::state::tree::Slot;
-use crate::machine::{AttemptId, Child, EventKind, Fate, Outcome, RunNo, payload};
+use crate::machine::{AttemptId, Child, EventKind, Fate, Outcome, RunNo, SlotId, payload};
 use muster_base::{AgentName, Moment};
 
 impl Fold<'_> {
@@ -194,7 +194,7 @@ impl Fold<'_> {
             self.state
                 .pending
                 .agenda
-                .insert(AgendaItem::Slot(run, slot));
+                .insert(AgendaItem::Slot(SlotId { run, slot }));
         }
         *self.state.counts.entry(outcome).or_default() += 1;
         if payload.partial
@@ -215,7 +215,10 @@ impl Fold<'_> {
         payload: &payload::OperatorResult,
     ) -> Option<()> {
         let child = self.state.children.get_mut(number.0)?;
-        child.resolution = Some((happened, payload.result.clone()));
+        child.resolution = Some(LateResolution {
+            happened,
+            result: payload.result.clone(),
+        });
         // Only an idempotent child has several unresolved attempts, and they had one effect between
         // them. The latest counts as the one that had it.
         let newest_first = child.attempts.iter_mut().rev();

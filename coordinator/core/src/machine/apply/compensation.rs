@@ -61,13 +61,13 @@ impl Fold<'_> {
             }
             let frame = &mut self.state.frames[run.frame.0];
             frame.children_to_undo = frame.children_to_undo.saturating_add_signed(change);
-            let Some((parent, slot)) = frame.parent else {
+            let Some(parent) = frame.parent else {
                 return;
             };
             if frame.children_to_undo == 0 {
-                agenda.insert(AgendaItem::Slot(parent, slot));
+                agenda.insert(AgendaItem::Slot(parent));
             }
-            number = parent;
+            number = parent.run;
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Fold, require};
 use crate::machine::event::FrameNo;
 use crate::machine::state::AgendaItem;
 use crate::machine::state::tree::{Frame, Slot};
-use crate::machine::{EventKind, RunNo};
+use crate::machine::{EventKind, RunNo, SlotId};
 use std::sync::OnceLock;
 
 impl Fold<'_> {
@@ -19,7 +19,7 @@ impl Fold<'_> {
                 ref payload,
             } => {
                 let frame = Frame {
-                    parent: Some((run, slot)),
+                    parent: Some(SlotId { run, slot }),
                     round,
                     request: payload.request.clone(),
                     deadline,
@@ -46,14 +46,11 @@ impl Fold<'_> {
                     let alarm = (deadline, AgendaItem::Frame(number));
                     self.state.pending.alarms.remove(&alarm);
                 }
-                let (run, slot) = frame.parent?;
+                let parent = frame.parent?;
                 if again {
-                    self.state
-                        .pending
-                        .agenda
-                        .insert(AgendaItem::Slot(run, slot));
+                    self.state.pending.agenda.insert(AgendaItem::Slot(parent));
                 } else {
-                    self.count_ended_slot(run, outcome)?;
+                    self.count_ended_slot(parent.run, outcome)?;
                 }
                 Some(())
             }
@@ -63,7 +60,7 @@ impl Fold<'_> {
 
     fn add_frame(&mut self, number: FrameNo, frame: Frame) -> Option<()> {
         require(number.0 == self.state.frames.len())?;
-        let (run, slot) = frame.parent?;
+        let SlotId { run, slot } = frame.parent?;
         let slots = &mut self.state.runs.get_mut(run.0)?.slots;
         if slot == slots.len() {
             slots.push(Slot::Nested(Vec::with_capacity(1)));
@@ -90,10 +87,10 @@ impl Fold<'_> {
             let number = self.state.run(run).frame;
             let frame = &mut self.state.frames[number.0];
             change(frame);
-            let Some((parent, _)) = frame.parent else {
+            let Some(parent) = frame.parent else {
                 return;
             };
-            run = parent;
+            run = parent.run;
         }
     }
 }

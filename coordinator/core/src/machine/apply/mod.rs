@@ -28,6 +28,7 @@ use super::event::{FORMAT, FrameNo};
 use super::redrive::claims::Unclaimed;
 use super::state::tree::{Frame, WorkVerdict};
 use super::state::{AgendaItem, PendingWork, TaskClock, footprint};
+use super::views::ShownWait;
 use super::{AttemptId, Event, EventKind, Outcome, State, payload};
 use crate::plan::json;
 use illegal_transition::StateSummary;
@@ -146,11 +147,11 @@ struct ShownQuestion {
 impl ShownQuestion {
     fn of(state: &State) -> Option<Self> {
         let attempt = state.waits.first()?;
-        let (question, number) = state.questions().open(attempt)?;
+        let question = state.questions().open(attempt)?;
         Some(Self {
             attempt,
-            number,
-            has_message: question.id().is_some(),
+            number: question.number,
+            has_message: question.asked.id().is_some(),
         })
     }
 }
@@ -206,9 +207,11 @@ impl Fold<'_> {
             return;
         }
         let Some(before) = before else { return };
-        let is_still_shown =
-            self.state.questions().shown() == Some((before.attempt, Some(before.number)));
-        if is_still_shown {
+        let shown_before = ShownWait {
+            attempt: before.attempt,
+            number: Some(before.number),
+        };
+        if self.state.questions().shown() == Some(shown_before) {
             return;
         }
         // A question that has only just got its text was not withdrawn.

@@ -4,6 +4,7 @@ use super::{Fold, require};
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::AgendaItem;
 use crate::machine::state::child::NextAttempt;
+use crate::machine::state::tree::RunEnd;
 use crate::machine::{EventKind, Run, RunNo, StepEnd};
 use crate::plan::json;
 use muster_base::StepName;
@@ -98,7 +99,10 @@ impl Fold<'_> {
 
     fn end_run(&mut self, number: RunNo, end: StepEnd, detail: Option<String>) -> Option<&mut Run> {
         let run = self.state.runs.get_mut(number.0)?;
-        run.end = Some((end, self.at));
+        run.end = Some(RunEnd {
+            how: end,
+            at: self.at,
+        });
         run.blocks_dependants = end == StepEnd::Failed;
         run.detail = detail;
         self.state

@@ -5,7 +5,7 @@ use crate::machine::event::ChildNo;
 use crate::machine::state::panel::{Filling, Panel};
 use crate::machine::state::tree::{Slot, WorkVerdict};
 use crate::machine::state::{AgendaItem, SlotConflict};
-use crate::machine::{Child, EventKind, Outcome, RunNo, payload};
+use crate::machine::{Child, EventKind, Outcome, RunNo, SlotId, payload};
 use muster_base::{AgentName, Moment};
 use serde_json::{Map, Value};
 use std::sync::Arc;
@@ -49,7 +49,7 @@ impl Fold<'_> {
         self.state
             .pending
             .agenda
-            .insert(AgendaItem::Slot(run, slot));
+            .insert(AgendaItem::Slot(SlotId { run, slot }));
         Some(())
     }
 
@@ -130,10 +130,10 @@ impl Fold<'_> {
         };
         let alarms = &mut self.state.pending.alarms;
         if let Some(old_time) = panel.hedge_at {
-            alarms.remove(&(old_time, AgendaItem::Slot(run, slot)));
+            alarms.remove(&(old_time, AgendaItem::Slot(SlotId { run, slot })));
         }
         if let Some(new_time) = hedge_at {
-            alarms.insert((new_time, AgendaItem::Slot(run, slot)));
+            alarms.insert((new_time, AgendaItem::Slot(SlotId { run, slot })));
         }
         panel.hedge_at = hedge_at;
         Some(panel)

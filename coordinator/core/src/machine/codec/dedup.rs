@@ -48,10 +48,16 @@ pub(super) fn may_have_markers(json: &str) -> bool {
 #[derive(Default)]
 pub(super) struct EarlierValues {
     by_event: BTreeMap<u32, PointerTarget>,
-    /// The parts of the latest event that has any, and that event's number.
-    last_parts: Option<(u32, Arc<[Part]>)>,
+    /// Those of the latest event that has any.
+    last_parts: Option<EventParts>,
     /// Only a writer needs this, so it is brought up to date just before each use.
     index: PointerIndex,
+}
+
+struct EventParts {
+    /// The event's number.
+    event: u32,
+    parts: Arc<[Part]>,
 }
 
 /// What one event has that later ones may point to.
@@ -77,7 +83,10 @@ impl EarlierValues {
             self.by_event.insert(number, target);
         }
         if let Some(parts) = event.parts() {
-            self.last_parts = Some((number, Arc::clone(parts)));
+            self.last_parts = Some(EventParts {
+                event: number,
+                parts: Arc::clone(parts),
+            });
         }
     }
 
@@ -141,7 +150,7 @@ impl EarlierValues {
         {
             return Some(format!("/{FIRST_EVENT}/request/message/parts/{position}"));
         }
-        let (event, parts) = self.last_parts.as_ref()?;
+        let EventParts { event, parts } = self.last_parts.as_ref()?;
         Some(format!("/{event}/parts/{}", position_in(parts)?))
     }
 
@@ -167,11 +176,11 @@ impl EarlierValues {
         let event: u32 = segments.next()?.parse().ok()?;
         let payload_field = segments.next()?;
         if payload_field == "parts" {
-            let (_, parts) = self
+            let last = self
                 .last_parts
                 .as_ref()
-                .filter(|(last, _)| *last == event)?;
-            let part = element_at(parts, segments.next()?)?;
+                .filter(|last| last.event == event)?;
+            let part = element_at(&last.parts, segments.next()?)?;
             return Some(Cow::Owned(json!(part)));
         }
         let whole = match self.by_event.get(&event)? {

@@ -24,6 +24,13 @@ use std::collections::BTreeMap;
 const USUAL_EVENT_BYTES: usize = 96;
 const USUAL_PAYLOAD_BYTES: usize = 512;
 
+/// The events of one record, as JSON.
+pub struct EncodedEvents {
+    pub body: String,
+    /// `None` if no event has one.
+    pub payload: Option<String>,
+}
+
 /// Writes or reads one task's events, in order.
 #[derive(Default)]
 pub struct EventCodec {
@@ -33,8 +40,8 @@ pub struct EventCodec {
 }
 
 impl EventCodec {
-    /// A record's body, and its payload if it has one. There must be at least one event.
-    pub fn write(&mut self, events: &[Event]) -> (String, Option<String>) {
+    /// There must be at least one event.
+    pub fn write(&mut self, events: &[Event]) -> EncodedEvents {
         let mut body = Vec::with_capacity(events.len() * USUAL_EVENT_BYTES);
         let mut payloads = Vec::new();
         for Event { kind: event, .. } in events {
@@ -49,8 +56,10 @@ impl EventCodec {
             self.remember(event);
         }
         let has_payloads = !payloads.is_empty();
-        let payloads = has_payloads.then(|| finish_json(payloads, "}"));
-        (finish_json(body, "]"), payloads)
+        EncodedEvents {
+            body: finish_json(body, "]"),
+            payload: has_payloads.then(|| finish_json(payloads, "}")),
+        }
     }
 
     /// The events of the next record, which all get the time `at`.

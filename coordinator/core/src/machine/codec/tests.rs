@@ -37,7 +37,7 @@ fn round_trip(kinds: Vec<EventKind>) -> String {
             kind,
         })
         .collect();
-    let (body, payload) = EventCodec::default().write(&events);
+    let EncodedEvents { body, payload } = EventCodec::default().write(&events);
     let read = EventCodec::default()
         .read(Moment(0), &body, payload.as_deref())
         .unwrap();

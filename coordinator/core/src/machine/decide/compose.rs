@@ -87,7 +87,7 @@ fn feedback_on_last_answer(child: &Child) -> Option<String> {
     }
     let error = child.last_error.as_ref()?;
     Some(match last.rejected_answer() {
-        Some((answer, _)) => format!("{error}\n\nThat answer was:\n{answer}"),
+        Some(answer) => format!("{error}\n\nThat answer was:\n{}", answer.text),
         None => error.clone(),
     })
 }

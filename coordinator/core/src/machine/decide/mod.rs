@@ -45,7 +45,7 @@ pub use creation::{TaskAgents, create};
 use super::event::{ChildNo, FrameNo};
 use super::state::AgendaItem;
 use super::state::child::Attempt;
-use super::{AttemptId, Event, EventKind, Input, Reason, State};
+use super::{AttemptId, Event, EventKind, Input, Reason, SlotId, State};
 use crate::plan::{Budget, Call, Program};
 use muster_base::{Moment, format_duration};
 use std::collections::HashSet;
@@ -210,7 +210,7 @@ impl<'a> Decider<'a> {
         match item {
             AgendaItem::Frame(frame) => self.advance_frame(frame),
             AgendaItem::Run(run) => self.advance_run(run),
-            AgendaItem::Slot(run, slot) => self.advance_slot(run, slot),
+            AgendaItem::Slot(SlotId { run, slot }) => self.advance_slot(run, slot),
             AgendaItem::Approval(_) => {}
         }
     }

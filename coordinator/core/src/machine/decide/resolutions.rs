@@ -66,8 +66,8 @@ impl Resolutions<'_> {
     /// For an attempt that was resolvable: whether an operator has said that it did not happen.
     pub fn did_not_happen(self, id: AttemptId) -> bool {
         let child = self.state.child(id.child);
-        if let Some((happened, _)) = &child.resolution {
-            return !happened;
+        if let Some(resolution) = &child.resolution {
+            return !resolution.happened;
         }
         let is_tried_again = child.attempts.len() > id.number || child.next.is_some();
         let is_marked_unstarted = self.state.attempt(id).is_some_and(|attempt| {

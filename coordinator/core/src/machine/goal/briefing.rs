@@ -88,10 +88,10 @@ impl GoalRound<'_> {
     fn describe_run(&self, run: &Run) -> Value {
         let plan = self.state.goals().proposed_document(run.frame);
         let definition = plan.map(|plan| abridged(&plan["steps"][run.step.as_str()]));
-        let (step_state, _) = self.state.tree().step_state(run);
+        let step_state = self.state.tree().step_state(run).name;
         let mut entry = json!({"step": run.step, "was": definition, "state": step_state});
 
-        if matches!(run.end, Some((StepEnd::Completed, _))) {
+        if run.ended_as() == Some(StepEnd::Completed) {
             entry["result"] = abridged(self.state.results().result_of(run));
         } else {
             // A run that was stopped with its plan has no detail of its own.

@@ -13,7 +13,7 @@ pub(super) use proposal::{ModelReply, Proposal, ProposalError};
 
 use super::event::FrameNo;
 use super::scope::ExpressionScope;
-use super::{Run, State, StepEnd};
+use super::{Run, SlotId, State, StepEnd};
 use crate::plan::{
     Budget, Goal, PinSnapshot, Pins, Plan, Program, Scope, Variable, Work, narrow_pins,
 };
@@ -36,7 +36,7 @@ impl<'a> Goals<'a> {
     /// If the frame runs a proposed plan: the round in which that plan was proposed.
     pub(super) fn round_of_proposal(self, frame: FrameNo) -> Option<FrameNo> {
         self.proposed_document(frame)?;
-        let (act, _) = self.state.frame(frame).parent?;
+        let act = self.state.frame(frame).parent?.run;
         Some(self.state.run(act).frame)
     }
 
@@ -50,7 +50,9 @@ impl<'a> Goals<'a> {
         let state = self.state;
         let round = state.frame(round);
         let earlier_rounds = match round.parent.zip(round.round) {
-            Some(((run, slot), number)) => &state.run(run).slots[slot].frames()[..number - 1],
+            Some((SlotId { run, slot }, number)) => {
+                &state.run(run).slots[slot].frames()[..number - 1]
+            }
             None => &[],
         };
         earlier_rounds.iter().filter_map(move |earlier| {
@@ -65,7 +67,7 @@ impl<'a> Goals<'a> {
         self.plans_run_before(round)
             .flat_map(move |plan| state.frame(plan).runs.values())
             .map(move |run| state.run(*run))
-            .filter(|run| matches!(run.end, Some((StepEnd::Completed, _))))
+            .filter(|run| run.ended_as() == Some(StepEnd::Completed))
     }
 
     /// The step names of those runs. A plan that is proposed in this round may refer to them.
@@ -104,7 +106,7 @@ impl<'a> GoalRound<'a> {
         program: &'a Program,
         frame: FrameNo,
     ) -> Result<Self, String> {
-        let (run, slot) = state.frame(frame).parent.ok_or("it is in no goal")?;
+        let SlotId { run, slot } = state.frame(frame).parent.ok_or("it is in no goal")?;
         let Work::Goal(_, goal) = &state.steps().step_of(program, run).work else {
             return Err("it is in no goal".into());
         };

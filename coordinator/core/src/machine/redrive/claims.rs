@@ -123,7 +123,7 @@ impl<'a> RedriveInfo<'a> {
     fn levels(self, run: &'a Run, slot: usize) -> Vec<Level<'a>> {
         let frame = self.state.frame(run.frame);
         let mut levels = match frame.parent {
-            Some((parent, parent_slot)) => self.levels(self.state.run(parent), parent_slot),
+            Some(parent) => self.levels(self.state.run(parent.run), parent.slot),
             None => Vec::new(),
         };
         if let Some(round) = frame.round {

@@ -40,6 +40,13 @@ pub(super) struct Inheritance {
     pub work: Vec<EarlierWork>,
 }
 
+/// Work of the earlier task that a redrive has left behind.
+pub struct UnwantedWork<'a> {
+    /// The path of its slot, as in `doc[2].edit#3`.
+    pub path: &'a str,
+    pub agent: &'a AgentName,
+}
+
 /// The work of one child of an earlier task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct EarlierWork {
@@ -147,13 +154,16 @@ impl<'a> RedriveInfo<'a> {
         positions.filter_map(move |position| self.earlier_work(position))
     }
 
-    /// The path and the agent of each piece of earlier work that was done, was not undone, and was
-    /// not wanted again. There is none until the redrive has completed.
-    pub fn left_behind(self) -> impl Iterator<Item = (&'a str, &'a AgentName)> {
+    /// Each piece of earlier work that was done, was not undone, and was not wanted again. There is
+    /// none until the redrive has completed.
+    pub fn left_behind(self) -> impl Iterator<Item = UnwantedWork<'a>> {
         let has_completed = self.state.has_ended_completed();
         self.unclaimed_work()
             .filter(move |work| has_completed && work.output.is_some())
-            .map(|work| (work.path.as_str(), &work.agent))
+            .map(|work| UnwantedWork {
+                path: &work.path,
+                agent: &work.agent,
+            })
     }
 
     /// The children that an operator must resolve before this task is redriven. A redrive might

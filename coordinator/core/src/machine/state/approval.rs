@@ -56,6 +56,14 @@ impl From<ApprovalId> for String {
     }
 }
 
+/// A grant or a denial.
+#[derive(Debug)]
+pub struct RecordedDecision {
+    pub by: Caller,
+    pub at: Moment,
+    pub reason: Option<String>,
+}
+
 /// A request for permission to send one exact message, and what has come of it.
 #[derive(Debug)]
 pub struct Approval {
@@ -73,8 +81,7 @@ pub struct Approval {
     pub requested: Moment,
     pub expires: Moment,
     pub state: ApprovalState,
-    /// Who granted or denied it, when, and for what reason.
-    pub decision: Option<(Caller, Moment, Option<String>)>,
+    pub decision: Option<RecordedDecision>,
     /// Why it was superseded or canceled.
     pub detail: Option<String>,
     /// The numbers of the attempts that it permitted.

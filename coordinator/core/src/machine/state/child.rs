@@ -65,9 +65,24 @@ pub struct Child {
     /// An `unknown` verdict, which reports show instead of `verdict`. It is set if the child was
     /// stopped before its agent had answered at all, and no remote task ever appeared.
     pub(crate) revised_verdict: Option<Box<WorkVerdict>>,
-    /// How an operator resolved its work after it had ended: whether the work happened, and with
-    /// what result. A result of `None` stands for null.
-    pub(crate) resolution: Option<(bool, Option<Arc<Value>>)>,
+    /// How an operator resolved its work after it had ended.
+    pub(crate) resolution: Option<LateResolution>,
+}
+
+/// What an operator has said of a child's work, after the child's end.
+#[derive(Debug)]
+pub(crate) struct LateResolution {
+    pub happened: bool,
+    /// `None` stands for null.
+    pub result: Option<Arc<Value>>,
+}
+
+/// Identifies a child's work. All the undos of one child have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WorkId {
+    /// The child whose work is done or undone.
+    pub worker: ChildNo,
+    pub is_undo: bool,
 }
 
 /// What a child's next attempt waits for.
@@ -161,8 +176,15 @@ pub struct AnswerSummary {
     pub tokens: Option<TokenCounts>,
     /// The model that answered, as its server names it.
     pub model: Option<String>,
-    /// The text of a model's answer that was not accepted, and whether it passed its schema.
-    rejected_answer: Option<(String, bool)>,
+    rejected_answer: Option<RejectedAnswer>,
+}
+
+/// A model's answer that was not accepted.
+#[derive(Debug)]
+pub(crate) struct RejectedAnswer {
+    pub text: String,
+    /// If so, it went on to fail a check.
+    pub passed_schema: bool,
 }
 
 impl AnswerSummary {
@@ -175,7 +197,10 @@ impl AnswerSummary {
             Some(answer) if capabilities.kind == CalleeKind::Model => {
                 let text = answer.message.first().and_then(Part::as_text);
                 let text = clip(text.unwrap_or_default(), MAX_REJECTED_ANSWER_CHARS);
-                Some((text, payload.valid))
+                Some(RejectedAnswer {
+                    text,
+                    passed_schema: payload.valid,
+                })
             }
             _ => None,
         };
@@ -255,8 +280,7 @@ impl Attempt {
         }
     }
 
-    /// The text of a model's answer that was not accepted, and whether it passed its schema.
-    pub fn rejected_answer(&self) -> Option<&(String, bool)> {
+    pub(crate) fn rejected_answer(&self) -> Option<&RejectedAnswer> {
         self.answer_summary.as_ref()?.rejected_answer.as_ref()
     }
 
@@ -339,7 +363,7 @@ impl Child {
 
     /// The result that an operator gave, on saying after the child's end that its work happened.
     pub(crate) fn result_from_operator(&self) -> Option<&Value> {
-        let (happened, result) = self.resolution.as_ref()?;
+        let LateResolution { happened, result } = self.resolution.as_ref()?;
         happened.then(|| result.as_deref().unwrap_or(&Value::Null))
     }
 
@@ -349,12 +373,10 @@ impl Child {
         accepted.or(self.result_from_operator())
     }
 
-    /// Identifies its work: the child whose work it does or undoes, and whether it is an undo. All
-    /// the undos of one child have the same.
-    pub fn work(&self) -> (ChildNo, bool) {
-        match self.undoes {
-            Some(undone) => (undone.child, true),
-            None => (self.number, false),
+    pub(crate) fn work(&self) -> WorkId {
+        WorkId {
+            worker: self.undoes.map_or(self.number, |undone| undone.child),
+            is_undo: self.undoes.is_some(),
         }
     }
 

@@ -20,11 +20,11 @@ pub(super) mod waits;
 
 use super::event::{ChildNo, FrameNo};
 use super::redrive::claims::Unclaimed;
-use super::{AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, TaskEnd};
+use super::{AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, SlotId, TaskEnd};
 use a2a_types::{Message, Part};
 use accounts::Totals;
 use approval::{Approval, ApprovalNo};
-use child::Attempt;
+use child::{Attempt, WorkId};
 use holds::{AgentHold, Pause};
 use muster_base::{AgentName, Caller, CallerAuth, Digest, Moment, PinId, PlanName, TaskId};
 use panel::Disagreement;
@@ -77,7 +77,7 @@ pub struct State {
     pub approvals: Vec<Approval>,
     /// Set if the ledger is a restored copy, whose original may have sent any of the work. It holds
     /// the [work](Child::work) that an operator has resolved since, which may be sent.
-    pub(super) restored: Option<BTreeSet<(ChildNo, bool)>>,
+    pub(super) restored: Option<BTreeSet<WorkId>>,
     /// In a redrive: the earlier work that no child has taken over yet.
     pub(super) unclaimed: Unclaimed,
     /// Every reply that a person has given, in order.
@@ -137,8 +137,7 @@ pub(super) struct PendingWork {
 /// A part of the task that `decide` has to examine. The agenda is worked off in this type's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum AgendaItem {
-    /// The slot at this position in the run.
-    Slot(RunNo, usize),
+    Slot(SlotId),
     Frame(FrameNo),
     Run(RunNo),
     /// This appears only among the alarms, and never on the agenda.

@@ -13,9 +13,8 @@ use std::sync::{Arc, OnceLock};
 /// repeat.
 #[derive(Debug, Default)]
 pub struct Frame {
-    /// The run that it is in, and the position of the slot that it works on. `None` for the task's
-    /// own frame.
-    pub parent: Option<(RunNo, usize)>,
+    /// The slot that it works on. `None` for the task's own frame.
+    pub parent: Option<SlotId>,
     /// Set if it is a round of a repeat or a goal. Rounds are counted from 1.
     pub round: Option<usize>,
     /// Set if it runs a whole plan. That plan's steps see nothing of the frames around it.
@@ -43,7 +42,7 @@ pub struct Frame {
 
 impl Frame {
     /// Its parent slot, unless it runs a whole plan and so can see nothing around it.
-    pub(crate) fn visible_parent(&self) -> Option<(RunNo, usize)> {
+    pub(crate) fn visible_parent(&self) -> Option<SlotId> {
         match self.request {
             Some(_) => None,
             None => self.parent,
@@ -69,8 +68,8 @@ pub struct Run {
     pub number: RunNo,
     pub step: StepName,
     pub started: Moment,
-    /// How and when it ended. A run that was stopped with its frame has no end of its own.
-    pub end: Option<(StepEnd, Moment)>,
+    /// A run that was stopped with its frame has no end of its own.
+    pub end: Option<RunEnd>,
     /// Why it failed or was skipped.
     pub detail: Option<String>,
     /// How many slots it has in all, including those that have not begun.
@@ -101,7 +100,19 @@ pub struct Run {
     pub digests: OnceLock<Box<ItemDigests>>,
 }
 
+/// How and when a run ended.
+#[derive(Clone, Copy, Debug)]
+pub struct RunEnd {
+    pub how: StepEnd,
+    pub at: Moment,
+}
+
 impl Run {
+    /// How it ended, if it has an end of its own.
+    pub fn ended_as(&self) -> Option<StepEnd> {
+        self.end.map(|end| end.how)
+    }
+
     pub(crate) fn cached_values(&self) -> &RunValues {
         self.values.get_or_init(Box::default)
     }
@@ -113,6 +124,14 @@ pub struct RunValues {
     pub results: OnceLock<Value>,
     pub items: OnceLock<Value>,
     pub votes: OnceLock<Value>,
+}
+
+/// Identifies a slot within its task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SlotId {
+    pub run: RunNo,
+    /// The slot's position in the run.
+    pub slot: usize,
 }
 
 /// Holds one result of a run, and says who works on it.

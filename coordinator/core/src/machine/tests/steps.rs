@@ -89,7 +89,7 @@ fn a_failure_skips_its_dependants_unless_their_if_names_it() {
     assert_eq!(task.result(), expected);
     let mut runs = task.state.runs.iter();
     let fallback = runs.find(|run| run.step.as_str() == "fallback").unwrap();
-    assert!(matches!(fallback.end, Some((StepEnd::Completed, _))));
+    assert_eq!(fallback.ended_as(), Some(StepEnd::Completed));
     assert!(!task.state.is_complete());
     assert!(
         TestTask::new("steps: { never: { value: 1, if: false } }")

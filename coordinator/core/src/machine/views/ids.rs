@@ -26,7 +26,7 @@ impl DerivedIds<'_> {
 
     /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
     pub fn question_id(self, id: AttemptId) -> Option<MessageId> {
-        let (_, question) = self.state.questions().open(id)?;
+        let question = self.state.questions().open(id)?.number;
         let child = self.child_id(id.child);
         Some(format!("{child}.{}.{question}", id.number).into())
     }
@@ -117,7 +117,7 @@ impl DerivedIds<'_> {
     fn slot_address(self, run: &Run, slot: usize) -> String {
         let frame = self.state.frame(run.frame);
         let outer = match frame.parent {
-            Some((parent, parent_slot)) => self.slot_address(self.state.run(parent), parent_slot),
+            Some(parent) => self.slot_address(self.state.run(parent.run), parent.slot),
             None => String::new(),
         };
         let round = frame.round.unwrap_or(0);

@@ -27,13 +27,14 @@ pub use duties::{Duties, Duty, Effect};
 pub use ids::DerivedIds;
 pub use memory::MemoryUse;
 pub use paths::StepPaths;
-pub use questions::Questions;
+pub use questions::{OpenQuestion, Questions, ShownWait};
 pub use queues::AgentQueues;
 pub use reports::Reports;
 pub(crate) use results::StepResults;
 pub use steps::PlanSteps;
 pub use tracing::TaskTracing;
-pub use tree::TaskTree;
+pub(crate) use tree::ListItem;
+pub use tree::{StepState, TaskTree};
 pub(crate) use undos::Undos;
 
 use super::State;

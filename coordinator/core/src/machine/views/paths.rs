@@ -20,11 +20,11 @@ impl StepPaths<'_> {
             path: None,
         };
         let frame = self.state.frame(run.frame);
-        let Some((parent, parent_slot)) = frame.parent else {
+        let Some(parent_slot) = frame.parent else {
             return own;
         };
-        let parent = self.state.run(parent);
-        let outer = self.of_run(parent, Some(parent_slot));
+        let parent = self.state.run(parent_slot.run);
+        let outer = self.of_run(parent, Some(parent_slot.slot));
         let Some(round) = frame.round else {
             return StepPath {
                 step: format!("{}.{}", outer.step, own.step),

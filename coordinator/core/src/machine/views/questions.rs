@@ -4,6 +4,21 @@
 use crate::machine::state::child::{Phase, QuestionExchange};
 use crate::machine::{AgentQuestion, AttemptId, State, Wait};
 
+/// The wait for a person that callers are shown.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ShownWait {
+    pub attempt: AttemptId,
+    /// The number of the question or the approval. A wait for a resolution has none.
+    pub number: Option<usize>,
+}
+
+/// An agent's question that waits for a reply.
+pub struct OpenQuestion<'a> {
+    pub asked: &'a AgentQuestion,
+    /// Counts the attempt's questions from 1.
+    pub number: usize,
+}
+
 /// Reads what a task is asking of people.
 #[derive(Clone, Copy)]
 pub struct Questions<'a> {
@@ -11,16 +26,18 @@ pub struct Questions<'a> {
 }
 
 impl<'a> Questions<'a> {
-    /// The one wait that callers are shown: its attempt, and the number of its question or its
-    /// approval. A wait for a resolution has no number. Approvals are shown last.
-    pub fn shown(self) -> Option<(AttemptId, Option<usize>)> {
-        if let Some(id) = self.state.waits.first() {
-            let question = self.open(id).map(|(_, number)| number);
-            return Some((id, question));
+    /// The one wait that callers are shown. Approvals are shown last.
+    pub fn shown(self) -> Option<ShownWait> {
+        if let Some(attempt) = self.state.waits.first() {
+            let number = self.open(attempt).map(|question| question.number);
+            return Some(ShownWait { attempt, number });
         }
         let approval = *self.state.pending.approvals.first()?;
         let child = self.state.child(self.state.approval(approval).child);
-        Some((child.next_attempt(), Some(approval.0)))
+        Some(ShownWait {
+            attempt: child.next_attempt(),
+            number: Some(approval.0),
+        })
     }
 
     fn open_exchange(self, id: AttemptId) -> Option<&'a QuestionExchange> {
@@ -31,10 +48,12 @@ impl<'a> Questions<'a> {
         attempt.question.as_deref()
     }
 
-    /// The attempt's open question, and its number.
-    pub fn open(self, id: AttemptId) -> Option<(&'a AgentQuestion, usize)> {
+    pub fn open(self, id: AttemptId) -> Option<OpenQuestion<'a>> {
         let exchange = self.open_exchange(id)?;
-        Some((&exchange.asked, exchange.number))
+        Some(OpenQuestion {
+            asked: &exchange.asked,
+            number: exchange.number,
+        })
     }
 
     /// Why the attempt's open question is being asked again, if it is.
@@ -52,7 +71,7 @@ impl<'a> Questions<'a> {
     /// What an attempt that waits for a person is waiting for.
     pub(crate) fn kind_of_wait(self, id: AttemptId) -> Wait {
         match self.open(id) {
-            Some((question, _)) if question.needs_authorization() => Wait::Authorization,
+            Some(question) if question.asked.needs_authorization() => Wait::Authorization,
             Some(_) => Wait::Input,
             None => Wait::Resolution,
         }

@@ -51,7 +51,7 @@ impl Reports<'_> {
     pub fn question(self, id: AttemptId) -> Question {
         let state = self.state;
         let child = state.child(id.child);
-        let asked = state.questions().open(id).map(|(asked, _)| asked);
+        let asked = state.questions().open(id).map(|open| open.asked);
         let mut text = match asked {
             Some(asked) => clip(&asked.display_text(), MAX_QUESTION_CHARS),
             None => format!(

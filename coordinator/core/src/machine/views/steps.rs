@@ -15,7 +15,7 @@ impl PlanSteps<'_> {
     /// The frame's steps, and its plan if the frame runs a whole plan.
     pub(crate) fn body_of(self, program: &Program, frame: FrameNo) -> (&Body, Option<&Plan>) {
         let parent = self.state.frame(frame).parent;
-        let parent_work = parent.map(|(run, _)| &self.step_of(program, run).work);
+        let parent_work = parent.map(|parent| &self.step_of(program, parent.run).work);
         let plan = match parent_work {
             Some(Work::Group(body, _) | Work::Repeat(body, _) | Work::Goal(body, _)) => {
                 return (body, None);

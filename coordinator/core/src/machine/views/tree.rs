@@ -3,13 +3,27 @@
 use crate::machine::event::FrameNo;
 use crate::machine::state::panel::Panel;
 use crate::machine::state::tree::{Slot, WorkVerdict};
-use crate::machine::{Child, Outcome, Run, RunNo, State};
+use crate::machine::{Child, Outcome, Run, RunNo, SlotId, State};
 use crate::plan::json;
 use muster_base::Moment;
 use serde_json::Value;
 
 /// The largest item that a report quotes, as [`json::weight`] measures it.
 const MAX_QUOTED_ITEM_BYTES: usize = 1024;
+
+/// A run's state, as people are shown it.
+pub struct StepState {
+    /// `working`, `completed`, `failed`, `skipped`, or `stopped` if its frame ended first.
+    pub name: &'static str,
+    pub ended_at: Option<Moment>,
+}
+
+/// One item of a `for_each` list.
+#[derive(Clone, Copy)]
+pub(crate) struct ListItem<'a> {
+    pub value: &'a Value,
+    pub index: usize,
+}
 
 /// Says how a task's frames, runs and slots are related, and which of them have ended.
 #[derive(Clone, Copy)]
@@ -21,20 +35,19 @@ impl<'a> TaskTree<'a> {
     /// The frame, and then each frame around it, out to the task's own.
     pub(crate) fn ancestry(self, frame: FrameNo) -> impl Iterator<Item = FrameNo> {
         std::iter::successors(Some(frame), move |frame| {
-            let (parent, _) = self.parent_slot(*frame)?;
-            Some(self.state.run(parent).frame)
+            let parent = self.parent_slot(*frame)?;
+            Some(self.state.run(parent.run).frame)
         })
     }
 
-    /// The run that the frame is in, and the position of the slot that the frame works on. `None`
-    /// for the task's own frame.
-    pub fn parent_slot(self, frame: FrameNo) -> Option<(RunNo, usize)> {
+    /// The slot that the frame works on. `None` for the task's own frame.
+    pub fn parent_slot(self, frame: FrameNo) -> Option<SlotId> {
         self.state.frame(frame).parent
     }
 
     /// The run that this run's frame is in.
     pub fn parent_run(self, run: &Run) -> Option<RunNo> {
-        self.parent_slot(run.frame).map(|(parent, _)| parent)
+        self.parent_slot(run.frame).map(|parent| parent.run)
     }
 
     /// The runs of a frame, followed by its rechecks. `None` stands for the task's own frame.
@@ -61,15 +74,20 @@ impl<'a> TaskTree<'a> {
         Some(verdict.at)
     }
 
-    /// The run's state in one word, and when the run ended, if it has.
-    pub fn step_state(self, run: &Run) -> (&'static str, Option<Moment>) {
-        if let Some((end, ended_at)) = run.end {
-            return (end.into_str(), Some(ended_at));
+    pub fn step_state(self, run: &Run) -> StepState {
+        if let Some(end) = run.end {
+            return StepState {
+                name: end.how.into_str(),
+                ended_at: Some(end.at),
+            };
         }
-        match self.frame_end_time(run) {
-            Some(stopped_at) => ("stopped", Some(stopped_at)),
-            None => ("working", None),
-        }
+        let ended_at = self.frame_end_time(run);
+        let name = if ended_at.is_some() {
+            "stopped"
+        } else {
+            "working"
+        };
+        StepState { name, ended_at }
     }
 
     /// Whether neither the run nor its frame has ended.
@@ -111,23 +129,26 @@ impl<'a> TaskTree<'a> {
             .filter(|(_, verdict)| verdict.outcome != Outcome::Accepted)
     }
 
-    /// The innermost `for_each` item around the slot, and its position in its list.
-    pub(crate) fn item_at(self, run: &'a Run, slot: usize) -> Option<(&'a Value, usize)> {
+    /// The innermost `for_each` item around the slot.
+    pub(crate) fn item_at(self, run: &'a Run, slot: usize) -> Option<ListItem<'a>> {
         match &run.items {
-            Some(items) => Some((items.get(slot)?, slot)),
+            Some(items) => Some(ListItem {
+                value: items.get(slot)?,
+                index: slot,
+            }),
             None => self.item_around(run.frame),
         }
     }
 
     /// The same for a frame. A stored or proposed plan sees no item from outside itself.
-    pub(crate) fn item_around(self, frame: FrameNo) -> Option<(&'a Value, usize)> {
-        let (parent, slot) = self.state.frame(frame).visible_parent()?;
-        self.item_at(self.state.run(parent), slot)
+    pub(crate) fn item_around(self, frame: FrameNo) -> Option<ListItem<'a>> {
+        let parent = self.state.frame(frame).visible_parent()?;
+        self.item_at(self.state.run(parent.run), parent.slot)
     }
 
     /// The child's item, if it is small enough for a report to quote as the child's name.
     pub fn small_item_of(self, child: &Child) -> Option<&'a Value> {
-        let (item, _) = self.item_at(self.state.run(child.run), child.slot)?;
+        let item = self.item_at(self.state.run(child.run), child.slot)?.value;
         (json::estimated_bytes(item) <= MAX_QUOTED_ITEM_BYTES).then_some(item)
     }
 }

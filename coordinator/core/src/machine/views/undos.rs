@@ -3,7 +3,7 @@
 use crate::machine::event::ChildNo;
 use crate::machine::state::child::Attempt;
 use crate::machine::state::tree::{Slot, WorkVerdict};
-use crate::machine::{AttemptId, Child, Outcome, RunNo, State, StepEnd};
+use crate::machine::{AttemptId, Child, Outcome, RunNo, SlotId, State, StepEnd};
 
 /// Says which attempts of a task that has ended need an undo, and which must stand.
 #[derive(Clone, Copy)]
@@ -56,11 +56,14 @@ impl Undos<'_> {
                 .is_some_and(|filling| filling.children().contains(&child.number)),
             _ => child.is_accepted(),
         };
-        let mut slots_outwards =
-            std::iter::successors(Some((child.run, child.slot)), |(run, _)| {
-                state.tree().parent_slot(state.run(*run).frame)
-            });
-        fills_slot && slots_outwards.all(|(run, slot)| self.has_succeeded(run, slot))
+        let own_slot = SlotId {
+            run: child.run,
+            slot: child.slot,
+        };
+        let mut slots_outwards = std::iter::successors(Some(own_slot), |inner| {
+            state.tree().parent_slot(state.run(inner.run).frame)
+        });
+        fills_slot && slots_outwards.all(|SlotId { run, slot }| self.has_succeeded(run, slot))
     }
 
     /// Whether the slot, its run and that run's frame have all ended well.
@@ -69,7 +72,7 @@ impl Undos<'_> {
             verdict.is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
         };
         let run = self.state.run(run);
-        matches!(run.end, Some((StepEnd::Completed, _)))
+        run.ended_as() == Some(StepEnd::Completed)
             && is_accepted(self.state.tree().slot_verdict(&run.slots[slot]))
             && is_accepted(self.state.frame(run.frame).verdict.as_ref())
     }

@@ -245,14 +245,14 @@ impl Director for Chaos {
             return None;
         }
 
-        let input = if let Some((_, question)) = state.questions().open(attempt) {
+        let input = if let Some(open) = state.questions().open(attempt) {
             let message = Message {
                 parts: vec![reply_for(attempt)],
                 ..Message::default()
             };
             Input::Reply(QuestionReply {
                 attempt,
-                question,
+                question: open.number,
                 message: message.into(),
                 by: Some(state.caller.clone()),
             })

@@ -81,14 +81,11 @@ impl ApprovalView {
             .parts
             .as_deref()
             .unwrap_or(&state.request.message.parts);
-        let decision = approval
-            .decision
-            .clone()
-            .map(|(by, at, reason)| DecisionView {
-                by,
-                at: at.timestamp(),
-                reason,
-            });
+        let decision = approval.decision.as_ref().map(|decision| DecisionView {
+            by: decision.by.clone(),
+            at: decision.at.timestamp(),
+            reason: decision.reason.clone(),
+        });
         let attempts = approval.attempts.iter();
         let sent_as = attempts.map(|attempt| state.ids().message_id(approval.child, *attempt));
         Some(Self {

@@ -113,7 +113,7 @@ fn tally_steps(state: &State) -> BTreeMap<String, StepTally> {
         if state.tree().is_round(run) {
             continue;
         }
-        let (run_state, _) = state.tree().step_state(run);
+        let run_state = state.tree().step_state(run).name;
         *tally.runs.entry(run_state).or_default() += 1;
         tally.slots += run.slot_count;
         tally.filled += run.filled;

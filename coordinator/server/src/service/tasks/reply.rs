@@ -75,7 +75,10 @@ impl TaskOps<'_> {
     }
 
     async fn send_reply(self, id: TaskId, reply: QuestionReply) -> Result<(), ServiceError> {
-        let until = WaitUntil::Answered(reply.attempt, reply.question);
+        let until = WaitUntil::Answered {
+            attempt: reply.attempt,
+            question: reply.question,
+        };
         let message = Arc::clone(&reply.message);
         self.runtime.send_command(id, Command::Reply(reply)).await?;
 
@@ -138,7 +141,7 @@ impl ReplyRequest {
         } else {
             oldest
         };
-        let Some((_, number)) = state.questions().open(attempt) else {
+        let Some(open) = state.questions().open(attempt) else {
             let label = state.paths().label(state.child(attempt.child));
             let why = format!(
                 "waits for an operator to settle {label} with `muster tasks resolve`, which no \
@@ -146,7 +149,10 @@ impl ReplyRequest {
             );
             return Err(refusal(state, &why));
         };
-        Ok(ReplyTarget::Question { attempt, number })
+        Ok(ReplyTarget::Question {
+            attempt,
+            number: open.number,
+        })
     }
 
     /// Whether the task has this reply already. It fails if the `messageId` was used for another.

@@ -143,13 +143,10 @@ impl TaskView {
 impl TaskHeader {
     pub(crate) fn of(state: &State) -> Self {
         let ending = state.ending.as_ref();
-        let left_behind = state
-            .redrive()
-            .left_behind()
-            .map(|(path, agent)| LeftBehind {
-                path: path.into(),
-                agent: agent.clone(),
-            });
+        let left_behind = state.redrive().left_behind().map(|work| LeftBehind {
+            path: work.path.into(),
+            agent: work.agent.clone(),
+        });
         Self {
             id: state.id,
             context_id: state.context_id(),
@@ -171,7 +168,7 @@ impl TaskHeader {
 
 impl StepView {
     pub(super) fn of(state: &State, run: &Run) -> Self {
-        let (step_state, ended_at) = state.tree().step_state(run);
+        let step_state = state.tree().step_state(run);
         let mut name = state.paths().of_run(run, None).to_string();
         if run.recheck_for.is_some() {
             name.push_str(" (recheck)");
@@ -180,13 +177,13 @@ impl StepView {
             run: run.number,
             parent: state.tree().parent_run(run),
             name,
-            state: step_state.to_owned(),
+            state: step_state.name.to_owned(),
             slots: run.slot_count,
             filled: run.filled,
             unfilled: run.unfilled,
             detail: run.detail.clone(),
             started_at: run.started.timestamp(),
-            ended_at: ended_at.map(|at| at.timestamp()),
+            ended_at: step_state.ended_at.map(|at| at.timestamp()),
         }
     }
 }

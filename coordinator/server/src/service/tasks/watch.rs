@@ -76,7 +76,9 @@ fn run_changed_by(state: &State, event: &EventKind) -> Option<RunNo> {
         | EventKind::SlotEnded { run, .. }
         | EventKind::StepCompleted { run }
         | EventKind::StepFailed { run, .. } => Some(run),
-        EventKind::FrameEnded { frame, .. } => state.tree().parent_slot(frame).map(|(run, _)| run),
+        EventKind::FrameEnded { frame, .. } => {
+            state.tree().parent_slot(frame).map(|parent| parent.run)
+        }
         _ => None,
     }
 }

@@ -150,7 +150,7 @@ impl Decider<'_> {
             .state
             .questions()
             .open(reply.attempt)
-            .map(|(_, number)| number);
+            .map(|open| open.number);
         if open_question == Some(reply.question) {
             self.close_question(reply.attempt, Some(reply.message), reply.by);
         }

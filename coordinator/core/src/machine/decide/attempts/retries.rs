@@ -86,7 +86,7 @@ impl Decider<'_> {
         let has_had_its_chance = attempts
             .iter()
             .filter_map(|attempt| attempt.rejected_answer())
-            .any(|(_, was_well_formed)| *was_well_formed);
+            .any(|answer| answer.passed_schema);
         if !has_had_its_chance && self.is_before_child_deadline(id, self.now) {
             NextTry::At(self.now)
         } else {

@@ -9,6 +9,7 @@ use crate::machine::decide::Decider;
 use crate::machine::decide::compose::MessageParts;
 use crate::machine::event::ChildNo;
 use crate::machine::scope::ExpressionScope;
+use crate::machine::state::tree::RunEnd;
 use crate::machine::{AttemptId, EventKind, Outcome, Run, RunNo, StepEnd, payload};
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ impl Decider<'_> {
         let step = self.approval_rule_of(id.child)?.recheck.as_ref()?;
         let view = ExpressionScope::of_attempt(self.state, self.state.child(id.child), id.number);
         let run = view.run_of(step)?;
-        let (end, _) = run.end?;
+        let end = run.ended_as()?;
         (end != StepEnd::Skipped).then_some(run)
     }
 
@@ -62,7 +63,10 @@ impl Decider<'_> {
             && let Some(recheck) = progress.recheck.map(|run| state.run(run))
         {
             match recheck.end {
-                Some((StepEnd::Completed, completed_at)) => {
+                Some(RunEnd {
+                    how: StepEnd::Completed,
+                    at: completed_at,
+                }) => {
                     // A step that had failed and now completes has changed too.
                     if evidence.blocks_dependants
                         || state.results().result_of(recheck) != state.results().result_of(evidence)
@@ -77,7 +81,10 @@ impl Decider<'_> {
                         return Ok(SendReadiness::Ready(Some(parts)));
                     }
                 }
-                Some((StepEnd::Failed, _)) => {
+                Some(RunEnd {
+                    how: StepEnd::Failed,
+                    ..
+                }) => {
                     let why = format!(
                         "not sent, because the recheck of `{}` failed: {}",
                         recheck.step,

@@ -139,7 +139,8 @@ impl Decider<'_> {
         agent: &AgentName,
         parts: &MessageParts,
     ) -> Digest {
-        let goal_slot = self.state.frame(round).parent;
+        let parent = self.state.frame(round).parent;
+        let goal_slot = parent.map(|parent| (parent.run, parent.slot));
         // A tool's name is part of the call. An agent's skill is not.
         let tool = call
             .skill

@@ -5,7 +5,7 @@ use crate::machine::decide::compose::evaluate_attach;
 use crate::machine::decide::{Decider, MIN_START_EFFORT};
 use crate::machine::event::FrameNo;
 use crate::machine::scope::ExpressionScope;
-use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, TaskEnd, payload};
+use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, SlotId, TaskEnd, payload};
 use crate::plan::{
     Body, Budget, MessageTemplate, OnMax, Plan, Repeat, Scope, Step, StepField, Work,
 };
@@ -157,7 +157,7 @@ impl Decider<'_> {
         plan: Option<&Plan>,
         budget: &Budget,
     ) -> Result<(), String> {
-        let Some((run, slot)) = self.state.frame(frame).parent else {
+        let Some(SlotId { run, slot }) = self.state.frame(frame).parent else {
             let result = self.frame_result(frame, body, budget)?;
             return self.complete_task(plan, result, budget);
         };

@@ -7,7 +7,7 @@
 use crate::machine::decide::Decider;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::AgendaItem;
-use crate::machine::{AttemptId, EventKind, Outcome, RunNo};
+use crate::machine::{AttemptId, EventKind, Outcome, RunNo, SlotId};
 use crate::plan::Call;
 
 impl Decider<'_> {
@@ -23,7 +23,7 @@ impl Decider<'_> {
                     .collect();
                 self.state.pending.agenda.extend(outstanding);
             }
-            AgendaItem::Slot(run, slot) => self.schedule_undos_in_slot(run, slot),
+            AgendaItem::Slot(SlotId { run, slot }) => self.schedule_undos_in_slot(run, slot),
             AgendaItem::Run(run) => {
                 if !self.has_outstanding_undos(run) || !self.is_ready_to_undo(run) {
                     return;
@@ -62,10 +62,10 @@ impl Decider<'_> {
             return false;
         }
         let frame = self.state.run(run).frame;
-        let Some((parent, slot)) = self.state.frame(frame).parent else {
+        let Some(SlotId { run, slot }) = self.state.frame(frame).parent else {
             return true;
         };
-        self.next_frame_to_undo(parent, slot) == Some(frame) && self.is_ready_to_undo(parent)
+        self.next_frame_to_undo(run, slot) == Some(frame) && self.is_ready_to_undo(run)
     }
 
     /// Looks at the steps of the same frame that depend on the run, directly or through others.

@@ -11,7 +11,8 @@ use super::plans::GeneratedPlan;
 use super::transcript;
 use crate::machine;
 use crate::machine::{
-    Admission, AdmissionRequest, AgentCapabilities, Event, EventCodec, EventKind, Input, State,
+    Admission, AdmissionRequest, AgentCapabilities, EncodedEvents, Event, EventCodec, EventKind,
+    Input, State,
 };
 use crate::plan::Program;
 use crate::simulation::world::recover_state;
@@ -72,7 +73,7 @@ fn records_of(events: &[Event]) -> Vec<HistoryRecord> {
     let mut codec = EventCodec::default();
     let mut records = Vec::new();
     for decision in decisions(events) {
-        let (body, payload) = codec.write(decision);
+        let EncodedEvents { body, payload } = codec.write(decision);
         records.push(HistoryRecord {
             at: decision[0].at,
             body: body.parse().unwrap(),

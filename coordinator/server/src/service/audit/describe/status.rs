@@ -119,7 +119,7 @@ fn failed_step(state: &State, run: &Run) -> Option<String> {
     if !run.blocks_dependants {
         return None;
     }
-    let (end, _) = run.end?;
+    let end = run.ended_as()?;
     let words = format!("step `{}` {end}", state.paths().of_run(run, None));
     Some(with_detail(words, run.detail.as_ref()))
 }

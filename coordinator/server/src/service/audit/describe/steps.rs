@@ -30,7 +30,7 @@ pub(super) fn describe_step(state: &State, event: &Event) -> String {
             ..
         } => {
             let slot = match state.tree().parent_slot(*frame) {
-                Some((run, slot)) => slot_name(state, run, slot),
+                Some(parent) => slot_name(state, parent.run, parent.slot),
                 None => String::new(),
             };
             if *again {
