@@ -40,8 +40,13 @@ impl Append {
 /// The chain that an append goes to.
 #[derive(Clone)]
 pub enum AppendTarget {
-    /// A new task's chain, with the webhook that came with its request, if any.
-    New(ChainId, TaskMetadata, Option<Box<Webhook>>),
+    /// A new task's chain.
+    New {
+        chain: ChainId,
+        metadata: TaskMetadata,
+        /// The one that came with the task's request.
+        webhook: Option<Box<Webhook>>,
+    },
     /// An existing chain, which must still have this position's length and epoch.
     After(ChainPosition),
 }
@@ -75,6 +80,14 @@ pub struct ListedStatus {
     pub needs: u8,
     /// What the task has spent at each agent, as JSON.
     pub spent: Option<String>,
+}
+
+/// Identifies a pending approval's [mark](ApprovalMark).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MarkId {
+    pub chain: ChainId,
+    /// The approval's number within its task.
+    pub number: u32,
 }
 
 /// Adds or removes a *mark*: a row that lets a pending approval be found without reading its task.

@@ -74,7 +74,7 @@ pub(crate) struct ChainColumns<'a> {
 impl HashedAppend {
     pub(crate) fn new(mut append: Append, writer: OwnerId, kind: AppendKind) -> Self {
         let (chain, mut head) = match &append.target {
-            AppendTarget::New(chain, ..) => (*chain, Head::default()),
+            AppendTarget::New { chain, .. } => (*chain, Head::default()),
             AppendTarget::After(position) => (position.chain, position.head),
         };
         let mut records = Vec::with_capacity(append.records.len());

@@ -10,10 +10,14 @@ pub enum LedgerError {
     /// The chain no longer has the length and the epoch that the writer knew. Nothing was written.
     #[error("another process has written to this chain")]
     Fenced,
-    /// The dedupe key is taken. This holds the chain that has the key, and the digest of the
-    /// request that created that chain. Nothing was written.
+    /// The dedupe key is taken. Nothing was written.
     #[error("this message has made a task already")]
-    Duplicate(ChainId, Digest),
+    Duplicate {
+        /// The chain that has the key.
+        first: ChainId,
+        /// The digest of the request that created that chain.
+        first_content: Digest,
+    },
     /// Any other failure, in words for an operator. A write may or may not have happened.
     #[error("{0}")]
     Store(String),

@@ -92,6 +92,13 @@ impl ListCursor {
     }
 }
 
+/// How many tasks need the same things from a person.
+pub struct NeedsCount {
+    /// The bits of [`ListedStatus::needs`](crate::ListedStatus::needs).
+    pub needs: u8,
+    pub tasks: u32,
+}
+
 /// A task as its chain's row shows it, without any of its records being read.
 pub struct ListedTask {
     pub chain: ChainId,

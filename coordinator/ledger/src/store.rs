@@ -6,8 +6,9 @@ use crate::sqlite::SqliteStore;
 use crate::verify::StrayRecord;
 use crate::{
     Append, AppendTarget, ChainFault, ChainId, ChainPosition, DeliveryOutcome, DueWebhook, Erasure,
-    InboxEntry, Lease, LedgerResult, ListCursor, ListFilter, ListedPage, OwnerId, Ownership,
-    ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey, WebhookProgress,
+    InboxEntry, Lease, LedgerResult, ListCursor, ListFilter, ListedPage, MarkId, NeedsCount,
+    OwnerId, Ownership, ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey,
+    WebhookProgress,
 };
 use muster_base::{Digest, Moment};
 use std::path::Path;
@@ -221,7 +222,7 @@ impl Ledger {
     }
 
     /// How many tasks have each combination of `needs` bits. Tasks that need nothing are left out.
-    pub async fn count_by_needs(&self) -> LedgerResult<Vec<(u8, u32)>> {
+    pub async fn count_by_needs(&self) -> LedgerResult<Vec<NeedsCount>> {
         in_both_stores!(self.count_by_needs())
     }
 }
@@ -358,8 +359,8 @@ impl Ledger {
         in_both_stores!(self.chains_with_marks(labels, after))
     }
 
-    /// The first few marks that approvers have not been notified of, each as its chain and number.
-    pub async fn unnotified_marks(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+    /// The first few marks that approvers have not been notified of.
+    pub async fn unnotified_marks(&self) -> LedgerResult<Vec<MarkId>> {
         in_both_stores!(self.unnotified_marks())
     }
 

@@ -46,8 +46,7 @@ impl Identity {
     /// a new one.
     pub fn encrypted_key_for_cluster(file: &Path) -> Result<String, String> {
         let pem = if file.exists() {
-            let (pem, _) = read_key_file(file)?;
-            pem
+            read_key_file(file)?.pem
         } else {
             SigningKey::generate().map_err(|why| why.to_string())?
         };
@@ -134,8 +133,7 @@ impl KeySource {
                     create_key_file(file)
                         .map_err(|error| format!("cannot make {}: {error}", file.display()))?;
                 }
-                let (_, keys) = read_key_file(file)?;
-                Ok(keys)
+                Ok(read_key_file(file)?.keys)
             }
             Self::Cluster(stored) => {
                 let cipher = SecretCipher::from_cluster_key()?;
@@ -150,14 +148,18 @@ impl KeySource {
     }
 }
 
-/// The file's text, and the keys that follow from it.
-fn read_key_file(file: &Path) -> Result<(String, IdentityKeys), String> {
+struct KeyFile {
+    pem: String,
+    keys: IdentityKeys,
+}
+
+fn read_key_file(file: &Path) -> Result<KeyFile, String> {
     let pem = read_file(file)?;
     let keys = IdentityKeys::from_pem(&pem).map_err(|why| {
         let file = file.display();
         format!("{file}: {why}; restore it, or delete it for a new one")
     })?;
-    Ok((pem, keys))
+    Ok(KeyFile { pem, keys })
 }
 
 fn create_key_file(file: &Path) -> io::Result<()> {

@@ -79,6 +79,12 @@ pub struct Registry {
     refreshing: Mutex<()>,
 }
 
+/// The catalogue on each side of a [change](Registry::change).
+pub struct ChangedCatalogue {
+    pub before: Arc<Catalogue>,
+    pub after: Arc<Catalogue>,
+}
+
 impl Registry {
     /// Its catalogue is empty until the first [`Self::refresh`].
     pub fn new(ledger: Arc<Ledger>) -> Self {
@@ -147,15 +153,14 @@ impl Registry {
         self.change(&Caller::Muster, propose).await.map(drop)
     }
 
-    /// Records the changes that `propose` makes to the latest catalogue, all or none. Returns the
-    /// catalogue before them, and the catalogue after them.
+    /// Records the changes that `propose` makes to the latest catalogue, all or none.
     ///
     /// `propose` may be called more than once.
     pub async fn change<Changes: IntoIterator<Item = RegistryChange>, E: From<LedgerError>>(
         &self,
         by: &Caller,
         mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
-    ) -> Result<(Arc<Catalogue>, Arc<Catalogue>), E> {
+    ) -> Result<ChangedCatalogue, E> {
         loop {
             let (position, before) = self.refresh().await?;
             let now = jiff::Timestamp::now().into();
@@ -165,7 +170,8 @@ impl Registry {
             };
             let records: Vec<_> = propose(&before)?.into_iter().map(to_record).collect();
             if records.is_empty() {
-                return Ok((Arc::clone(&before), before));
+                let after = Arc::clone(&before);
+                return Ok(ChangedCatalogue { before, after });
             }
             let append = Append {
                 records,
@@ -174,7 +180,7 @@ impl Registry {
             match self.ledger.append(append).await {
                 Ok(_) => {
                     let (_, after) = self.refresh().await?;
-                    return Ok((before, after));
+                    return Ok(ChangedCatalogue { before, after });
                 }
                 // Someone else's change got in first, so ours is proposed again on top of it.
                 Err(LedgerError::Fenced) => {}

@@ -41,6 +41,6 @@ impl Runtime {
             return false;
         }
         let folded = self.inspect(id, WaitUntil::Now, |_| ()).await;
-        matches!(folded, Err(RuntimeError::Damaged(..)))
+        matches!(folded, Err(RuntimeError::Damaged { .. }))
     }
 }

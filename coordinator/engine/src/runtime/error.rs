@@ -8,12 +8,16 @@ use muster_ledger::LedgerError;
 pub enum RuntimeError {
     #[error("there is no task {0}")]
     NotFound(TaskId),
-    /// The task, the number of the faulty record, and what is wrong with that record.
     #[error(
-        "task {0} is damaged at record {1}: {2}; `muster ledger verify` checks the rest, \
-         and `muster ledger erase {0}` gives it up"
+        "task {task} is damaged at record {seq}: {why}; `muster ledger verify` checks the rest, \
+         and `muster ledger erase {task}` gives it up"
     )]
-    Damaged(TaskId, u32, String),
+    Damaged {
+        task: TaskId,
+        /// The number of the faulty record, from 1. It is 0 if no record is at fault.
+        seq: u32,
+        why: String,
+    },
     #[error(
         "the content of task {0} has been erased; `muster ledger show {0}` tells when, and by whom"
     )]
@@ -27,12 +31,11 @@ pub enum RuntimeError {
         "the coordinator has no memory to spare now, of its {0} (`--max-memory`); try again shortly"
     )]
     OutOfMemory(ByteSize),
-    /// The `--max-memory` that the request would need, and the actual one.
     #[error(
-        "the request needs a `--max-memory` of {0}, and the coordinator has {1}; \
+        "the request needs a `--max-memory` of {needed}, and the coordinator has {limit}; \
          send large data by URL"
     )]
-    TooLarge(ByteSize, ByteSize),
+    TooLarge { needed: ByteSize, limit: ByteSize },
     #[error(transparent)]
     Ledger(#[from] LedgerError),
 }

@@ -44,7 +44,7 @@ pub(super) fn decode(
     record: &Record,
 ) -> Result<Vec<Event>, RuntimeError> {
     let seq = head.length + 1;
-    let damaged = |why: String| RuntimeError::Damaged(task, seq, why);
+    let damaged = |why: String| RuntimeError::Damaged { task, seq, why };
     head.advance(task.into(), record)
         .map_err(|why| damaged(why.into()))?;
     let payload = record.payload.as_ref();

@@ -98,7 +98,11 @@ impl Runtime {
             state,
             codec: EventCodec::default(),
             program: spec.program,
-            target: AppendTarget::New(id.into(), metadata, spec.webhook),
+            target: AppendTarget::New {
+                chain: id.into(),
+                metadata,
+                webhook: spec.webhook,
+            },
             events: vec![first_event],
             inputs: Vec::new(),
             consumed_entries: Vec::new(),

@@ -10,21 +10,6 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-/// The name and the help text of each agent's gauges, in the order of their values in `agents`.
-const AGENT_GAUGES: [(&str, &str); 5] = [
-    ("agent_queued", "Children that wait to be sent"),
-    (
-        "agent_in_flight",
-        "Attempts that the agent may be at work on",
-    ),
-    ("agent_down", "Whether its breaker has tripped"),
-    (
-        "agent_drifted",
-        "Whether it serves a card that is not approved",
-    ),
-    ("agent_paused", "Whether an operator has paused it"),
-];
-
 /// A family of gauges with `N` labels.
 type Gauges<const N: usize> = Family<[Label; N], Gauge>;
 
@@ -38,13 +23,22 @@ pub struct GaugeReadings {
     pub reserved_bytes: usize,
     /// The stored plans, whose counters must start at zero.
     pub plans: Vec<PlanName>,
-    /// For each agent: the children that wait for it, the attempts that it may be working on, and
-    /// whether it is down, drifted and paused, each as 0 or 1.
-    pub agents: Vec<(AgentName, [i64; 5])>,
+    pub agents: Vec<AgentReadings>,
     /// One for each task and each agent that the task waits for.
     pub waits: Vec<AgentWait>,
     /// How many tasks in the ledger have each need. Empty if the ledger cannot be read.
     pub tasks_by_need: Vec<(Need, u32)>,
+}
+
+pub struct AgentReadings {
+    pub name: AgentName,
+    /// Children that wait to be sent.
+    pub queued: i32,
+    /// Attempts that it may be at work on.
+    pub in_flight: i32,
+    pub is_down: bool,
+    pub is_drifted: bool,
+    pub is_paused: bool,
 }
 
 impl GaugeReadings {
@@ -84,13 +78,34 @@ impl GaugeReadings {
     }
 
     fn add_agent_gauges(&self, registry: &mut Registry) {
-        for (index, (name, help)) in AGENT_GAUGES.into_iter().enumerate() {
+        let mut add = |name, help, value_of: fn(&AgentReadings) -> i64| {
             let family = register(registry, name, help, Gauges::<1>::default());
-            for (agent, values) in &self.agents {
-                let labels = [labels::agent(agent)];
-                family.get_or_create(&labels).set(values[index]);
+            for agent in &self.agents {
+                let labels = [labels::agent(&agent.name)];
+                family.get_or_create(&labels).set(value_of(agent));
             }
-        }
+        };
+        add("agent_queued", "Children that wait to be sent", |agent| {
+            agent.queued.into()
+        });
+        add(
+            "agent_in_flight",
+            "Attempts that the agent may be at work on",
+            |agent| agent.in_flight.into(),
+        );
+        add("agent_down", "Whether its breaker has tripped", |agent| {
+            agent.is_down.into()
+        });
+        add(
+            "agent_drifted",
+            "Whether it serves a card that is not approved",
+            |agent| agent.is_drifted.into(),
+        );
+        add(
+            "agent_paused",
+            "Whether an operator has paused it",
+            |agent| agent.is_paused.into(),
+        );
     }
 
     fn add_wait_gauges(&self, registry: &mut Registry) {

@@ -282,7 +282,7 @@ impl Metrics {
                 drop(self.tasks_ended.get_or_create(&labels));
             }
         }
-        for (agent, _) in &readings.agents {
+        for agent in readings.agents.iter().map(|agent| &agent.name) {
             drop(self.unknowns.get_or_create(&[labels::agent(agent)]));
             drop(self.refused_cancels.get_or_create(&[labels::agent(agent)]));
             for (outcome, _) in Spent::default().outcomes() {

@@ -21,7 +21,7 @@ mod metrics;
 mod spans;
 mod tracer;
 
-pub use gauges::GaugeReadings;
+pub use gauges::{AgentReadings, GaugeReadings};
 pub use metrics::CONTENT_TYPE;
 pub(crate) use metrics::Metrics;
 pub(crate) use tracer::{TracedInputs, Tracer};

@@ -148,7 +148,11 @@ impl<'a> ChangeTarget<'a> {
                 from_epoch: from.epoch,
                 from_length: from.head.length,
             },
-            AppendTarget::New(chain, metadata, webhook) => {
+            AppendTarget::New {
+                chain,
+                metadata,
+                webhook,
+            } => {
                 let dedupe = metadata.dedupe.as_ref();
                 Self::New {
                     id: chain.0,

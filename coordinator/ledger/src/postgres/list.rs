@@ -11,7 +11,7 @@ use super::PostgresStore;
 use super::connection::params;
 use super::read::{chain_id_at, text_at, u32_at};
 use crate::list::SqlOrder;
-use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask};
+use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
 use muster_base::Moment;
 use tokio_postgres::Row;
 
@@ -31,11 +31,14 @@ impl PostgresStore {
         Ok(rows.iter().map(decode).collect())
     }
 
-    pub(crate) async fn count_by_needs(&self) -> LedgerResult<Vec<(u8, u32)>> {
+    pub(crate) async fn count_by_needs(&self) -> LedgerResult<Vec<NeedsCount>> {
         let sql =
             "SELECT needs, count(*) FROM muster.chains WHERE needs IS NOT NULL GROUP BY needs";
         let rows = self.query(sql, &[]).await?;
-        let decode = |row: &Row| (u32_at(row, 0) as u8, u32_at(row, 1));
+        let decode = |row: &Row| NeedsCount {
+            needs: u32_at(row, 0) as u8,
+            tasks: u32_at(row, 1),
+        };
         Ok(rows.iter().map(decode).collect())
     }
 

@@ -7,7 +7,7 @@ use super::PostgresStore;
 use super::connection::params;
 use super::read::{chain_id_at, u32_at};
 use crate::store::{MARKED_CHAINS_PER_PAGE, MAX_UNNOTIFIED_MARKS};
-use crate::{ChainId, LedgerResult};
+use crate::{ChainId, LedgerResult, MarkId};
 use tokio_postgres::Row;
 
 impl PostgresStore {
@@ -32,7 +32,7 @@ impl PostgresStore {
         Ok(rows.iter().filter_map(decode).collect())
     }
 
-    pub(crate) async fn unnotified_marks(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+    pub(crate) async fn unnotified_marks(&self) -> LedgerResult<Vec<MarkId>> {
         let sql = format!(
             "SELECT id, number \
              FROM (SELECT * FROM muster.marks WHERE NOT told \
@@ -40,7 +40,10 @@ impl PostgresStore {
              JOIN muster.chains ON key = chain ORDER BY chain, number"
         );
         let rows = self.query(&sql, &[]).await?;
-        let decode = |row: &Row| (chain_id_at(row, 0), u32_at(row, 1));
+        let decode = |row: &Row| MarkId {
+            chain: chain_id_at(row, 0),
+            number: u32_at(row, 1),
+        };
         Ok(rows.iter().map(decode).collect())
     }
 

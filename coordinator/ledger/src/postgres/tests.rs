@@ -40,7 +40,7 @@ async fn nodes_that_start_together_share_one_schema_and_one_task_for_each_key() 
     }
     let results = join_all(appends).await;
     for result in &results {
-        assert!(matches!(result, Ok(_) | Err(LedgerError::Duplicate(..))));
+        assert!(matches!(result, Ok(_) | Err(LedgerError::Duplicate { .. })));
     }
     assert_eq!(results.iter().flatten().count(), KEYS);
 

@@ -68,7 +68,7 @@ impl LockOrder {
     fn of(target: &AppendTarget) -> Self {
         match target {
             AppendTarget::After(from) => Self::Existing { key: from.row.key },
-            AppendTarget::New(..) => Self::New {
+            AppendTarget::New { .. } => Self::New {
                 dedupe_key: dedupe_key(target),
             },
         }
@@ -78,7 +78,7 @@ impl LockOrder {
 fn dedupe_key(target: &AppendTarget) -> Option<[u8; 16]> {
     match target {
         AppendTarget::After(_) => None,
-        AppendTarget::New(_, metadata, _) => metadata.dedupe.map(|dedupe| dedupe.key),
+        AppendTarget::New { metadata, .. } => metadata.dedupe.map(|dedupe| dedupe.key),
     }
 }
 
@@ -99,9 +99,12 @@ impl PostgresStore {
         }
         // The database does not say why it refused. For a new chain, the reason is its dedupe key.
         if let Some(dedupe_key) = dedupe_key
-            && let Some((original, its_digest)) = self.find_by_dedupe_key(dedupe_key).await?
+            && let Some((first, first_content)) = self.find_by_dedupe_key(dedupe_key).await?
         {
-            return Err(LedgerError::Duplicate(original, its_digest));
+            return Err(LedgerError::Duplicate {
+                first,
+                first_content,
+            });
         }
         Err(LedgerError::Fenced)
     }

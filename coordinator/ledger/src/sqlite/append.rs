@@ -16,7 +16,7 @@ pub(super) fn write(
 ) -> rusqlite::Result<WriteReply> {
     let append = &hashed.append;
     let (reply, old_kind) = match &append.target {
-        AppendTarget::New(_, metadata, _) => (insert_chain(db, hashed, metadata)?, None),
+        AppendTarget::New { metadata, .. } => (insert_chain(db, hashed, metadata)?, None),
         AppendTarget::After(from) => (update_chain(db, hashed, from)?, from.row.kind),
     };
     let Ok(row) = reply else {
@@ -28,8 +28,11 @@ pub(super) fn write(
         insert_record(db, row.key, record)?;
     }
     match &append.target {
-        AppendTarget::New(_, _, Some(webhook)) => outbox::add_to_new_task(db, row.key, webhook)?,
-        AppendTarget::New(_, _, None) => {}
+        AppendTarget::New {
+            webhook: Some(webhook),
+            ..
+        } => outbox::add_to_new_task(db, row.key, webhook)?,
+        AppendTarget::New { webhook: None, .. } => {}
         AppendTarget::After(_) => {
             if let Some(last) = hashed.records.last() {
                 outbox::make_idle_webhooks_due(db, row.key, last.at)?;
@@ -82,8 +85,11 @@ fn insert_chain(
         let key = db.last_insert_rowid();
         return Ok(Ok(ChainRow { key, kind }));
     }
-    let (original, its_digest) = read::by_dedupe_key(db, dedupe_key.unwrap_or_default())?;
-    Ok(Err(LedgerError::Duplicate(original, its_digest)))
+    let (first, first_content) = read::by_dedupe_key(db, dedupe_key.unwrap_or_default())?;
+    Ok(Err(LedgerError::Duplicate {
+        first,
+        first_content,
+    }))
 }
 
 /// Refuses the append unless the chain still has the epoch and the length of `from`.

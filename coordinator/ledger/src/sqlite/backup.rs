@@ -10,16 +10,21 @@ use crate::format::pending_migrations;
 use rusqlite::{Connection, OpenFlags};
 use std::path::Path;
 
+/// How many tasks a backup holds.
+pub struct BackupCounts {
+    pub tasks: u32,
+    /// How many of those have not settled.
+    pub unsettled: usize,
+}
+
 impl SqliteStore {
     /// Writes a consistent snapshot of the ledger in `directory` to the empty file `target`, and
     /// there puts `command` in the inbox of each unsettled task.
-    ///
-    /// Returns the number of all tasks, and the number of unsettled ones.
     pub fn write_backup(
         directory: &Path,
         target: &Path,
         command: &str,
-    ) -> LedgerResult<(u32, usize)> {
+    ) -> LedgerResult<BackupCounts> {
         connect(&Self::file(directory))?.execute("VACUUM INTO ?", [target.to_string_lossy()])?;
         let backup = connect(target)?;
         // Each running task becomes an orphan, so it can be claimed even while the process that
@@ -30,7 +35,7 @@ impl SqliteStore {
              UPDATE records SET payload = x''
              WHERE typeof(payload) = 'blob' AND chain IN (SELECT key FROM chains WHERE erased);",
         )?;
-        let unsettled_tasks = backup.execute(
+        let unsettled = backup.execute(
             "INSERT INTO inbox (chain, body) SELECT key, ? FROM chains WHERE owner IS NOT NULL",
             [command],
         )?;
@@ -44,7 +49,7 @@ impl SqliteStore {
 
         // One of the chains is the registry's.
         let tasks = backup.query_row("SELECT count(*) - 1 FROM chains", [], |row| row.get(0))?;
-        Ok((tasks, unsettled_tasks))
+        Ok(BackupCounts { tasks, unsettled })
     }
 
     /// Fails, with the reason, unless `file` is an intact backup in a format that this build reads.

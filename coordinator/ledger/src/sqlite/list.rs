@@ -7,7 +7,7 @@ use super::SqliteStore;
 use super::read::chain_id_at;
 use super::readers::query_all;
 use crate::list::SqlOrder;
-use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask};
+use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
 use muster_base::Moment;
 use rusqlite::types::Value;
 use rusqlite::{Row, params_from_iter};
@@ -23,10 +23,15 @@ impl SqliteStore {
             .await
     }
 
-    pub(crate) async fn count_by_needs(&self) -> LedgerResult<Vec<(u8, u32)>> {
+    pub(crate) async fn count_by_needs(&self) -> LedgerResult<Vec<NeedsCount>> {
         let sql = "SELECT needs, count(*) FROM chains WHERE needs IS NOT NULL GROUP BY needs";
-        self.read(|db| query_all(db, sql, [], |row| row.try_into()))
-            .await
+        let decode = |row: &Row<'_>| {
+            Ok(NeedsCount {
+                needs: row.get(0)?,
+                tasks: row.get(1)?,
+            })
+        };
+        self.read(move |db| query_all(db, sql, [], decode)).await
     }
 
     pub(crate) async fn list(

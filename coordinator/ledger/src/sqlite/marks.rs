@@ -6,7 +6,7 @@ use super::SqliteStore;
 use super::read::chain_id_at;
 use super::readers::query_all;
 use crate::store::{MARKED_CHAINS_PER_PAGE, MAX_UNNOTIFIED_MARKS};
-use crate::{ApprovalMark, ChainId, LedgerResult};
+use crate::{ApprovalMark, ChainId, LedgerResult, MarkId};
 use muster_base::to_json;
 use rusqlite::{Row, Transaction, params};
 
@@ -46,12 +46,17 @@ impl SqliteStore {
             .await
     }
 
-    pub(crate) async fn unnotified_marks(&self) -> LedgerResult<Vec<(ChainId, u32)>> {
+    pub(crate) async fn unnotified_marks(&self) -> LedgerResult<Vec<MarkId>> {
         let sql = format!(
             "SELECT id, number FROM marks JOIN chains ON key = chain WHERE NOT told \
              ORDER BY chain, number LIMIT {MAX_UNNOTIFIED_MARKS}"
         );
-        let decode = |row: &Row<'_>| Ok((chain_id_at(row, 0), row.get(1)?));
+        let decode = |row: &Row<'_>| {
+            Ok(MarkId {
+                chain: chain_id_at(row, 0),
+                number: row.get(1)?,
+            })
+        };
         self.read(move |db| query_all(db, &sql, [], decode)).await
     }
 

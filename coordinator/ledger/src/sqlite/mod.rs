@@ -19,6 +19,8 @@ mod read;
 mod readers;
 mod write;
 
+pub use backup::BackupCounts;
+
 use crate::{Ledger, LedgerError, LedgerResult, OwnerId};
 use lock::OwnerLock;
 use readers::ReadJob;

@@ -50,7 +50,11 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
     };
     ledger.append(claim).await.unwrap();
 
-    let same_chain_id = AppendTarget::New(first.chain, metadata(None), None);
+    let same_chain_id = AppendTarget::New {
+        chain: first.chain,
+        metadata: metadata(None),
+        webhook: None,
+    };
     let (stale, repeated, colliding, valid) = tokio::join!(
         ledger.append(one_record(AppendTarget::After(first))),
         ledger.append(one_record(new_task(Some(1)))),
@@ -58,7 +62,11 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
         ledger.append(one_record(new_task(Some(2)))),
     );
     assert!(matches!(stale, Err(LedgerError::Fenced)));
-    let Err(LedgerError::Duplicate(original, its_digest)) = repeated else {
+    let Err(LedgerError::Duplicate {
+        first: original,
+        first_content: its_digest,
+    }) = repeated
+    else {
         panic!("the repeated key was not refused: {repeated:?}");
     };
     assert_eq!(original, first.chain);

@@ -2,7 +2,8 @@
 
 use super::{TestStore, many_records, new_chain_id, new_task, one_record, status};
 use crate::{
-    Append, AppendTarget, ApprovalMark, ListFilter, ListedStatus, Ownership, TaskMetadata, Webhook,
+    Append, AppendTarget, ApprovalMark, ListFilter, ListedStatus, MarkId, Ownership, TaskMetadata,
+    Webhook,
 };
 use muster_base::Moment;
 
@@ -78,7 +79,11 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
         [(3, "93"), (2, "94"), (3, "97"), (2, "98")]
     );
 
-    let mut counts_by_needs = ledger.count_by_needs().await.unwrap();
+    let counts = ledger.count_by_needs().await.unwrap();
+    let mut counts_by_needs: Vec<_> = counts
+        .iter()
+        .map(|count| (count.needs, count.tasks))
+        .collect();
     counts_by_needs.sort();
     assert_eq!(counts_by_needs, [(1, 2), (2, 2), (3, 2)]);
 }
@@ -105,7 +110,11 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
     };
     let append = Append {
         marks: vec![mark],
-        ..one_record(AppendTarget::New(chain, metadata, Some(webhook.into())))
+        ..one_record(AppendTarget::New {
+            chain,
+            metadata,
+            webhook: Some(webhook.into()),
+        })
     };
     let task = ledger.append(append).await.unwrap();
     ledger.post_to_inbox(task, ODD.into()).await.unwrap();
@@ -194,7 +203,10 @@ async fn parked_tasks_are_found_by_their_time_and_marks_by_their_label(store: Te
     ledger.append(hand_over).await.unwrap();
     assert_eq!(
         ledger.unnotified_marks().await.unwrap(),
-        [(middle.chain, APPROVAL)]
+        [MarkId {
+            chain: middle.chain,
+            number: APPROVAL
+        }]
     );
     assert_eq!(ledger.chains_with_marks(None, None).await.unwrap().len(), 2);
     assert_eq!(ledger.orphans().await.unwrap(), [early.chain]);

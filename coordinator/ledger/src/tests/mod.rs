@@ -122,7 +122,11 @@ fn metadata(dedupe_byte: Option<u8>) -> TaskMetadata {
 
 /// See [`metadata`] for `dedupe_byte`.
 pub(crate) fn new_task(dedupe_byte: Option<u8>) -> AppendTarget {
-    AppendTarget::New(new_chain_id(), metadata(dedupe_byte), None)
+    AppendTarget::New {
+        chain: new_chain_id(),
+        metadata: metadata(dedupe_byte),
+        webhook: None,
+    }
 }
 
 /// Its `spent` is the time as text, so that a test can identify the task in a list.

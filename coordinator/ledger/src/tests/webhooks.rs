@@ -25,7 +25,11 @@ async fn an_idle_webhook_misses_no_record_and_a_late_outcome_spares_its_replacem
     let due_webhooks = async || ledger.due_webhooks(now, 5, &[]).await.unwrap();
     let is_due = async || !due_webhooks().await.is_empty();
 
-    let new_task = AppendTarget::New(new_chain_id(), metadata(None), Some(webhook("a").into()));
+    let new_task = AppendTarget::New {
+        chain: new_chain_id(),
+        metadata: metadata(None),
+        webhook: Some(webhook("a").into()),
+    };
     let task = append_to(new_task).await;
     let key = due_webhooks().await.pop().unwrap().key;
     let record = async |secret: &str, outcome| {

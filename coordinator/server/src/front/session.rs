@@ -35,16 +35,23 @@ pub struct Invitation {
     expires_at: Instant,
 }
 
+pub struct IssuedInvitation {
+    pub invitation: Invitation,
+    /// The code is in the URL's fragment, which browsers do not send, so it reaches no log.
+    pub link_path: String,
+}
+
 impl Invitation {
-    /// Returns an invitation, and the path of its link. The code is in the URL's fragment, which
-    /// browsers do not send, so it reaches no log.
-    pub fn new() -> Result<(Self, String), ServiceError> {
+    pub fn issue() -> Result<IssuedInvitation, ServiceError> {
         let code = random_secret()?;
         let invitation = Self {
             code_digest: Digest::of(code.as_bytes()),
             expires_at: Instant::now() + INVITATION_LIFETIME,
         };
-        Ok((invitation, format!("/console#/welcome/{code}")))
+        Ok(IssuedInvitation {
+            invitation,
+            link_path: format!("/console#/welcome/{code}"),
+        })
     }
 }
 

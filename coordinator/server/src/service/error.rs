@@ -105,11 +105,11 @@ impl From<RuntimeError> for ServiceError {
             RuntimeError::NotFound(_) | RuntimeError::Erased(_) => {
                 ErrorCode::NotFound.because(error)
             }
-            RuntimeError::Damaged(..) => ErrorCode::Damaged.because(error),
+            RuntimeError::Damaged { .. } => ErrorCode::Damaged.because(error),
             RuntimeError::Draining | RuntimeError::Busy(_) | RuntimeError::OutOfMemory(_) => {
                 ErrorCode::Unavailable.because(error)
             }
-            RuntimeError::TooLarge(..) => {
+            RuntimeError::TooLarge { .. } => {
                 a2a_types::Error::new(ErrorKind::InvalidParams, error.to_string()).into()
             }
             RuntimeError::Ledger(error) => error.into(),
@@ -120,5 +120,8 @@ impl From<RuntimeError> for ServiceError {
 /// Whether a task cannot be read because it is damaged or erased. An operation on many tasks skips
 /// such a one, so that it does not hide the others.
 pub(super) fn is_unreadable_task(error: &RuntimeError) -> bool {
-    matches!(error, RuntimeError::Damaged(..) | RuntimeError::Erased(_))
+    matches!(
+        error,
+        RuntimeError::Damaged { .. } | RuntimeError::Erased(_)
+    )
 }

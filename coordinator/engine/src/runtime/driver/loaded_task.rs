@@ -70,7 +70,11 @@ impl Runtime {
 /// Rebuilds a task's program from the plans that the task began with.
 pub fn program_of(state: &State, catalogue: &Catalogue) -> Result<Program, RuntimeError> {
     // The first record is the one that names the plans.
-    let damaged = |why| RuntimeError::Damaged(state.id, 1, why);
+    let damaged = |why| RuntimeError::Damaged {
+        task: state.id,
+        seq: 1,
+        why,
+    };
     let mut program = link_program(state, catalogue).map_err(damaged)?;
     catalogue.bind(&mut program);
     Ok(program)

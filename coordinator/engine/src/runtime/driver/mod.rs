@@ -178,7 +178,7 @@ impl Driver {
                     // The commit may or may not have gone through, so fold whatever is stored.
                     start = DriverStart::Orphan;
                 }
-                Err(damage @ RuntimeError::Damaged(..)) => {
+                Err(damage @ RuntimeError::Damaged { .. }) => {
                     self.runtime.give_up_on(self.id, damage);
                     return;
                 }
@@ -225,7 +225,11 @@ impl Drop for Driver {
         // After a panic, resuming the task would only meet the same bug again.
         if std::thread::panicking() {
             let why = "a bug in Muster stopped its driver";
-            let damage = RuntimeError::Damaged(self.id, 0, why.into());
+            let damage = RuntimeError::Damaged {
+                task: self.id,
+                seq: 0,
+                why: why.into(),
+            };
             self.runtime.give_up_on(self.id, damage);
         }
         locked(&self.runtime.tasks.drivers).remove(&self.id);

@@ -160,11 +160,19 @@ impl EventReader {
 
     /// The error for a fault in the last decoded record.
     pub(super) fn record_damaged(&self, why: impl ToString) -> RuntimeError {
-        RuntimeError::Damaged(self.id, self.decoded.length, why.to_string())
+        RuntimeError::Damaged {
+            task: self.id,
+            seq: self.decoded.length,
+            why: why.to_string(),
+        }
     }
 
     pub(super) fn next_record_missing(&self) -> RuntimeError {
         let seq = self.decoded.length + 1;
-        RuntimeError::Damaged(self.id, seq, "the record is missing".into())
+        RuntimeError::Damaged {
+            task: self.id,
+            seq,
+            why: "the record is missing".into(),
+        }
     }
 }

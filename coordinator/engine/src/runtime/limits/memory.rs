@@ -182,7 +182,10 @@ impl MemoryBudget {
         if bytes > self.limit / 2 {
             let needed_limit = ByteSize(2 * bytes as u64);
             let limit = ByteSize(self.limit as u64);
-            return Err(RuntimeError::TooLarge(needed_limit, limit));
+            return Err(RuntimeError::TooLarge {
+                needed: needed_limit,
+                limit,
+            });
         }
         let wait = async {
             let reservation = self.requests.reserve(bytes).await;

@@ -81,7 +81,7 @@ impl A2aCall {
                     response.tasks.push(listed.task);
                 }
                 // One damaged task must not hide the others.
-                Err(error @ RuntimeError::Damaged(..)) => tracing::error!("{error}"),
+                Err(error @ RuntimeError::Damaged { .. }) => tracing::error!("{error}"),
                 Err(RuntimeError::Erased(_)) => {}
                 Err(error) => return Err(to_a2a_error(error)),
             }

@@ -11,7 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Digest};
 use muster_engine::registry::{
-    AgentAuth, CardDocument, Catalogue, ObservedCard, RegisteredAgent, RegistryChange,
+    AgentAuth, CardDocument, Catalogue, ChangedCatalogue, ObservedCard, RegisteredAgent,
+    RegistryChange,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -133,7 +134,7 @@ impl DriftOps<'_> {
             };
             Ok(change.into_iter().chain(review))
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
 
         let old = find_agent(&before, name)?;
         let new = find_agent(&after, name)?;

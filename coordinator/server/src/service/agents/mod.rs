@@ -24,7 +24,9 @@ pub(super) mod view;
 use super::plans::new_problems;
 use super::{AddAgent, AgentOps, AgentView, ErrorCode, Removed, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller, did_you_mean};
-use muster_engine::registry::{Catalogue, Pace, Pin, RegisteredAgent, RegistryChange};
+use muster_engine::registry::{
+    Catalogue, ChangedCatalogue, Pace, Pin, RegisteredAgent, RegistryChange,
+};
 use pinning::NewPin;
 use std::sync::Arc;
 
@@ -75,7 +77,7 @@ impl AgentOps<'_> {
                 keep_old_card,
             )))
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
 
         let mut warnings = new_pin.warnings;
         if let Some(old) = before.agents.get(&name) {
@@ -117,7 +119,7 @@ impl AgentOps<'_> {
                 _ => None,
             })
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         Ok(WithWarnings {
             value: AgentView::of(name, find_agent(&after, name)?),
             warnings: new_problems(&before, &after),
@@ -139,7 +141,7 @@ impl AgentOps<'_> {
                 _ => None,
             })
         };
-        let (_, after) = self.runtime.registry.change(by, propose).await?;
+        let after = self.runtime.registry.change(by, propose).await?.after;
         let agent = find_agent(&after, name)?;
         let mut warnings = Vec::new();
         if agent.disabled {
@@ -163,7 +165,7 @@ impl AgentOps<'_> {
             find_agent(catalogue, name)?;
             Ok([RegistryChange::AgentRemoved { name: name.clone() }])
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         Ok(WithWarnings {
             value: Removed {
                 removed: name.to_string(),

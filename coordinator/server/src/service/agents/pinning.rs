@@ -96,6 +96,12 @@ pub(crate) struct NewPin {
     pub extended_card_error: Option<String>,
 }
 
+struct LoadedCard {
+    card: CardDocument,
+    /// Set if the card was not found where the operator said.
+    location_warning: Option<String>,
+}
+
 impl PinningOps<'_> {
     /// Validates the request, gets the card, and makes its pin.
     pub(crate) async fn pin_agent(self, request: &AddAgent) -> Result<NewPin, ServiceError> {
@@ -108,7 +114,10 @@ impl PinningOps<'_> {
             .map_err(|why| ErrorCode::Invalid.because(why))?;
         request.check_no_secret_in_urls()?;
 
-        let (card, location_warning) = self.load_card(&request.card, &access).await?;
+        let LoadedCard {
+            card,
+            location_warning,
+        } = self.load_card(&request.card, &access).await?;
         let mut new_pin = self
             .pin_card(name, card, options.clone(), credentials, None)
             .await
@@ -172,12 +181,11 @@ impl PinningOps<'_> {
         AgentAuth::new(credentials, Some((identity, name, endpoint)))
     }
 
-    /// The card, and a warning if it was not found where the operator said.
     async fn load_card(
         self,
         source: &CardSource,
         access: &AgentAuth,
-    ) -> Result<(CardDocument, Option<String>), ServiceError> {
+    ) -> Result<LoadedCard, ServiceError> {
         match source {
             CardSource::File { text, .. } if text.len() > MAX_CARD_BYTES => {
                 Err(ErrorCode::BadCard.because("the card is larger than the limit of 1 MiB"))
@@ -188,17 +196,23 @@ impl PinningOps<'_> {
                     source: name.clone(),
                     url: None,
                 };
-                Ok((card, None))
+                Ok(LoadedCard {
+                    card,
+                    location_warning: None,
+                })
             }
             CardSource::Url(url) => {
                 let found = discover_card(&self.runtime.clients.http, url, access).await?;
-                let warning = fallback_warning(url, &found);
+                let location_warning = fallback_warning(url, &found);
                 let card = CardDocument {
                     text: found.text,
                     source: url.to_string(),
                     url: Some(found.url),
                 };
-                Ok((card, warning))
+                Ok(LoadedCard {
+                    card,
+                    location_warning,
+                })
             }
         }
     }

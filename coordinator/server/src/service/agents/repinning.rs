@@ -10,7 +10,7 @@ use crate::service::plans::new_problems;
 use crate::service::{AgentView, DriftOps, DriftState, ErrorCode, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller};
 use muster_engine::registry::{
-    Catalogue, ObservedCard, Pin, RegisteredAgent, RegistryChange, diff_pins,
+    Catalogue, ChangedCatalogue, ObservedCard, Pin, RegisteredAgent, RegistryChange, diff_pins,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,7 +49,7 @@ impl DriftOps<'_> {
             outcome = change.as_ref().map(RegistryChange::describe);
             Ok(change)
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         let mut warnings = new_problems(&before, &after);
 
         // The card may have changed again since it was reviewed.

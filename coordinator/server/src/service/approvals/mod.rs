@@ -147,7 +147,7 @@ async fn pending_in_task(
     match runtime.inspect(task, WaitUntil::Now, pending).await {
         Ok(approvals) => Ok(approvals),
         // One damaged task must not hide the approvals of the others.
-        Err(RuntimeError::Damaged(..)) => Ok(Vec::new()),
+        Err(RuntimeError::Damaged { .. }) => Ok(Vec::new()),
         Err(error) => Err(error.into()),
     }
 }

@@ -3,7 +3,7 @@
 use crate::service::{AuditOps, DataDir, ErrorCode, ServiceError};
 use muster_base::to_json;
 use muster_engine::runtime::Command;
-use muster_ledger::{LedgerError, SqliteStore};
+use muster_ledger::{BackupCounts, LedgerError, SqliteStore};
 use std::fs::File;
 use std::path::Path;
 use tempfile::NamedTempFile;
@@ -25,9 +25,8 @@ impl AuditOps<'_> {
 }
 
 impl DataDir {
-    /// Writes a backup into an empty file. Returns the number of tasks in it, and how many of those
-    /// are unsettled. Although it is `async`, it blocks the thread.
-    pub async fn back_up(&self, file: &Path) -> Result<(u32, usize), ServiceError> {
+    /// Writes a backup into an empty file. Although it is `async`, it blocks the thread.
+    pub async fn back_up(&self, file: &Path) -> Result<BackupCounts, ServiceError> {
         // The copy gets this command in the inbox of each unsettled task. So a task that is resumed
         // from the copy knows that more may have happened than it has on record.
         let restored = to_json(&Command::Restored);

@@ -226,7 +226,11 @@ impl ErasedTrailReader {
     fn read(&mut self, record: &Record) -> Result<Vec<TrailEntry>, ServiceError> {
         self.head
             .advance_allowing_erased(self.task.into(), record)
-            .map_err(|why| RuntimeError::Damaged(self.task, record.seq, why.into()))?;
+            .map_err(|why| RuntimeError::Damaged {
+                task: self.task,
+                seq: record.seq,
+                why: why.into(),
+            })?;
         if let Some(Erasure { erased_by }) = Erasure::of(record) {
             let mut words = format!("its content was erased by {erased_by}");
             if erased_by == Caller::Muster {

@@ -3,7 +3,9 @@
 use crate::service::{ErrorCode, KeyOps, ServiceError, WithWarnings, refuse_unknown_keys};
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, KeyName, Role, did_you_mean, json_schemas};
-use muster_engine::registry::{CallerKey, Catalogue, Grant, IssuedKey, RegistryChange, new_token};
+use muster_engine::registry::{
+    CallerKey, Catalogue, ChangedCatalogue, Grant, IssuedKey, RegistryChange, new_token,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +79,7 @@ impl KeyOps<'_> {
                 key: key.clone(),
             }])
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
 
         let mut warnings = grant_warnings(&key.grant, &after);
         if !inherited_flags.is_empty() {
@@ -113,7 +115,7 @@ impl KeyOps<'_> {
             }
             Ok(Some(RegistryChange::KeyRevoked { name: name.clone() }))
         };
-        let (_, after) = self.runtime.registry.change(by, propose).await?;
+        let after = self.runtime.registry.change(by, propose).await?.after;
         Ok(KeyView::of(name, find_key(&after, name)?))
     }
 }

@@ -8,7 +8,7 @@ use super::{ErrorCode, PlanOps, Removed, ServiceError, WithWarnings};
 use compile::CompiledPlan;
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
 use muster_core::plan::{Diagnostic, GraphNode, Plan, Program, Source};
-use muster_engine::registry::{Catalogue, RegistryChange, StoredPlan};
+use muster_engine::registry::{Catalogue, ChangedCatalogue, RegistryChange, StoredPlan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -99,7 +99,7 @@ impl PlanOps<'_> {
             find_plan(catalogue, name.as_str())?;
             Ok([RegistryChange::PlanRemoved { name: name.clone() }])
         };
-        let (before, after) = self.runtime.registry.change(by, propose).await?;
+        let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         Ok(WithWarnings {
             value: Removed {
                 removed: name.to_string(),

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use muster_base::{AgentName, json_schemas};
 use muster_core::machine::Need;
 use muster_engine::runtime::{Health, RuntimeError};
-use muster_engine::telemetry::GaugeReadings;
+use muster_engine::telemetry::{AgentReadings, GaugeReadings};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -63,7 +63,7 @@ impl MonitoringOps<'_> {
             tasks_running: self.runtime.tasks_in_memory(),
             reserved_bytes: self.runtime.memory.used(),
             plans: catalogue.plans.keys().cloned().collect(),
-            agents: agents.map(AgentHealth::into_gauges).collect(),
+            agents: agents.map(AgentHealth::into_readings).collect(),
             waits: self.runtime.agent_waits(),
             tasks_by_need: self.count_tasks_by_need().await.unwrap_or_default(),
         };
@@ -79,23 +79,22 @@ impl MonitoringOps<'_> {
         let count_with = |need: Need| {
             let matching = counts_by_bits
                 .iter()
-                .filter(|(bits, _)| bits & need.bit() != 0);
-            matching.map(|(_, count)| count).sum()
+                .filter(|count| count.needs & need.bit() != 0);
+            matching.map(|count| count.tasks).sum()
         };
         Ok(Need::ALL.map(|need| (need, count_with(need))).to_vec())
     }
 }
 
 impl AgentHealth {
-    /// The gauges are in the order that [`Readings`] gives for its `agents`.
-    fn into_gauges(self) -> (AgentName, [i64; 5]) {
-        let gauges = [
-            self.health.queued.into(),
-            self.health.in_flight.into(),
-            self.health.down.into(),
-            self.drifted_at.is_some().into(),
-            self.paused_at.is_some().into(),
-        ];
-        (self.name, gauges)
+    fn into_readings(self) -> AgentReadings {
+        AgentReadings {
+            name: self.name,
+            queued: self.health.queued,
+            in_flight: self.health.in_flight,
+            is_down: self.health.down,
+            is_drifted: self.drifted_at.is_some(),
+            is_paused: self.paused_at.is_some(),
+        }
     }
 }

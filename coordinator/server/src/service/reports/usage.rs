@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::time::Duration;
 
 const TASKS_PER_PAGE: u64 = 2000;
@@ -81,7 +82,10 @@ pub struct UsageRow {
 
 impl ReportOps<'_> {
     pub async fn usage(self, query: UsageQuery) -> Result<Usage, ServiceError> {
-        let (mut since, until) = query.time_range()?;
+        let Range {
+            start: mut since,
+            end: until,
+        } = query.time_range()?;
         let filter = ListFilter {
             caller: query.caller.clone(),
             plan: query.plan.clone(),
@@ -131,8 +135,7 @@ impl ReportOps<'_> {
 }
 
 impl UsageQuery {
-    /// The start of the range, which is included, and its end, which is not.
-    fn time_range(&self) -> Result<(Moment, Moment), ServiceError> {
+    fn time_range(&self) -> Result<Range<Moment>, ServiceError> {
         let until = match self.until {
             Some(until) => Moment::at_or_after(until),
             // A task that was updated in this very millisecond counts too.
@@ -144,7 +147,7 @@ impl UsageQuery {
         if self.until.is_some() && since >= until {
             return Err(ErrorCode::Invalid.because("`since` must come before `until`"));
         }
-        Ok((since, until))
+        Ok(since..until)
     }
 
     /// Adds what a task has spent to each group that it belongs to.

@@ -83,9 +83,10 @@ impl TaskOps<'_> {
                 diagnostics: chosen.warnings,
             }),
             // Another request has redriven it meanwhile.
-            Err(RuntimeError::Ledger(LedgerError::Duplicate(first, first_content))) => {
-                existing_redrive(first, first_content)
-            }
+            Err(RuntimeError::Ledger(LedgerError::Duplicate {
+                first,
+                first_content,
+            })) => existing_redrive(first, first_content),
             Err(error) => Err(error.into()),
         }
     }

@@ -115,7 +115,10 @@ impl TaskOps<'_> {
                     Ok(id) => return Ok(submitted(id, true)),
                     Err(StartError::Quota(refusal)) => refusal,
                     Err(StartError::Runtime(error)) => match error {
-                        RuntimeError::Ledger(LedgerError::Duplicate(first, first_content)) => {
+                        RuntimeError::Ledger(LedgerError::Duplicate {
+                            first,
+                            first_content,
+                        }) => {
                             let id = task_if_same_content(first, first_content, content)?;
                             return Ok(submitted(id, false));
                         }

@@ -10,6 +10,7 @@ use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, ApprovalState};
 use muster_engine::registry::secret_from_env;
 use muster_engine::runtime::WaitUntil;
+use muster_ledger::MarkId;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,7 +66,7 @@ impl ApprovalNotifier {
             return Ok(0);
         }
         let marks = ledger.unnotified_marks().await?;
-        for &(chain, number) in &marks {
+        for &MarkId { chain, number } in &marks {
             let Some(task) = chain.task() else { continue };
             let id = ApprovalId(task, ApprovalNo(number as usize));
             match service.approvals().find(id, WaitUntil::Now).await {

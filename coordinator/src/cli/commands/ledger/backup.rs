@@ -5,6 +5,7 @@ use crate::cli::output::pending_file::PendingFile;
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use muster_base::counted;
+use muster_ledger::BackupCounts;
 use muster_server::service::DataDir;
 use serde_json::json;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ pub(crate) struct BackupArgs {
 
 pub(super) async fn run(data: &DataDir, args: BackupArgs, out: Printer) -> CommandResult {
     let backup = PendingFile::create(&args.file)?;
-    let (tasks, unsettled) = data.back_up(backup.temporary_path()).await?;
+    let BackupCounts { tasks, unsettled } = data.back_up(backup.temporary_path()).await?;
     backup.commit()?;
 
     let summary = json!({"file": args.file, "tasks": tasks, "unsettled": unsettled});

@@ -154,9 +154,10 @@ async fn mark_restored_and_close(
         let suspends_keys = keys == RestoredKeys::Suspended;
         Ok::<_, ServiceError>([RegistryChange::Restored { suspends_keys }])
     };
-    let (_, catalogue) = Registry::new(Arc::clone(&ledger))
+    let catalogue = Registry::new(Arc::clone(&ledger))
         .change(&Caller::Operator, record_restore)
-        .await?;
+        .await?
+        .after;
     ledger.leave().await;
 
     let suspended = catalogue

@@ -316,12 +316,13 @@ fn invite_to_console(base_url: &Url, out: Printer) -> Result<Option<Invitation>,
     if !stderr().is_terminal() {
         return Ok(None);
     }
-    let (invitation, path) = Invitation::new()?;
+    let issued = Invitation::issue()?;
+    let path = issued.link_path;
     let base = base_url.as_str().trim_end_matches('/');
     out.note(format_args!(
         "\nThis link signs you in to the console, once, within the hour:\n\n  {base}{path}\n"
     ));
-    Ok(Some(invitation))
+    Ok(Some(issued.invitation))
 }
 
 async fn drain_on_signal(signals: &mut Signals, service: &Service, timeout: Option<Duration>) {

@@ -75,7 +75,7 @@ impl PlanOps<'_> {
             }
             Ok(changes.clone())
         };
-        let (before, _) = self.runtime.registry.change(by, propose).await?;
+        let before = self.runtime.registry.change(by, propose).await?.before;
 
         let mut lock = LockedPins::new();
         let mut warnings = Vec::new();
