@@ -55,7 +55,9 @@ pub mod views;
 pub use answer::{Answer, AnswerViolation, FoundIn};
 pub use apply::IllegalTransition;
 pub use codec::{EncodedEvents, EventCodec};
-pub use decide::{Admission, AdmissionPurpose, AdmissionRequest, TaskAgents, create, decide};
+pub use decide::{
+    Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
+};
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
 pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,

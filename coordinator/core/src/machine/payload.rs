@@ -42,6 +42,17 @@ impl Detail {
     }
 }
 
+/// Why an agent takes no work for now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentHeld {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// For an agent that is down: the error that its breaker gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage_error: Option<String>,
+}
+
 /// The request with which a task began.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

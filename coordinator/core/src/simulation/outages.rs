@@ -63,7 +63,7 @@ impl Outages {
             _ => return None,
         };
         let why = format!("the agent `{}` has {OUTAGE_MARKER} ({cause})", ask.agent);
-        Some(Admission::Held(cause, why))
+        Some(Admission::held(cause, why))
     }
 
     /// When the agent can be reached again, if it cannot be now.

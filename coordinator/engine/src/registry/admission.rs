@@ -132,7 +132,7 @@ fn check_hold(name: &AgentName, agent: &RegisteredAgent, is_undo: bool) -> Optio
         let why = format!(
             "the agent `{name}` is paused; `muster agents resume {name}` lets its work go on"
         );
-        return Some(Admission::Held(WaitCause::Paused, why));
+        return Some(Admission::held(WaitCause::Paused, why));
     }
     let drift = agent.drift.as_ref()?;
     // Holding an undo back leaves its work in place, which is worse than a harmless change of card.
@@ -143,5 +143,5 @@ fn check_hold(name: &AgentName, agent: &RegisteredAgent, is_undo: bool) -> Optio
         "the agent `{name}` has drifted: its card no longer matches its pin. \
          `muster agents diff {name}` shows how, and `muster agents approve {name}` accepts it"
     );
-    Some(Admission::Held(WaitCause::Drifted, why))
+    Some(Admission::held(WaitCause::Drifted, why))
 }

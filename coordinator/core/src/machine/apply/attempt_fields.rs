@@ -82,7 +82,14 @@ impl Attempt {
                 self.counted_deferrals += usize::from(!excused);
                 let since = self.rejection.as_ref().map_or(at, |earlier| earlier.since);
                 let why = payload.detail.clone().unwrap_or_default();
-                self.rejection = cause.map(|cause| Box::new(AgentHold { cause, why, since }));
+                self.rejection = cause.map(|cause| {
+                    Box::new(AgentHold {
+                        cause,
+                        why,
+                        outage_error: None,
+                        since,
+                    })
+                });
             }
             EventKind::SendResumed { deadline, .. } => self.resume_send(deadline),
             EventKind::Acknowledged { watch_until, .. } => match watch_until {

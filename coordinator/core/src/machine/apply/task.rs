@@ -40,6 +40,7 @@ impl Fold<'_> {
                 let hold = AgentHold {
                     cause,
                     why: payload.detail.clone()?,
+                    outage_error: payload.outage_error.clone(),
                     since: self.at,
                 };
                 self.hold_agent(agent, hold)?;

@@ -50,13 +50,38 @@ pub enum Admission {
     Draining,
     /// The call is not allowed, for this reason. That fails the child.
     Barred(String),
-    /// Not until the agent is back or an operator has acted. The text explains the cause.
-    Held(WaitCause, String),
+    /// Not until the agent is back or an operator has acted.
+    Held(HoldReason),
     /// The attempt's pin has another endpoint than the agent's current pin, so only a new attempt
     /// can be sent. The text explains that.
     Moved(String),
     /// The agent has this new pin, and the plan fits it. The machine records that, and asks again.
     Repin(PinId),
+}
+
+impl Admission {
+    /// A hold that has no [`HoldReason::outage_error`].
+    pub fn held(cause: WaitCause, why: impl Into<String>) -> Self {
+        Self::Held(HoldReason {
+            cause,
+            why: why.into(),
+            outage_error: None,
+        })
+    }
+
+    pub(super) fn is_agent_down(&self) -> bool {
+        matches!(self, Self::Held(reason) if reason.cause == WaitCause::Down)
+    }
+}
+
+/// Why a message is [held](Admission::Held).
+pub struct HoldReason {
+    pub cause: WaitCause,
+    /// The cause, in words for a person.
+    pub why: String,
+    /// For an agent that is down: the error that its breaker gave. It is recorded, so that the
+    /// task's next owner can open its own breaker with it.
+    pub outage_error: Option<String>,
 }
 
 impl Decider<'_> {

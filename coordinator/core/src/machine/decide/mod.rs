@@ -39,7 +39,7 @@ mod takeover;
 mod tree;
 mod undo;
 
-pub use admission::{Admission, AdmissionPurpose, AdmissionRequest};
+pub use admission::{Admission, AdmissionPurpose, AdmissionRequest, HoldReason};
 pub use creation::{TaskAgents, create};
 
 use super::event::{ChildNo, FrameNo};

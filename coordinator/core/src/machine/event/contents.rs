@@ -169,8 +169,8 @@ impl EventKind {
     /// Why the event happened, in words for a person.
     pub fn detail(&self) -> Option<&str> {
         match self {
-            Self::AgentHeld { payload, .. }
-            | Self::StepSkipped { payload, .. }
+            Self::AgentHeld { payload, .. } => payload.detail.as_deref(),
+            Self::StepSkipped { payload, .. }
             | Self::StepFailed { payload, .. }
             | Self::ApprovalCanceled { payload, .. }
             | Self::ApprovalSuperseded { payload, .. }

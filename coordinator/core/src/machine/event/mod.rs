@@ -133,7 +133,7 @@ pub enum EventKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         until: Option<Moment>,
         #[serde(skip)]
-        payload: payload::Detail,
+        payload: payload::AgentHeld,
     },
     AgentReleased {
         agent: AgentName,

@@ -13,6 +13,8 @@ pub struct AgentHold {
     pub cause: WaitCause,
     /// The cause, in words for a person.
     pub why: String,
+    /// For an agent that is down: the error that its breaker gave.
+    pub outage_error: Option<String>,
     pub since: Moment,
 }
 

@@ -215,7 +215,11 @@ impl TestTask {
         let mut admit =
             |request: AdmissionRequest<'_>| match self.held_agents.get(request.agent.as_str()) {
                 _ if self.is_barred => Admission::Barred("disabled".into()),
-                Some(cause) => Admission::Held(*cause, format!("it is {cause}")),
+                Some(&cause) => Admission::Held(HoldReason {
+                    cause,
+                    why: format!("it is {cause}"),
+                    outage_error: (cause == WaitCause::Down).then(|| "refused".into()),
+                }),
                 None => Admission::Go(self.capabilities),
             };
         let decided = decide(&mut self.state, &self.program, inputs, self.now, &mut admit);

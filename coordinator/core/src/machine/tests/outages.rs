@@ -406,3 +406,13 @@ fn a_retry_policy_sets_the_waits_and_picks_the_errors() {
         "no; not tried again, because a wait of 1h would pass the child's deadline"
     );
 }
+
+#[test]
+fn the_next_owner_finds_the_error_behind_an_outage_in_the_hold() {
+    let mut task = one_step("");
+    task.refuse_and_go_down(0, "a");
+    let holds = task.recovered_state().holds;
+    let hold = holds.values().next().unwrap();
+    assert_eq!(hold.why, "it is down");
+    assert_eq!(hold.outage_error.as_deref(), Some("refused"));
+}

@@ -307,9 +307,9 @@ impl Director for Chaos {
         let is_reply = ask.purpose == AdmissionPurpose::Reply;
         match trouble {
             0 => Admission::Barred("disabled".into()),
-            1 => Admission::Held(WaitCause::Down, "its breaker is open".into()),
-            2 if !is_reply => Admission::Held(WaitCause::Paused, "it is paused".into()),
-            3 if !is_reply => Admission::Held(WaitCause::Drifted, "it has drifted".into()),
+            1 => Admission::held(WaitCause::Down, "its breaker is open"),
+            2 if !is_reply => Admission::held(WaitCause::Paused, "it is paused"),
+            3 if !is_reply => Admission::held(WaitCause::Drifted, "it has drifted"),
             4 if ask.purpose == AdmissionPurpose::Resend => Admission::Moved("it has moved".into()),
             4 if matches!(
                 ask.purpose,

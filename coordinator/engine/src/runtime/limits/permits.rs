@@ -33,7 +33,8 @@ use crate::registry::Catalogue;
 use crate::runtime::{Runtime, locked};
 use muster_base::{AgentName, TaskId};
 use muster_core::machine::{
-    Admission, AdmissionPurpose, AdmissionRequest, AgentWait, AttemptId, ChildNo, State, WaitCause,
+    Admission, AdmissionPurpose, AdmissionRequest, AgentWait, AttemptId, ChildNo, HoldReason,
+    State, WaitCause,
 };
 use muster_core::plan::Program;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -278,7 +279,7 @@ impl TaskPermits {
     fn inherit_outages(&self, state: &State) {
         for (agent, hold) in state.holds.iter() {
             if hold.cause == WaitCause::Down && state.queues().len_at(agent) > 0 {
-                let cause = outage_cause_in(&hold.why);
+                let cause = hold.outage_error.as_ref().unwrap_or(&hold.why);
                 self.runtime
                     .update_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
             }
@@ -366,12 +367,10 @@ impl Drop for TaskPermits {
     }
 }
 
-fn held_for_outage(agent: &AgentName, cause: &str) -> Admission {
-    let why = format!("the agent `{agent}` is down: {cause}");
-    Admission::Held(WaitCause::Down, why)
-}
-
-/// Takes the cause back out of the text of [`held_for_outage`], which is all that a hold stores.
-fn outage_cause_in(why: &str) -> &str {
-    why.split_once(": ").map_or(why, |(_, cause)| cause)
+fn held_for_outage(agent: &AgentName, error: &str) -> Admission {
+    Admission::Held(HoldReason {
+        cause: WaitCause::Down,
+        why: format!("the agent `{agent}` is down: {error}"),
+        outage_error: Some(error.to_owned()),
+    })
 }

@@ -1,7 +1,7 @@
 //! Decides what it means that an attempt's timer is due: time to send, or time to give up.
 
 use super::AttemptEnd;
-use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
+use crate::machine::decide::{AdmissionPurpose, Decider};
 use crate::machine::state::child::{NextAttempt, Phase};
 use crate::machine::{AttemptId, Fate, Outcome, WaitCause};
 use muster_base::format_duration;
@@ -73,7 +73,7 @@ impl Decider<'_> {
         if is_send_unanswered {
             // The breaker counts such sends. If it finds that the agent hangs, this is an outage.
             let admission = self.request_admission(id, AdmissionPurpose::TimedOut(id.child));
-            let is_agent_down = matches!(admission, Admission::Held(WaitCause::Down, _));
+            let is_agent_down = admission.is_agent_down();
             end.is_excused = is_agent_down && self.waits_for_agents(id);
         }
         self.end_attempt(id, end);

@@ -9,7 +9,7 @@
 
 use super::SendReadiness;
 use crate::machine::decide::compose::MessageParts;
-use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
+use crate::machine::decide::{Admission, AdmissionPurpose, Decider, HoldReason};
 use crate::machine::event::ChildNo;
 use crate::machine::scope::ExpressionScope;
 use crate::machine::{
@@ -61,12 +61,17 @@ impl<'a> Decider<'a> {
             }
             // An approver need not wait for an agent that is only down. A recheck takes the child
             // out of its queue, so the hold must end first to give the child its paused time back.
-            Admission::Go(_) | Admission::Repin(_) | Admission::Held(WaitCause::Down, _) => {
+            Admission::Go(_)
+            | Admission::Repin(_)
+            | Admission::Held(HoldReason {
+                cause: WaitCause::Down,
+                ..
+            }) => {
                 self.release_hold(id);
             }
             // An operator has to act first, so there is nothing to approve yet.
-            Admission::Held(cause, why) => {
-                return SendReadiness::NotReady(self.on_agent_held(id, cause, why));
+            Admission::Held(reason) => {
+                return SendReadiness::NotReady(self.on_agent_held(id, reason));
             }
             Admission::Wait | Admission::Draining | Admission::Moved(_) => {}
         }

@@ -106,7 +106,7 @@ impl Decider<'_> {
         }
         match admission {
             Admission::Wait | Admission::Draining => return Disposition::MustWait,
-            Admission::Held(cause, why) => return self.on_agent_held(id, cause, why),
+            Admission::Held(reason) => return self.on_agent_held(id, reason),
             Admission::Repin(pin) => {
                 self.record_new_pin(id, pin);
                 // Compose the message again, since it may quote a schema from the old card.

@@ -9,7 +9,7 @@
 
 use super::Disposition;
 use crate::machine::decide::attempts::AttemptEnd;
-use crate::machine::decide::{Admission, AdmissionPurpose, AdmissionRequest, Decider};
+use crate::machine::decide::{Admission, AdmissionPurpose, AdmissionRequest, Decider, HoldReason};
 use crate::machine::{AttemptId, EventKind, WaitCause, payload};
 use crate::plan::Combine;
 use muster_base::Moment;
@@ -31,12 +31,8 @@ pub(crate) enum Candidates {
 
 impl Decider<'_> {
     /// Records the hold on the attempt's agent if it is new, and decides whether the attempt waits.
-    pub(super) fn on_agent_held(
-        &mut self,
-        id: AttemptId,
-        cause: WaitCause,
-        why: String,
-    ) -> Disposition {
+    pub(super) fn on_agent_held(&mut self, id: AttemptId, reason: HoldReason) -> Disposition {
+        let cause = reason.cause;
         let child = self.state.child(id.child);
         let is_new = match self.state.holds.get(&child.agent) {
             // Admission for a reply ignores a pause and drift, so what it says must not replace a
@@ -55,7 +51,10 @@ impl Decider<'_> {
                 agent: child.agent.clone(),
                 cause,
                 until,
-                payload: payload::Detail::new(why),
+                payload: payload::AgentHeld {
+                    detail: payload::detail(reason.why),
+                    outage_error: reason.outage_error.and_then(payload::detail),
+                },
             });
             self.state.pending.must_review = true;
         }
@@ -71,7 +70,7 @@ impl Decider<'_> {
         // A breaker lets a single send through as a probe, and stays open. The hold then stays too.
         if hold.cause == WaitCause::Down {
             let admission = self.request_admission(id, AdmissionPurpose::Preview);
-            if matches!(admission, Admission::Held(WaitCause::Down, _)) {
+            if admission.is_agent_down() {
                 return;
             }
         }
