@@ -50,7 +50,8 @@ pub use coordination::{COORDINATION_URI, Coordination};
 pub use error::{Error, ErrorKind};
 pub use ids::{ContextId, MessageId, TaskId};
 pub use limits::{
-    MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_too_deep,
+    MAX_BODY_BYTES, MAX_JSON_DEPTH, MAX_JSON_VALUES, has_too_many_values, is_text_too_deep,
+    is_too_deep,
 };
 pub use message::{Content, Message, Metadata, Part, Role};
 pub use method::Method;

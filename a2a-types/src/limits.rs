@@ -33,23 +33,58 @@ pub fn has_too_many_values(json: &[u8]) -> bool {
     if json.len() <= MAX_JSON_VALUES {
         return false;
     }
+    // Every value but the outermost follows a comma or an opening bracket.
+    let mut value_starts = outside_strings(json).filter(|byte| matches!(byte, b',' | b'[' | b'{'));
+    value_starts.nth(MAX_JSON_VALUES).is_some()
+}
+
+/// Whether a JSON text nests more deeply than [`MAX_JSON_DEPTH`]. It scans the text without parsing
+/// it, so it also works on one that is too deep for the parser.
+#[doc(hidden)]
+pub fn is_text_too_deep(json: &[u8]) -> bool {
+    let mut depth = 0_usize;
+    outside_strings(json).any(|byte| {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_JSON_DEPTH
+    })
+}
+
+/// The bytes of a JSON text, without its strings.
+fn outside_strings(json: &[u8]) -> impl Iterator<Item = u8> {
     let mut in_string = false;
     let mut is_escaped = false;
-    let mut value_count = 0;
-    for byte in json {
+    json.iter().copied().filter(move |byte| {
         match byte {
             _ if is_escaped => is_escaped = false,
             b'\\' => is_escaped = in_string,
             b'"' => in_string = !in_string,
-            // Every value but the outermost follows a comma or an opening bracket.
-            b',' | b'[' | b'{' if !in_string => {
-                value_count += 1;
-                if value_count > MAX_JSON_VALUES {
-                    return true;
-                }
-            }
-            _ => {}
+            _ => return !in_string,
         }
+        false
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn depth_counts_only_the_open_brackets_outside_strings() {
+        let nested = |depth, inner| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+        let is_refused = |text: String| is_text_too_deep(text.as_bytes());
+        assert!(!is_refused(nested(MAX_JSON_DEPTH, r#""\"[{""#)));
+        assert!(!is_refused(nested(MAX_JSON_DEPTH - 1, "[], {}, []")));
+        assert!(is_refused(nested(MAX_JSON_DEPTH, "{}")));
     }
-    false
+
+    #[test]
+    fn values_are_counted_up_to_the_limit_exactly() {
+        let list = |length| format!(r#"[{}",["]"#, "0,".repeat(length - 1));
+        assert!(!has_too_many_values(list(MAX_JSON_VALUES).as_bytes()));
+        assert!(has_too_many_values(list(MAX_JSON_VALUES + 1).as_bytes()));
+    }
 }

@@ -39,6 +39,7 @@ impl ErrorCode {
             code: self,
             message: message.to_string(),
             diagnostics: Vec::new(),
+            violation: None,
             a2a_error: None,
             is_in_doubt: false,
         }
@@ -53,12 +54,32 @@ pub struct ServiceError {
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
+    /// Set if one field of an A2A message is at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub violation: Option<Box<FieldViolation>>,
     /// The error for an A2A caller, where `code` alone is not enough to choose one.
     #[serde(skip)]
     pub a2a_error: Option<Box<a2a_types::Error>>,
     /// The operation may have taken effect in spite of this error, so a retry could repeat it.
     #[serde(skip)]
     pub is_in_doubt: bool,
+}
+
+/// What is wrong with one field.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FieldViolation {
+    /// The field's path, such as `message.messageId`.
+    pub field: String,
+    /// A sentence without its subject, such as "is required".
+    pub description: String,
+}
+
+impl FieldViolation {
+    /// The one that [`a2a_types::Error::invalid_field`] put in the error's details.
+    fn of(error: &a2a_types::Error) -> Option<Self> {
+        let mut details = error.details.iter();
+        details.find_map(|detail| Self::deserialize(&detail["fieldViolations"][0]).ok())
+    }
 }
 
 impl From<a2a_types::Error> for ServiceError {
@@ -68,6 +89,7 @@ impl From<a2a_types::Error> for ServiceError {
             _ => ErrorCode::Conflict,
         };
         let mut failure = code.because(&error.message);
+        failure.violation = FieldViolation::of(&error).map(Box::new);
         failure.a2a_error = Some(Box::new(error));
         failure
     }

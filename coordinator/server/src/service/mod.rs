@@ -50,7 +50,7 @@ pub use auth::keys::{CreateKey, KeyView};
 pub use auth::oidc::{Issuer, IssuerSettings};
 pub(crate) use auth::principal::Principal;
 pub use data_dir::DataDir;
-pub use error::{ErrorCode, ServiceError};
+pub use error::{ErrorCode, FieldViolation, ServiceError};
 pub use handles::*;
 pub use plans::apply::{Applied, Apply, LockedPins};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};

@@ -113,11 +113,7 @@ pub(super) async fn submit_and_follow(
     out: Printer,
 ) -> Result<TaskView, ServiceError> {
     let mut signals = Signals::catch()?;
-    let submitted: Submitted = api.post("/tasks", &task).await.map_err(|mut failure| {
-        // The API names the request's field, which the user knows as `--id`.
-        failure.message = failure.message.replace("message.messageId:", "`--id`");
-        failure
-    })?;
+    let submitted: Submitted = api.post("/tasks", &task).await.map_err(name_the_id_flag)?;
     out.diagnostics(&submitted.diagnostics);
     let id = submitted.id;
     if submitted.is_new {
@@ -128,6 +124,16 @@ pub(super) async fn submit_and_follow(
         ));
     }
     follow(api, id, settle, &mut signals, FollowMode::Interactive, out).await
+}
+
+/// The API names the request's field, which the user knows as `--id`.
+fn name_the_id_flag(mut failure: ServiceError) -> ServiceError {
+    if let Some(violation) = &failure.violation
+        && violation.field == "message.messageId"
+    {
+        failure.message = format!("`--id` {}", violation.description);
+    }
+    failure
 }
 
 /// The plan that `--goal` stands for. The goal's text travels in the message rather than in the
@@ -191,4 +197,19 @@ fn plan_for_agents(args: &RunArgs) -> Result<PlanChoice, ServiceError> {
         "output": "${{ steps.ask.result }}",
     });
     Ok(PlanChoice::Source(plan::from_flag("--agent", &plan)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_about_the_message_id_names_the_flag_after_it_has_been_through_json() {
+        let shown = |field| {
+            let sent = ServiceError::from(a2a_types::Error::invalid_field(field, "is wrong"));
+            name_the_id_flag(serde_json::from_value(json!(sent)).unwrap()).message
+        };
+        assert_eq!(shown("message.messageId"), "`--id` is wrong");
+        assert_eq!(shown("message.parts"), "message.parts: is wrong");
+    }
 }

@@ -49,7 +49,7 @@ fn explain(error: &serde_json::Error, text: &str) -> String {
     if a2a_types::comment_in_json(text).is_some() {
         let line = error.line();
         format!("line {line} has a comment, which JSON does not allow; remove it")
-    } else if error.to_string().starts_with("recursion limit") {
+    } else if a2a_types::is_text_too_deep(text.as_bytes()) {
         format!("it nests more than {MAX_JSON_DEPTH} levels deep")
     } else {
         format!("it is not valid JSON: {error}; plain text goes with `--text`")
