@@ -57,7 +57,7 @@ pub use host::{Host, Job};
 pub use incoming::Incoming;
 pub use listen::{Listener, serve};
 pub use tls::{Tls, TlsError};
-pub use webhooks::{Allowance, OperatorWebhook, Webhooks};
+pub use webhooks::{Allowance, OperatorWebhook, WebhookBackoff, Webhooks};
 
 use agent_card::AgentCard;
 use axum::Router;

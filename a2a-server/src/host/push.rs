@@ -1,17 +1,14 @@
 //! A hosted task's webhooks. Each has its own subscription to the task, so a slow one delays no
 //! other.
 
-use crate::{Event, Events, Webhooks};
+use crate::{Event, Events, WebhookBackoff, Webhooks};
 use a2a_types::{Error, ProtocolVersion, TaskPushNotificationConfig};
 use futures::StreamExt;
 use std::collections::BTreeMap;
-use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
 
 /// How many times one event is posted before it is given up.
 const MAX_TRIES: u32 = 8;
-/// The delay before the first retry. It doubles for each further one.
-const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct TaskWebhooks {
@@ -71,18 +68,16 @@ async fn post_with_retries(
     config: &TaskPushNotificationConfig,
     event: &Event,
 ) -> Result<(), String> {
-    let mut delay = FIRST_RETRY_DELAY;
-    let mut tries = 0;
+    let mut failures = 0;
     loop {
         let json = serde_json::json!(event.body).to_string();
         let result = sender
             .post(config, ProtocolVersion::V1_0, event.id, json)
             .await;
-        tries += 1;
-        if result.is_ok() || tries == MAX_TRIES {
+        if result.is_ok() || failures + 1 == MAX_TRIES {
             return result;
         }
-        tokio::time::sleep(delay).await;
-        delay *= 2;
+        tokio::time::sleep(WebhookBackoff::FOR_CALLERS.pause(failures)).await;
+        failures += 1;
     }
 }

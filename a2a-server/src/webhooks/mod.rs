@@ -4,9 +4,11 @@
 //! event. `admit` only gives the caller an early error. `post` checks the address again each time
 //! it connects, since a host name may resolve to a private address later.
 
+mod backoff;
 mod guard;
 mod operator;
 
+pub use backoff::WebhookBackoff;
 pub use guard::Allowance;
 pub use operator::OperatorWebhook;
 

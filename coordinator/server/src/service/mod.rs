@@ -70,7 +70,6 @@ pub use tasks::views::{ChildView, StepView, TaskView};
 pub use tasks::watch::Progress;
 pub use tasks::webhooks::Outbox;
 pub use workers::approval_notifier::ApprovalNotifier;
-pub(crate) use workers::backoff::WebhookBackoff;
 
 use auth::caller_limits::CallerLimits;
 use muster_engine::registry::Identity;

@@ -3,19 +3,15 @@
 use super::address::WebhookAddress;
 use super::batch::{Notification, NotificationBatch};
 use super::now;
-use crate::service::{Outbox, WebhookBackoff};
-use a2a_server::Webhooks;
+use crate::service::Outbox;
+use a2a_server::{WebhookBackoff, Webhooks};
 use muster_base::{Caller, CallerAuth, TaskId};
 use muster_engine::runtime::RuntimeError;
 use muster_ledger::{DeliveryOutcome, WebhookKey, WebhookProgress};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-const BACKOFF: WebhookBackoff = WebhookBackoff {
-    first: Duration::from_millis(250),
-    longest: Duration::from_hours(1),
-};
-/// With [`BACKOFF`], this many failures in a row take about a day.
+/// With [`WebhookBackoff::FOR_CALLERS`], this many failures in a row take about a day.
 const MAX_FAILURES: u32 = 38;
 /// After this, a webhook that has more to be sent goes behind the others that are due.
 const MAX_DELIVERY_TIME: Duration = Duration::from_secs(30);
@@ -157,6 +153,6 @@ fn retry_or_give_up(progress: &WebhookProgress, why: &str) -> DeliveryOutcome {
         tracing::warn!(%task, "a webhook will be tried again: {why}");
     }
     DeliveryOutcome::Failed {
-        retry_at: now() + BACKOFF.pause(progress.failures),
+        retry_at: now() + WebhookBackoff::FOR_CALLERS.pause(progress.failures),
     }
 }

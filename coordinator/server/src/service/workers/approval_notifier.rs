@@ -4,8 +4,8 @@
 //! flagged as notified, posts a notice for each, and sets the flag after a 2xx. So a notice is sent
 //! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
-use crate::service::{ApprovalView, ErrorCode, Service, ServiceError, WebhookBackoff};
-use a2a_server::OperatorWebhook;
+use crate::service::{ApprovalView, ErrorCode, Service, ServiceError};
+use a2a_server::{OperatorWebhook, WebhookBackoff};
 use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, ApprovalState};
 use muster_engine::registry::secret_from_env;

@@ -5,7 +5,6 @@
 //! notifies approvers and erases old tasks.
 
 pub(super) mod approval_notifier;
-pub(super) mod backoff;
 mod card_watch;
 mod retention;
 
