@@ -60,6 +60,8 @@ pub struct Tool {
     pub input: Value,
     /// The JSON Schema of its structured content, if it declares one.
     pub output: Option<Value>,
+    /// Taking a secret out of one of its schemas left no valid JSON, so that schema is missing.
+    pub has_lost_a_schema: bool,
 }
 
 impl Tool {
@@ -117,6 +119,22 @@ impl Provider {
         match self {
             Self::Model(_) => CalleeKind::Model,
             Self::Tools(_) => CalleeKind::Tools,
+        }
+    }
+
+    /// Fails if one of the listed `tools` is allowed, and cannot be pinned with its schemas.
+    pub fn check_tools(&self, tools: &[Tool]) -> Result<(), String> {
+        match tools
+            .iter()
+            .find(|tool| tool.has_lost_a_schema && self.allows(tool))
+        {
+            Some(tool) => Err(format!(
+                "a schema of the tool `{:.100}` cannot be stored, because it holds one of the \
+                 server's secrets outside a string, for example in a number; change that secret, \
+                 or name only the other tools with `--allow`",
+                tool.name
+            )),
+            None => Ok(()),
         }
     }
 

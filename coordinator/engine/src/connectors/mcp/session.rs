@@ -102,15 +102,8 @@ impl McpSession {
             .await
             .map_err(|_| McpFailure::no_answer("the server did not list its tools in 60s"))?
             .map_err(|error| self.failure(&error))?;
-        let convert = |tool: rmcp::model::Tool| Tool {
-            name: tool.name.into(),
-            description: self.redact(&tool.description.unwrap_or_default()),
-            input: self.redacted_json(&tool.input_schema).unwrap_or_default(),
-            output: tool
-                .output_schema
-                .and_then(|schema| self.redacted_json(&schema)),
-        };
-        Ok(listed.items.into_iter().map(convert).collect())
+        let tools = listed.items.into_iter();
+        Ok(tools.map(|tool| redacted_tool(tool, &self.proof)).collect())
     }
 
     pub(super) fn failure(&self, error: &(dyn Error + 'static)) -> McpFailure {
@@ -122,11 +115,31 @@ impl McpSession {
         self.proof.redact(text)
     }
 
-    /// A value from the server as JSON, without those secrets. `None` if taking one out leaves no
-    /// valid JSON, as when it stood in a number.
+    /// See [`redacted_json`].
     pub(super) fn redacted_json(&self, value: &impl Serialize) -> Option<Value> {
-        let redacted = self.redact(&muster_base::to_json(value));
-        redacted.parse().ok()
+        redacted_json(value, &self.proof)
+    }
+}
+
+/// A value from the server as JSON, without the secrets that the server was given. `None` if taking
+/// one out leaves no valid JSON, as when it stood in a number.
+fn redacted_json(value: &impl Serialize, proof: &Proof) -> Option<Value> {
+    proof.redact(&muster_base::to_json(value)).parse().ok()
+}
+
+fn redacted_tool(tool: rmcp::model::Tool, proof: &Proof) -> Tool {
+    let mut has_lost_a_schema = false;
+    let mut redact = |schema| {
+        let redacted = redacted_json(&schema, proof);
+        has_lost_a_schema |= redacted.is_none();
+        redacted
+    };
+    Tool {
+        name: tool.name.into(),
+        description: proof.redact(&tool.description.unwrap_or_default()),
+        input: redact(tool.input_schema).unwrap_or_default(),
+        output: tool.output_schema.and_then(redact),
+        has_lost_a_schema,
     }
 }
 
@@ -134,4 +147,44 @@ impl McpSession {
 pub(super) async fn keep_open(session: Arc<McpSession>, duration: Duration) {
     tokio::time::sleep(duration).await;
     drop(session);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::Provider;
+    use serde_json::json;
+
+    const SECRET: u64 = 4_815_162_342;
+
+    /// Checks a server whose tool `t` has `bound` in the schema under `key`.
+    fn check_for_pinning(key: &str, bound: Value, allow: &[&str]) -> Result<(), String> {
+        let mut listed = json!({"name": "t", "inputSchema": {"type": "object"}});
+        listed[key] = json!({"type": "object", "properties": {"pin": {"const": bound}}});
+        let proof = Proof::default().hiding(&SECRET.to_string());
+        let tool = redacted_tool(serde_json::from_value(listed).unwrap(), &proof);
+        let provider = Provider::Tools(Tools {
+            program: None,
+            allow: allow.iter().map(ToString::to_string).collect(),
+        });
+        provider.check_tools(&[tool])
+    }
+
+    #[test]
+    fn a_tool_whose_schema_is_broken_by_redaction_is_not_pinned() {
+        for key in ["inputSchema", "outputSchema"] {
+            let error = check_for_pinning(key, json!(SECRET), &[]).unwrap_err();
+            assert!(
+                error.contains("`t`") && error.contains("`--allow`"),
+                "{error}"
+            );
+            assert!(!error.contains(&SECRET.to_string()), "{error}");
+
+            assert_eq!(check_for_pinning(key, json!(SECRET), &["other"]), Ok(()));
+            assert_eq!(
+                check_for_pinning(key, json!(SECRET.to_string()), &[]),
+                Ok(())
+            );
+        }
+    }
 }

@@ -199,6 +199,7 @@ impl PinningOps<'_> {
                     .map_err(|error| format!("its tools cannot be listed: {}", error.message))?
             }
         };
+        provider.check_tools(&listed_tools)?;
         let card = provider.card(name, &endpoint, listed_tools);
         let (pin, mut warnings) =
             Pin::for_provider(&card, provider, endpoint, options, credentials)?;
