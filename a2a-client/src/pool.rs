@@ -132,3 +132,33 @@ fn build(
     }
     builder.tls_backend_preconfigured(tls).build()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rustls::RootCertStore;
+    use rustls::crypto::aws_lc_rs::default_provider;
+
+    fn working_tls() -> Result<ClientConfig, rustls::Error> {
+        Ok(
+            ClientConfig::builder_with_provider(default_provider().into())
+                .with_safe_default_protocol_versions()?
+                .with_root_certificates(RootCertStore::empty())
+                .with_no_client_auth(),
+        )
+    }
+
+    fn failing_tls() -> Result<ClientConfig, rustls::Error> {
+        Err(rustls::Error::General("too many open files".into()))
+    }
+
+    #[test]
+    fn a_pool_is_kept_once_built_and_a_failure_to_build_it_is_not() {
+        let pools = Pools::default();
+        let get = |tls: fn() -> _| pools.get_or_build(Destination::Other, HttpVersion::Http1, tls);
+        let error = get(failing_tls).unwrap_err();
+        assert!(error.contains("too many open files"), "{error}");
+        assert!(get(working_tls).is_ok());
+        assert!(get(failing_tls).is_ok());
+    }
+}

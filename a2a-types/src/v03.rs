@@ -416,3 +416,19 @@ fn part_from_v03(part: &mut Object) {
         part.insert("data".into(), value);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapped_data_is_flagged_even_if_the_parts_metadata_is_no_object() {
+        for metadata in [json!("text"), json!(1), json!([]), json!(null)] {
+            let params = json!({"message": {"parts": [{"data": 7, "metadata": metadata}]}});
+            let translated = Translation::ToV03.params(Method::SendMessage, params);
+            let part = &translated["message"]["parts"][0];
+            assert_eq!(part["data"], json!({"value": 7}));
+            assert_eq!(part["metadata"], json!({"data_part_compat": true}));
+        }
+    }
+}

@@ -119,4 +119,15 @@ mod tests {
             None
         );
     }
+
+    #[test]
+    fn a_count_that_would_overflow_a_sum_is_left_out() {
+        let usage = json!({
+            "input_tokens": 3,
+            "cache_read_input_tokens": u64::MAX,
+            "output_tokens": u64::MAX,
+        });
+        let tokens = from_usage(&usage).unwrap();
+        assert_eq!((tokens.input, tokens.output), (3, 0));
+    }
 }

@@ -195,3 +195,22 @@ fn damaged(seq: u32, why: &str) -> LedgerError {
         "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refused_context_is_recorded_once_even_by_a_process_that_lags_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = Arc::new(Ledger::open(folder.path()).unwrap());
+        let first = Registry::new(Arc::clone(&ledger));
+        let lagging = Registry::new(ledger);
+        for registry in [&first, &first, &lagging] {
+            registry.record_context_refusal(PinId(1)).await.unwrap();
+            let catalogue = registry.catalogue();
+            assert!(catalogue.capabilities(PinId(1)).refuses_context_id);
+            assert_eq!(catalogue.version(), 1);
+        }
+    }
+}

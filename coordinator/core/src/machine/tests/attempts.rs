@@ -294,3 +294,31 @@ fn a_parents_block_caps_the_deadline_and_the_depth() {
             .contains("in a loop")
     );
 }
+
+#[test]
+fn token_counts_too_large_to_add_still_reach_the_plans_limit() {
+    let plan = "
+limits: { tokens: 100 }
+steps:
+  s: { model: a, expect: any }
+  t: { model: a, expect: any, send: '${{ steps.s.result }}' }";
+    let capabilities = AgentCapabilities {
+        kind: muster_base::CalleeKind::Model,
+        ..AgentCapabilities::default()
+    };
+    let mut task = TestTask::start(plan, default_message(), capabilities);
+    let answer = Answer {
+        message: vec![Part::text("done")],
+        tokens: Some(TokenCounts {
+            input: u64::MAX,
+            output: 1,
+        }),
+        ..Answer::default()
+    };
+    task.observe(
+        0,
+        Observation::Finished(None, RemoteOutcome::Completed(Box::new(answer))),
+    );
+    assert_eq!(task.count_events("attempt_started"), 1);
+    assert_eq!(task.report()["reason"], "budget");
+}

@@ -173,6 +173,16 @@ impl Breaker {
         }
     }
 
+    /// A model's server has refused a request's `response_format`.
+    ///
+    /// A proxy may do that while its model hangs, so it must not reset the count of failures. It
+    /// does end a trial, or else the request could not go again without its schema.
+    pub(super) fn schema_refused(&mut self) {
+        if self.outage().is_some() {
+            self.send_answered();
+        }
+    }
+
     /// A probe was answered, or has failed for the given reason.
     pub(super) fn probe_finished(&mut self, result: Result<(), String>, now: Instant) {
         if self.is_closed() {
@@ -348,5 +358,20 @@ mod tests {
             breaker.next_send_at(now),
             Some(now + DELAY_AFTER_FAILED_TRIAL)
         );
+    }
+
+    #[test]
+    fn a_refused_schema_keeps_the_count_of_failures_but_ends_a_trial() {
+        let mut breaker = Breaker::default();
+        let now = Instant::now();
+        for number in 0..MAX_FAILED_CHILDREN {
+            breaker.schema_refused();
+            breaker.send_timed_out(child(number), now);
+        }
+        assert!(breaker.outage().is_some());
+
+        breaker.record_send(now);
+        breaker.schema_refused();
+        assert!(breaker.is_closed());
     }
 }

@@ -93,13 +93,9 @@ impl Runtime {
             Observation::Acknowledged(_) | Observation::Finished(..) => {
                 self.update_breaker(agent, |breaker, _| breaker.send_accepted());
             }
-            // A proxy may say this while its model hangs, so it must not reset the count of failures.
-            // It does end a trial, or else the request could not go again without its schema.
-            Observation::BadRequestWithSchema(_) => self.update_breaker(agent, |breaker, _| {
-                if breaker.outage().is_some() {
-                    breaker.send_answered();
-                }
-            }),
+            Observation::BadRequestWithSchema(_) => {
+                self.update_breaker(agent, |breaker, _| breaker.schema_refused());
+            }
             _ => self.update_breaker(agent, |breaker, _| breaker.send_answered()),
         }
     }
