@@ -1,13 +1,13 @@
 //! One atomic write to a chain: its new records, and all that changes with them.
 
-use crate::{ChainId, ChainPosition, InboxEntryId, Ownership, RecordDraft, Webhook};
+use crate::{ChainId, ChainPosition, InboxEntryId, NewRecord, Ownership, Webhook};
 use muster_base::{Digest, Moment};
 use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Append {
     pub target: AppendTarget,
-    pub drafts: Vec<RecordDraft>,
+    pub records: Vec<NewRecord>,
     /// The chain's epoch after this append. The epoch that is checked is the target's.
     pub epoch: u32,
     pub ownership: Ownership,
@@ -26,7 +26,7 @@ impl Append {
     pub fn empty(target: AppendTarget, epoch: u32, next_owner: Ownership) -> Self {
         Self {
             target,
-            drafts: Vec::new(),
+            records: Vec::new(),
             epoch,
             ownership: next_owner,
             status: None,
@@ -40,8 +40,13 @@ impl Append {
 /// The chain that an append goes to.
 #[derive(Clone)]
 pub enum AppendTarget {
-    /// A new task's chain, with the webhook that came with its request, if any.
-    New(ChainId, TaskMetadata, Option<Box<Webhook>>),
+    /// A new task's chain.
+    New {
+        chain: ChainId,
+        metadata: TaskMetadata,
+        /// The one that came with the task's request.
+        webhook: Option<Box<Webhook>>,
+    },
     /// An existing chain, which must still have this position's length and epoch.
     After(ChainPosition),
 }
@@ -75,6 +80,14 @@ pub struct ListedStatus {
     pub needs: u8,
     /// What the task has spent at each agent, as JSON.
     pub spent: Option<String>,
+}
+
+/// Identifies a pending approval's [mark](ApprovalMark).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MarkId {
+    pub chain: ChainId,
+    /// The approval's number within its task.
+    pub number: u32,
 }
 
 /// Adds or removes a *mark*: a row that lets a pending approval be found without reading its task.

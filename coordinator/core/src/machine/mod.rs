@@ -54,8 +54,10 @@ pub mod views;
 
 pub use answer::{Answer, AnswerViolation, FoundIn};
 pub use apply::IllegalTransition;
-pub use codec::EventCodec;
-pub use decide::{Admission, AdmissionPurpose, AdmissionRequest, TaskAgents, create, decide};
+pub use codec::{EncodedEvents, EventCodec};
+pub use decide::{
+    Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
+};
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
 pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,
@@ -80,6 +82,6 @@ pub use state::child::Child;
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
 pub use state::path::StepPath;
-pub use state::tree::Run;
+pub use state::tree::{Run, SlotId};
 pub use trace::Trace;
 pub use views::{Duty, Effect};

@@ -215,7 +215,7 @@ impl Director for Script<'_> {
         _: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
         let input = match state.questions().open(attempt) {
-            Some((_, question)) => self.take_reply(state, attempt, question)?,
+            Some(open) => self.take_reply(state, attempt, open.number)?,
             None => self.take_resolution(attempt)?,
         };
         Some(DelayedCommand {
@@ -229,7 +229,7 @@ impl Director for Script<'_> {
             return Vec::new();
         };
         self.approvals_given += 1;
-        let ruling = ApprovalDecision {
+        let decision = ApprovalDecision {
             approval,
             by: Caller::from("approver".to_owned()),
             is_granted: *decision == ApproverDecision::Approve,
@@ -237,7 +237,7 @@ impl Director for Script<'_> {
         };
         vec![DelayedCommand {
             delay: self.test.reply_after,
-            input: Input::ApprovalDecided(ruling),
+            input: Input::ApprovalDecided(decision),
         }]
     }
 }

@@ -79,6 +79,12 @@ pub struct Registry {
     refreshing: Mutex<()>,
 }
 
+/// The catalogue on each side of a [change](Registry::change).
+pub struct ChangedCatalogue {
+    pub before: Arc<Catalogue>,
+    pub after: Arc<Catalogue>,
+}
+
 impl Registry {
     /// Its catalogue is empty until the first [`Self::refresh`].
     pub fn new(ledger: Arc<Ledger>) -> Self {
@@ -147,34 +153,34 @@ impl Registry {
         self.change(&Caller::Muster, propose).await.map(drop)
     }
 
-    /// Records the changes that `propose` makes to the latest catalogue, all or none. Returns the
-    /// catalogue before them, and the catalogue after them.
+    /// Records the changes that `propose` makes to the latest catalogue, all or none.
     ///
     /// `propose` may be called more than once.
     pub async fn change<Changes: IntoIterator<Item = RegistryChange>, E: From<LedgerError>>(
         &self,
         by: &Caller,
         mut propose: impl FnMut(&Catalogue) -> Result<Changes, E>,
-    ) -> Result<(Arc<Catalogue>, Arc<Catalogue>), E> {
+    ) -> Result<ChangedCatalogue, E> {
         loop {
             let (position, before) = self.refresh().await?;
             let now = jiff::Timestamp::now().into();
-            let to_draft = |change| {
+            let to_record = |change| {
                 let by = by.clone();
-                RegistryEntry { change, by }.to_draft(now)
+                RegistryEntry { change, by }.to_record(now)
             };
-            let drafts: Vec<_> = propose(&before)?.into_iter().map(to_draft).collect();
-            if drafts.is_empty() {
-                return Ok((Arc::clone(&before), before));
+            let records: Vec<_> = propose(&before)?.into_iter().map(to_record).collect();
+            if records.is_empty() {
+                let after = Arc::clone(&before);
+                return Ok(ChangedCatalogue { before, after });
             }
             let append = Append {
-                drafts,
+                records,
                 ..Append::empty(AppendTarget::After(position), EPOCH, Ownership::Released)
             };
             match self.ledger.append(append).await {
                 Ok(_) => {
                     let (_, after) = self.refresh().await?;
-                    return Ok((before, after));
+                    return Ok(ChangedCatalogue { before, after });
                 }
                 // Someone else's change got in first, so ours is proposed again on top of it.
                 Err(LedgerError::Fenced) => {}
@@ -188,4 +194,23 @@ fn damaged(seq: u32, why: &str) -> LedgerError {
     LedgerError::Store(format!(
         "the registry is damaged at record {seq}: {why}; restore the ledger from a backup"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refused_context_is_recorded_once_even_by_a_process_that_lags_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = Arc::new(Ledger::open(folder.path()).unwrap());
+        let first = Registry::new(Arc::clone(&ledger));
+        let lagging = Registry::new(ledger);
+        for registry in [&first, &first, &lagging] {
+            registry.record_context_refusal(PinId(1)).await.unwrap();
+            let catalogue = registry.catalogue();
+            assert!(catalogue.capabilities(PinId(1)).refuses_context_id);
+            assert_eq!(catalogue.version(), 1);
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{RECORD_TIME, TestStore, many_records, metadata, new_task, one_record};
 use crate::store::PAGE_BYTES;
-use crate::{Append, AppendTarget, LedgerError, Ownership, Record, RecordDraft};
+use crate::{Append, AppendTarget, LedgerError, NewRecord, Ownership, Record};
 use muster_base::Digest;
 
 on_both_stores!(
@@ -50,7 +50,11 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
     };
     ledger.append(claim).await.unwrap();
 
-    let same_chain_id = AppendTarget::New(first.chain, metadata(None), None);
+    let same_chain_id = AppendTarget::New {
+        chain: first.chain,
+        metadata: metadata(None),
+        webhook: None,
+    };
     let (stale, repeated, colliding, valid) = tokio::join!(
         ledger.append(one_record(AppendTarget::After(first))),
         ledger.append(one_record(new_task(Some(1)))),
@@ -58,7 +62,11 @@ async fn a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batc
         ledger.append(one_record(new_task(Some(2)))),
     );
     assert!(matches!(stale, Err(LedgerError::Fenced)));
-    let Err(LedgerError::Duplicate(original, its_digest)) = repeated else {
+    let Err(LedgerError::Duplicate {
+        first: original,
+        first_content: its_digest,
+    }) = repeated
+    else {
         panic!("the repeated key was not refused: {repeated:?}");
     };
     assert_eq!(original, first.chain);
@@ -90,13 +98,13 @@ async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestSt
 
 async fn a_page_of_records_ends_at_its_size(store: TestStore) {
     let ledger = store.open().await.unwrap();
-    let half_a_page = RecordDraft {
+    let half_a_page = NewRecord {
         at: RECORD_TIME,
         body: "{}".into(),
         payload: Some("x".repeat(PAGE_BYTES / 2)),
     };
     let append = Append {
-        drafts: vec![half_a_page; 5],
+        records: vec![half_a_page; 5],
         ..one_record(new_task(None))
     };
     let task = ledger.append(append).await.unwrap();

@@ -196,9 +196,10 @@ impl PinningOps<'_> {
                 };
                 Box::pin(listing)
                     .await
-                    .map_err(|fault| format!("its tools cannot be listed: {}", fault.message))?
+                    .map_err(|error| format!("its tools cannot be listed: {}", error.message))?
             }
         };
+        provider.check_tools(&listed_tools)?;
         let card = provider.card(name, &endpoint, listed_tools);
         let (pin, mut warnings) =
             Pin::for_provider(&card, provider, endpoint, options, credentials)?;

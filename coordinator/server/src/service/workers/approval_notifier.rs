@@ -4,12 +4,13 @@
 //! flagged as notified, posts a notice for each, and sets the flag after a 2xx. So a notice is sent
 //! at least once, across restarts. A notice that fails is retried for ever, and delays later ones.
 
-use crate::service::{ApprovalView, ErrorCode, Service, ServiceError, WebhookBackoff};
-use a2a_server::OperatorWebhook;
+use crate::service::{ApprovalView, ErrorCode, Service, ServiceError};
+use a2a_server::{OperatorWebhook, WebhookBackoff};
 use muster_base::to_json;
 use muster_core::machine::{ApprovalId, ApprovalNo, ApprovalState};
 use muster_engine::registry::secret_from_env;
 use muster_engine::runtime::WaitUntil;
+use muster_ledger::MarkId;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,7 +66,7 @@ impl ApprovalNotifier {
             return Ok(0);
         }
         let marks = ledger.unnotified_marks().await?;
-        for &(chain, number) in &marks {
+        for &MarkId { chain, number } in &marks {
             let Some(task) = chain.task() else { continue };
             let id = ApprovalId(task, ApprovalNo(number as usize));
             match service.approvals().find(id, WaitUntil::Now).await {

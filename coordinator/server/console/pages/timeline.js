@@ -1,8 +1,17 @@
 // The "Children" tab of a task's page: a row for each child, with its attempts on a time axis.
 
-import { get } from "./api.js";
-import { h, path } from "./dom.js";
-import { agentLink, childLink, emptyState, filterForm, filterInput, linkGroup, offsetPager, table } from "./parts.js";
+import { get } from "../api.js";
+import {
+  agentLink,
+  childLink,
+  emptyState,
+  filterForm,
+  filterInput,
+  linkGroup,
+  offsetPager,
+  table,
+} from "../ui/components.js";
+import { h, path } from "../ui/dom.js";
 import {
   badge,
   childState,
@@ -12,7 +21,7 @@ import {
   formatStateCount,
   humanize,
   toneOf,
-} from "./words.js";
+} from "../ui/format.js";
 
 const PAGE_SIZE = 50;
 // A bar starts no further right than this, so that one at the very end can still be seen.
@@ -54,7 +63,12 @@ function timelineCell(child, axis) {
       title: descriptions[index],
     }),
   );
-  return h("span.lane", { role: "img", "aria-label": descriptions.join(". ") || "Not sent" }, lifetimeBar, attemptBars);
+  return h(
+    "span.track",
+    { role: "img", "aria-label": descriptions.join(". ") || "Not sent" },
+    lifetimeBar,
+    attemptBars,
+  );
 }
 
 function nameCell(child) {
@@ -74,8 +88,8 @@ function childrenTable(task, children) {
     { title: "Agent", cell: (child) => agentLink(child.agent) },
     { title: "State", cell: stateCell, className: "state" },
     { title: axisLabels, cell: (child) => timelineCell(child, axis), className: "time" },
-    { title: "Tries", cell: (child) => child.attempts.length, className: "figure" },
-    { title: "Took", cell: (child) => formatElapsed(child.startedAt, child.endedAt), className: "figure" },
+    { title: "Attempts", cell: (child) => child.attempts.length, className: "numeric" },
+    { title: "Took", cell: (child) => formatElapsed(child.startedAt, child.endedAt), className: "numeric" },
   ];
   return table(columns, children, (child) => child.id);
 }
@@ -98,7 +112,7 @@ function toolbar(countsByState, query, hrefWith) {
     query.step && h("a.button", { href: hrefWith({ step: null }), title: "Show every step" }, `Step ${query.step} ×`);
   const searchBox = filterInput("find", query.find, {
     type: "search",
-    placeholder: "Place, item or agent",
+    placeholder: "Step, item or agent",
     "aria-label": "Find a child",
   });
   return h(".toolbar", stateChips, clearStep, filterForm(hrefWith, searchBox));

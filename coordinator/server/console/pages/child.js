@@ -1,10 +1,9 @@
 // The page for one child: what each attempt sent, beside what came back.
 
-import { childActionButton } from "./actions.js";
-import { get } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { agentLink, emptyState, heading, propertyList, section, table, taskLink } from "./parts.js";
-import { jsonBlock, messageParts, textBlock } from "./values.js";
+import { get } from "../api.js";
+import { childActionButton } from "../ui/actions.js";
+import { agentLink, emptyState, heading, propertyList, section, table, taskLink } from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
 import {
   absoluteTime,
   adviceFor,
@@ -14,7 +13,8 @@ import {
   formatNumber,
   relativeTime,
   shortId,
-} from "./words.js";
+} from "../ui/format.js";
+import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
 
 const EVENT_COLUMNS = [
   { title: "Time", cell: (event) => absoluteTime(event.at), className: "narrow" },
@@ -27,12 +27,12 @@ const EVENT_COLUMNS = [
  */
 function answerView({ flaw, result, answer, detail }, attempt) {
   if (flaw) {
-    const explanation = h("p.flaw", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`);
+    const explanation = h("p.error", h("code", flaw.pointer || "The whole answer"), ` ${flaw.message}`);
     return [explanation, jsonBlock(flaw.value, flaw.pointer)];
   }
   if (attempt.outcome === "accepted" || result !== null) return jsonBlock(result);
   if (!detail && !answer.length) return emptyState(attempt.outcome ? "Nothing came back." : "No answer yet.");
-  return [detail && h("p.flaw", detail), messageParts(answer)];
+  return [detail && h("p.error", detail), messageParts(answer)];
 }
 
 /** A question that the agent asked during an attempt, or the reply to one. */
@@ -47,7 +47,7 @@ function attemptCard(child, exchange, index) {
   return h(
     "section.card",
     { key: index },
-    h(".line", h("h2", `Attempt ${index + 1}`), badge(attempt.outcome ?? childState(child))),
+    h(".row", h("h2", `Attempt ${index + 1}`), badge(attempt.outcome ?? childState(child))),
     propertyList({
       Sent: absoluteTime(attempt.startedAt),
       Took: formatElapsed(attempt.startedAt, attempt.endedAt),
@@ -90,7 +90,7 @@ export async function childPage(_query, taskId, childNumber) {
   return [
     heading(child.label, { breadcrumbs, status: badge(childState(child)), actions: childActionButton(child) }),
     child.why && h("p.status", child.why),
-    advice && h("p.quiet", advice),
+    advice && h("p.muted", advice),
     propertyList({
       Child: h("code", child.id),
       Agent: agentLink(child.agent),

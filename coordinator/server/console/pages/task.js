@@ -1,10 +1,7 @@
 // The page for one task: its summary, its graph, and a tab for each view of its details.
 
-import { openCancelDialog, openRedriveDialog } from "./actions.js";
-import { get, getJsonLines } from "./api.js";
-import { h, pageUrl, path } from "./dom.js";
-import { stepGraph } from "./graph.js";
-import { childItem } from "./overview.js";
+import { get, getJsonLines } from "../api.js";
+import { openCancelDialog, openRedriveDialog } from "../ui/actions.js";
 import {
   agentLink,
   button,
@@ -17,9 +14,8 @@ import {
   section,
   table,
   taskLink,
-} from "./parts.js";
-import { timelineTab } from "./timeline.js";
-import { jsonBlock, messageParts, textBlock } from "./values.js";
+} from "../ui/components.js";
+import { h, pageUrl, path } from "../ui/dom.js";
 import {
   absoluteTime,
   badge,
@@ -30,19 +26,23 @@ import {
   relativeTime,
   shortId,
   withInlineCode,
-} from "./words.js";
+} from "../ui/format.js";
+import { stepGraph } from "../ui/graph.js";
+import { jsonBlock, messageParts, textBlock } from "../ui/values.js";
+import { childItem } from "./overview.js";
+import { timelineTab } from "./timeline.js";
 
 const EVENTS_PER_PAGE = 200;
 const MAX_REPORT_ROWS = 100;
 
 const REPORT_COLUMNS = [
-  { title: "Place", cell: formatStepPath },
+  { title: "Step", cell: formatStepPath },
   { title: "Agent", cell: (entry) => agentLink(entry.agent) },
   { title: "Outcome", cell: (entry) => entry.outcome && badge(entry.outcome) },
   { title: "Why", cell: (entry) => entry.detail, className: "prose" },
 ];
 const LEDGER_COLUMNS = [
-  { title: "No.", cell: (record) => record.seq, className: "figure narrow" },
+  { title: "No.", cell: (record) => record.seq, className: "numeric narrow" },
   { title: "Time", cell: (record) => absoluteTime(record.at), className: "narrow" },
   { title: "Event", cell: eventDetails, className: "prose" },
 ];
@@ -72,7 +72,7 @@ function reportSection(title, entries) {
   return section(
     title,
     table(REPORT_COLUMNS, entries.slice(0, MAX_REPORT_ROWS), formatStepPath),
-    hiddenCount > 0 && h("p.quiet", `The whole report, below, has ${hiddenCount} more.`),
+    hiddenCount > 0 && h("p.muted", `The whole report, below, has ${hiddenCount} more.`),
   );
 }
 
@@ -143,8 +143,7 @@ function taskHeading(task) {
 function statusLine(task) {
   const waitsForAPerson = !task.endedAt && task.needyCount > 0;
   if (waitsForAPerson) return null;
-  const text = task.state === "completed" ? task.status.split(" Missing: ")[0] : task.status;
-  return h("p.status", withInlineCode(text));
+  return h("p.status", withInlineCode(task.shortStatus));
 }
 
 function taskProperties(task) {
@@ -167,7 +166,7 @@ function needsAPersonSection({ needy, needyCount }) {
   const hiddenCount = needyCount - needy.length;
   const more =
     hiddenCount > 0 && h("li.more", `The list below has ${pluralize(hiddenCount, "more child", "more children")}.`);
-  return section("Needs a person", h("ul.cases", items, more));
+  return section("Needs a person", h("ul.items", items, more));
 }
 
 /** A click on a step lists only its children. A second click lists them all again. */
