@@ -4,7 +4,7 @@
 //! rebinding, a page points its own host name at this server, and so passes for the same origin and
 //! can read the responses. The `Host` check refuses those.
 
-use super::{FrontState, Settings, headers};
+use super::{FrontState, Settings, WebOrigin, headers};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::ORIGIN;
@@ -14,24 +14,25 @@ use axum::response::{IntoResponse, Response};
 use std::net::IpAddr;
 use url::Url;
 
-pub(super) async fn check_host_and_origin(
+/// For the routes that only this server's own pages may call.
+pub(super) async fn admit_own_origin(front: FrontState, request: Request, next: Next) -> Response {
+    match front.settings.check_host_and_origin(&request, &[]) {
+        Ok(()) => next.run(request).await,
+        Err(why) => (StatusCode::FORBIDDEN, why).into_response(),
+    }
+}
+
+/// For the A2A routes and the cards, which pages on the origins of `--allow-origin` may call too.
+pub(super) async fn admit_allowed_origins(
     front: FrontState,
     request: Request,
     next: Next,
 ) -> Response {
-    let host = headers::host(&request);
-    if !front.settings.is_own_host(host) {
-        let why = "This coordinator does not answer to that Host. \
-            Start it with --public-url, or list the name in `allow_host`.\n";
-        return (StatusCode::FORBIDDEN, why).into_response();
+    let settings = &front.settings;
+    match settings.check_host_and_origin(&request, &settings.allow_origin) {
+        Ok(()) => next.run(request).await,
+        Err(why) => (StatusCode::FORBIDDEN, why).into_response(),
     }
-    if let Some(origin) = headers::text(request.headers(), ORIGIN)
-        && !front.settings.is_own_origin(origin, host)
-    {
-        let why = "This coordinator refuses requests from a web page on another Origin.\n";
-        return (StatusCode::FORBIDDEN, why).into_response();
-    }
-    next.run(request).await
 }
 
 pub(super) async fn allow_only_the_api(request: Request, next: Next) -> Response {
@@ -43,6 +44,29 @@ pub(super) async fn allow_only_the_api(request: Request, next: Next) -> Response
 }
 
 impl Settings {
+    /// An error is the text of the refusal.
+    fn check_host_and_origin(
+        &self,
+        request: &Request,
+        other_origins: &[WebOrigin],
+    ) -> Result<(), &'static str> {
+        let host = headers::host(request);
+        if !self.is_own_host(host) {
+            return Err("This coordinator does not answer to that Host. \
+                Start it with --public-url, or list the name in `allow_host`.\n");
+        }
+        if let Some(origin) = headers::text(request.headers(), ORIGIN)
+            && !self.is_own_origin(origin, host)
+            && !other_origins.iter().any(|other| other.matches(origin))
+        {
+            return Err(
+                "This coordinator refuses requests from a web page on another Origin. \
+                With --allow-origin, such a page may call the A2A routes, and no others.\n",
+            );
+        }
+        Ok(())
+    }
+
     /// Whether callers may reach this server by `authority`, such as `localhost:8080`. The port is
     /// not checked.
     fn is_own_host(&self, authority: &str) -> bool {

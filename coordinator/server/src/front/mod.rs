@@ -12,7 +12,8 @@
 //!
 //! Every request but a health check first passes `guard`, which refuses other sites' web pages,
 //! and `failed_auth`, which slows the guessing of tokens. `agent`, `mcp` and `api` authenticate
-//! the caller before they read a body, and have `intake` reserve memory for it.
+//! the caller before they read a body, and have `intake` reserve memory for it. `cors` opens
+//! the A2A routes and the cards to the web origins that the operator has named.
 //!
 //! `task` makes a task's A2A form from its state, and `updates` makes a sequence of A2A events from
 //! its ledger. `subscription` gives that sequence to open streams, and `outbox` to webhooks.
@@ -22,6 +23,7 @@ mod api;
 mod cards;
 mod console;
 mod cookies;
+mod cors;
 mod failed_auth;
 mod guard;
 mod headers;
@@ -37,6 +39,7 @@ mod task;
 mod updates;
 
 pub use api::{CreateTaskRequest, ErrorBody};
+pub use cors::WebOrigin;
 pub use outbox::deliver;
 pub use session::Invitation;
 
@@ -51,6 +54,7 @@ use failed_auth::AuthThrottle;
 use routes::{RouteEntry, Routes};
 use snapshots::SnapshotCache;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 use subscription::Feeds;
 use url::Url;
 
@@ -61,6 +65,10 @@ pub struct Settings {
     pub public_url: Option<Url>,
     /// Host names that callers may use, besides the public URL's and `localhost`.
     pub allow_host: Vec<String>,
+    /// The origins of the web pages that may call the A2A routes and read the cards.
+    pub allow_origin: Vec<WebOrigin>,
+    /// How long a call to `/mcp` that asks for no progress waits for its task, if not the default.
+    pub mcp_wait: Option<Duration>,
     /// The server listens on more than loopback, so callers may use any of its IP addresses.
     pub is_exposed: bool,
     /// An anonymous caller's message starts a new task even if its `messageId` was used before.
@@ -108,26 +116,41 @@ impl Front {
 /// The whole server.
 pub fn router(service: Arc<Service>, settings: Settings) -> Router {
     let front = Arc::new(Front::new(service, settings));
-    let guard = middleware::from_fn_with_state(Arc::clone(&front), guard::check_host_and_origin);
+    let guard = middleware::from_fn_with_state(Arc::clone(&front), guard::admit_own_origin);
     let throttle = middleware::from_fn_with_state(Arc::clone(&front), failed_auth::throttle);
-    let Routes { router, list } = Routes::default()
-        .get("/.well-known/agent-card.json", cards::serve)
-        .get("/.well-known/jwks.json", public_keys)
-        .agent("/a2a", &front, agent::serve_coordinator)
+    let same_origin_routes = Routes::default()
         .post(a2a_server::GRPC_ROUTE, agent::serve_coordinator)
-        .get("/plans/{name}/.well-known/agent-card.json", cards::serve)
-        .agent("/plans/{name}/a2a", &front, agent::serve_plan)
         .post("/mcp", mcp::serve)
         .post("/push/{task}/{child}/{attempt}", pushes::receive)
         .nest(api::PREFIX, api::routes(&front))
         .merge(api::metrics_route(&front))
         .merge(console::routes())
-        .wrap(|router| router.fallback(not_found).layer((guard, throttle)))
-        // These come after the guard, so that a health check may use any `Host`.
+        .wrap(|router| router.fallback(not_found).layer((guard, throttle)));
+    let Routes { router, list } = cross_origin_routes(&front)
+        .merge(same_origin_routes)
+        // These come after the guards, so that a health check may use any `Host`.
         .get("/healthz", async || "ok\n")
         .get("/readyz", readiness);
     front.routes.get_or_init(|| list);
     router.with_state(front)
+}
+
+/// The only routes that `--allow-origin` opens to another site's pages: A2A, the cards, and the
+/// keys that sign the cards.
+fn cross_origin_routes(front: &Arc<Front>) -> Routes {
+    let guard = middleware::from_fn_with_state(Arc::clone(front), guard::admit_allowed_origins);
+    let throttle = middleware::from_fn_with_state(Arc::clone(front), failed_auth::throttle);
+    let mut routes = Routes::default()
+        .get("/.well-known/agent-card.json", cards::serve)
+        .get("/.well-known/jwks.json", public_keys)
+        .agent("/a2a", front, agent::serve_coordinator)
+        .get("/plans/{name}/.well-known/agent-card.json", cards::serve)
+        .agent("/plans/{name}/a2a", front, agent::serve_plan);
+    let origins = &front.settings.allow_origin;
+    if !origins.is_empty() {
+        routes = routes.wrap(|router| router.layer(cors::layer(origins)));
+    }
+    routes.wrap(|router| router.layer((guard, throttle)))
 }
 
 /// The operator API alone, for commands on this machine.

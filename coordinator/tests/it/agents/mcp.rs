@@ -220,7 +220,10 @@ fn official_clients_call_plans_as_tools_under_their_keys() {
         let tools = &seen["tools"];
         let results = &seen["results"];
         assert_eq!(seen["version"], version);
-        assert_eq!(column(tools, "name"), json!(["act", "count"]));
+        assert_eq!(
+            column(tools, "name"),
+            json!(["act", "count", "_task_result"])
+        );
         assert_eq!(tools[0]["inputSchema"]["required"], json!(["mode"]));
         assert_eq!(
             column(results, "isError"),

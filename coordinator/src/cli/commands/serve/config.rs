@@ -1,6 +1,6 @@
 //! The TOML file that `muster serve --config` names.
 
-use super::{ServeArgs, parse_memory_bytes, parse_older_protocol};
+use super::{ServeArgs, parse_mcp_wait, parse_memory_bytes, parse_older_protocol};
 use crate::cli::input::files;
 use crate::cli::input::values::http_url;
 use muster_base::{parse_duration, parse_retention};
@@ -28,11 +28,15 @@ struct ConfigFile {
     allow_anonymous: bool,
     #[serde(alias = "allow-webhook")]
     allow_webhook: Vec<String>,
+    #[serde(alias = "allow-origin")]
+    allow_origin: Vec<String>,
     /// The string `"0.3"` or the number `0.3`.
     #[serde(alias = "allow-protocol")]
     allow_protocol: Option<serde_json::Value>,
     #[serde(alias = "no-dedupe")]
     no_dedupe: bool,
+    #[serde(alias = "mcp-wait")]
+    mcp_wait: Option<String>,
     #[serde(alias = "allow-host")]
     allow_host: Vec<String>,
     #[serde(alias = "card-check")]
@@ -105,6 +109,11 @@ impl ConfigFile {
         for target in &self.allow_webhook {
             allow_webhook.push(target.parse().map_err(in_key("allow_webhook"))?);
         }
+        let mut allow_origin = Vec::new();
+        for origin in &self.allow_origin {
+            allow_origin.push(origin.parse().map_err(in_key("allow_origin"))?);
+        }
+        let mcp_wait = parse_key("mcp_wait", self.mcp_wait, parse_mcp_wait)?;
         let max_memory = parse_key("max_memory", self.max_memory, parse_memory_bytes)?;
         let card_check = parse_key("card_check", self.card_check, parse_duration)?;
         let retention = parse_key("retention", self.retention, parse_retention)?;
@@ -127,6 +136,10 @@ impl ConfigFile {
         fill(&mut args.tls_key, in_folder(self.tls_key));
         fill(&mut args.tls_client_ca, in_folder(self.tls_client_ca));
         fill(&mut args.allow_protocol, allow_protocol);
+        fill(&mut args.mcp_wait, mcp_wait);
+        if args.allow_origin.is_empty() {
+            args.allow_origin = allow_origin;
+        }
         if args.allow_webhook.is_empty() {
             args.allow_webhook = allow_webhook;
         }

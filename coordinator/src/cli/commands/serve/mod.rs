@@ -24,7 +24,7 @@ use config::FileOnlySettings;
 use muster_base::{format_duration, parse_duration, parse_nonzero, parse_retention};
 use muster_engine::registry::Identity;
 use muster_engine::runtime::Capacity;
-use muster_server::front::{self, Invitation};
+use muster_server::front::{self, Invitation, WebOrigin};
 use muster_server::service::{ApprovalNotifier, DataDir, ErrorCode, Service, ServiceError};
 use serde_json::json;
 use std::io::{IsTerminal, stderr};
@@ -39,6 +39,7 @@ use url::Url;
 const DEFAULT_CARD_CHECK_INTERVAL: Duration = Duration::from_secs(300);
 const MIN_CARD_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const MIN_RETENTION: Duration = Duration::from_secs(1);
+const MIN_MCP_WAIT: Duration = Duration::from_millis(100);
 const MIN_MEMORY: ByteSize = ByteSize::mb(64);
 
 // Each of these but `config` is also a key in `config::ConfigFile`.
@@ -94,12 +95,28 @@ pub(crate) struct ServeArgs {
     /// once
     #[arg(long, value_name = "PLACE")]
     allow_webhook: Vec<Allowance>,
+    /// Let web pages on this origin, such as `https://chat.example`, call the A2A routes; may be
+    /// given more than once
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<WebOrigin>,
     /// Answer callers in this older version of A2A too
     #[arg(long, value_name = "0.3", value_parser = parse_older_protocol)]
     allow_protocol: Option<ProtocolVersion>,
     /// Make a new task for each message, even if an anonymous caller reuses a messageId
     #[arg(long)]
     no_dedupe: bool,
+    /// How long a call to /mcp that asks for no progress waits, before it says that its task is
+    /// still running [default: 50s]
+    #[arg(long, value_name = "TIME", value_parser = parse_mcp_wait)]
+    mcp_wait: Option<Duration>,
+}
+
+fn parse_mcp_wait(text: &str) -> Result<Duration, String> {
+    let wait = parse_duration(text)?;
+    if wait < MIN_MCP_WAIT {
+        return Err("expected 100ms or more, and a little less than the clients' time-out".into());
+    }
+    Ok(wait)
 }
 
 fn parse_memory_bytes(text: &str) -> Result<usize, String> {
@@ -218,6 +235,8 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
         invitation: invitation.into(),
         public_url: args.public_url,
         allow_host: file_settings.allow_host,
+        allow_origin: args.allow_origin,
+        mcp_wait: args.mcp_wait,
         is_exposed: !address.ip().is_loopback(),
         has_tls: tls.is_some(),
         no_dedupe: args.no_dedupe,

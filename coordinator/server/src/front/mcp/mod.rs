@@ -2,22 +2,28 @@
 //!
 //! No MCP session is kept, so any node can take any request. A call to a tool starts a task, and
 //! waits until the task ends or needs a person.
+//!
+//! Clients give up on a silent call, the TypeScript SDK after 60 s. So a call that has a progress
+//! token gets notifications from `progress` for as long as it waits. A call with none returns after
+//! `--mcp-wait`, and says that its task is still running. Either way the caller has the task's id,
+//! with which [`RESULT_TOOL`] waits for the task again.
+
+mod progress;
+mod tools;
 
 use super::intake::{self, RequestReservation};
 use super::{Front, FrontState, headers};
-use crate::service::audit::describe;
 use crate::service::{ErrorCode, PlanChoice, Principal, ServiceError, Submission};
 use a2a_types::{Message, Part};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use muster_base::TaskId;
-use muster_core::machine::{self, RequestOptions, TaskEnd, Trace};
-use muster_core::plan::Plan;
+use muster_core::machine::{self, RequestOptions, Trace};
 use muster_engine::runtime::WaitUntil;
+use progress::ProgressNotifier;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
-    Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -25,7 +31,12 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, timeout_at};
+use tools::{RESULT_TOOL, plan_tool, result_tool, tool_result, wraps_input};
 
+/// The default of `--mcp-wait`.
+const DEFAULT_WAIT: Duration = Duration::from_secs(50);
 /// The key in a call's `_meta` that gives its message an id. A second call with the same id finds
 /// the same task.
 const MESSAGE_ID_KEY: &str = "muster/messageId";
@@ -34,6 +45,7 @@ pub(super) async fn serve(
     State(front): FrontState,
     request: Request,
 ) -> Result<Response, ServiceError> {
+    let arrived_at = Instant::now();
     let trace = headers::trace(request.headers());
     let token = headers::bearer_token(request.headers());
     let who = front.service.auth().authenticate(token).await?;
@@ -47,6 +59,7 @@ pub(super) async fn serve(
         front,
         who,
         trace,
+        arrived_at,
         reservation: Arc::new(RequestReservation::new(reservation)),
     };
     let config = StreamableHttpServerConfig::default()
@@ -69,6 +82,7 @@ struct McpHandler {
     who: Principal,
     /// From the HTTP headers. A trace in the call's `_meta` takes precedence.
     trace: Option<Trace>,
+    arrived_at: Instant,
     reservation: Arc<RequestReservation>,
 }
 
@@ -89,7 +103,8 @@ impl ServerHandler for McpHandler {
             .iter()
             .filter(|(name, _)| self.who.is_operator() || self.who.grant.may_run(name.as_str()))
             .filter_map(|(_, stored)| stored.plan().ok())
-            .filter_map(|plan| tool_for(&plan));
+            .filter_map(|plan| plan_tool(&plan))
+            .chain([result_tool()]);
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
@@ -100,7 +115,14 @@ impl ServerHandler for McpHandler {
     ) -> Result<CallToolResponse, ErrorData> {
         // The call is spawned, so that it can still cancel its task if the SDK drops this future.
         let handler = self.clone();
-        let outcome = tokio::spawn(async move { handler.run_plan(request, context).await })
+        let call = async move {
+            if request.name == RESULT_TOOL {
+                handler.fetch_result(request, context).await
+            } else {
+                handler.run_plan(request, context).await
+            }
+        };
+        let outcome = tokio::spawn(call)
             .await
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         match outcome {
@@ -118,7 +140,7 @@ impl ServerHandler for McpHandler {
 }
 
 impl McpHandler {
-    /// Starts a task, and waits until it ends or needs a person, or until the caller goes away.
+    /// Starts a task, and waits for it until the caller goes away.
     async fn run_plan(
         &self,
         request: CallToolRequestParams,
@@ -130,12 +152,9 @@ impl McpHandler {
         let id = self.start_task(&request.name, arguments, &meta).await?;
         self.reservation.release();
 
-        let wait = service
-            .task_states()
-            .read(id, WaitUntil::EndedOrWaiting, tool_result);
+        let wait = self.wait_for_task(id, &context);
         if let Some(result) = context.ct.run_until_cancelled(wait).await {
-            service.auth().recheck(&self.who)?;
-            return Ok(result?);
+            return result;
         }
         // The connection has closed. Only the newer versions of MCP define that as a cancel.
         let means_cancel = context
@@ -146,7 +165,70 @@ impl McpHandler {
         if means_cancel && !may_return && !service.monitoring().is_draining() {
             service.tasks().cancel(id, self.who.caller.clone()).await?;
         }
-        Err(ErrorCode::Unavailable.because("the call was canceled"))
+        Err(call_canceled())
+    }
+
+    /// Waits for a task that an earlier call started. A caller that goes away cancels nothing.
+    async fn fetch_result(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, ServiceError> {
+        let id = task_id_in(request.arguments.unwrap_or_default())?;
+        self.reservation.release();
+        self.check_visible(id).await?;
+        let wait = self.wait_for_task(id, &context);
+        let outcome = context.ct.run_until_cancelled(wait).await;
+        outcome.ok_or_else(call_canceled)?
+    }
+
+    /// Another caller's task gives the same error as one that does not exist.
+    async fn check_visible(&self, id: TaskId) -> Result<(), ServiceError> {
+        let only_caller = self.who.visible_caller();
+        let is_visible = move |state: &machine::State| {
+            only_caller
+                .as_ref()
+                .is_none_or(|caller| *caller == state.caller)
+        };
+        let states = self.front.service.task_states();
+        let seen = states.read(id, WaitUntil::Now, is_visible).await;
+        match seen.map_err(ServiceError::from) {
+            Ok(true) => Ok(()),
+            Err(failure) if failure.code != ErrorCode::NotFound => Err(failure),
+            Ok(false) | Err(_) => Err(ErrorCode::Invalid.because(format!(
+                "you have no task {id}; give the `taskId` of one of your own calls"
+            ))),
+        }
+    }
+
+    /// Returns the task once it has ended or needs a person. If the caller has asked for no
+    /// progress, returns the task as it stands when the call's time is up.
+    async fn wait_for_task(
+        &self,
+        id: TaskId,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, ServiceError> {
+        let service = &self.front.service;
+        let max_silence = self.front.settings.mcp_wait.unwrap_or(DEFAULT_WAIT);
+        let read = |until| service.task_states().read(id, until, tool_result);
+        let result = if let Some(token) = context.meta.get_progress_token() {
+            let mut notifier = ProgressNotifier::new(context.peer.clone(), token, id);
+            notifier.notify().await;
+            tokio::select! {
+                result = read(WaitUntil::EndedOrWaiting) => result,
+                refusal = notifier.follow_task(service, &self.who, max_silence) => {
+                    return Err(refusal);
+                }
+            }
+        } else {
+            let deadline = self.arrived_at + max_silence;
+            match timeout_at(deadline, read(WaitUntil::EndedOrWaiting)).await {
+                Ok(result) => result,
+                Err(_elapsed) => read(WaitUntil::Now).await,
+            }
+        };
+        service.auth().recheck(&self.who)?;
+        Ok(result?)
     }
 
     async fn start_task(
@@ -199,6 +281,17 @@ impl McpHandler {
     }
 }
 
+fn call_canceled() -> ServiceError {
+    ErrorCode::Unavailable.because("the call was canceled")
+}
+
+fn task_id_in(arguments: Map<String, Value>) -> Result<TaskId, ServiceError> {
+    let text = arguments.get("taskId").and_then(Value::as_str);
+    text.and_then(|text| text.parse().ok()).ok_or_else(|| {
+        ErrorCode::Invalid.because("the arguments need `taskId`, just as an earlier call gave it")
+    })
+}
+
 /// The A2A message that carries `input`. It has a random id if `message_id` is null.
 fn message_for(input: Value, message_id: &Value) -> Result<Message, ServiceError> {
     let part = match input {
@@ -215,61 +308,4 @@ fn message_for(input: Value, message_id: &Value) -> Result<Message, ServiceError
         }
     }
     Ok(message)
-}
-
-/// A tool's arguments must be an object. So a plan that takes anything else, or has no input
-/// schema, is called with `{"input": ...}`.
-fn wraps_input(plan: &Plan) -> bool {
-    plan.document["input"]["type"] != "object"
-}
-
-fn tool_for(plan: &Plan) -> Option<Tool> {
-    let Value::Object(schema) = arguments_schema(plan) else {
-        return None;
-    };
-    let description = match &plan.description {
-        Some(description) => description.clone(),
-        None => format!("Runs the plan {}.", plan.name),
-    };
-    Some(Tool::new(plan.name.to_string(), description, schema))
-}
-
-fn arguments_schema(plan: &Plan) -> Value {
-    let mut input = match plan.document.get("input") {
-        Some(schema) => schema.clone(),
-        None => json!({"description": "Text, or any JSON"}),
-    };
-    if !wraps_input(plan) {
-        return input;
-    }
-    // With an `$id`, a reference such as `#/$defs/a` still points into the input's schema, and not
-    // into the wrapper.
-    if let Some(keys) = input.as_object_mut()
-        && keys.contains_key("$defs")
-    {
-        keys.entry("$id").or_insert("urn:muster:input".into());
-    }
-    json!({"type": "object", "properties": {"input": input}, "required": ["input"]})
-}
-
-/// A task as the result of a call. It is marked as an error unless the task has completed.
-fn tool_result(state: &machine::State) -> CallToolResult {
-    let ending = state.ending.as_ref();
-    let mut status = describe::status(state);
-    if ending.is_none() {
-        status += " The task goes on without this call, so do not start it again.";
-    }
-    let content = json!({
-        "taskId": state.id,
-        "state": state.stage(),
-        "complete": state.is_complete(),
-        "status": status,
-        "result": ending.and_then(|ending| ending.result.as_ref()),
-        "text": ending.and_then(|ending| ending.text.as_ref()),
-    });
-    if ending.is_some_and(|ending| ending.state == TaskEnd::Completed) {
-        CallToolResult::structured(content)
-    } else {
-        CallToolResult::structured_error(content)
-    }
 }
