@@ -11,15 +11,18 @@
 //! Before the task has ended, the first Ctrl-C cancels it, and the second stops the waiting.
 //! SIGTERM stops the waiting, and never cancels.
 
-use super::client::ApiClient;
+use super::client::{ApiClient, ResponseBody};
 use super::input::prompt::QuestionPrompt;
 use super::input::signals::{Signals, StopSignal};
 use super::output::Printer;
+use super::output::draft::DraftPrinter;
 use super::output::progress::ProgressDisplay;
 use clap::Args;
 use muster_base::{TaskId, parse_duration};
 use muster_core::machine::EventKind;
-use muster_server::service::{ErrorCode, Progress, ReplyRequest, ServiceError, TaskView};
+use muster_server::service::{
+    ErrorCode, Progress, ReplyRequest, ServiceError, TaskView, WatchItem,
+};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
@@ -36,9 +39,16 @@ pub(super) struct SettleArgs {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum FollowMode {
-    /// Show progress, and put children's questions to the person at the terminal, if there is one.
+    /// Show progress and drafts, and put children's questions to the person at the terminal, if
+    /// there is one.
     Interactive,
     Quiet,
+}
+
+pub(super) struct FollowedTask {
+    pub task: TaskView,
+    /// The text that was printed on stderr as it arrived, and has not been withdrawn.
+    pub printed_draft: String,
 }
 
 /// Waits for the task as the module describes, and returns it as it is then.
@@ -49,7 +59,7 @@ pub(super) async fn follow(
     signals: &mut Signals,
     mode: FollowMode,
     out: Printer,
-) -> Result<TaskView, ServiceError> {
+) -> Result<FollowedTask, ServiceError> {
     let is_interactive = mode == FollowMode::Interactive;
     let waiter = TaskWaiter {
         api,
@@ -66,13 +76,29 @@ pub(super) async fn follow(
         is_canceling: false,
         is_settled: false,
     };
-    waiter.wait(signals).await?;
+    let draft = waiter.wait(signals).await?;
 
     let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let printed_draft = draft
+        .map(|mut draft| draft.finish(&task))
+        .unwrap_or_default();
     if task.ended_at.is_some() && !task.report.settled {
         warn_of_unfinished_cleanup(api, &task, out);
     }
-    Ok(task)
+    Ok(FollowedTask {
+        task,
+        printed_draft,
+    })
+}
+
+/// Opens the task's stream of [`WatchItem`]s.
+pub(super) async fn watch(
+    api: &ApiClient,
+    id: TaskId,
+    with_drafts: bool,
+) -> Result<ResponseBody, ServiceError> {
+    let query = if with_drafts { "?drafts=true" } else { "" };
+    api.get_stream(&format!("/tasks/{id}/watch{query}")).await
 }
 
 /// The failure of a command that stops waiting while its task goes on.
@@ -108,10 +134,11 @@ enum NextAction {
 }
 
 impl TaskWaiter<'_> {
-    /// Consumes the waiter, which takes the progress bars off the screen.
-    async fn wait(mut self, signals: &mut Signals) -> Result<(), ServiceError> {
-        let path = format!("/tasks/{}/watch", self.id);
-        let mut events = self.api.get_stream(&path).await?;
+    /// Consumes the waiter, which takes the progress bars off the screen. Returns the draft, which
+    /// the result may yet add to.
+    async fn wait(mut self, signals: &mut Signals) -> Result<Option<DraftPrinter>, ServiceError> {
+        let with_drafts = self.display.is_some() && !self.out.json;
+        let mut events = watch(self.api, self.id, with_drafts).await?;
         loop {
             let deadline = self.settle_deadline;
             let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
@@ -126,7 +153,7 @@ impl TaskWaiter<'_> {
                 next = self.refresh_task().await?;
             }
             if matches!(next, NextAction::Finish) {
-                return Ok(());
+                return Ok(self.display.map(ProgressDisplay::into_draft));
             }
         }
     }
@@ -157,7 +184,7 @@ impl TaskWaiter<'_> {
     async fn cancel_task(&mut self) -> Result<(), ServiceError> {
         self.is_canceling = true;
         self.prompt.close();
-        if let Some(display) = &self.display {
+        if let Some(display) = &mut self.display {
             display.print_line("Canceling. Press Ctrl-C again to leave without waiting.");
         }
         let path = format!("/tasks/{}/cancel", self.id);
@@ -171,10 +198,16 @@ impl TaskWaiter<'_> {
 
     fn on_watch_line(
         &mut self,
-        line: Result<Option<Progress>, ServiceError>,
+        line: Result<Option<WatchItem>, ServiceError>,
     ) -> Result<NextAction, ServiceError> {
         match line {
-            Ok(Some(progress)) => Ok(self.on_event(&progress)),
+            Ok(Some(WatchItem::Event(progress))) => Ok(self.on_event(&progress)),
+            Ok(Some(WatchItem::Draft { draft })) => {
+                if let Some(display) = &mut self.display {
+                    display.update_draft(&draft);
+                }
+                Ok(NextAction::KeepWaiting)
+            }
             // An operator's resolution reopens a settled task, so only the end of the stream shows
             // that an event was the last.
             Ok(None) if self.is_settled => Ok(NextAction::Finish),
@@ -224,7 +257,7 @@ impl TaskWaiter<'_> {
     async fn refresh_task(&mut self) -> Result<NextAction, ServiceError> {
         let task: TaskView = self.api.get(&format!("/tasks/{}", self.id)).await?;
         let question = self.prompt.first_answerable(&task.report.questions);
-        if let Some(display) = &self.display {
+        if let Some(display) = &mut self.display {
             display.set_hidden(question.is_some());
         }
         self.prompt.set_question(question);

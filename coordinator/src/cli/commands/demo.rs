@@ -89,7 +89,8 @@ async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, ServiceE
         plan: PlanChoice::Name(stored.name.to_string()),
         message: Message::user(vec![Part::data(input)]),
     };
-    run::submit_and_follow(api, task, SettleArgs::default(), out).await
+    let followed = run::submit_and_follow(api, task, SettleArgs::default(), out).await?;
+    Ok(followed.task)
 }
 
 fn describe(task: &TaskView) -> String {

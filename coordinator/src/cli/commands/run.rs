@@ -5,15 +5,16 @@
 
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
-use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::follow::{FollowMode, FollowedTask, SettleArgs, follow};
 use crate::cli::input::signals::Signals;
 use crate::cli::input::{message, plan};
+use crate::cli::output::files::{self, SaveArgs};
 use crate::cli::output::{self, Printer};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use muster_base::CalleeKind;
 use muster_server::front::CreateTaskRequest;
-use muster_server::service::{AgentView, ErrorCode, PlanChoice, ServiceError, Submitted, TaskView};
+use muster_server::service::{AgentView, ErrorCode, PlanChoice, ServiceError, Submitted};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -75,6 +76,8 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "ID")]
     context: Option<String>,
     #[command(flatten)]
+    save: SaveArgs,
+    #[command(flatten)]
     settle: SettleArgs,
 }
 
@@ -93,16 +96,25 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
         message.message_id = key.into();
     }
     message.context_id = args.context.map(Into::into);
+    let folder = args.save.prepare()?;
 
-    let mut task =
+    let mut followed =
         submit_and_follow(api, CreateTaskRequest { plan, message }, args.settle, out).await?;
     // For a goal, a person wants the model's answer on stdout, and not the step's whole result.
     let has_goal_answer = args.model.is_some() && !args.dry_run;
+    let whole_result = followed.task.result.clone();
     if has_goal_answer && !out.json {
-        let answer = task.header.text.take();
-        task.header.result = answer.map(|answer| Value::from(answer).into());
+        let answer = followed.task.header.text.take();
+        followed.task.header.result = answer.map(|answer| Value::from(answer).into());
     }
-    output::task::print_result(&task, out);
+    output::task::print_result(&followed, out);
+
+    let mut task = followed.task;
+    task.header.result = whole_result;
+    match folder {
+        Some(folder) => folder.save(&task, out)?,
+        None => files::offer_to_save(&task, out),
+    }
     Ok(output::task::exit_status(&task))
 }
 
@@ -111,7 +123,7 @@ pub(super) async fn submit_and_follow(
     task: CreateTaskRequest,
     settle: SettleArgs,
     out: Printer,
-) -> Result<TaskView, ServiceError> {
+) -> Result<FollowedTask, ServiceError> {
     let mut signals = Signals::catch()?;
     let submitted: Submitted = api.post("/tasks", &task).await.map_err(|mut failure| {
         // The API names the request's field, which the user knows as `--id`.

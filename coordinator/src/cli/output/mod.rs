@@ -4,6 +4,8 @@
 //! and a line break could forge a line of Muster's. So everything is printed through a [`Printer`],
 //! which escapes control characters, and text that must stay on its line goes through [`one_line`].
 
+pub(super) mod draft;
+pub(super) mod files;
 pub(super) mod help;
 pub(super) mod logging;
 pub(super) mod pending_file;

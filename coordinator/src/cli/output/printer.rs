@@ -7,7 +7,10 @@ use muster_server::front::ErrorBody;
 use muster_server::service::ServiceError;
 use serde::Serialize;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{ErrorKind, Write, stderr, stdout};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 
 /// The status that a shell reports for a process that SIGPIPE has killed.
 const BROKEN_PIPE_STATUS: i32 = 141;
@@ -71,6 +74,22 @@ impl Printer {
     /// Prints a line on stderr.
     pub(crate) fn note(self, text: impl Display) {
         let _ = writeln!(stderr().lock(), "{}", printable(&text.to_string()));
+    }
+
+    /// Prints text on stderr, and does not end the line.
+    pub(crate) fn note_fragment(self, text: &str) {
+        let _ = stderr().write_all(printable(text).as_bytes());
+    }
+
+    /// Whether stdout and stderr lead to the same terminal, pipe or file.
+    pub(crate) fn has_one_destination(self) -> bool {
+        let identify = |stream: BorrowedFd<'_>| {
+            let file = File::from(stream.try_clone_to_owned().ok()?);
+            let metadata = file.metadata().ok()?;
+            Some((metadata.dev(), metadata.ino()))
+        };
+        let of_stdout = identify(stdout().as_fd());
+        of_stdout.is_some() && of_stdout == identify(stderr().as_fd())
     }
 
     pub(crate) fn warn(self, warning: impl Display) {

@@ -1,11 +1,14 @@
 //! Shows a running task's progress on stderr.
 //!
 //! Notable events are printed as lines that stay. At a terminal, there is also a bar for each
-//! running step, with a spinner for each of its running children.
+//! running step, with a spinner for each of its running children. While a draft is being
+//! printed there are no bars, and only a line that explains a stall interrupts it.
 
+use super::draft::{self, DraftPrinter};
 use super::{Printer, one_line, tree};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use muster_base::{AgentName, clip};
+use muster_core::drafts::DraftChange;
 use muster_core::machine::{EventKind, Outcome, RunNo, WaitCause};
 use muster_server::service::{ChildView, Progress, StepView};
 use std::collections::{HashMap, HashSet};
@@ -24,6 +27,7 @@ const CHILD_TEMPLATE: &str = "  {spinner:.cyan} {elapsed:>3} {wide_msg}";
 pub(crate) struct ProgressDisplay {
     out: Printer,
     screen: MultiProgress,
+    draft: DraftPrinter,
     /// False if stderr is not a terminal.
     has_bars: bool,
     step_bars: HashMap<RunNo, ProgressBar>,
@@ -40,6 +44,7 @@ impl ProgressDisplay {
             out,
             has_bars: !screen.is_hidden(),
             screen,
+            draft: DraftPrinter::new(out),
             step_bars: HashMap::new(),
             child_spinners: HashMap::new(),
             reported_busy: HashSet::new(),
@@ -47,7 +52,10 @@ impl ProgressDisplay {
     }
 
     /// Takes the bars off the screen while a person types, or puts them back.
-    pub(crate) fn set_hidden(&self, is_hidden: bool) {
+    pub(crate) fn set_hidden(&mut self, is_hidden: bool) {
+        if is_hidden {
+            self.draft.end_line();
+        }
         let _ = self.screen.clear();
         self.screen.set_draw_target(if is_hidden {
             ProgressDrawTarget::hidden()
@@ -57,12 +65,31 @@ impl ProgressDisplay {
     }
 
     /// Prints a line that stays, above the bars.
-    pub(crate) fn print_line(&self, text: &str) {
+    pub(crate) fn print_line(&mut self, text: &str) {
+        self.draft.end_line();
         let line = clip(&one_line(text), MAX_LINE_CHARS);
         self.screen.suspend(|| self.out.note(line));
     }
 
+    pub(crate) fn update_draft(&mut self, change: &DraftChange) {
+        if draft::has_text(change) && !self.draft.is_printing() {
+            self.remove_bars();
+        }
+        self.screen.suspend(|| self.draft.apply(change));
+    }
+
+    /// Clears the bars, and leaves the draft as it is.
+    pub(crate) fn into_draft(self) -> DraftPrinter {
+        self.draft
+    }
+
     pub(crate) fn update(&mut self, progress: &Progress) {
+        if self.draft.is_printing() {
+            if explains_a_stall(&progress.event) {
+                self.print_line(&format!("  {}", progress.words));
+            }
+            return;
+        }
         if self.has_bars {
             if let Some(step) = &progress.step {
                 self.update_step_bar(step);
@@ -87,6 +114,15 @@ impl ProgressDisplay {
         if deserves_line {
             self.print_line(&format!("  {}", progress.words));
         }
+    }
+
+    fn remove_bars(&mut self) {
+        let spinners = self.child_spinners.drain().map(|(_, spinner)| spinner);
+        let step_bars = self.step_bars.drain().map(|(_, bar)| bar);
+        for bar in spinners.chain(step_bars) {
+            self.screen.remove(&bar);
+        }
+        let _ = self.screen.clear();
     }
 
     fn update_step_bar(&mut self, step: &StepView) {
@@ -134,6 +170,13 @@ impl ProgressDisplay {
             spinner.set_message(one_line(&message));
         }
     }
+}
+
+fn explains_a_stall(event: &EventKind) -> bool {
+    matches!(
+        event,
+        EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
+    )
 }
 
 /// Whether the event gets a line of its own each time that it occurs.

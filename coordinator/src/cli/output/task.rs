@@ -1,13 +1,15 @@
 //! Describes a task: its result, its state, and what a person should do about it.
 
-use super::{Printer, comma_separated, elapsed, one_line, tree};
+use super::{Printer, comma_separated, elapsed, files, one_line, tree};
 use crate::cli::Exit;
+use crate::cli::follow::FollowedTask;
 use jiff::Timestamp;
 use muster_base::clip;
 use muster_core::machine::{Outcome, Stage, Wait};
 use muster_server::service::TaskView;
 use serde_json::Value;
 use std::collections::HashMap;
+use std::io::{IsTerminal, stdout};
 
 const MAX_CONFLICTING_VALUE_CHARS: usize = 80;
 
@@ -22,16 +24,25 @@ pub(in crate::cli) fn exit_status(task: &TaskView) -> Exit {
 }
 
 /// Prints the result on stdout, and on stderr whatever else the person who ran the task should
-/// know.
-pub(crate) fn print_result(task: &TaskView, out: Printer) {
+/// know. A text that they have just watched arrive is not shown to them again.
+pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
+    let task = &followed.task;
     if out.json {
         out.pretty_json(task);
         return;
     }
+    let draft = followed.printed_draft.trim();
+    let is_draft = |text: &str| !draft.is_empty() && text.trim() == draft;
     if task.state == Stage::Completed {
-        out.line(result_text(task));
+        let result = result_text(task);
+        let is_on_screen = is_draft(&result) && stdout().is_terminal() && out.has_one_destination();
+        if !is_on_screen {
+            out.line(result);
+        }
     }
-    if let Some(text) = &task.text {
+    if let Some(text) = &task.text
+        && !is_draft(text)
+    {
         out.note(text);
     }
     // While the task waits for a person, the lines below say more than its status does.
@@ -46,10 +57,16 @@ pub(crate) fn print_result(task: &TaskView, out: Printer) {
     out.warn_all(&warnings(task));
 }
 
-/// A result that is a string as it is, and any other as JSON.
+/// A result that is a string as it is, and any other as JSON. A terminal is spared the base64 of
+/// large files.
 pub(crate) fn result_text(task: &TaskView) -> String {
     match task.result.as_deref() {
         Some(Value::String(text)) => text.clone(),
+        Some(result) if stdout().is_terminal() => {
+            let mut shown = result.clone();
+            files::hide_large_files(&mut shown);
+            format!("{shown:#}")
+        }
         other => serde_json::to_string_pretty(&other).unwrap_or_default(),
     }
 }

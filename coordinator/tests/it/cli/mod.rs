@@ -5,5 +5,7 @@ mod commands;
 mod directories;
 mod file_formats;
 mod getting_started;
+mod live_text;
 mod manual;
+mod saved_files;
 mod snapshots;

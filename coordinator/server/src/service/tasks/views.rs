@@ -2,7 +2,7 @@
 
 use crate::service::audit::describe;
 use crate::service::{ServiceError, TaskViewOps};
-use a2a_types::ContextId;
+use a2a_types::{ContextId, Part};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, TaskId, json_schemas};
 use muster_core::machine::{Cancel, Child, Outcome, Report, Run, RunNo, Stage, State, StepPath};
@@ -17,6 +17,10 @@ use std::sync::Arc;
 pub struct TaskView {
     #[serde(flatten)]
     pub header: TaskHeader,
+    /// The A2A parts of the plan's `attach`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<json_schemas::Part>>")]
+    pub attached: Option<Arc<[Part]>>,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
 }
@@ -132,8 +136,10 @@ impl TaskView {
         let mut children: Vec<_> = state.workers().collect();
         children.sort_by_key(|child| child.run);
         let children = children.iter().map(|child| ChildView::of(state, child));
+        let ending = state.ending.as_ref();
         Self {
             header: TaskHeader::of(state),
+            attached: ending.and_then(|ending| ending.attached.clone()),
             steps: steps.collect(),
             children: children.collect(),
         }

@@ -10,6 +10,7 @@ use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
 use crate::cli::input::signals::Signals;
 use crate::cli::output::Printer;
+use crate::cli::output::files::{self, SaveArgs};
 use crate::cli::output::task::{describe, describe_with_result};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
@@ -24,6 +25,8 @@ pub(crate) enum TasksCommand {
     Show {
         /// The task's id
         id: TaskId,
+        #[command(flatten)]
+        save: SaveArgs,
     },
     /// Print a task's events as they happen, until it settles
     Watch {
@@ -60,7 +63,7 @@ pub(crate) enum TasksCommand {
 pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) -> CommandResult {
     match command {
         TasksCommand::List(args) => list::run(api, args, out).await,
-        TasksCommand::Show { id } => show(api, id, out).await,
+        TasksCommand::Show { id, save } => show(api, id, save, out).await,
         TasksCommand::Watch { id } => watch::run(api, id, out).await,
         TasksCommand::Reply(args) => reply::run(api, args, out).await,
         TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
@@ -71,9 +74,14 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
     }
 }
 
-async fn show(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
+async fn show(api: &ApiClient, id: TaskId, save: SaveArgs, out: Printer) -> CommandResult {
     let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let folder = save.prepare()?;
     out.json_or(&task, describe_with_result);
+    match folder {
+        Some(folder) => folder.save(&task, out)?,
+        None => files::offer_to_save(&task, out),
+    }
     Ok(Exit::Success)
 }
 
@@ -88,7 +96,9 @@ async fn resume(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -
     let mut task: TaskView = api.post(&format!("/tasks/{id}/resume"), &()).await?;
     // With no server, this process may be the one that runs the task now, so it has to stay.
     if api.is_in_process() {
-        task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out).await?;
+        task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
+            .await?
+            .task;
     }
     out.json_or(&task, describe);
     Ok(Exit::Success)
@@ -98,7 +108,9 @@ async fn cancel(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -
     let mut signals = Signals::catch()?;
     let path = format!("/tasks/{id}/cancel");
     api.post::<TaskView>(&path, &()).await?;
-    let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out).await?;
+    let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
+        .await?
+        .task;
     out.json_or(&task, describe);
     Ok(Exit::Success)
 }

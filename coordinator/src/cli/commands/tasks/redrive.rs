@@ -5,7 +5,7 @@ use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
 use crate::cli::input::plan;
 use crate::cli::input::signals::Signals;
-use crate::cli::output::{self, Printer};
+use crate::cli::output::{self, Printer, files};
 use clap::Args;
 use muster_base::TaskId;
 use muster_server::service::{Redrive, Submitted};
@@ -41,7 +41,8 @@ pub(super) async fn run(api: &ApiClient, args: RedriveArgs, out: Printer) -> Com
     out.note(format_args!("task {id}, the redrive of {original}{remark}"));
 
     let mode = FollowMode::Interactive;
-    let task = follow(api, id, args.settle, &mut signals, mode, out).await?;
-    output::task::print_result(&task, out);
-    Ok(output::task::exit_status(&task))
+    let followed = follow(api, id, args.settle, &mut signals, mode, out).await?;
+    output::task::print_result(&followed, out);
+    files::offer_to_save(&followed.task, out);
+    Ok(output::task::exit_status(&followed.task))
 }

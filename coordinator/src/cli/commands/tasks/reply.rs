@@ -5,7 +5,7 @@ use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
 use crate::cli::input::message;
 use crate::cli::input::signals::Signals;
-use crate::cli::output::{self, Printer};
+use crate::cli::output::{self, Printer, files};
 use clap::{ArgGroup, Args};
 use muster_base::TaskId;
 use muster_server::service::{ReplyRequest, TaskView};
@@ -52,7 +52,8 @@ pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> Comma
     let path = format!("/tasks/{id}/reply");
     api.post::<TaskView>(&path, &request).await?;
 
-    let task = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;
-    output::task::print_result(&task, out);
-    Ok(output::task::exit_status(&task))
+    let followed = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;
+    output::task::print_result(&followed, out);
+    files::offer_to_save(&followed.task, out);
+    Ok(output::task::exit_status(&followed.task))
 }

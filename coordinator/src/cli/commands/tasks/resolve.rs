@@ -50,7 +50,9 @@ pub(super) async fn run(api: &ApiClient, args: ResolveArgs, out: Printer) -> Com
     api.post::<TaskView>(&path, &request).await?;
     out.note("The resolution is recorded.");
 
-    let task = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;
+    let task = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out)
+        .await?
+        .task;
     out.json_or(&task, output::task::describe_with_result);
     Ok(output::task::exit_status(&task))
 }

@@ -2,37 +2,113 @@
 
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
-use crate::cli::follow::stopped_following;
+use crate::cli::follow::{self, stopped_following};
 use crate::cli::input::signals::Signals;
+use crate::cli::output::draft::DraftPrinter;
 use crate::cli::output::{self, Printer, one_line};
 use muster_base::{TaskId, to_json};
+use muster_core::drafts::DraftChange;
 use muster_core::machine::EventKind;
-use muster_server::service::{Progress, TaskView};
+use muster_server::service::{Progress, ServiceError, TaskView, WatchItem};
+use std::time::Duration;
+use tokio::time::{Instant, sleep_until};
+
+/// Events that would split a draft are printed once it has not changed for this long.
+const DRAFT_PAUSE: Duration = Duration::from_secs(3);
 
 /// Exits with the status that `muster run` would have. Ctrl-C ends the watching, and not the task.
 pub(super) async fn run(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
+    let mut log = EventLog::new(out);
+    let task = watch_until_settled(api, id, &mut log).await;
+    log.finish(task.as_ref().ok());
+    Ok(output::task::exit_status(&task?))
+}
+
+async fn watch_until_settled(
+    api: &ApiClient,
+    id: TaskId,
+    log: &mut EventLog,
+) -> Result<TaskView, ServiceError> {
     let mut signals = Signals::catch()?;
-    let mut events = api.get_stream(&format!("/tasks/{id}/watch")).await?;
+    let mut items = follow::watch(api, id, !log.out.json).await?;
     let mut is_settled = false;
     loop {
-        let line = tokio::select! {
-            line = events.next_line::<Progress>() => line?,
+        let item = tokio::select! {
+            biased;
             _ = signals.next() => return Err(stopped_following(id)),
+            item = items.next_line::<WatchItem>() => item?,
+            () = sleep_until(log.draft_changed_at + DRAFT_PAUSE), if !log.held_lines.is_empty() => {
+                log.release_held_lines();
+                continue;
+            }
         };
-        let Some(progress) = line else {
-            break;
-        };
-        if out.json {
-            out.line(to_json(&progress));
-        } else {
-            let description = one_line(&progress.words);
-            out.line(format_args!("{:.3}  {description}", progress.at));
+        match item {
+            Some(WatchItem::Event(progress)) => {
+                log.print_event(&progress);
+                is_settled = progress.event == EventKind::TaskSettled;
+            }
+            Some(WatchItem::Draft { draft }) => log.print_draft(&draft),
+            None if is_settled => return api.get(&format!("/tasks/{id}")).await,
+            None => return Err(stopped_following(id)),
         }
-        is_settled = progress.event == EventKind::TaskSettled;
     }
-    if !is_settled {
-        return Err(stopped_following(id));
+}
+
+/// Prints events on stdout and the draft on stderr. If those are one screen, it keeps the events
+/// out of the draft's text.
+struct EventLog {
+    out: Printer,
+    shares_screen: bool,
+    draft: DraftPrinter,
+    draft_changed_at: Instant,
+    /// Events that came while the draft was being printed.
+    held_lines: Vec<String>,
+}
+
+impl EventLog {
+    fn new(out: Printer) -> Self {
+        Self {
+            out,
+            shares_screen: out.has_one_destination(),
+            draft: DraftPrinter::new(out),
+            draft_changed_at: Instant::now(),
+            held_lines: Vec::new(),
+        }
     }
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
-    Ok(output::task::exit_status(&task))
+
+    fn print_event(&mut self, progress: &Progress) {
+        let line = if self.out.json {
+            to_json(progress)
+        } else {
+            format!("{:.3}  {}", progress.at, one_line(&progress.words))
+        };
+        if self.shares_screen && self.draft.is_printing() {
+            self.held_lines.push(line);
+        } else {
+            self.out.line(line);
+        }
+    }
+
+    fn print_draft(&mut self, change: &DraftChange) {
+        self.draft.apply(change);
+        self.draft_changed_at = Instant::now();
+        if !self.draft.is_printing() {
+            self.release_held_lines();
+        }
+    }
+
+    fn release_held_lines(&mut self) {
+        self.draft.end_line();
+        for line in self.held_lines.drain(..) {
+            self.out.line(line);
+        }
+    }
+
+    /// `task` is `None` if the watching has stopped early.
+    fn finish(mut self, task: Option<&TaskView>) {
+        if let Some(task) = task {
+            self.draft.finish(task);
+        }
+        self.release_held_lines();
+    }
 }
