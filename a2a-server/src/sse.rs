@@ -7,8 +7,9 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use std::time::Duration;
 
-/// How often an idle stream sends a keep-alive. Proxies commonly cut one after 30 or 60 s.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// How often an idle stream sends a keep-alive. By default, the Python SDK's client gives up after
+/// 5 s of silence.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(2);
 
 /// Streams `events`. `encode` gets a frame that has its id already, and adds the data as its
 /// binding writes it.
@@ -17,14 +18,18 @@ where
     Encode: Fn(SseEvent, Result<StreamResponse, Error>) -> Result<SseEvent, axum::Error>,
     Encode: Send + 'static,
 {
-    // A client cannot resume from an error, so an error repeats the id of the event before it.
     let mut last_id = None;
     let frames = events.map(move |event| {
-        if let Ok(event) = &event {
-            last_id = Some(event.id);
-        }
+        let id = match &event {
+            // An event that has no position of its own goes without an id.
+            Ok(event) if last_id == Some(event.id) => None,
+            Ok(event) => Some(event.id),
+            // A client cannot resume from an error, so that repeats the id of the event before it.
+            Err(_) => last_id,
+        };
+        last_id = id.or(last_id);
         let mut frame = SseEvent::default();
-        if let Some(id) = last_id {
+        if let Some(id) = id {
             frame = frame.id(id.to_string());
         }
         encode(frame, event.map(|event| event.body))

@@ -8,6 +8,7 @@
 //!
 //! | Stage | Module |
 //! |---|---|
+//! | While a stream lasts, drop pieces that later ones repeat | `pruning` |
 //! | Keep what a completed task holds of this turn | `task` and `question` |
 //! | Group artifacts and messages into documents | `pieces`, with `boundaries` and `wording` |
 //! | Join each document's chunks into one text | `documents`, with `copies` |
@@ -15,6 +16,8 @@
 //! | Choose the documents that hold the answer | `source` |
 //! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
 //! | Give the value that the step expects | `value` |
+//!
+//! `live` reads an answer that is still being made, for [drafts](crate::drafts).
 //!
 //! These words are used throughout:
 //!
@@ -30,8 +33,10 @@ mod boundaries;
 mod copies;
 mod documents;
 mod json_in_text;
+mod live;
 mod markdown;
 mod pieces;
+mod pruning;
 mod question;
 mod reasoning;
 mod source;
@@ -43,6 +48,8 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
+pub use live::DraftReader;
+pub use pruning::{prune_artifacts, prune_messages};
 pub(crate) use question::ArtifactStamp;
 pub(super) use question::stamp_question;
 pub use reasoning::without_reasoning;

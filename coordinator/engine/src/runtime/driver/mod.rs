@@ -15,7 +15,7 @@
 //! 2. **Commit.** The events go to the ledger in one append, which also says who owns the task from
 //!    now on. If there is nothing to record, this step and the next are skipped.
 //! 3. **Act.** Permits that are no longer needed go back. Connectors are started and stopped to
-//!    match each attempt's duty (`calls.rs`). Followers and telemetry are notified.
+//!    match each attempt's duty (`calls.rs`). Drafts, followers and telemetry are updated.
 //! 4. **Answer.** Readers are shown the state, and the senders of commands get their receipts.
 //! 5. **Wait for mail**, or for a timer, a permit or a shutdown (`waiting.rs`). The mail becomes
 //!    the inputs of the next decision.
@@ -92,12 +92,16 @@ pub(crate) enum DriverStart {
     Loaded(Box<LoadedTask>, FirstCommitSender),
     /// The task's owner has gone, and the driver folds it from the ledger. Its attempts may still
     /// be running at agents, although no limiter here has counted them.
+    ///
+    /// A driver also uses this to start over after a failure of the store. Its permits are still
+    /// counted then.
     Orphan,
     /// The task is parked, and the driver folds it from the ledger.
     Parked,
 }
 
-/// The part of a driver that outlasts a failed commit.
+/// The part of a driver that outlasts a failed commit. Starting over clears only `uncounted_work`,
+/// `deferred_mail` and `applied_pause_entries`.
 struct Driver {
     runtime: Arc<Runtime>,
     id: TaskId,
