@@ -15,7 +15,6 @@ use super::client::{ApiClient, ResponseBody};
 use super::input::prompt::QuestionPrompt;
 use super::input::signals::{Signals, StopSignal};
 use super::output::Printer;
-use super::output::draft::DraftPrinter;
 use super::output::progress::ProgressDisplay;
 use clap::Args;
 use muster_base::{TaskId, parse_duration};
@@ -76,12 +75,9 @@ pub(super) async fn follow(
         is_canceling: false,
         is_settled: false,
     };
-    let draft = waiter.wait(signals).await?;
+    let printed_draft = waiter.wait(signals).await?;
 
     let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
-    let printed_draft = draft
-        .map(|mut draft| draft.finish(&task))
-        .unwrap_or_default();
     if task.ended_at.is_some() && !task.report.settled {
         warn_of_unfinished_cleanup(api, &task, out);
     }
@@ -134,9 +130,9 @@ enum NextAction {
 }
 
 impl TaskWaiter<'_> {
-    /// Consumes the waiter, which takes the progress bars off the screen. Returns the draft, which
-    /// the result may yet add to.
-    async fn wait(mut self, signals: &mut Signals) -> Result<Option<DraftPrinter>, ServiceError> {
+    /// Consumes the waiter, which takes the progress bars off the screen. Returns
+    /// [`FollowedTask::printed_draft`].
+    async fn wait(mut self, signals: &mut Signals) -> Result<String, ServiceError> {
         let with_drafts = self.display.is_some() && !self.out.json;
         let mut events = watch(self.api, self.id, with_drafts).await?;
         loop {
@@ -153,7 +149,8 @@ impl TaskWaiter<'_> {
                 next = self.refresh_task().await?;
             }
             if matches!(next, NextAction::Finish) {
-                return Ok(self.display.map(ProgressDisplay::into_draft));
+                let printed = self.display.map(ProgressDisplay::into_printed_draft);
+                return Ok(printed.unwrap_or_default());
             }
         }
     }

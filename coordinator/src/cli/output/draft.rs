@@ -9,9 +9,6 @@ use super::{Printer, files, one_line};
 use a2a_types::Part;
 use muster_base::clip;
 use muster_core::drafts::DraftChange;
-use muster_core::machine::Stage;
-use muster_server::service::TaskView;
-use serde_json::Value;
 
 const MAX_NOTE_CHARS: usize = 300;
 
@@ -52,21 +49,8 @@ impl DraftPrinter {
         }
     }
 
-    /// Brings the draft into line with how the task stands now. Returns the text that has been
-    /// printed, and still stands.
-    pub(crate) fn finish(&mut self, task: &TaskView) -> String {
-        let has_failed = task.ended_at.is_some() && task.state != Stage::Completed;
-        if has_failed {
-            self.replace(&[]);
-        }
-        // An agent's last words may come only with its result.
-        if let Some(Value::String(result)) = task.result.as_deref()
-            && self.is_printing()
-            && let Some(rest) = result.strip_prefix(&self.text)
-        {
-            self.print_text(rest);
-        }
-        self.end_line();
+    /// Ends the line, and returns the text that has been printed and still stands.
+    pub(crate) fn into_text(mut self) -> String {
         std::mem::take(&mut self.text)
     }
 

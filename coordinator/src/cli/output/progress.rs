@@ -78,9 +78,9 @@ impl ProgressDisplay {
         self.screen.suspend(|| self.draft.apply(change));
     }
 
-    /// Clears the bars, and leaves the draft as it is.
-    pub(crate) fn into_draft(self) -> DraftPrinter {
-        self.draft
+    /// Clears the bars, and returns the draft's text that has been printed and still stands.
+    pub(crate) fn into_printed_draft(self) -> String {
+        self.draft.into_text()
     }
 
     pub(crate) fn update(&mut self, progress: &Progress) {

@@ -36,6 +36,10 @@ pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
     if task.state == Stage::Completed {
         let result = result_text(task);
         let is_on_screen = is_draft(&result) && stdout().is_terminal() && out.has_one_destination();
+        let is_text = task.result.as_deref().is_some_and(Value::is_string);
+        if is_text && !draft.is_empty() && !is_draft(&result) {
+            out.note("[The result differs from the draft above.]");
+        }
         if !is_on_screen {
             out.line(result);
         }

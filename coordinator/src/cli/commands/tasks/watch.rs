@@ -19,16 +19,18 @@ const DRAFT_PAUSE: Duration = Duration::from_secs(3);
 /// Exits with the status that `muster run` would have. Ctrl-C ends the watching, and not the task.
 pub(super) async fn run(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
     let mut log = EventLog::new(out);
-    let task = watch_until_settled(api, id, &mut log).await;
-    log.finish(task.as_ref().ok());
-    Ok(output::task::exit_status(&task?))
+    let watched = watch_until_settled(api, id, &mut log).await;
+    log.release_held_lines();
+    watched?;
+    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    Ok(output::task::exit_status(&task))
 }
 
 async fn watch_until_settled(
     api: &ApiClient,
     id: TaskId,
     log: &mut EventLog,
-) -> Result<TaskView, ServiceError> {
+) -> Result<(), ServiceError> {
     let mut signals = Signals::catch()?;
     let mut items = follow::watch(api, id, !log.out.json).await?;
     let mut is_settled = false;
@@ -48,7 +50,7 @@ async fn watch_until_settled(
                 is_settled = progress.event == EventKind::TaskSettled;
             }
             Some(WatchItem::Draft { draft }) => log.print_draft(&draft),
-            None if is_settled => return api.get(&format!("/tasks/{id}")).await,
+            None if is_settled => return Ok(()),
             None => return Err(stopped_following(id)),
         }
     }
@@ -102,13 +104,5 @@ impl EventLog {
         for line in self.held_lines.drain(..) {
             self.out.line(line);
         }
-    }
-
-    /// `task` is `None` if the watching has stopped early.
-    fn finish(mut self, task: Option<&TaskView>) {
-        if let Some(task) = task {
-            self.draft.finish(task);
-        }
-        self.release_held_lines();
     }
 }
