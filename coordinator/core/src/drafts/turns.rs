@@ -163,7 +163,7 @@ impl Drafts {
     /// A question is shown in the task's status, so a draft that is only that question is dropped.
     fn drop_if_question(&mut self, state: &State, attempt: AttemptId) {
         let question = state.questions().open(attempt);
-        let Some(message) = question.and_then(|(asked, _)| asked.status.message.as_ref()) else {
+        let Some(message) = question.and_then(|open| open.asked.status.message.as_ref()) else {
             return;
         };
         let is_the_question = |draft: &Draft| draft.content.text().trim() == message.text().trim();

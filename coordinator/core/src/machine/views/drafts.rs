@@ -49,7 +49,7 @@ impl DraftSources<'_> {
     fn has_come_to_nothing(self, run: RunNo) -> bool {
         let run = self.state.run(run);
         let frame = self.state.frame(run.frame);
-        let has_run_failed = matches!(run.end, Some((StepEnd::Failed, _)));
+        let has_run_failed = run.end.is_some_and(|end| end.how == StepEnd::Failed);
         let verdict = frame.verdict.as_ref();
         let has_frame_failed = verdict.is_some_and(|verdict| verdict.outcome != Outcome::Accepted);
         has_run_failed || has_frame_failed || frame.has_next_round

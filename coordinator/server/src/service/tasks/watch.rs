@@ -130,15 +130,17 @@ impl Watcher {
         Ok(self.ready.pop_front())
     }
 
-    /// Completes the draft if the result goes on from it, and otherwise withdraws it.
+    /// Completes the draft if the result goes on from it, and withdraws it if there is no result.
+    /// Any other result is not sent here, since a watcher reads that from the task.
     fn end_drafts(&mut self, result: Option<Vec<Part>>) -> Option<DraftChange> {
         let cursor = self.drafts.take()?.cursor;
-        match result.map(|result| cursor.finish(result)) {
-            Some(last) if last.is_appended => Some(DraftChange::Append(last.parts)),
-            _ => cursor
+        let Some(result) = result else {
+            return cursor
                 .has_given_content()
-                .then(|| DraftChange::Replace(Vec::new())),
-        }
+                .then(|| DraftChange::Replace(Vec::new()));
+        };
+        let last = cursor.finish(result);
+        last.is_appended.then_some(DraftChange::Append(last.parts))
     }
 }
 
