@@ -87,7 +87,7 @@ pub use lease::Tenure;
 pub use list::{ListCursor, ListFilter, ListedPage, ListedTask};
 pub use owner::{OwnerId, Ownership, ParkedTask};
 pub use position::ChainPosition;
-pub use postgres::Database;
+pub use postgres::{BatchId, Database, IncomingBatch, OutgoingBatch, TaskLocation};
 pub use quota::{QuotaGrant, QuotaRequest};
 pub use sqlite::SqliteStore;
 pub use store::Ledger;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 ///
 /// A reserved id is never alive, so any process may claim its tasks. The SQL of both stores spells
 /// the reserved ids as the numbers 0, 1 and -1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OwnerId(pub(crate) i64);
 
 impl OwnerId {
@@ -23,7 +23,7 @@ impl OwnerId {
     pub const SET_ASIDE: Self = Self(-1);
 
     /// A new process's id. It has 63 bits, so it is positive in SQL.
-    pub(crate) fn random() -> Self {
+    pub fn random() -> Self {
         let (_, low_bits) = Uuid::new_v4().as_u64_pair();
         Self((low_bits >> 1) as i64)
     }

@@ -42,3 +42,75 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER erased_marks AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_marks();
+
+-- Batches of drafts on their way from one node to another; see `relay/mod.rs`. They are not worth a write to the log.
+-- Vacuum must not truncate the table, since that would lock the nodes out of it.
+CREATE UNLOGGED TABLE muster.relay (
+    id        bigint GENERATED ALWAYS AS IDENTITY,
+    sender    bigint NOT NULL REFERENCES muster.nodes ON DELETE CASCADE,
+    recipient bigint NOT NULL REFERENCES muster.nodes ON DELETE CASCADE,
+    posted    timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- The tasks whose content is in the body.
+    tasks     uuid[] NOT NULL,
+    body      bytea NOT NULL,
+    PRIMARY KEY (recipient, id)
+) WITH (vacuum_truncate = false, toast.vacuum_truncate = false);
+CREATE INDEX relay_by_sender ON muster.relay (sender);
+ALTER TABLE muster.relay ALTER body SET STATISTICS 0, ALTER tasks SET STORAGE EXTERNAL;
+DO $$ BEGIN
+    ALTER TABLE muster.relay ALTER body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    ALTER TABLE muster.relay ALTER body SET STORAGE EXTERNAL;
+END $$;
+
+-- The oldest batches for a node. The last is the one that brings them to `max_bytes`.
+CREATE FUNCTION muster.read_relay(me bigint, max_bytes bigint) RETURNS TABLE (batch bigint, node bigint, content bytea)
+LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT id, sender, body FROM (
+        SELECT id, sender, body, sum(length(body)) OVER (ORDER BY id) - length(body) AS bytes_before
+        FROM muster.relay WHERE recipient = me
+    ) AS waiting WHERE bytes_before < max_bytes ORDER BY id;
+END $$;
+
+-- Deletes the batches that a node has `handled`, and those of its own that nobody has read in time. Then it posts one of
+-- `bodies` to each of `recipients`, and tells how much of the node's waits for whom. It waits for no row's lock.
+CREATE FUNCTION muster.post_relay(
+    me bigint, handled bigint[], max_age interval, recipients bigint[], bodies bytea[], task_recipients bigint[], task_ids uuid[]
+) RETURNS TABLE (node bigint, bytes bigint) LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    -- The lock puts this post wholly before or wholly after any erasure.
+    PERFORM set_config('synchronous_commit', 'off', true), pg_advisory_xact_lock(1297306706, hashint8(me) | 2);
+    PERFORM FROM muster.nodes WHERE id = me FOR KEY SHARE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'this node''s lease has lapsed';
+    END IF;
+    DELETE FROM muster.relay WHERE recipient = me AND id = ANY (ARRAY(
+        SELECT id FROM muster.relay WHERE recipient = me AND id = ANY (handled) FOR UPDATE SKIP LOCKED));
+    DELETE FROM muster.relay WHERE sender = me AND id = ANY (ARRAY(
+        SELECT id FROM muster.relay WHERE sender = me AND posted < now() - max_age FOR UPDATE SKIP LOCKED));
+
+    FOR n IN 1 .. cardinality(recipients) LOOP
+        DECLARE
+            its_tasks uuid[] := ARRAY(
+                SELECT task FROM unnest(task_recipients, task_ids) AS listed (reader, task) WHERE reader = recipients[n]);
+        BEGIN
+            PERFORM FROM muster.nodes WHERE id = recipients[n] FOR KEY SHARE SKIP LOCKED;
+            IF FOUND AND NOT EXISTS (SELECT FROM muster.chains WHERE id = ANY (its_tasks) AND erased) THEN
+                INSERT INTO muster.relay (sender, recipient, tasks, body) VALUES (me, recipients[n], its_tasks, bodies[n]);
+            END IF;
+        END;
+    END LOOP;
+    RETURN QUERY SELECT recipient, sum(length(body)) FROM muster.relay WHERE sender = me GROUP BY recipient;
+END $$;
+
+CREATE FUNCTION muster.drop_relayed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    -- This waits for the posts that are under way. Later ones wait in turn, and then see that the task is erased.
+    PERFORM pg_advisory_xact_lock_shared(1297306706, hashint8(id) | 2) FROM muster.nodes;
+    DELETE FROM muster.relay WHERE NEW.id = ANY (tasks);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased_relay AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_relayed();

@@ -23,12 +23,14 @@ mod owners;
 mod prepare;
 mod quota;
 mod read;
+mod relay;
 #[cfg(test)]
 mod tests;
 mod wakeups;
 mod write;
 
 pub use connection::Database;
+pub use relay::{BatchId, IncomingBatch, OutgoingBatch, TaskLocation};
 
 use crate::batch::QUEUE_CAPACITY;
 use crate::{Lease, LedgerError, LedgerResult};

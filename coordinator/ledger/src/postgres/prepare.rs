@@ -1,7 +1,8 @@
 //! Makes a database ready for use: its schema, and its migration to the current format.
 //!
 //! Muster's advisory locks have the first key 1297306706, which is "MSTR". The second key is 0 for
-//! preparing the database, and 1 for evicting nodes.
+//! preparing the database, and 1 for evicting nodes. Any other is the hash of an agent, for its
+//! quota, or of a node, for its posts to the relay.
 
 use super::Database;
 use super::connection::{PgError, PgPool, PooledConnection, query};
