@@ -76,7 +76,8 @@ impl Transcript {
         self.note_count += 1;
     }
 
-    pub(super) fn close(&mut self) {
+    /// Drops the content, for a task that has ended.
+    pub fn close(&mut self) {
         *self = Self {
             stage: TranscriptStage::Closed,
             ..Self::default()

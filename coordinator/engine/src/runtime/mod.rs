@@ -166,7 +166,7 @@ impl ConcurrencyLimits {
 }
 
 impl Runtime {
-    /// Also starts the two background loops that every process needs, server or not.
+    /// Also starts the background loops that every process needs, server or not.
     pub fn new(
         ledger: Ledger,
         identity: Identity,
@@ -195,6 +195,8 @@ impl Runtime {
         runtime.shutdown.helpers.spawn(inbox_loop);
         let quota_loop = Arc::clone(&runtime).keep_quotas_in_sync();
         runtime.shutdown.drivers.spawn(quota_loop);
+        let relay_loop = Arc::clone(&runtime).relay_drafts();
+        runtime.shutdown.helpers.spawn(relay_loop);
         runtime
     }
 

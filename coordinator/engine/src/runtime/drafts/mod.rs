@@ -7,49 +7,81 @@
 //!
 //! A writer changes the drafts and wakes the subscribers. It never waits for them, and keeps
 //! nothing for them: each reads what it lacks through its own [`DraftFeed`].
+//!
+//! In a cluster, the [`relay`] is the writer for a task that runs on another node.
+
+mod mirror;
+mod relay;
 
 use super::{Runtime, locked};
+use mirror::{CatchUpWaiter, MirrorSignals};
 use muster_base::TaskId;
 use muster_core::drafts::{DraftChange, Drafts, TranscriptCursor};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 /// The drafts that anyone in this process holds.
 #[derive(Clone, Default)]
-pub(super) struct DraftsByTask(Arc<Mutex<HashMap<TaskId, Weak<SharedDrafts>>>>);
+pub(super) struct DraftsByTask(Arc<DraftsInUse>);
+
+#[derive(Default)]
+struct DraftsInUse {
+    by_task: Mutex<HashMap<TaskId, Weak<SharedDrafts>>>,
+    /// Wakes the relay.
+    added: Notify,
+}
 
 impl DraftsByTask {
     pub(super) fn get_or_create(&self, task: TaskId) -> Arc<SharedDrafts> {
-        let mut by_task = locked(&self.0);
+        let mut by_task = locked(&self.0.by_task);
         if let Some(shared) = by_task.get(&task).and_then(Weak::upgrade) {
             return shared;
         }
         let shared = Arc::new(SharedDrafts {
             task,
             drafts: watch::Sender::default(),
+            local_edits: AtomicU64::new(0),
+            signals: MirrorSignals::default(),
             listed_in: self.clone(),
         });
         by_task.insert(task, Arc::downgrade(&shared));
+        self.0.added.notify_one();
         shared
+    }
+
+    fn subscribe(&self, task: TaskId, cursor: TranscriptCursor) -> DraftFeed {
+        let shared = self.get_or_create(task);
+        DraftFeed {
+            cursor,
+            drafts: shared.drafts.subscribe(),
+            shared,
+        }
     }
 }
 
 pub(crate) struct SharedDrafts {
     task: TaskId,
     drafts: watch::Sender<Drafts>,
+    /// How often a driver or a connector has written. It rises only while `drafts` is locked.
+    local_edits: AtomicU64,
+    signals: MirrorSignals,
     listed_in: DraftsByTask,
 }
 
 impl SharedDrafts {
     pub(crate) fn update(&self, change: impl FnOnce(&mut Drafts)) {
-        self.drafts.send_modify(change);
+        self.drafts.send_modify(|drafts| {
+            self.local_edits.fetch_add(1, Relaxed);
+            change(drafts);
+        });
     }
 }
 
 impl Drop for SharedDrafts {
     fn drop(&mut self) {
-        let mut by_task = locked(&self.listed_in.0);
+        let mut by_task = locked(&self.listed_in.0.by_task);
         // Someone may have made a new entry since the last holder let go of this one.
         let is_unused = |entry: &Weak<Self>| entry.strong_count() == 0;
         if by_task.get(&self.task).is_some_and(is_unused) {
@@ -62,7 +94,7 @@ impl Drop for SharedDrafts {
 pub struct DraftFeed {
     pub cursor: TranscriptCursor,
     drafts: watch::Receiver<Drafts>,
-    _shared: Arc<SharedDrafts>,
+    shared: Arc<SharedDrafts>,
 }
 
 impl DraftFeed {
@@ -88,11 +120,6 @@ impl DraftFeed {
 impl Runtime {
     /// The changes to a task's drafts after `cursor`, wherever in a cluster the task runs.
     pub fn subscribe_to_drafts(&self, task: TaskId, cursor: TranscriptCursor) -> DraftFeed {
-        let shared = self.drafts.get_or_create(task);
-        DraftFeed {
-            cursor,
-            drafts: shared.drafts.subscribe(),
-            _shared: shared,
-        }
+        self.drafts.subscribe(task, cursor)
     }
 }

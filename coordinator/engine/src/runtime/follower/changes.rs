@@ -60,9 +60,20 @@ impl Runtime {
         }
         let has_new_driver = self.resume(position)?;
         if !has_new_driver {
-            let change = self.ledger.wait_for_change(position);
+            let change = self.wait_for_remote_change(position);
             self.shutdown.draining.run_until_cancelled(change).await;
         }
         Ok(true)
+    }
+
+    async fn wait_for_remote_change(&self, position: ChainPosition) {
+        let Some(task) = position.chain.task() else {
+            return;
+        };
+        tokio::select! {
+            _ = self.ledger.wait_for_change(position) => {}
+            // A subscriber's last tokens come with the result, so that must not wait for a poll.
+            () = self.drafts.wait_for_remote_end(task) => {}
+        }
     }
 }

@@ -83,7 +83,13 @@ impl LiveStream {
             tokio::select! {
                 biased;
                 update = stored.next() => match update {
-                    Some(update) => self.queue_stored(update?),
+                    Some(update) => {
+                        let update = update?;
+                        if shows_drafts && self.begins_to_wait(&update) {
+                            self.drafts.catch_up().await;
+                        }
+                        self.queue_stored(update);
+                    }
                     None => return Ok(None),
                 },
                 change = self.drafts.next(), if shows_drafts => {
@@ -94,6 +100,12 @@ impl LiveStream {
             }
         }
         Ok(self.ready.pop_front())
+    }
+
+    /// Whether the task waits for a person after this update, and did not before.
+    fn begins_to_wait(&self, update: &Update) -> bool {
+        let status = update.body.status();
+        status.is_some_and(|status| status.state.is_interrupted()) && !self.state.is_interrupted()
     }
 
     fn queue_stored(&mut self, mut update: Update) {

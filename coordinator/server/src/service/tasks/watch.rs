@@ -73,6 +73,7 @@ impl TaskViewOps<'_> {
         let watcher = Watcher {
             events: events.boxed(),
             drafts,
+            was_waiting: false,
             ready: VecDeque::from([first]),
         };
         Ok(stream::try_unfold(watcher, async |mut watcher| {
@@ -93,6 +94,8 @@ struct Watcher {
     events: BoxStream<'static, Result<WatchedEvent, ServiceError>>,
     /// `None` if no drafts are wanted, or the task has ended.
     drafts: Option<DraftFeed>,
+    /// Whether the task waited for a person after the latest event.
+    was_waiting: bool,
     ready: VecDeque<WatchItem>,
 }
 
@@ -112,6 +115,13 @@ impl Watcher {
         let Some(WatchedEvent { progress, result }) = event.transpose()? else {
             return Ok(None);
         };
+        let was_waiting = std::mem::replace(&mut self.was_waiting, progress.waiting);
+        if progress.waiting
+            && !was_waiting
+            && let Some(drafts) = &self.drafts
+        {
+            drafts.catch_up().await;
+        }
         let changes = match progress.event {
             EventKind::TaskEnded { .. } => Vec::from_iter(self.end_drafts(result)),
             // The watcher may stop at a question, so all that was said before it goes first.
