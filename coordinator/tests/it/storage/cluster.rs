@@ -13,12 +13,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// A `Muster` on a new database, whichever store the other tests use.
-fn on_postgres() -> Muster {
+pub(super) fn on_postgres() -> Muster {
     Muster::with_database(Some(SHARED.create_database()))
 }
 
 /// Starts three nodes at once, each with a data directory of its own, and waits until all serve.
-fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
+pub(super) fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
     let nodes = [0, 1, 2].map(|node| {
         muster.start(&format!(
             "serve --json --listen 127.0.0.1:0 --data node{node} {flags}"
@@ -36,7 +36,7 @@ fn start_task(node: &Server, message_id: &str) -> Value {
 }
 
 /// Waits until `node` shows the task in an A2A state, such as `COMPLETED`.
-fn wait_for_state(node: &Server, id: &Value, state: &str) {
+pub(super) fn wait_for_state(node: &Server, id: &Value, state: &str) {
     let state = format!("TASK_STATE_{state}");
     wait_until(|| node.call("GetTask", json!({"id": id}))["status"]["state"] == state);
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod backups;
 mod cluster;
+mod cluster_drafts;
 mod damage;
 mod databases;
 mod erasure;
