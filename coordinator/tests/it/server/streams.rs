@@ -57,7 +57,7 @@ impl<'a> StreamRequest<'a> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StreamEvent {
-    /// What a client sends as `Last-Event-ID` to resume after this event.
+    /// What a client sends as `Last-Event-ID` to resume after this event. A draft has none.
     pub id: String,
     /// The event, without any JSON-RPC envelope.
     pub data: Value,
@@ -67,7 +67,7 @@ impl StreamEvent {
     fn from_frame(frame: a2a_client::Frame) -> Self {
         let json: Value = serde_json::from_slice(&frame.data).unwrap();
         Self {
-            id: frame.id.unwrap(),
+            id: frame.id.unwrap_or_default(),
             data: json.get("result").unwrap_or(&json).clone(),
         }
     }

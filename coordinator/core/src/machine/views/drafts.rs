@@ -1,5 +1,6 @@
 //! Which of a task's children have drafts that its caller may be shown.
 
+use crate::machine::state::panel::Filling;
 use crate::machine::state::tree::Slot;
 use crate::machine::{ChildNo, Outcome, RunNo, State, StepEnd};
 use crate::plan::{Program, Work};
@@ -34,10 +35,12 @@ impl DraftSources<'_> {
         let state = self.state;
         let worker = state.child(child);
         let has_lost = match state.run(worker.run).slots.get(worker.slot) {
-            Some(Slot::Panel(panel)) if panel.verdict.is_some() => {
-                let filling = panel.filling.as_ref();
-                !filling.is_some_and(|filling| filling.children().contains(&child))
-            }
+            Some(Slot::Panel(panel)) if panel.verdict.is_some() => match &panel.filling {
+                // The winners of a vote agree, and only the first one's result is used.
+                Some(Filling::Agreed(winners)) => winners.first() != Some(&child),
+                Some(filling) => !filling.children().contains(&child),
+                None => true,
+            },
             _ => false,
         };
         has_lost

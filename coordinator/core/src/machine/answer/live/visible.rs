@@ -82,7 +82,8 @@ impl VisibleText {
         {
             self.is_near_tag = true;
             if tag.is_opening {
-                end = tag.range.start.max(raw.last_file_offset());
+                let before_tag = raw.text()[..tag.range.start].trim_end();
+                end = before_tag.len().max(raw.last_file_offset());
             }
         }
 
