@@ -277,7 +277,7 @@ impl TryFrom<WirePart> for Part {
 
 /// Decodes base64 in the standard or the URL-safe alphabet, padded or not, as ProtoJSON requires.
 fn decode_base64(raw: &str) -> Result<Vec<u8>, String> {
-    let alphabet = if raw.contains(['-', '_']) {
+    let alphabet = if raw.contains('-') || raw.contains('_') {
         &base64::alphabet::URL_SAFE
     } else {
         &base64::alphabet::STANDARD
