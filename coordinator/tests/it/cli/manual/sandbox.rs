@@ -104,6 +104,7 @@ fn initial_substitutions(muster: &Muster, stock: &Mock, model: &MockModel) -> Ve
         ("http://localhost:4318", &stock.url),
         ("https://api.openai.com/v1", &model.url),
         ("http://127.0.0.1:8080/v1", &model.url),
+        ("https://chat.example", "https://localhost:3001"),
         ("/run/secrets/stock", &secret_file),
         ("/var/lib/muster-new", "new"),
         ("--listen 0.0.0.0:7420", ""),
