@@ -110,6 +110,7 @@ impl Drafts {
             }
             match event.kind {
                 EventKind::QuestionAsked { attempt, .. } => self.drop_if_question(state, attempt),
+                EventKind::ContactLost { attempt, .. } => self.give_up_reading(attempt.child),
                 EventKind::FrameEnded { outcome, again, .. } => {
                     may_discard_results |= again || outcome != Outcome::Accepted;
                 }
@@ -157,6 +158,13 @@ impl Drafts {
             if let Some(result) = content_of_result(child.result(), &step.expect) {
                 self.set(number, result);
             }
+        }
+    }
+
+    /// An agent may be out of reach for long, and no withdrawal must have to wait for it.
+    fn give_up_reading(&mut self, child: ChildNo) {
+        if let Some(draft) = self.by_child.get_mut(&child) {
+            draft.is_unread = false;
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which drafts a task's caller is shown, and in what order.
 
 use super::*;
-use crate::drafts::{DraftChange, DraftEdit, DraftKey, Drafts, TranscriptCursor};
+use crate::drafts::{DraftChange, DraftEdit, DraftKey, DraftReader, Drafts, TranscriptCursor};
 
 /// A task with its drafts, which follow each decision as they do in a driver.
 struct StreamingTask {
@@ -155,6 +155,47 @@ fn a_new_owner_shows_the_accepted_results_and_takes_nothing_back_before_it_has_r
     task.say(2, "Two");
     let rest = DraftChange::Append(vec![Part::text("o")]);
     assert_eq!(subscriber.read(&task.drafts.transcript), Some(rest));
+}
+
+#[test]
+fn an_agent_that_a_new_owner_cannot_reach_holds_up_no_withdrawal() {
+    let mut task = StreamingTask::new(&format!(
+        "one: {{ agent: a, on_failure: continue, {STREAMS} }}, two: {{ agent: b, {STREAMS} }}"
+    ));
+    task.act(|task| task.observe(1, acknowledged()))
+        .act(|task| task.observe(2, acknowledged()))
+        .say(1, "Wrong");
+    let mut subscriber = TranscriptCursor::default();
+    assert!(subscriber.read(&task.drafts.transcript).is_some());
+
+    task.drafts
+        .restore(&task.task.recovered_state(), &task.task.program);
+    task.act(|task| task.observe(1, failed()))
+        .act(|task| task.observe(2, Observation::ContactError(Some("down".into()))));
+    let withdrawal = DraftChange::Replace(Vec::new());
+    assert_eq!(subscriber.read(&task.drafts.transcript), Some(withdrawal));
+}
+
+#[test]
+fn a_new_owner_that_subscribes_just_after_the_first_token_does_not_lose_it() {
+    let working = |token: &str| {
+        let message = Message::agent(vec![Part::text(token)]);
+        json!({"state": "TASK_STATE_WORKING", "message": message})
+    };
+    let snapshot = json!({"task": {"id": REMOTE_ID, "status": working("<think>")}});
+    let updates = ["A", " secret.", "</think>", "\n\nNine", " bridges."]
+        .map(|token| json!({"statusUpdate": {"taskId": REMOTE_ID, "status": working(token)}}));
+
+    let mut task = StreamingTask::new(&format!("s: {{ agent: a, {STREAMS} }}"));
+    let mut reader = DraftReader::default();
+    let shown = ["", "", "", "", "Nine", "Nine bridges."];
+    for (event, text) in [snapshot].into_iter().chain(updates).zip(shown) {
+        reader.read_event(&serde_json::from_value(event).unwrap());
+        for edit in reader.take_edits() {
+            task.drafts.edit(task.key(1), edit);
+        }
+        task.shows(text);
+    }
 }
 
 #[test]

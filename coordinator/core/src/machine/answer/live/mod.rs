@@ -49,6 +49,9 @@ pub struct DraftReader {
     reasoning_artifact: Option<String>,
     /// A message that was taken for a note, and that the next message may yet go on from.
     doubtful_note: Option<String>,
+    /// The only message of the latest snapshot, if that was one token. It is held back unless a
+    /// stream goes on from it, since the polls of an agent with no history show a token each.
+    lone_token: Option<Message>,
     /// The note that has come since the last edits were taken.
     new_note: Option<String>,
     visible: VisibleText,
@@ -72,7 +75,12 @@ impl DraftReader {
             }
             StreamResponse::StatusUpdate(update) => match working_message(&update.status) {
                 Some(note) if is_provisional(&update.metadata) => self.new_note = Some(note.text()),
-                Some(message) => self.read_message(message, MessageOrigin::Status),
+                Some(message) => {
+                    if let Some(token) = self.lone_token.take() {
+                        self.read_message(&token, MessageOrigin::Status);
+                    }
+                    self.read_message(message, MessageOrigin::Status);
+                }
                 None => {}
             },
         }
@@ -101,6 +109,7 @@ impl DraftReader {
         self.artifacts = stored.artifacts;
         self.reasoning_artifact = stored.reasoning_artifact;
         self.doubtful_note = stored.doubtful_note;
+        self.lone_token = stored.lone_token;
     }
 
     /// Reads a model's next tokens.
@@ -149,7 +158,9 @@ impl DraftReader {
         let text = text_of(&latest.parts);
         let is_lone_token =
             history.is_empty() && (starts_in_mid_text(&text) || !has_several_words(&text));
-        if history.last() != Some(&latest) && !is_lone_token {
+        if is_lone_token {
+            self.lone_token = Some(latest.clone());
+        } else if history.last() != Some(&latest) {
             self.read_message(latest, MessageOrigin::Status);
         }
     }
