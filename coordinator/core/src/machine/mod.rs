@@ -58,7 +58,7 @@ pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
-pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, PlanRef, RunNo};
+pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,
     RemoteOutcome,
@@ -81,6 +81,7 @@ pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
+pub use state::panel::Filling;
 pub use state::path::StepPath;
 pub use state::tree::{Run, SlotId};
 pub use trace::Trace;

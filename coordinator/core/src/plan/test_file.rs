@@ -88,6 +88,7 @@ struct RuleDocument {
     answer: Option<Value>,
     fail: Option<Value>,
     ask: Option<Value>,
+    draft: Option<Value>,
     fault: Option<InjectedFault>,
     when: Option<Value>,
     step: Option<String>,
@@ -150,6 +151,8 @@ pub struct Expected {
     pub calls: Option<Map<String, Value>>,
     /// What each agent got, in order.
     pub sent: Option<Map<String, Value>>,
+    /// The provisional text that the caller had before each withdrawal, and at the end.
+    pub streamed: Option<Vec<String>>,
     /// The longest that the task may take to end.
     within: Option<Value>,
 }
@@ -191,6 +194,8 @@ pub struct MockRule {
     pub after: Duration,
     /// How the work ends, and with what content. `None` if a fault keeps it from ending.
     pub action: Option<(MockAction, Template)>,
+    /// The text that the agent streams as it begins. With none, it streams an answer that is text.
+    pub draft: Option<Template>,
     pub fault: Option<InjectedFault>,
     pub on_cancel: OnCancel,
 }
@@ -449,6 +454,16 @@ impl Compiler<'_> {
             let problem = Problem::about(path, format!("has a rule for `{agent}` that {mistake}"));
             return self.fail(problem.help("only `fault: lose_reply` goes with one of those keys"));
         }
+        let work_begins = work_ends
+            || matches!(
+                document.fault,
+                Some(InjectedFault::Hang | InjectedFault::Forget)
+            );
+        if document.draft.is_some() && !work_begins {
+            let what = format!("has a rule for `{agent}` with a `draft` of work that never begins");
+            let help = "take the `draft` out, or use `fail` or `fault: hang`";
+            return self.fail(Problem::about(path, what).help(help));
+        }
 
         let variables = &[Variable::Sent];
         let referenced = &mut Vec::new();
@@ -461,6 +476,9 @@ impl Compiler<'_> {
             let content = self.template(content, &path.join(key), variables, referenced)?;
             Some((action, content))
         });
+        let draft = document
+            .draft
+            .and_then(|draft| self.template(draft, &path.join("draft"), variables, referenced));
         Some(MockRule {
             agent,
             step: document.step,
@@ -468,6 +486,7 @@ impl Compiler<'_> {
             times,
             after: after.unwrap_or_default(),
             action,
+            draft,
             fault: document.fault,
             on_cancel: document.on_cancel.unwrap_or_default(),
         })

@@ -5,6 +5,7 @@
 
 use super::calls::{Awaiting, CallNo, MessageNo, SentMessage};
 use super::director::{Behavior, Director, GroundTruth, WorkEnd};
+use super::speech::Speech;
 use super::world::{Occurrence, World};
 use crate::machine::{AgentQuestion, Answer, AttemptId, Observation, Obstacle, RemoteOutcome};
 use crate::plan::test_file::{InjectedFault, OnCancel};
@@ -32,6 +33,8 @@ pub(super) struct RemoteWork {
     /// When it last came to an end or a question. Until then, this is when it began.
     pub updated: Moment,
     pub on_cancel: OnCancel,
+    /// What the agent says to each of the messages. It is empty unless the task's plan streams.
+    pub speeches: Vec<Speech>,
 }
 
 /// An index into [`World::remote_work`].
@@ -49,6 +52,8 @@ pub(super) enum AgentAction {
     CheckIfAbandoned(CallNo, WorkNo),
     /// The search has lasted long enough to conclude that there is no task.
     GiveUpSearch(CallNo),
+    /// The agent sends the next chunk of its speech.
+    SendChunk(WorkNo),
     EndWork(WorkNo, WorkEnd),
 }
 
@@ -179,6 +184,7 @@ impl<D: Director> World<'_, D> {
                 }
             }
             AgentAction::CheckIfAbandoned(call, work) => self.report_if_abandoned(call, work),
+            AgentAction::SendChunk(work) => self.send_chunk(work),
             AgentAction::EndWork(work, end) => {
                 if self.remote_work[work.0].is_running() {
                     self.end_work(work, end);
@@ -240,7 +246,7 @@ impl<D: Director> World<'_, D> {
             None => self.begin_task(call, message, &behavior),
         };
         self.notify_other_calls(call, work);
-        self.schedule_end(work, behavior);
+        self.schedule_work(work, behavior);
         Ok(())
     }
 
@@ -267,6 +273,7 @@ impl<D: Director> World<'_, D> {
             began: self.now,
             updated: self.now,
             on_cancel: behavior.on_cancel,
+            speeches: Vec::new(),
         });
         work
     }
@@ -332,7 +339,9 @@ impl<D: Director> World<'_, D> {
         }
     }
 
-    pub(super) fn schedule_end(&mut self, work: WorkNo, behavior: Behavior) {
+    /// Schedules what the agent says, and then the end of its work.
+    pub(super) fn schedule_work(&mut self, work: WorkNo, behavior: Behavior) {
+        self.begin_speech(work, behavior.speech);
         let end = match behavior.end {
             Some(end) => end,
             None if behavior.fault == Some(InjectedFault::Forget) => WorkEnd::Forget,
@@ -405,6 +414,7 @@ impl<D: Director> World<'_, D> {
 
     /// Reports how the work stands, and has the call follow it from here on.
     fn report_status(&mut self, call: CallNo, work: WorkNo) {
+        self.relay(call, work);
         let status = self.remote_work[work.0].status(work);
         // The machine does not believe an early "not found", so it needs to hear that again.
         if matches!(status, Observation::Missing) {

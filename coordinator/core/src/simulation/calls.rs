@@ -7,6 +7,7 @@
 
 use super::agents::{AgentAction, WorkNo};
 use super::director::Director;
+use super::drafts::DraftWriter;
 use super::world::{Occurrence, World};
 use crate::machine::{AttemptId, Effect, Input, MIN_SEARCH_TIME, Observation, Outgoing};
 use a2a_types::Message;
@@ -33,6 +34,8 @@ pub(super) struct ConnectorCall {
     /// When its latest report reaches the owner, or when it began if it has made none. No later
     /// report arrives before this.
     pub last_report_due: Moment,
+    /// `None` unless its attempt streams.
+    pub draft: Option<DraftWriter>,
 }
 
 /// What a call waits to hear from its agent.
@@ -84,6 +87,7 @@ impl<D: Director> World<'_, D> {
         let is_unreachable = self.outages.unreachable_until(&agent).is_some();
         let kind = self.director.capabilities(&agent).kind;
         let lists_tasks = self.director.lists_tasks(&agent);
+        let is_send = matches!(effect, Effect::Send(_));
         self.calls.push(ConnectorCall {
             attempt,
             agent,
@@ -92,8 +96,8 @@ impl<D: Director> World<'_, D> {
             has_reported: false,
             awaiting: Awaiting::Nothing,
             last_report_due: self.now,
+            draft: self.draft_writer(attempt, is_send),
         });
-        let is_send = matches!(effect, Effect::Send(_));
         if kind != CalleeKind::Agent && !is_send {
             let why = "a tool's server cannot be asked about a call".into();
             self.report_locally(call, Observation::CannotSeek(why));

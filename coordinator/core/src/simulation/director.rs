@@ -1,6 +1,8 @@
 //! The choices that a simulation leaves open: how agents, people, the network and the store behave.
 
 use super::agents::RemoteWork;
+use super::drafts::DraftsView;
+use super::speech::Speech;
 use crate::machine::{
     Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input, State,
 };
@@ -89,6 +91,14 @@ pub(super) trait Director {
 
     /// Called with the live state and the stored events after each commit that its owner survives.
     fn after_commit(&mut self, _state: &State, _ledger: &[Event]) {}
+
+    /// Whether the next owner after a crash is the same process, which still has its subscribers.
+    fn restarts_on_same_node(&mut self) -> bool {
+        true
+    }
+
+    /// Called after each thing that happens to a task whose plan streams, unless it has no owner.
+    fn watch_drafts(&mut self, _view: DraftsView<'_>) {}
 }
 
 /// What an agent does with one message.
@@ -106,6 +116,8 @@ pub(super) struct Behavior {
     /// `None` if the work never ends by itself.
     pub end: Option<WorkEnd>,
     pub on_cancel: OnCancel,
+    /// What it says meanwhile. No chunk may be due later than `duration`.
+    pub speech: Speech,
 }
 
 /// What keeps the work of a model or a tool from beginning, besides the faults that agents have.

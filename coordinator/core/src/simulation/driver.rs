@@ -11,6 +11,7 @@
 
 use super::calls::CallNo;
 use super::director::{Director, GroundTruth};
+use super::drafts::NodeNo;
 use super::world::{Occurrence, World};
 use crate::machine;
 use crate::machine::{Admission, AdmissionRequest, AttemptId, Duty, Event, EventKind, Input};
@@ -30,6 +31,9 @@ pub(super) struct OwnerNo(pub usize);
 #[derive(Default)]
 pub(super) struct SimulatedOwner {
     pub number: OwnerNo,
+    /// The node that it runs on, which holds the task's drafts.
+    pub node: NodeNo,
+    pub has_restored_drafts: bool,
     pub jobs: BTreeMap<AttemptId, AttemptJob>,
     /// Inputs for its next decision, apart from people's commands.
     pub mailbox: Vec<Input>,
@@ -133,7 +137,9 @@ impl<D: Director> World<'_, D> {
         if owner != Some(committer) {
             return;
         }
+        let first_event = self.ledger.len();
         self.store_commit();
+        self.follow_commit(first_event);
         self.director.after_commit(&self.state, &self.ledger);
         self.reconcile_jobs();
     }

@@ -24,21 +24,26 @@
 //! | `calls` | The connectors' calls, and how their reports reach the owner |
 //! | `agents` | What an A2A agent does with a message, a poll and a cancel |
 //! | `providers` | What a model or a tool does with a request |
+//! | `speech` | What an agent or a model says while it works |
+//! | `drafts` | How that reaches the task's drafts, for a step that streams |
 //! | `outages` | Times in which an agent takes no work |
-//! | `plan_test`, `script` | `muster plans test`, and its director |
+//! | `plan_test`, `script`, `scripted_caller` | `muster plans test`, its director, and its reader of drafts |
 //! | `seeded` | The seeded simulator and its rules, which are compiled only for tests |
 
 mod agents;
 mod calls;
 mod director;
+mod drafts;
 mod driver;
 mod outages;
 mod ownership;
 mod plan_test;
 mod providers;
 mod script;
+mod scripted_caller;
 #[cfg(test)]
 mod seeded;
+mod speech;
 mod world;
 
 pub use plan_test::{PlanTestOutcome, run_plan_test};

@@ -48,6 +48,7 @@ impl<D: Director> World<'_, D> {
         let Some(owner) = self.owner.take() else {
             return;
         };
+        self.node_of_crashed_owner = Some(owner.node);
         self.lose_fresh_cancels(&owner);
         self.close_calls(owner.calls());
         self.schedule(crash.downtime, Occurrence::TakeOver);
@@ -76,6 +77,7 @@ impl<D: Director> World<'_, D> {
         self.state = recover_state(self.state.id, &self.ledger)?;
         self.owner = Some(SimulatedOwner {
             number: self.allocate_owner_number(),
+            node: self.node_for_new_owner(),
             mailbox: vec![Input::Claim],
             changed_attempts: self.state.open_attempts().collect(),
             ..SimulatedOwner::default()
@@ -177,6 +179,7 @@ impl<D: Director> World<'_, D> {
             self.schedule(Duration::ZERO, Occurrence::Committed(owner.number));
         }
         self.state = frozen.state;
+        self.node_of_crashed_owner = None;
         if let Some(successor) = self.owner.replace(owner) {
             self.close_calls(successor.calls());
         }

@@ -96,6 +96,7 @@ fn unmet_expectations(test: &PlanTest, world: &ScriptedWorld<'_>, took: Duration
     mismatches.check_ending(test, &world.state);
     mismatches.check_report(test, &world.state);
     mismatches.check_messages(test, world);
+    mismatches.check_drafts(test, world);
     mismatches.check_time(test, &world.state, took);
 
     let mut unmet = mismatches.descriptions;
@@ -172,6 +173,13 @@ impl Mismatches {
             let path = format!("sent.{agent}");
             let messages = received_by(agent);
             self.check(&path, expected.clone(), messages.into(), ExtraKeys::Allowed);
+        }
+    }
+
+    fn check_drafts(&mut self, test: &PlanTest, world: &ScriptedWorld<'_>) {
+        if let Some(expected) = &test.expected.streamed {
+            let streamed = json!(world.director.caller.streamed());
+            self.check("streamed", json!(expected), streamed, ExtraKeys::Forbidden);
         }
     }
 

@@ -112,7 +112,7 @@ impl<D: Director> World<'_, D> {
         } else {
             self.calls[call.0].awaiting = Awaiting::FirstReply(work);
         }
-        self.schedule_end(work, behavior);
+        self.schedule_work(work, behavior);
         Ok(())
     }
 

@@ -1,6 +1,9 @@
 //! The director for `muster plans test`: agents and people do what the plan's test says.
 
 use super::director::{Behavior, DelayedCommand, Director, GroundTruth, WorkEnd};
+use super::drafts::DraftsView;
+use super::scripted_caller::ScriptedCaller;
+use super::speech::Speech;
 use crate::machine::{
     ApprovalDecision, ApprovalNo, AttemptId, Input, QuestionReply, Resolution, State,
     first_part_value,
@@ -23,6 +26,7 @@ pub(super) struct Script<'a> {
     replies_given: usize,
     resolutions_given: usize,
     approvals_given: usize,
+    pub caller: ScriptedCaller,
 }
 
 /// A string becomes a text part, and anything else a data part, as with a step's `send`.
@@ -68,7 +72,13 @@ fn behavior_under(rule: &MockRule, scope: &MessageScope) -> Result<Behavior, Str
         Some((MockAction::Fail, text)) => Some(WorkEnd::Fail(text.evaluate_text(scope, &budget)?)),
         Some((MockAction::Ask, text)) => Some(WorkEnd::Ask(text.evaluate_text(scope, &budget)?)),
     };
+    let draft = match (&rule.draft, &end) {
+        (Some(draft), _) => Some(draft.evaluate_text(scope, &budget)?),
+        (None, Some(WorkEnd::Answer(answer))) => answer.as_text().map(str::to_owned),
+        (None, _) => None,
+    };
     Ok(Behavior {
+        speech: draft.map(Speech::at_once).unwrap_or_default(),
         fault: rule.fault,
         duration: rule.after,
         end,
@@ -85,6 +95,7 @@ impl<'a> Script<'a> {
             replies_given: 0,
             resolutions_given: 0,
             approvals_given: 0,
+            caller: ScriptedCaller::default(),
         }
     }
 
@@ -222,6 +233,10 @@ impl Director for Script<'_> {
             delay: self.test.reply_after,
             input,
         })
+    }
+
+    fn watch_drafts(&mut self, view: DraftsView<'_>) {
+        self.caller.read(view.transcript);
     }
 
     fn respond_to_approval(&mut self, approval: ApprovalNo) -> Vec<DelayedCommand> {

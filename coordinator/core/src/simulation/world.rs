@@ -3,9 +3,11 @@
 use super::agents::{AgentAction, RemoteWork};
 use super::calls::{CallNo, ConnectorCall, SentCancel, SentMessage};
 use super::director::{Crash, Director};
+use super::drafts::NodeNo;
 use super::driver::{OwnerNo, SimulatedOwner};
 use super::outages::Outages;
 use super::ownership::{Disruption, FrozenOwner};
+use crate::drafts::Drafts;
 use crate::machine;
 use crate::machine::{
     EncodedEvents, Event, EventCodec, Input, Observation, Request, State, TaskAgents,
@@ -72,6 +74,10 @@ pub(super) struct World<'a, D> {
     pub latest_owner: OwnerNo,
     /// Every call that any owner has started, by [`CallNo`].
     pub calls: Vec<ConnectorCall>,
+    /// The drafts in the memory of each node that has had the task, by [`NodeNo`].
+    pub drafts_by_node: Vec<Drafts>,
+    /// Set between a crash and the next takeover.
+    pub node_of_crashed_owner: Option<NodeNo>,
 
     // The agents.
     /// All the work that any agent has begun, by `WorkNo`.
@@ -141,6 +147,8 @@ impl<'a, D: Director> World<'a, D> {
             owner: Some(owner),
             frozen_owners: Vec::new(),
             calls: Vec::new(),
+            drafts_by_node: vec![Drafts::default()],
+            node_of_crashed_owner: None,
             remote_work: Vec::new(),
             outages: Outages::default(),
             sent: Vec::new(),
@@ -180,6 +188,7 @@ impl<'a, D: Director> World<'a, D> {
                 }
             }
             self.advance()?;
+            self.show_drafts();
         }
         Err(format!(
             "the task has not settled after {MAX_ITERATIONS} steps"

@@ -2,8 +2,10 @@
 //! seed says.
 
 use super::goal_model;
-use super::plans::{N_LIMIT, callees, data_of, is_briefing};
-use super::random::Draw;
+use super::plans::{GeneratedPlan, N_LIMIT, callees, data_of, is_briefing};
+use super::random::{Draw, generator_for_drafts};
+use super::speeches::SpeechWriter;
+use super::subscribers::Subscribers;
 use crate::machine::{
     Admission, AdmissionPurpose, AdmissionRequest, AgentCapabilities, ApprovalDecision, ApprovalNo,
     AttemptId, Event, EventKind, Input, QuestionReply, Resolution, State, WaitCause,
@@ -13,6 +15,7 @@ use crate::simulation::agents::RemoteWork;
 use crate::simulation::director::{
     Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, ProviderFault, WorkEnd,
 };
+use crate::simulation::drafts::DraftsView;
 use crate::simulation::world::{World, recover_state};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
@@ -42,6 +45,8 @@ pub(super) struct Chaos {
     /// How many of the stored events have been read for that.
     events_read: usize,
     fold_check: FoldCheck,
+    speech_writer: SpeechWriter,
+    pub subscribers: Subscribers,
 }
 
 /// When to assert that folding the stored events gives the live state.
@@ -102,7 +107,8 @@ fn answer_with(n: Value) -> WorkEnd {
 }
 
 impl Chaos {
-    pub(super) fn new(mut rng: Rng, fold_check: FoldCheck) -> Self {
+    pub(super) fn new(plan: &GeneratedPlan, mut rng: Rng, fold_check: FoldCheck) -> Self {
+        let mut drafts_rng = generator_for_drafts(&rng);
         let mut profiles = BTreeMap::new();
         for callee in callees::names() {
             let profile = CalleeProfile::draw(callees::kind_of(&callee), &mut rng);
@@ -115,6 +121,8 @@ impl Chaos {
             known_to_refuse_contexts: BTreeSet::new(),
             events_read: 0,
             fold_check,
+            speech_writer: SpeechWriter::new(drafts_rng.fork(), plan.is_chat),
+            subscribers: Subscribers::new(drafts_rng),
         }
     }
 
@@ -221,7 +229,7 @@ impl Director for Chaos {
             OnCancel::Refuse,
             OnCancel::Ignore,
         ]);
-        Ok(Behavior {
+        let mut behavior = Behavior {
             fault,
             provider_fault,
             abandons_task,
@@ -229,7 +237,10 @@ impl Director for Chaos {
             id_delay,
             end: comes_to_its_end.then_some(end),
             on_cancel,
-        })
+            ..Behavior::default()
+        };
+        self.speech_writer.add_speech(kind, &mut behavior);
+        Ok(behavior)
     }
 
     /// The operator never lies, and says nothing while the truth is still open.
@@ -365,6 +376,14 @@ impl Director for Chaos {
             duration: self.rng.time_up_to(COMMIT_TIME),
             crash,
         }
+    }
+
+    fn restarts_on_same_node(&mut self) -> bool {
+        self.subscribers.restarts_on_same_node()
+    }
+
+    fn watch_drafts(&mut self, view: DraftsView<'_>) {
+        self.subscribers.watch(&view);
     }
 
     fn after_commit(&mut self, state: &State, ledger: &[Event]) {

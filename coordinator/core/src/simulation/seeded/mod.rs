@@ -5,9 +5,12 @@
 //! 1. `plans` generates a plan.
 //! 2. `scenario` schedules crashes, outages and perhaps a cancel, and runs the task. `chaos` is its
 //!    director, and makes every other choice at random. `goal_model` replies for a goal's model.
+//!    `speeches` writes what agents stream, and `subscribers` read the task's drafts.
 //! 3. `rules` checks the stored events against what the agents really did.
 //! 4. If the task fell short, its redrive goes through steps 2 and 3 too.
-//! 5. `tally` counts what happened, to show that the seeds still reach each kind of trouble.
+//! 5. A task of a chat plan, whose result is the text that was streamed, goes through steps 2
+//!    and 3 as well, and is held to the rules on drafts.
+//! 6. `tally` counts what happened, to show that the seeds still reach each kind of trouble.
 //!
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
 //! again. Any change in how random numbers are drawn gives each seed another meaning.
@@ -28,13 +31,17 @@ mod properties;
 mod random;
 mod rules;
 mod scenario;
+mod speeches;
+mod subscribers;
 mod tally;
 
 use crate::machine::Event;
 use chaos::FoldCheck;
 use muster_base::to_json;
 use plans::GeneratedPlan;
-use scenario::{CheckedTask, SEEDS_PER_PLAN, plan_for_seed, simulate, simulate_redrive};
+use scenario::{
+    CheckedTask, SEEDS_PER_PLAN, chat_plan_for_seed, plan_for_seed, simulate, simulate_redrive,
+};
 use std::ops::Range;
 use tally::Tally;
 
@@ -88,22 +95,35 @@ fn describe_failure(
     format!("{documents}\n{events}\nbroken: {why}\nreplay with MUSTER_SEEDS={seed}..{next_seed}")
 }
 
+fn assert_no_rule_is_broken(plan: &GeneratedPlan, seed: u64, tasks: &[CheckedTask<'_>]) {
+    for task in tasks {
+        if let Err(why) = &task.result {
+            panic!("{}", describe_failure(plan, seed, tasks, why));
+        }
+    }
+}
+
 #[test]
 fn no_seed_breaks_a_rule() {
     let seeds = chosen_seeds();
     let mut plan = plan_for_seed(seeds.start);
+    let mut chat_plan = chat_plan_for_seed(seeds.start);
     let mut tally = Tally::default();
     for seed in seeds.clone() {
         if seed.is_multiple_of(SEEDS_PER_PLAN) {
             plan = plan_for_seed(seed);
+            chat_plan = chat_plan_for_seed(seed);
         }
         let tasks = simulate_with_redrive(&plan, seed);
+        assert_no_rule_is_broken(&plan, seed, &tasks);
         for task in &tasks {
-            if let Err(why) = &task.result {
-                panic!("{}", describe_failure(&plan, seed, &tasks, why));
-            }
             tally.add_task(&task.world);
+            tally.add_drafts(&task.world);
         }
+
+        let chat = [simulate(&chat_plan, seed, FoldCheck::WhenSettled)];
+        assert_no_rule_is_broken(&chat_plan, seed, &chat);
+        tally.add_drafts(&chat[0].world);
     }
 
     println!("{} seeds: {:#?}", seeds.end - seeds.start, tally.counts);

@@ -4,6 +4,12 @@ use fastrand::Rng;
 use serde_json::Value;
 use std::time::Duration;
 
+/// A generator for the choices that concern drafts. It draws nothing from `main`, so those choices
+/// have no effect on a seed's plan or its faults.
+pub(super) fn generator_for_drafts(main: &Rng) -> Rng {
+    Rng::with_seed(main.get_seed() ^ u64::from_be_bytes(*b"  drafts"))
+}
+
 pub(super) trait Draw {
     /// True once in `odds` draws, on average.
     fn one_in(&mut self, odds: u8) -> bool;

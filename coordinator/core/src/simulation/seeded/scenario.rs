@@ -36,6 +36,10 @@ pub(super) fn plan_for_seed(seed: u64) -> GeneratedPlan {
     GeneratedPlan::generate(seed / SEEDS_PER_PLAN, PlanFeatures::All)
 }
 
+pub(super) fn chat_plan_for_seed(seed: u64) -> GeneratedPlan {
+    GeneratedPlan::generate_chat(seed / SEEDS_PER_PLAN)
+}
+
 /// A world with a new task of the plan, and nothing scheduled. The seed is the task's id.
 pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: D) -> World<'_, D> {
     let message = Message {
@@ -49,7 +53,7 @@ pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: 
 
 pub(super) fn simulate(plan: &GeneratedPlan, seed: u64, fold_check: FoldCheck) -> CheckedTask<'_> {
     let mut rng = Rng::with_seed(seed);
-    let world = new_world(plan, seed, Chaos::new(rng.fork(), fold_check));
+    let world = new_world(plan, seed, Chaos::new(plan, rng.fork(), fold_check));
     run_under_faults(plan, world, rng)
 }
 
@@ -74,7 +78,7 @@ pub(super) fn simulate_redrive<'a>(
 
     let mut rng = Rng::with_seed(!seed);
     let id = TaskId(Uuid::from_u64_pair(1, seed));
-    let chaos = Chaos::new(rng.fork(), FoldCheck::WhenSettled);
+    let chaos = Chaos::new(plan, rng.fork(), FoldCheck::WhenSettled);
     let world = World::new(id, program, &plan.pins, request, chaos);
     let mut redrive = run_under_faults(plan, world, rng);
     if redrive.result.is_ok() {
@@ -100,12 +104,20 @@ pub(super) fn run_under_faults<'a>(
     }
 
     // A panic is caught, so that its seed and its events are printed like those of a broken rule.
-    let result = match catch_unwind(AssertUnwindSafe(|| world.run(|_| false))) {
+    let result = match catch_unwind(AssertUnwindSafe(|| run_to_the_end(&mut world))) {
         Ok(Ok(())) => rules::check_all(plan, &world),
         Ok(Err(why)) => Err(why),
         Err(_) => Err("a panic".into()),
     };
     CheckedTask { world, result }
+}
+
+/// Runs the task until it has settled, and then ends the streams of its subscribers.
+fn run_to_the_end(world: &mut ChaosWorld<'_>) -> Result<(), String> {
+    world.run(|_| false)?;
+    let result = world.state.output().parts();
+    world.director.subscribers.finish(result.as_deref());
+    Ok(())
 }
 
 fn schedule_crashes(world: &mut ChaosWorld<'_>, rng: &mut Rng) {

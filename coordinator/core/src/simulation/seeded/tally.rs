@@ -6,6 +6,8 @@
 use super::chaos::ChaosWorld;
 use super::plans::callees::kind_of;
 use super::plans::{is_briefing, is_proposed_call};
+use super::rules::DraftFates;
+use super::subscribers::{Closing, text_of};
 use crate::machine::{EventKind, Outcome};
 use muster_base::CalleeKind;
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,6 +64,20 @@ const MUST_OCCUR: &[&str] = &[
     "goals answered",
     "goals declined",
     "goals past their max",
+    "drafts rejected",
+    "drafts of attempts that came to nothing",
+    "drafts beaten in a hedge or a vote",
+    "drafts of rounds that were repeated",
+    "drafts of steps that failed",
+    "drafts shown after others",
+    "files in drafts",
+    "progress notes",
+    "streams resumed with text",
+    "streams that outlasted a move of their task",
+    "streams closed by appending",
+    "streams closed by appending after a takeover",
+    "streams closed by replacing",
+    "streams emptied",
 ];
 
 /// What is counted by the words in an event's detail, since no field of the event shows it.
@@ -122,6 +138,48 @@ impl Tally {
         self.add("withheld undos", withheld.count());
         for (outcome, count) in &report.counts {
             self.add(&format!("child {outcome}"), *count);
+        }
+    }
+
+    /// Counts what each of the task's subscribers has been through.
+    pub(super) fn add_drafts(&mut self, world: &ChaosWorld<'_>) {
+        if !world.state.streams {
+            return;
+        }
+        self.add("tasks that stream", 1);
+        let fates = DraftFates::new(world);
+        let was_taken_over = world
+            .events()
+            .any(|event| label_of(event) == Some("takeovers"));
+        for subscriber in &world.director.subscribers.all {
+            let record = &subscriber.record;
+            for retraction in &record.retractions {
+                let text = text_of(&retraction.parts);
+                if let Some((_, why)) = fates.first_withdrawn(&text, retraction.at) {
+                    self.add(why.into(), 1);
+                }
+            }
+            let has_had_several = record.texts.iter().any(|text| text.contains("\n\n"));
+            self.add("drafts shown after others", has_had_several.into());
+            self.add("files in drafts", record.file_count);
+            self.add("progress notes", record.notes.len());
+            self.add("streams resumed with text", record.resumptions);
+            self.add(
+                "streams that outlasted a move of their task",
+                record.moves_outlasted,
+            );
+            match record.closing {
+                Some(Closing::Appended) => {
+                    self.add("streams closed by appending", 1);
+                    self.add(
+                        "streams closed by appending after a takeover",
+                        was_taken_over.into(),
+                    );
+                }
+                Some(Closing::Replaced(_)) => self.add("streams closed by replacing", 1),
+                Some(Closing::Emptied) => self.add("streams emptied", 1),
+                None => {}
+            }
         }
     }
 

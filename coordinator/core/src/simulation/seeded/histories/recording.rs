@@ -116,7 +116,11 @@ fn candidates_of(seed: u64) -> Vec<CandidateLine> {
         plan_for_seed(seed)
     };
     let mut rng = Rng::with_seed(seed);
-    let mut world = new_world(&plan, seed, Chaos::new(rng.fork(), FoldCheck::WhenSettled));
+    let mut world = new_world(
+        &plan,
+        seed,
+        Chaos::new(&plan, rng.fork(), FoldCheck::WhenSettled),
+    );
     schedule_rare_inputs(&mut world, &mut rng);
 
     // The rules know neither the handwritten plan nor the rare inputs, so their result is ignored.

@@ -1,11 +1,12 @@
 //! Writes a random plan, as JSON. To have the simulator use a new step key, set it here.
 
 use super::callees::{AGENTS, MODELS, TOOL_SERVER, TOOLS};
+use super::streams::add_stream_keys;
 use super::{
     CallSpec, GeneratedPlan, GoalSpec, PROPOSED_STEP, PROPOSED_STEP_RETRIES, PlanFeatures,
     result_check,
 };
-use crate::simulation::seeded::random::Draw;
+use crate::simulation::seeded::random::{Draw, generator_for_drafts};
 use fastrand::Rng;
 use muster_base::parse_duration;
 use serde_json::{Map, Value, json};
@@ -72,6 +73,10 @@ impl PlanGenerator {
         let max_children = root["limits"]["children"].as_u64();
         let mut documents = self.stored_plans;
         documents.push(root);
+        let mut drafts_rng = generator_for_drafts(&self.rng);
+        for document in &mut documents {
+            add_stream_keys(document, &mut drafts_rng);
+        }
 
         let proposed_call = CallSpec {
             max_retries: PROPOSED_STEP_RETRIES,

@@ -9,17 +9,23 @@
 //!
 //! A goal's `text` is the name of its step, so the briefing of its model shows that step too. The
 //! calls that such a model proposes all give [`PROPOSED_STEP`] as their name, and share one spec.
+//!
+//! A *chat plan* is of another kind, for the rules on drafts alone. Its calls accept text.
 
 pub(super) mod callees;
+mod chat;
 mod generator;
+mod streams;
 
+use super::random::generator_for_drafts;
 use crate::machine::StepPath;
 use crate::plan::{Pins, Plan, Program, Source};
 use a2a_types::Message;
+use fastrand::Rng;
 use generator::PlanGenerator;
 use muster_base::PlanName;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,11 +77,14 @@ pub(super) struct GeneratedPlan {
     pub pins: Pins,
     /// The stored plans, and then the root.
     pub documents: Vec<Value>,
-    /// By the name of the step. It is empty for a plan that was written by hand.
+    /// By the name of the step. It is empty for a chat plan, and for one that was written by hand.
     pub calls: BTreeMap<String, CallSpec>,
     pub goals: BTreeMap<String, GoalSpec>,
     /// The root's `limits.children`.
     pub max_children: Option<usize>,
+    /// The names of the calls whose drafts a subscriber may be shown.
+    pub streaming_calls: BTreeSet<String>,
+    pub is_chat: bool,
 }
 
 /// The message's data part, or null.
@@ -108,6 +117,18 @@ impl GeneratedPlan {
         PlanGenerator::new(seed, features).generate()
     }
 
+    pub(super) fn generate_chat(seed: u64) -> Self {
+        let mut rng = generator_for_drafts(&Rng::with_seed(seed));
+        let mut documents = chat::generate_documents(&mut rng);
+        for document in &mut documents {
+            streams::add_stream_keys(document, &mut rng);
+        }
+        Self {
+            is_chat: true,
+            ..Self::from_documents(documents)
+        }
+    }
+
     /// The last document is the root. Each may run those before it as stored plans.
     pub(super) fn from_documents(documents: Vec<Value>) -> Self {
         let pins = callees::pins();
@@ -127,6 +148,8 @@ impl GeneratedPlan {
         Self {
             program,
             pins,
+            streaming_calls: streams::streaming_calls(&documents),
+            is_chat: false,
             documents,
             calls: BTreeMap::new(),
             goals: BTreeMap::new(),

@@ -17,6 +17,7 @@ macro_rules! ensure {
 }
 
 mod approvals;
+mod drafts;
 mod endings;
 mod goals;
 mod outages;
@@ -26,6 +27,7 @@ mod results;
 mod sends;
 mod undos;
 
+pub(super) use drafts::DraftFates;
 pub(super) use repeats::check_redrive;
 
 use super::chaos::ChaosWorld;
@@ -81,8 +83,24 @@ const RULES: &[(&str, Checker)] = &[
     ("a goal never passes its max", goals::check_max),
 ];
 
+/// These come after [`RULES`]. A chat plan's task is held to these alone.
+const DRAFT_RULES: &[(&str, Checker)] = &[
+    ("a subscriber ends with the result", drafts::check_result),
+    (
+        "only the answer of a step that streams is shown",
+        drafts::check_only_answers,
+    ),
+    (
+        "a draft that comes to nothing is withdrawn",
+        drafts::check_withdrawals,
+    ),
+    ("text that stands is sent once", drafts::check_sent_once),
+    ("a draft is never stored", drafts::check_never_stored),
+];
+
 pub(super) fn check_all(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
-    for (name, check) in RULES {
+    let general_rules = if plan.is_chat { &[] } else { RULES };
+    for (name, check) in general_rules.iter().chain(DRAFT_RULES) {
         check(plan, world).map_err(|why| format!("{name}: {why}"))?;
     }
     Ok(())
