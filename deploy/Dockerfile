@@ -5,8 +5,8 @@ COPY . .
 # A cache mount is no part of the image, so the binary is copied out of it.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --profile dist --locked --package muster-coordinator \
-    && cp target/dist/muster /usr/local/bin/muster
+    cargo build --release --locked --package muster-coordinator \
+    && cp target/release/muster /usr/local/bin/muster
 
 FROM debian:trixie-slim
 # Not pinned, so that each build trusts the authorities of its day.

@@ -48,6 +48,7 @@ mod draft;
 mod earlier_send;
 mod fetch;
 mod observations;
+mod packed_chunks;
 mod poller;
 mod refusals;
 mod search;

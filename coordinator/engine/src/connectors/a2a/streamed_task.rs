@@ -6,6 +6,7 @@
 //! after that counts against the limit on an answer's size.
 
 use super::observations::has_ended;
+use super::packed_chunks::PackedChunks;
 use super::size;
 use a2a_types::{MAX_BODY_BYTES, Message, StreamResponse, Task, TaskArtifactUpdateEvent, TaskId};
 use muster_core::machine::answer::{prune_artifacts, prune_messages};
@@ -99,7 +100,9 @@ impl StreamedMessages {
 
 /// A remote task, as far as its stream has shown it.
 pub(super) struct StreamedTask {
+    /// Its last artifact may lack the latest chunks, but never just after an event with a status.
     pub task: Task,
+    latest_chunks: PackedChunks,
     pub messages: StreamedMessages,
     pruned_artifacts: usize,
     /// The size of the task's artifacts and metadata. Its status and its history are only ever
@@ -114,6 +117,7 @@ impl StreamedTask {
                 id,
                 ..Task::default()
             },
+            latest_chunks: PackedChunks::default(),
             messages,
             pruned_artifacts: 0,
             size: RunningSize::default(),
@@ -146,13 +150,27 @@ impl StreamedTask {
             _ => {}
         }
         self.messages.push_status_message(&event);
+        let is_packed = self
+            .latest_chunks
+            .try_push(&event, self.task.artifacts.last());
+        if !is_packed {
+            self.unpack_chunks();
+        }
         let change = SizeChange::of_event(&self.task, &event);
         self.size.bytes = self.size.bytes + change.added - change.removed;
-        self.task.apply(event);
+        if !is_packed {
+            self.task.apply(event);
+        }
         if self.size.is_pruning_due() {
+            self.unpack_chunks();
             self.pruned_artifacts += prune_artifacts(&mut self.task.artifacts);
             self.size = RunningSize::after_pruning(size_of_task(&self.task));
         }
+    }
+
+    fn unpack_chunks(&mut self) {
+        self.latest_chunks
+            .unpack_into(self.task.artifacts.last_mut());
     }
 
     /// Whether the task has outgrown the limit on an answer's size. Its messages do not count here,
@@ -256,6 +274,30 @@ mod tests {
         event(json!({"artifactUpdate": {"taskId": "t", "artifact": artifact, "append": append}}))
     }
 
+    #[test]
+    fn packed_chunks_become_the_parts_that_they_came_as() {
+        let marked = json!({"artifactId": "a", "parts": [{"text": "x", "metadata": {"k": 1}}]});
+        let events = [
+            artifact_update(artifact("a", "Bra"), false),
+            artifact_update(artifact("a", "ga"), true),
+            artifact_update(artifact("a", ""), true),
+            artifact_update(marked, true),
+            artifact_update(artifact("b", "Fa"), true),
+            artifact_update(artifact("b", "ro"), true),
+            artifact_update(artifact("a", "."), true),
+            artifact_update(artifact("b", "!"), true),
+            status_update("COMPLETED", Value::Null, json!({})),
+        ];
+        let mut streamed = new_task();
+        let mut plain = Task::default();
+        for event in events {
+            plain.apply(event.clone());
+            streamed.apply(event);
+        }
+        assert_eq!(streamed.task.artifacts, plain.artifacts);
+        assert_eq!(streamed.size.bytes, size_of_task(&plain));
+    }
+
     fn status_update(state: &str, message: Value, metadata: Value) -> StreamResponse {
         let status = json!({"state": format!("TASK_STATE_{state}"), "message": message});
         event(json!({"statusUpdate": {"taskId": "t", "status": status, "metadata": metadata}}))
@@ -290,6 +332,7 @@ mod tests {
                 let mut streamed = new_task();
                 for event in [first, second] {
                     streamed.apply(event.clone());
+                    streamed.unpack_chunks();
                     assert_eq!(streamed.size.bytes, size_of_task(&streamed.task));
                 }
             }
