@@ -40,7 +40,7 @@ impl TranscriptCursor {
     }
 
     /// Whether the subscriber has anything to take back if the task ends with no result.
-    pub(crate) fn may_hold_content(&self) -> bool {
+    pub fn may_hold_content(&self) -> bool {
         self.has_unknown_text || self.has_given_content()
     }
 

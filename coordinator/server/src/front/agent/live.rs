@@ -41,7 +41,7 @@ pub(super) struct LiveStream {
     last_id: Option<u64>,
     /// The task's state, as this subscriber last saw it.
     state: TaskState,
-    /// The caller may hold a draft from an earlier stream.
+    /// The caller may hold a draft from an earlier stream, although it has named none.
     may_have_earlier_draft: bool,
     has_result: bool,
     ready: VecDeque<Update>,
@@ -66,7 +66,7 @@ impl LiveStream {
             context: state.context_id(),
             last_id,
             state: state.task_state(),
-            may_have_earlier_draft: start != StreamStart::NewTask,
+            may_have_earlier_draft: start == StreamStart::Snapshot,
             has_result: false,
             ready: VecDeque::new(),
         }
@@ -128,7 +128,7 @@ impl LiveStream {
         if let Some(state) = update.body.status().map(|status| status.state) {
             let ends_without_result = state.is_terminal() && state != TaskState::Completed;
             let may_have_draft =
-                self.may_have_earlier_draft || self.drafts.cursor.has_given_content();
+                self.may_have_earlier_draft || self.drafts.cursor.may_hold_content();
             // Nothing may come before the snapshot.
             let has_begun = self.last_id.is_some();
             if ends_without_result && may_have_draft && has_begun {
