@@ -7,6 +7,10 @@ use std::sync::Arc;
 /// Goes before a file's digest. No UTF-8 text has this byte, so no text hashes like a file.
 const FILE_MARK: u8 = 0xff;
 
+/// A file counts as at least this large. That bounds their number, since adding one costs time for
+/// each that there is.
+const MIN_FILE_SIZE: usize = 64 << 10;
+
 /// Whether a part is a file: bytes, a URL, or a text with a file name.
 pub(crate) fn is_file(part: &Part) -> bool {
     match part.content {
@@ -29,6 +33,8 @@ struct PlacedFile {
     offset: usize,
     part: Arc<Part>,
     digest: Digest,
+    /// What it counts for against the limit on drafts.
+    size: usize,
 }
 
 impl PartialEq for PlacedFile {
@@ -59,6 +65,11 @@ fn file_bytes(part: &Part) -> &[u8] {
 }
 
 fn file_digest(part: &Part) -> Digest {
+    Digest::of_fields(&[file_bytes(part), file_attributes(part).as_bytes()])
+}
+
+/// All of a file but its bytes, as JSON.
+fn file_attributes(part: &Part) -> String {
     let is_url = matches!(part.content, Content::Url(_));
     let is_text = part.as_text().is_some();
     let attributes = (
@@ -68,7 +79,7 @@ fn file_digest(part: &Part) -> Digest {
         &part.media_type,
         &part.metadata,
     );
-    Digest::of_fields(&[file_bytes(part), to_json(&attributes).as_bytes()])
+    to_json(&attributes)
 }
 
 /// Adds a file to the digest of a content.
@@ -97,6 +108,7 @@ impl DraftContent {
             self.files.push(PlacedFile {
                 offset: self.text.len(),
                 digest: file_digest(&part),
+                size: MIN_FILE_SIZE.max(file_bytes(&part).len() + file_attributes(&part).len()),
                 part: Arc::new(part),
             });
         } else if let Some(text) = part.as_text() {
@@ -167,7 +179,7 @@ impl DraftContent {
 
     /// The bytes of its text and its files.
     pub(crate) fn size(&self) -> usize {
-        let files = self.files.iter().map(|file| file_bytes(&file.part).len());
+        let files = self.files.iter().map(|file| file.size);
         self.text.len() + files.sum::<usize>()
     }
 

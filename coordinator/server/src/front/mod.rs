@@ -43,7 +43,7 @@ pub use cors::WebOrigin;
 pub use outbox::deliver;
 pub use session::Invitation;
 
-use crate::service::Service;
+use crate::service::{Principal, Service};
 use agent_card::AgentCard;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -51,6 +51,7 @@ use axum::response::IntoResponse;
 use axum::{Json, Router, middleware};
 use cards::CardCache;
 use failed_auth::AuthThrottle;
+use muster_base::Caller;
 use routes::{RouteEntry, Routes};
 use snapshots::SnapshotCache;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -99,6 +100,12 @@ struct Front {
 type FrontState = State<Arc<Front>>;
 
 impl Front {
+    /// Whether a message that this caller sends twice has its effect only once.
+    fn dedupes_for(&self, who: &Principal) -> bool {
+        let is_off_for_anonymous = who.caller == Caller::Anonymous && self.settings.no_dedupe;
+        !who.grant.no_dedupe && !is_off_for_anonymous
+    }
+
     fn new(service: Arc<Service>, settings: Settings) -> Self {
         Self {
             supported: settings.supported_features(),

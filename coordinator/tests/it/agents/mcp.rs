@@ -423,3 +423,22 @@ fn a_call_has_the_limits_of_any_request_and_a_bad_message_id_is_not_ignored() {
     let (_, body) = call(json!(1), json!("k"));
     assert!(body.contains("completed"));
 }
+
+#[test]
+fn with_no_dedupe_an_anonymous_message_id_makes_a_new_task_each_time() {
+    let muster = Muster::new();
+    muster.add_plan("p", "steps: { s: { value: 1 } }");
+    let server = muster.serve("--no-dedupe");
+    let params =
+        json!({"name": "p", "arguments": {"input": 1}, "_meta": {"muster/messageId": "k"}});
+    let accept = [("accept", "application/json, text/event-stream")];
+    for _ in 0..2 {
+        post(
+            &format!("{}/mcp", server.url),
+            &accept,
+            rpc_request("tools/call", params.clone()),
+        );
+    }
+    let states = column(&muster.run("tasks list --json").json(), "state");
+    assert_eq!(states, json!(["completed", "completed"]));
+}

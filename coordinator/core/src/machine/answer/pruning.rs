@@ -12,12 +12,18 @@
 
 use super::copies::{superseded, texts_that_show_growth};
 use super::pieces::{Piece, artifact_pieces, message_pieces};
+use super::source::is_named;
 use a2a_types::{Artifact, Message};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Drops the artifacts that later ones have made needless. Returns how many it dropped.
-pub fn prune_artifacts(artifacts: &mut Vec<Artifact>) -> usize {
-    let mut needless = needless_positions(&artifact_pieces(artifacts, |_| true));
+///
+/// `wanted` is the step's `artifact` key. An artifact that it names gives way only to another such.
+pub fn prune_artifacts(artifacts: &mut Vec<Artifact>, wanted: Option<&str>) -> usize {
+    let is_wanted = |artifact: &Artifact| wanted.is_some_and(|name| is_named(artifact, name));
+    let mut needless = needless_positions(&artifact_pieces(artifacts, is_wanted));
+    let others = artifact_pieces(artifacts, |artifact| !is_wanted(artifact));
+    needless.extend(needless_positions(&others));
     // Neighbours with one id are one piece, which cannot be dropped by its first position alone.
     needless.retain(|&at| artifacts[at].artifact_id != artifacts[at + 1].artifact_id);
     remove_positions(artifacts, &needless);

@@ -23,6 +23,8 @@ pub struct Outgoing {
     /// The message's metadata has this too. A tool gets it beside its arguments.
     pub coordination: Coordination,
     pub skill: Option<String>,
+    /// The name of the only artifact that the answer is read from.
+    pub artifact: Option<String>,
     /// For a model: its system prompt.
     pub system: Option<String>,
     /// For a model: the schema that its answer must pass.
@@ -113,6 +115,7 @@ impl OutgoingMessages<'_> {
             message,
             coordination,
             skill: call.skill.clone(),
+            artifact: call.artifact.clone(),
             system: call.system.clone(),
             schema,
             omits_response_format: attempt.was_schema_refused,

@@ -21,6 +21,8 @@ pub(super) struct AttemptCalls<'a, C> {
     pub context: &'a C,
     /// Set if the message that is sent is a person's reply to this remote task's question.
     pub replies_to: Option<TaskId>,
+    /// During a send, the step's `artifact` key.
+    pub wanted_artifact: Option<&'a str>,
 }
 
 impl<'a, C: CallContext> AttemptCalls<'a, C> {

@@ -100,6 +100,7 @@ pub(super) async fn start<'a, C: CallContext>(
         agent,
         context,
         replies_to: None,
+        wanted_artifact: None,
     };
     let poller = |id, backoff, is_asking| {
         let reader = TaskReader::new(client, &agent.poll_permits);

@@ -46,6 +46,7 @@ struct PreparedSend {
     /// Set if the agent is to be searched for this work before it is sent.
     possible_duplicate: Option<PossibleDuplicate>,
     replies_to: Option<TaskId>,
+    wanted_artifact: Option<String>,
     trail: Option<SearchKey>,
     has_webhook: bool,
 }
@@ -63,6 +64,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         let calls = AttemptCalls {
             client: &prepared.client,
             replies_to: prepared.replies_to,
+            wanted_artifact: prepared.wanted_artifact.as_deref(),
             ..*self
         };
         if let Some(duplicate) = &prepared.possible_duplicate
@@ -132,6 +134,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
             params: to_raw_value(&request).expect("a message is plain JSON"),
             possible_duplicate,
             replies_to,
+            wanted_artifact: outgoing.artifact,
             trail: outgoing.search_key,
             has_webhook,
         }

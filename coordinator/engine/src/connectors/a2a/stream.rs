@@ -66,7 +66,7 @@ impl<C: CallContext> AttemptCalls<'_, C> {
         if !is_final(&event) {
             self.acknowledge_stream(&id, &event).await;
         }
-        let mut streamed = StreamedTask::new(id.clone(), messages);
+        let mut streamed = StreamedTask::new(id.clone(), messages, self.wanted_artifact);
         let mut is_asking = false;
         let mut has_sent_drafts = false;
         let mut quiet_timer = pin!(sleep(QUIET_PERIOD));

@@ -104,6 +104,8 @@ pub(super) struct StreamedTask {
     pub task: Task,
     latest_chunks: PackedChunks,
     pub messages: StreamedMessages,
+    /// The step's `artifact` key.
+    wanted_artifact: Option<String>,
     pruned_artifacts: usize,
     /// The size of the task's artifacts and metadata. Its status and its history are only ever
     /// replaced, so the limit on one event bounds those.
@@ -111,7 +113,11 @@ pub(super) struct StreamedTask {
 }
 
 impl StreamedTask {
-    pub(super) fn new(id: TaskId, messages: StreamedMessages) -> Self {
+    pub(super) fn new(
+        id: TaskId,
+        messages: StreamedMessages,
+        wanted_artifact: Option<&str>,
+    ) -> Self {
         Self {
             task: Task {
                 id,
@@ -119,6 +125,7 @@ impl StreamedTask {
             },
             latest_chunks: PackedChunks::default(),
             messages,
+            wanted_artifact: wanted_artifact.map(str::to_owned),
             pruned_artifacts: 0,
             size: RunningSize::default(),
         }
@@ -163,7 +170,8 @@ impl StreamedTask {
         }
         if self.size.is_pruning_due() {
             self.unpack_chunks();
-            self.pruned_artifacts += prune_artifacts(&mut self.task.artifacts);
+            self.pruned_artifacts +=
+                prune_artifacts(&mut self.task.artifacts, self.wanted_artifact.as_deref());
             self.size = RunningSize::after_pruning(size_of_task(&self.task));
         }
     }
@@ -259,7 +267,7 @@ mod tests {
     use serde_json::{Value, json};
 
     fn new_task() -> StreamedTask {
-        StreamedTask::new("t".into(), StreamedMessages::default())
+        StreamedTask::new("t".into(), StreamedMessages::default(), None)
     }
 
     fn event(json: Value) -> StreamResponse {

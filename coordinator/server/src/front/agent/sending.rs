@@ -9,7 +9,7 @@ use a2a_server::{Handler, Webhooks};
 use a2a_types::{
     COORDINATION_URI, Error, ErrorKind, Message, SendMessageRequest, TaskPushNotificationConfig,
 };
-use muster_base::{Caller, TaskId};
+use muster_base::TaskId;
 use muster_core::machine::RequestOptions;
 use serde_json::Value;
 
@@ -161,12 +161,8 @@ impl A2aCall {
         }
     }
 
-    /// Whether a message that this caller sends twice has its effect only once.
     fn dedupes(&self) -> bool {
-        let is_off_for_key = self.who.grant.no_dedupe;
-        let is_off_for_anonymous =
-            self.who.caller == Caller::Anonymous && self.front.settings.no_dedupe;
-        !is_off_for_key && !is_off_for_anonymous
+        self.front.dedupes_for(&self.who)
     }
 
     /// For an error that comes after the message may have had its effect. It removes the advice to

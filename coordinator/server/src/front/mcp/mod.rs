@@ -252,7 +252,7 @@ impl McpHandler {
             message,
             asking: options,
             webhook: None,
-            dedupe: !self.who.grant.no_dedupe,
+            dedupe: self.front.dedupes_for(&self.who),
         };
         let submitted = self.front.service.tasks().submit(submission).await?;
         Ok(submitted.id)

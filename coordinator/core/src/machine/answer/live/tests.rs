@@ -308,3 +308,19 @@ fn of_another_muster_s_statuses_only_those_that_it_marks_are_notes() {
     screen.grew_into("");
     assert_eq!(screen.notes, ["Nearly there"]);
 }
+
+#[test]
+fn empty_files_fill_a_reader_by_their_number_or_by_their_metadata() {
+    for (metadata_bytes, most_files) in [(0, 1025), (8 << 20, 8)] {
+        let mut event = chunk("");
+        let file = json!({"raw": "", "metadata": {"k": "x".repeat(metadata_bytes)}});
+        event["artifactUpdate"]["artifact"]["parts"] = json!([file]);
+        let event = serde_json::from_value(event).unwrap();
+        let mut reader = DraftReader::default();
+        for _ in 0..most_files {
+            assert!(!reader.is_full());
+            reader.read_event(&event);
+        }
+        assert!(reader.is_full());
+    }
+}

@@ -37,7 +37,7 @@ fn a_growing_text_keeps_five_pieces_however_long_it_gets() {
     let mut artifacts: Vec<_> = numbered()
         .map(|(id, text)| text_artifact(id, &text))
         .collect();
-    assert_eq!(prune_artifacts(&mut artifacts), 95);
+    assert_eq!(prune_artifacts(&mut artifacts, None), 95);
     let ids = artifacts.iter().map(|artifact| &artifact.artifact_id);
     assert_eq!(Vec::from_iter(ids), ["0", "1", "2", "98", "99"]);
 
@@ -58,7 +58,7 @@ fn two_growing_texts_that_take_turns_are_both_pruned() {
             });
         }
     }
-    assert_eq!(prune_artifacts(&mut artifacts), 190);
+    assert_eq!(prune_artifacts(&mut artifacts, None), 190);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn pruning_at_any_time_changes_no_result() {
             ..text_artifact(id, "")
         };
         let artifacts: Vec<_> = messages.into_iter().enumerate().map(to_artifact).collect();
-        let kept = pruned_on_the_way(&artifacts, prune_artifacts, rng);
+        let kept = pruned_on_the_way(&artifacts, |all| prune_artifacts(all, None), rng);
         assert_eq!(
             results(answer_of(kept, Vec::new())),
             results(answer_of(artifacts, Vec::new())),
@@ -170,4 +170,15 @@ fn pruning_at_any_time_changes_no_result() {
         );
     }
     assert!(seeds_that_pruned > SEEDS / 2, "{seeds_that_pruned}");
+}
+
+#[test]
+fn the_artifact_that_the_step_names_is_not_pruned_for_a_later_version() {
+    let version = |number: usize| {
+        let text = Part::text("More text. ".repeat(number));
+        Artifact::named(&format!("version{number}"), vec![text])
+    };
+    let mut artifacts: Vec<_> = (1..=9).map(version).collect();
+    assert_eq!(prune_artifacts(&mut artifacts, Some("version5")), 3);
+    assert!(artifacts.contains(&version(5)));
 }
