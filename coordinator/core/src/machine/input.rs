@@ -3,7 +3,7 @@
 use super::answer::{ArtifactStamp, without_reasoning};
 use super::{Answer, ApprovalNo, AttemptId, Fate};
 use crate::frameworks::{adk, is_internal_part};
-use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
+use a2a_types::{Artifact, Content, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -106,7 +106,8 @@ impl AgentQuestion {
         let prose = without_reasoning(&joined)
             .map(String::from)
             .filter(|text| !text.trim().is_empty());
-        let calls = adk::describe_calls(self.parts());
+        // A child that is itself a Muster has described the calls already.
+        let calls = adk::describe_calls(self.parts()).filter(|line| !joined.contains(line));
         let lines: Vec<_> = prose.into_iter().chain(calls).collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
@@ -125,6 +126,31 @@ impl AgentQuestion {
             "input"
         };
         format!("The agent needs {need}, and does not say what for.")
+    }
+
+    /// Its parts, as they are relayed to a caller. The agent's reasoning is left out. Its pending
+    /// function calls stay, since a reply may quote them, and get a sentence that a person can read.
+    pub fn parts_for_caller(&self) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for part in self.parts() {
+            let Some(text) = part.as_text() else {
+                parts.push(part.clone());
+                continue;
+            };
+            if !is_internal_part(part)
+                && let Some(visible) = without_reasoning(text)
+            {
+                parts.push(Part {
+                    content: Content::Text(visible.into_owned()),
+                    ..part.clone()
+                });
+            }
+        }
+        let has_text = parts.iter().any(|part| part.as_text().is_some());
+        if !has_text && parts.iter().all(is_internal_part) {
+            parts.push(Part::text(self.display_text()));
+        }
+        parts
     }
 
     /// Whether this is no new question, but only what is left of one that has had its reply. After

@@ -160,7 +160,7 @@ fn show_open_question(state: &State, message: &mut Message) {
     if let Some(from_agent) = question.status.message.clone()
         && !from_agent.parts.is_empty()
     {
-        message.parts = from_agent.parts;
+        message.parts = question.parts_for_caller();
         message.metadata = from_agent.metadata;
         message.extensions = from_agent.extensions;
         if let Some(repeat_reason) = state.questions().repeat_reason(attempt) {

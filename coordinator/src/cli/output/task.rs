@@ -3,6 +3,7 @@
 use super::{Printer, comma_separated, elapsed, files, one_line, tree};
 use crate::cli::Exit;
 use crate::cli::follow::FollowedTask;
+use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::clip;
 use muster_core::machine::{Outcome, Stage, Wait};
@@ -32,11 +33,11 @@ pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
         return;
     }
     let draft = followed.printed_draft.trim();
-    let is_draft = |text: &str| !draft.is_empty() && text.trim() == draft;
+    let is_draft = |text: &str| !draft.is_empty() && visible_chars(text).eq(visible_chars(draft));
     if task.state == Stage::Completed {
         let result = result_text(task);
         let is_on_screen = is_draft(&result) && stdout().is_terminal() && out.has_one_destination();
-        let is_text = task.result.as_deref().is_some_and(Value::is_string);
+        let is_text = plain_text(task).is_some();
         if is_text && !draft.is_empty() && !is_draft(&result) {
             out.note("[The result differs from the draft above.]");
         }
@@ -61,11 +62,32 @@ pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
     out.warn_all(&warnings(task));
 }
 
-/// A result that is a string as it is, and any other as JSON. A terminal is spared the base64 of
-/// large files.
-pub(crate) fn result_text(task: &TaskView) -> String {
+fn visible_chars(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| !c.is_whitespace())
+}
+
+/// The result if it is a string. If it is null, the text in the plan's `attach` takes its place, as
+/// it does for an A2A caller.
+fn plain_text(task: &TaskView) -> Option<String> {
     match task.result.as_deref() {
-        Some(Value::String(text)) => text.clone(),
+        Some(Value::String(text)) => Some(text.clone()),
+        None | Some(Value::Null) => {
+            let attached = task.attached.as_deref()?.iter();
+            let not_files = attached.filter(|part| part.filename.is_none());
+            let texts: Vec<_> = not_files.filter_map(Part::as_text).collect();
+            (!texts.is_empty()).then(|| texts.join("\n"))
+        }
+        Some(_) => None,
+    }
+}
+
+/// A result that is text as it is, and any other as JSON. A terminal is spared the base64 of large
+/// files.
+pub(crate) fn result_text(task: &TaskView) -> String {
+    if let Some(text) = plain_text(task) {
+        return text;
+    }
+    match task.result.as_deref() {
         Some(result) if stdout().is_terminal() => {
             let mut shown = result.clone();
             files::hide_large_files(&mut shown);

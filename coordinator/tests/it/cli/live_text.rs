@@ -119,6 +119,21 @@ fn a_terminal_shows_the_text_before_the_agent_has_finished_and_only_once() {
 }
 
 #[test]
+fn attached_text_takes_the_place_of_a_null_result() {
+    let (muster, release) = with_attempts(vec![story()]);
+    let plan = "steps: { s: { agent: a, stream: true, expect: parts } }\n\
+                output: null\nattach: ${{ steps.s.result }}";
+    muster.add_plan("p", plan);
+    let mut screen = Screen::of(&muster, "run p");
+    screen.read_until("Once upon ");
+    release.add_permits(2);
+    let text = screen.finish();
+    assert_eq!(text.matches("Once upon a time.").count(), 1, "{text:?}");
+    assert!(!text.contains("null"), "{text:?}");
+    assert_eq!(muster.run("run p").exits(0).stdout, "Once upon a time.\n");
+}
+
+#[test]
 fn a_withdrawn_draft_is_marked_and_its_controls_and_files_are_harmless() {
     let failing = Attempt {
         opening: json!([{"text": "Wrong\u{1b}[2J"}, {"raw": "aGk=", "filename": "a\nb.txt"}]),

@@ -363,3 +363,46 @@ fn a_question_in_an_artifact_and_updates_shaped_as_in_0_3_are_understood() {
     let finished = muster.run(&format!("tasks reply {id} top")).exits(0);
     assert_eq!(finished.json()["s"], "the top shelf");
 }
+
+#[test]
+fn a_caller_gets_a_question_without_the_agents_reasoning() {
+    let function_call = json!({
+        "data": {"id": "c1", "name": "ask_city", "args": {}},
+        "metadata": {"adk_type": "function_call", "adk_is_long_running": true},
+    });
+    let thought = json!({"text": "A secret", "metadata": {"adk_thought": true}});
+    let sentence = json!({"text": "The agent waits for the result of `ask_city` with {}"});
+    let cases = [
+        (
+            json!([thought, function_call]),
+            json!([function_call, sentence]),
+        ),
+        (
+            json!([{"text": "<think>A secret</think>Which city?"}]),
+            json!([{"text": "Which city?"}]),
+        ),
+        (
+            json!([{"data": {"form": 1}}]),
+            json!([{"data": {"form": 1}}]),
+        ),
+    ];
+    for (asked, relayed) in cases {
+        let agent = Mock::streaming(move |call| {
+            let mut asking = task("t", "INPUT_REQUIRED");
+            asking["status"]["message"] =
+                json!({"messageId": "q", "role": "ROLE_AGENT", "parts": asked});
+            if call.is_send() {
+                sse(futures::stream::iter([rpc_result(json!({"task": asking}))]))
+            } else {
+                reply(call, asking)
+            }
+        });
+        let muster = Muster::new();
+        muster.add_agent("a", &agent.url);
+        muster.add_plan("p", "steps: { s: { agent: a, expect: text, send: go } }");
+        let reply = muster
+            .serve("")
+            .call("SendMessage", message("m", json!({})));
+        assert_eq!(reply["task"]["status"]["message"]["parts"], relayed);
+    }
+}
