@@ -31,6 +31,7 @@ mod meeting;
 mod metrics;
 mod portfolio;
 mod sentiment;
+mod shop;
 mod skill;
 mod text;
 mod travel;
@@ -55,7 +56,7 @@ use std::sync::Arc;
 pub const NAMES: &[&str] = &[
     "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing",
     "support", "writer", "editor", "chair", "sales", "design", "legal", "travel", "compliance",
-    "book", "router", "storyteller", "accountant", "analyst",
+    "book", "router", "storyteller", "accountant", "analyst", "shop", "carrier",
 ];
 
 /// The routes of every sample agent in [`NAMES`], for a server that callers reach at `origin`.
@@ -106,6 +107,8 @@ fn all_agents(origin: &str) -> AgentsByName {
     add("portfolio", portfolio::SKILL, boxed(portfolio::work));
     add("text", text::SKILL, boxed(text::work));
     add("travel", travel::SKILL, boxed(travel::agency()));
+    add("shop", shop::SHOP, boxed(shop::shop()));
+    add("carrier", shop::CARRIER, boxed(shop::carrier()));
 
     let fund = fund::SharedFund::default();
     add(

@@ -145,6 +145,11 @@ impl Schema {
         })
     }
 
+    /// The schema as it was written.
+    pub(crate) fn to_json(&self) -> Value {
+        serde_json::from_str(&self.text).expect("the text was made from JSON")
+    }
+
     /// Whether its top level requires or describes this key.
     pub(crate) fn mentions_key(&self, key: &str) -> bool {
         self.top_level_keys.iter().any(|own| own == key)

@@ -17,7 +17,8 @@
 //! | Find the JSON in their text | `json_in_text`, with `markdown` and `spans` |
 //! | Give the value that the step expects | `value` |
 //!
-//! `live` reads an answer that is still being made, for [drafts](crate::drafts).
+//! `live` reads an answer that is still being made, for [drafts](crate::drafts). `reply` reads a
+//! person's reply to an `ask` step.
 //!
 //! These words are used throughout:
 //!
@@ -39,6 +40,7 @@ mod pieces;
 mod pruning;
 mod question;
 mod reasoning;
+mod reply;
 mod source;
 mod spans;
 mod task;
@@ -53,6 +55,7 @@ pub use pruning::{prune_artifacts, prune_messages};
 pub(crate) use question::ArtifactStamp;
 pub(super) use question::stamp_question;
 pub use reasoning::without_reasoning;
+pub(super) use reply::read_reply;
 pub use task::{is_status_enough, is_whole_reply, needs_history, this_turn};
 
 use super::event::is_default;

@@ -3,6 +3,7 @@
 mod pieces;
 mod property;
 mod pruning;
+mod replies;
 mod sources;
 mod text;
 
