@@ -1,7 +1,7 @@
 //! What can happen to a task: the inputs of `decide`.
 
 use super::answer::{ArtifactStamp, without_reasoning};
-use super::{Answer, ApprovalNo, AttemptId, Fate};
+use super::{Answer, ApprovalNo, AttemptId, Fate, SignalDelivery};
 use crate::frameworks::{adk, is_internal_part};
 use a2a_types::{Artifact, Content, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
@@ -27,6 +27,8 @@ pub enum Input {
     /// A person's reply was refused, and they were told that a question had been withdrawn.
     ReplyTurnedAway(Option<Caller>),
     ApprovalDecided(ApprovalDecision),
+    /// The store offers a signal to one of the task's waits.
+    Signal(SignalDelivery),
     /// The ledger was restored from a backup, and the original may have gone further.
     Restored,
     Pause(Caller),

@@ -51,6 +51,7 @@ mod state;
 mod tests;
 mod trace;
 pub mod views;
+pub mod waiting;
 
 pub use answer::{Answer, AnswerViolation, FoundIn};
 pub use apply::IllegalTransition;
@@ -86,3 +87,4 @@ pub use state::path::StepPath;
 pub use state::tree::{Run, SlotId};
 pub use trace::Trace;
 pub use views::{Duty, Effect};
+pub use waiting::{OpenWait, SignalChange, SignalDelivery, SignalId, SignalWait, WaitKind, WaitNo};

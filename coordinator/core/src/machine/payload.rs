@@ -136,6 +136,14 @@ impl SlotEnded {
     }
 }
 
+/// Which signal of its name a step waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SignalAwaited {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
 /// Identifies a call that a model proposed, so that a later round cannot repeat it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,6 +1,7 @@
 //! The report of what happened to a task's children, as callers and operators get it.
 //! [`Reports`](super::views::Reports) builds it.
 
+use super::OpenWait;
 use super::state::panel::Disagreement;
 use super::{AgentWait, Cancel, Outcome, Pause, PendingApproval, PlanRef, Reason, StepPath, Wait};
 use a2a_types::{MessageId, Metadata, Part};
@@ -31,6 +32,9 @@ pub struct Report {
     /// The agents that children wait for.
     #[serde(default, rename = "waitingFor", skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<AgentWait>,
+    /// The steps that sleep, or wait for a signal or their next round.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<OpenWait>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<Pause>,
     pub compensations: Vec<Compensation>,

@@ -6,11 +6,19 @@ use super::views::ListItem;
 use super::{AttemptId, Child, Request, Run, SlotId, State, StepEnd};
 use crate::plan::{Scope, StepField, Variable, json};
 use a2a_types::{Content, Part};
-use muster_base::StepName;
+use muster_base::{Moment, StepName};
 use serde_json::{Value, json};
 use std::borrow::Cow;
 
 static NULL: Value = Value::Null;
+
+/// Where `now()` gets its time.
+#[derive(Clone, Copy)]
+enum Clock<'a> {
+    At(Moment),
+    /// The start of this slot of the run. It is looked up only if `now()` is called.
+    SlotStart(&'a Run, usize),
+}
 
 /// The variables and steps that an expression can read at one point in a task.
 #[derive(Clone, Copy)]
@@ -29,6 +37,9 @@ pub(super) struct ExpressionScope<'a> {
     undoes: Option<AttemptId>,
     /// A recheck that stands in for the first run of its step.
     recheck: Option<&'a Run>,
+    clock: Clock<'a>,
+    /// The clock that [`Self::for_work`] switches to.
+    work_clock: Clock<'a>,
 }
 
 impl<'a> ExpressionScope<'a> {
@@ -43,12 +54,15 @@ impl<'a> ExpressionScope<'a> {
             error: &NULL,
             undoes: None,
             recheck: None,
+            clock: Clock::At(state.decided_at),
+            work_clock: Clock::At(state.decided_at),
         }
     }
 
     pub(super) fn of_slot(state: &'a State, run: &'a Run, slot: usize) -> Self {
         Self {
             item: state.tree().item_at(run, slot),
+            work_clock: Clock::SlotStart(run, slot),
             ..Self::of_frame(state, run.frame)
         }
     }
@@ -65,7 +79,10 @@ impl<'a> ExpressionScope<'a> {
             ..Self::of_slot(state, state.run(child.run), child.slot)
         };
         match child.undoes {
-            Some(undone) => scope.undoing(undone),
+            Some(undone) => Self {
+                work_clock: Clock::At(child.started),
+                ..scope.undoing(undone)
+            },
             None => scope,
         }
     }
@@ -86,6 +103,23 @@ impl<'a> ExpressionScope<'a> {
 
     pub(super) fn with_result(self, result: &'a Value) -> Self {
         Self { result, ..self }
+    }
+
+    /// For what says what the work is, such as a message. That may be evaluated again, for an
+    /// approval, a retry or a redrive, and must not change. So `now()` is when the work began.
+    pub(super) fn for_work(self) -> Self {
+        Self {
+            clock: self.work_clock,
+            ..self
+        }
+    }
+
+    /// Makes `now()` give this time.
+    pub(super) fn at(self, time: Moment) -> Self {
+        Self {
+            clock: Clock::At(time),
+            ..self
+        }
     }
 
     pub(super) fn with_error(self, error: &'a Value) -> Self {
@@ -222,6 +256,13 @@ impl Scope for ExpressionScope<'_> {
             Variable::Round => {
                 let number = self.innermost_round().and_then(|frame| frame.round);
                 Cow::Owned(number.into())
+            }
+            Variable::Now => {
+                let Moment(millis) = match self.clock {
+                    Clock::At(time) => time,
+                    Clock::SlotStart(run, slot) => state.redrive().time_of_work(run, slot),
+                };
+                Cow::Owned(millis.into())
             }
             Variable::Sent => Cow::Borrowed(&NULL),
             Variable::Attempt => Cow::Owned(json!({

@@ -102,6 +102,22 @@ pub(super) struct RepeatDocument {
     pub max: usize,
     /// What follows if `until` has not held by then.
     pub on_max: Option<OnMax>,
+    /// How long to wait between rounds: a duration, or an expression over the round's `result` that
+    /// gives a duration or a time.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub delay: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Signal", deny_unknown_fields)]
+pub(super) struct SignalDocument {
+    /// The signal's name, such as `payment`.
+    #[schemars(pattern("^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"))]
+    pub name: String,
+    /// Which signal of that name is meant, such as an order's number: text or a whole number.
+    #[schemars(schema_with = "signal_key_schema")]
+    pub key: Value,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,7 +182,8 @@ fn undo_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "properties": keys, "additionalProperties": false})
 }
 
-/// One step. It needs `agent`, `skill`, `model`, `tool`, `goal`, `value`, `steps` or `plan`.
+/// One step. It needs `agent`, `skill`, `model`, `tool`, `goal`, `value`, `steps`, `plan`,
+/// `sleep` or `signal`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
@@ -216,6 +233,15 @@ pub(super) struct StepDocument {
         reason = "it may be null, so it is read from the document itself"
     )]
     pub value: Option<Value>,
+    /// In place of an agent: wait for a duration, such as 10m, or until a time. An expression may
+    /// give either.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub sleep: Option<Value>,
+    /// In place of an agent: wait for a signal from outside. Its body is the step's result.
+    #[serde(default)]
+    #[schemars(with = "Option<SignalDocument>")]
+    pub signal: Option<Value>,
     /// In place of an agent: a group of steps.
     #[serde(default)]
     #[schemars(with = "Option<BTreeMap<String, StepDocument>>")]
@@ -246,7 +272,7 @@ pub(super) struct StepDocument {
     pub check: Option<Value>,
     /// A list. The step has one slot for each item.
     pub for_each: Option<Value>,
-    /// How many slots run at once. The default is 64.
+    /// How many slots run at once. The default is 64, or all for `sleep` and `signal`.
     #[schemars(range(min = 1))]
     pub concurrency: Option<usize>,
     /// How many slots must be filled: `all` (the default), `any`, a number, or a share such as
@@ -265,7 +291,8 @@ pub(super) struct StepDocument {
     pub on_failure: Option<OnFailure>,
     /// What follows when nothing shows whether a call arrived.
     pub on_unknown: Option<OnUnknown>,
-    /// How long a child may take over all its attempts. The default is 15m.
+    /// How long a child may take over all its attempts. The default is 15m. For `signal`: how long
+    /// to wait, which by default is as long as the task may.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub deadline: Option<Value>,
@@ -380,6 +407,10 @@ fn one_or_many_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
 }
 
+fn signal_key_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": ["string", "integer"]})
+}
+
 fn retry_schema(generator: &mut SchemaGenerator) -> Schema {
     let count = json!({"type": "integer", "minimum": 0, "maximum": 100});
     json_schema!({"anyOf": [count, generator.subschema_for::<RetryDocument>()]})
@@ -444,6 +475,10 @@ impl<'a> KnownKeys<'a> {
 
     pub(super) fn repeat() -> Self {
         Self::of_definition("Repeat")
+    }
+
+    pub(super) fn signal() -> Self {
+        Self::of_definition("Signal")
     }
 
     pub(super) fn retry() -> Self {

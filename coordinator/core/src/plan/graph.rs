@@ -35,6 +35,8 @@ enum NodeKind {
     Group,
     Plan,
     Goal,
+    Sleep,
+    Signal,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -119,6 +121,17 @@ fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> GraphNode {
             inner_body = expand(&full_name, None);
             NodeKind::Goal
         }
+        Work::Sleep(time) => {
+            words.push(format!("sleep {}", time.describe()));
+            NodeKind::Sleep
+        }
+        Work::Signal(signal) => {
+            words.push(format!("signal {}", signal.name));
+            if let Some(deadline) = &signal.deadline {
+                words.push(format!("deadline {}", deadline.describe()));
+            }
+            NodeKind::Signal
+        }
         Work::Value(_) | Work::Repeat(..) | Work::Proposed => NodeKind::Value,
     };
     words.extend(describe_control_flow(step));
@@ -153,6 +166,9 @@ fn describe_control_flow(step: &Step) -> Vec<String> {
             Some(until) => format!("up to {} rounds, until {until}", repeat.max),
             None => format!("up to {} rounds", repeat.max),
         });
+        if let Some(delay) = &repeat.delay {
+            lines.push(format!("delay {}", delay.describe()));
+        }
     }
     lines
 }
@@ -203,6 +219,9 @@ fn draw(nodes: &[GraphNode], id_prefix: &str, depth: usize, lines: &mut Vec<Stri
                 lines.push(format!("{indent}end"));
             }
             NodeKind::Plan | NodeKind::Goal => lines.push(format!("{indent}{id}[[\"{text}\"]]")),
+            NodeKind::Sleep | NodeKind::Signal => {
+                lines.push(format!("{indent}{id}{{{{\"{text}\"}}}}"));
+            }
             NodeKind::Call => lines.push(format!("{indent}{id}[\"{text}\"]")),
             NodeKind::Value => lines.push(format!("{indent}{id}([\"{text}\"])")),
         }

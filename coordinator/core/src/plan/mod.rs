@@ -31,6 +31,7 @@ mod template;
 pub mod test_file;
 #[cfg(test)]
 mod tests;
+mod waits;
 mod yaml;
 
 pub use check::agents::PinSnapshot;
@@ -52,6 +53,10 @@ pub use program::{ApprovalRoles, PinContracts, PinSnapshots, PlanLookup, Program
 pub use schema::Schema;
 pub use source::Source;
 pub(crate) use template::Template;
+pub use waits::{
+    MAX_SIGNAL_KEY_BYTES, MAX_SIGNAL_NAME_BYTES, Signal, SignalStep, WaitTime, check_signal_name,
+    signal_key,
+};
 pub use yaml::read_yaml;
 
 use muster_base::{AgentName, Digest, PlanName, StepName};
@@ -215,6 +220,10 @@ pub enum Work {
     Call(Box<Call>),
     /// A value that Muster computes itself.
     Value(Template),
+    /// A wait for a duration, or until a time. Its result is null.
+    Sleep(WaitTime),
+    /// A wait for a signal, whose body is the result.
+    Signal(Box<Signal>),
     /// A group's steps, and its deadline if it has one.
     Group(Body, Option<Duration>),
     /// A stored plan's name, the message that is its input, and the step's deadline if it has one.
@@ -232,6 +241,8 @@ pub struct Repeat {
     pub until: Option<Template>,
     pub max: usize,
     pub on_max: OnMax,
+    /// The wait between the end of one round and the start of the next.
+    pub delay: Option<WaitTime>,
 }
 
 /// The templates from which a step's message is composed.
@@ -291,6 +302,21 @@ pub enum Expect {
     Any,
     /// The schema that the agent's card gives for its answer. [`Program::expect`] looks it up.
     Published,
+}
+
+impl Expect {
+    /// Checks a value that is not an agent's answer. An error says why it is invalid.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        match self {
+            Self::Schema(schema) => schema
+                .check(value)
+                .map_err(|violation| format!("the value fails its schema {violation}")),
+            Self::Text if !value.is_string() => {
+                Err(format!("the value is {}, not text", json::kind(value)))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// How many of a step's slots must be filled.

@@ -203,6 +203,11 @@ impl Program {
             .any(|plan| plan.uses.costly_expressions || plan.uses.goals)
     }
 
+    /// Whether some expression may call `now()`. A goal counts, since its model may propose one.
+    pub(crate) fn uses_now(&self) -> bool {
+        self.plans().any(|plan| plan.uses.now || plan.uses.goals)
+    }
+
     /// Whether some expression reads the variable `history`.
     pub fn uses_history(&self) -> bool {
         self.plans().any(|plan| plan.uses.history)

@@ -58,6 +58,7 @@ impl Source {
     pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
+                problems.extend(program.root.overlong_waits(Some(&program)));
                 if let Some(pins) = pins {
                     problems.extend(program.check_agents(pins));
                 }

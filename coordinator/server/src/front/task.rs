@@ -49,8 +49,8 @@ pub(super) fn snapshot(state: &State, options: SnapshotOptions) -> Task {
     }
 }
 
-/// The update that tells the caller that a child has ended, an agent is held or the task is paused.
-/// `state` is the state just after `event`.
+/// The update that tells the caller that a child has ended, a step has begun to wait, an agent is
+/// held or the task is paused. `state` is the state just after `event`.
 ///
 /// There is none for other events, or once the task has ended. Nor is there one while the task
 /// waits for a person, because its status must then go on showing the question.
@@ -58,7 +58,10 @@ pub(super) fn progress_update(state: &State, event: &Event) -> Option<StreamResp
     let is_progress = event.kind.ends_child()
         || matches!(
             event.kind,
-            EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
+            EventKind::AgentHeld { .. }
+                | EventKind::TaskPaused { .. }
+                | EventKind::SleepStarted { earlier: None, .. }
+                | EventKind::SignalAwaited { earlier: None, .. }
         );
     if !is_progress || state.is_waiting() || state.ending.is_some() {
         return None;

@@ -23,6 +23,7 @@ impl Fold<'_> {
                     round,
                     request: payload.request.clone(),
                     deadline,
+                    opened: self.at,
                     ..Frame::default()
                 };
                 self.add_frame(number, frame)

@@ -21,6 +21,7 @@ mod indexes;
 mod runs;
 mod slots;
 mod task;
+mod waits;
 
 pub use illegal_transition::IllegalTransition;
 
@@ -86,6 +87,7 @@ impl State {
             created: first.at,
             clock,
             updated: first.at,
+            decided_at: first.at,
             epoch: 1,
             unclaimed,
             restored: is_restored.then(BTreeSet::new),
@@ -95,6 +97,7 @@ impl State {
             request,
             runs: Vec::with_capacity(1),
             children: Vec::with_capacity(1),
+            wait_table: Default::default(),
             counts: BTreeMap::new(),
             ending: None,
             settled: false,
@@ -117,6 +120,7 @@ impl State {
     /// Folds the task's next event. After an error, the state must not be used again.
     pub fn apply(&mut self, event: &Event) -> Result<(), IllegalTransition> {
         let before = StateSummary::of(self, &event.kind);
+        self.decided_at = event.at;
         let mut fold = Fold {
             state: self,
             at: event.at,

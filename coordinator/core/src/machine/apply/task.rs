@@ -66,6 +66,7 @@ impl Fold<'_> {
             _ if let Some(approval) = event.approval() => {
                 self.apply_to_approval(approval, event)?;
             }
+            _ if let Some(wait) = event.wait() => self.apply_to_wait(wait, event)?,
             EventKind::FrameOpened { .. } | EventKind::FrameEnded { .. } => {
                 self.apply_to_frame(event)?;
             }

@@ -1,7 +1,7 @@
 //! Checks a result against its step's `expect` and `check`. An error says why it is invalid.
 
 use crate::machine::scope::ExpressionScope;
-use crate::plan::{Budget, Combine, Expect, Scope, Step, Variable, json};
+use crate::plan::{Budget, Combine, Expect, Scope, Step, Variable};
 use muster_base::clip;
 use serde_json::Value;
 
@@ -17,15 +17,7 @@ pub(super) fn check_value(
     value: &Value,
     budget: &Budget,
 ) -> Result<(), String> {
-    match expect {
-        Expect::Schema(schema) => schema
-            .check(value)
-            .map_err(|violation| format!("the value fails its schema {violation}"))?,
-        Expect::Text if !value.is_string() => {
-            return Err(format!("the value is {}, not text", json::kind(value)));
-        }
-        _ => {}
-    }
+    expect.check(value)?;
     run_checks(step, view.with_result(value), budget)
 }
 
@@ -47,7 +39,7 @@ pub(super) fn run_checks(
         }
     }
     match step.call().map(|call| &call.combine) {
-        Some(Combine::Vote { by: Some(by) }) => match by.evaluate(&view, budget) {
+        Some(Combine::Vote { by: Some(by) }) => match by.evaluate(&view.for_work(), budget) {
             Ok(_) => Ok(()),
             Err(why) => Err(format!("by: {why}")),
         },

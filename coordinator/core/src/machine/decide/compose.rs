@@ -135,7 +135,7 @@ impl Decider<'_> {
         templates: &MessageTemplate,
         make_view: impl FnOnce(&State) -> ExpressionScope<'_>,
     ) -> Result<MessageParts, String> {
-        let view = make_view(self.state);
+        let view = make_view(self.state).for_work();
         let budget = Budget::default();
         self.effort += MIN_START_EFFORT;
 

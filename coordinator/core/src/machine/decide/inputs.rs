@@ -15,6 +15,7 @@ impl Decider<'_> {
             Input::Cancel(by) => self.cancel_task(by),
             Input::Reply(reply) => self.accept_reply(reply),
             Input::ApprovalDecided(ruling) => self.on_approval_decision(ruling),
+            Input::Signal(delivery) => self.on_signal(delivery),
             Input::Restored => self.emit(EventKind::Restored),
             Input::ReplyTurnedAway(by) => {
                 if self.state.waits.was_withdrawn {

@@ -78,6 +78,7 @@ pub fn decide(
     now: Moment,
     admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
 ) -> Decided {
+    state.decided_at = now;
     let mut decider = Decider {
         state,
         program,
@@ -169,6 +170,7 @@ impl<'a> Decider<'a> {
                 self.fail_frame(frame, Reason::Deadline, "its deadline passed")
             }
             AgendaItem::Approval(approval) => self.expire_approval(approval),
+            AgendaItem::Wait(wait) => self.on_wait_due(wait),
             // It is time for a hedged slot to start its next agent.
             hedge => {
                 self.state.pending.agenda.insert(hedge);
@@ -211,7 +213,7 @@ impl<'a> Decider<'a> {
             AgendaItem::Frame(frame) => self.advance_frame(frame),
             AgendaItem::Run(run) => self.advance_run(run),
             AgendaItem::Slot(SlotId { run, slot }) => self.advance_slot(run, slot),
-            AgendaItem::Approval(_) => {}
+            AgendaItem::Approval(_) | AgendaItem::Wait(_) => {}
         }
     }
 

@@ -90,7 +90,10 @@ impl Resolutions<'_> {
             return Ok(());
         }
         let expect = program.expect(step, self.state.pin_of(child.last_attempt()));
-        let view = ExpressionScope::of_attempt(self.state, child, child.attempts.len());
+        // This runs before the resolution is sent and again when it is decided, and must agree.
+        let last_attempt = child.attempts.last();
+        let view = ExpressionScope::of_attempt(self.state, child, child.attempts.len())
+            .at(last_attempt.map_or(child.started, |attempt| attempt.ended));
         check_value(step, expect, view, result, &Budget::default())
     }
 }

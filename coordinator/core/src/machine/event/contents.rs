@@ -56,6 +56,15 @@ macro_rules! with_payload {
             EventKind::CommandUnreadable {
                 payload: $payload, ..
             } => $then,
+            EventKind::SignalAwaited {
+                payload: $payload, ..
+            } => $then,
+            EventKind::SignalRejected {
+                payload: $payload, ..
+            } => $then,
+            EventKind::WaitEnded {
+                payload: $payload, ..
+            } => $then,
             EventKind::SlotEnded {
                 payload: $payload, ..
             } => $then,
@@ -119,6 +128,7 @@ macro_rules! with_payload {
             | EventKind::LookEnded
             | EventKind::StepCompleted { .. }
             | EventKind::SlotOpened { .. }
+            | EventKind::SleepStarted { .. }
             | EventKind::ChildPassedOver { .. }
             | EventKind::UndoStarted { .. }
             | EventKind::ApprovalExpired { .. }
@@ -180,6 +190,8 @@ impl EventKind {
             | Self::CancelAnswered { payload, .. }
             | Self::CancelRequested { payload, .. } => payload.detail.as_deref(),
             Self::SlotEnded { payload, .. } => payload.detail.as_deref(),
+            Self::SignalRejected { payload, .. } => payload.detail.as_deref(),
+            Self::WaitEnded { payload, .. } => payload.detail.as_deref(),
             Self::QuestionAsked { payload, .. } => payload.detail.as_deref(),
             Self::AttemptEnded { payload, .. } => payload.detail.as_deref(),
             Self::AnswerIgnored { payload, .. } => payload.detail.as_deref(),
@@ -200,6 +212,7 @@ impl EventKind {
         match self {
             Self::AttemptEnded { payload, .. } => payload.result.as_ref(),
             Self::TaskEnded { payload, .. } => payload.result.as_ref(),
+            Self::WaitEnded { payload, .. } => payload.result.as_ref(),
             Self::FrameEnded { payload, .. }
             | Self::SlotComputed { payload, .. }
             | Self::ChildEnded { payload, .. } => payload.result.as_ref(),

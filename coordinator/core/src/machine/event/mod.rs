@@ -6,6 +6,7 @@ mod contents;
 use super::payload;
 use super::state::panel::Filling;
 use super::{ApprovalNo, Cancel, Fate, Ignored, Outcome, Reason, TaskEnd, WaitCause};
+use super::{SignalId, WaitNo};
 use muster_base::{AgentName, Caller, CallerAuth, Digest, Moment, PinId, PlanName, Role, StepName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -253,6 +254,55 @@ pub enum EventKind {
         filling: Option<Filling>,
         #[serde(skip)]
         payload: payload::SlotEnded,
+    },
+    /// The run's next slot sleeps. With `after_round`, it is a repeat's slot that waits for its
+    /// next round.
+    SleepStarted {
+        wait: WaitNo,
+        run: RunNo,
+        slot: usize,
+        until: Moment,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        after_round: Option<usize>,
+        /// In a redrive: the position, in the request, of the earlier wait that it takes over.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        earlier: Option<usize>,
+    },
+    /// The run's next slot waits for a signal, whose key is in the payload. `plan` is the plan
+    /// whose text has the step.
+    SignalAwaited {
+        wait: WaitNo,
+        run: RunNo,
+        slot: usize,
+        plan: PlanName,
+        name: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Moment>,
+        /// In a redrive: the position, in the request, of the earlier wait that it takes over.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        earlier: Option<usize>,
+        #[serde(skip)]
+        payload: payload::SignalAwaited,
+    },
+    /// The signal fails its step's `expect` or `check`. The wait goes on.
+    SignalRejected {
+        wait: WaitNo,
+        signal: SignalId,
+        by: Caller,
+        #[serde(skip)]
+        payload: payload::Detail,
+    },
+    /// A sleep, a delay or a wait for a signal is over. If a signal ended it, `by` sent that, and
+    /// the payload has its body.
+    WaitEnded {
+        wait: WaitNo,
+        outcome: Outcome,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signal: Option<SignalId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::WorkEnded,
     },
     ChildStarted {
         child: ChildNo,
@@ -554,6 +604,17 @@ impl EventKind {
             | Self::ApprovalExpired { approval }
             | Self::ApprovalCanceled { approval, .. }
             | Self::ApprovalSuperseded { approval, .. } => Some(*approval),
+            _ => None,
+        }
+    }
+
+    /// The sleep, delay or wait for a signal that the event is about.
+    pub fn wait(&self) -> Option<WaitNo> {
+        match self {
+            Self::SleepStarted { wait, .. }
+            | Self::SignalAwaited { wait, .. }
+            | Self::SignalRejected { wait, .. }
+            | Self::WaitEnded { wait, .. } => Some(*wait),
             _ => None,
         }
     }

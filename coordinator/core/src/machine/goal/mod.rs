@@ -110,7 +110,7 @@ impl<'a> GoalRound<'a> {
         let Work::Goal(_, goal) = &state.steps().step_of(program, run).work else {
             return Err("it is in no goal".into());
         };
-        let view = ExpressionScope::of_slot(state, state.run(run), slot);
+        let view = ExpressionScope::of_slot(state, state.run(run), slot).for_work();
         let budget = Budget::default();
         let input = if let Some(input) = &goal.input {
             input.evaluate(&view, &budget)?

@@ -81,6 +81,12 @@ impl RedriveBuilder {
             by: requesters,
             was_restored: old.is_restored() || predates_restore,
             work: self.take_all_work(old, program),
+            waits: old.redrive().waits_to_pass_on(),
+            times: if program.uses_now() {
+                old.redrive().times_to_pass_on()
+            } else {
+                BTreeMap::new()
+            },
         });
         Ok(request)
     }

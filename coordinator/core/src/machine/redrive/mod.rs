@@ -6,9 +6,14 @@
 //! 3. Before the new task starts a child, `decide` looks in that list for the same work (see
 //!    `claims.rs`). The child takes over the work's idempotency key, and its result if that passes
 //!    the plan as it is now. No piece of work is taken over twice.
+//!
+//! A redrive also keeps signals and finished sleeps (`waits.rs`), and what `now()` gave
+//! (`times.rs`).
 
 mod builder;
 pub(super) mod claims;
+mod times;
+mod waits;
 
 pub use builder::RedriveBuilder;
 
@@ -19,6 +24,7 @@ use a2a_types::Part;
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use uuid::Uuid;
 
 /// What a redrive's request holds about the tasks before it. A redrive can be redriven in turn,
@@ -38,6 +44,12 @@ pub(super) struct Inheritance {
     /// Sorted by call digest, and then by path. Work that was undone is left out: if it kept its
     /// key, an agent that honours keys would not do it again.
     pub work: Vec<EarlierWork>,
+    /// Sorted by identity, and then by path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<waits::EarlierWait>,
+    /// What `now()` gave in the work of each slot, by the slot's path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub times: BTreeMap<String, Moment>,
 }
 
 /// Work of the earlier task that a redrive has left behind.

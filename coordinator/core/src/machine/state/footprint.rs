@@ -68,8 +68,17 @@ pub(crate) fn of_request(request: &Request) -> usize {
         .flat_map(|inheritance| &inheritance.work)
         .map(|work| size_of::<EarlierWork>() + work.result().map_or(0, of_value))
         .sum();
+    let earlier_waits: usize = request
+        .inheritance
+        .iter()
+        .map(|inheritance| {
+            let signals = inheritance.waits.iter().flat_map(|wait| &wait.signal);
+            let bodies: usize = signals.map(|signal| of_value(&signal.body)).sum();
+            bodies + size_of_val(&inheritance.waits[..]) + inheritance.times.len() * KEY_BYTES
+        })
+        .sum();
     // The message counts twice, because expressions see a copy of it.
-    2 * message + found_input + history + earlier_work
+    2 * message + found_input + history + earlier_work + earlier_waits
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! A task's state, which is the fold of its events.
 //!
-//! Only [`State::apply`] changes it, with three exceptions that are never stored: `decide` works
-//! off the agenda and the alarms, sets and clears `must_review`, and ticks off the attempts that a
-//! new owner has heard from.
+//! Only [`State::apply`] changes it, with four exceptions that are never stored: `decide` works
+//! off the agenda and the alarms, sets and clears `must_review`, ticks off the attempts that a new
+//! owner has heard from, and sets `decided_at`.
 //!
 //! `State` itself has only lookups (here) and the task's overall status (`status.rs`). Every other
 //! query belongs to one of the [views](super::views).
@@ -20,6 +20,7 @@ pub(super) mod waits;
 
 use super::event::{ChildNo, FrameNo};
 use super::redrive::claims::Unclaimed;
+use super::waiting::{WaitNo, WaitTable};
 use super::{AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, SlotId, TaskEnd};
 use a2a_types::{Message, Part};
 use accounts::Totals;
@@ -61,6 +62,8 @@ pub struct State {
     pub(super) clock: TaskClock,
     /// When the status that callers see last changed.
     pub updated: Moment,
+    /// The time of the decision that is being made, or else of the last event. `now()` reads it.
+    pub(super) decided_at: Moment,
     /// Starts at 1, and rises each time that an owner claims the task.
     pub epoch: u32,
     /// Indexed by [`FrameNo`].
@@ -69,6 +72,8 @@ pub struct State {
     pub runs: Vec<Run>,
     /// Indexed by [`ChildNo`].
     pub children: Vec<Child>,
+    /// Its sleeps, delays and waits for signals.
+    pub(super) wait_table: WaitTable,
     /// How many children have ended with each outcome. Undos are not counted.
     pub counts: BTreeMap<Outcome, usize>,
     pub ending: Option<TaskEnding>,
@@ -126,7 +131,8 @@ pub(super) struct PendingWork {
     pub rejected: BTreeMap<AgentName, BTreeSet<AttemptId>>,
     /// The approvals that wait for a decision.
     pub approvals: BTreeSet<ApprovalNo>,
-    /// The deadlines of frames and approvals, and the times at which slots start their next agents.
+    /// The deadlines of frames and approvals, the ends of step waits, and the times at which slots
+    /// start their next agents.
     pub alarms: BTreeSet<(Moment, AgendaItem)>,
     /// The parts of the tree that have changed since `decide` last examined them. A state that was
     /// just folded from the ledger also lists parts that have been dealt with, which does no harm.
@@ -144,6 +150,8 @@ pub(super) enum AgendaItem {
     Run(RunNo),
     /// This appears only among the alarms, and never on the agenda.
     Approval(ApprovalNo),
+    /// This too is only among the alarms.
+    Wait(WaitNo),
 }
 
 /// A disagreement between the agents of one slot.

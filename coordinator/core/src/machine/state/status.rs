@@ -54,9 +54,17 @@ impl State {
         self.waits.first().is_some() || !self.pending.approvals.is_empty()
     }
 
-    /// Whether the task waits for a person, and nothing else is under way.
+    /// Whether the task waits for a person, and has no call under way. Other steps may sleep, or
+    /// wait for signals.
     pub fn only_waits_for_a_person(&self) -> bool {
         self.is_waiting() && self.pending.timers.is_empty() && self.pending.queues.is_empty()
+    }
+
+    /// Whether the task only waits: for a person, for a signal, or for a sleep to end. It then has
+    /// no call under way, and can be parked.
+    pub fn is_idle(&self) -> bool {
+        let waits = self.is_waiting() || !self.wait_table.open.is_empty();
+        waits && self.pending.timers.is_empty() && self.pending.queues.is_empty()
     }
 
     /// Whether the task has ended as completed, even if some of its results are missing.

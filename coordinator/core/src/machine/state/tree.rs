@@ -3,7 +3,7 @@
 use super::panel::Panel;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::redrive::claims::ItemDigests;
-use crate::machine::{AttemptId, Outcome, Reason, Request, RunNo, StepEnd};
+use crate::machine::{AttemptId, Outcome, Reason, Request, RunNo, StepEnd, WaitNo};
 use muster_base::{Moment, StepName};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +20,8 @@ pub struct Frame {
     /// Set if it runs a whole plan. That plan's steps see nothing of the frames around it.
     pub request: Option<Arc<Request>>,
     pub deadline: Option<Moment>,
+    /// When it began. It is not set for the task's own frame.
+    pub opened: Moment,
     /// The run of each step that has begun or been skipped. Rechecks are not here.
     pub runs: BTreeMap<StepName, RunNo>,
     pub verdict: Option<WorkVerdict>,
@@ -27,6 +29,8 @@ pub struct Frame {
     pub reason: Option<Reason>,
     /// It has ended, and another round follows.
     pub has_next_round: bool,
+    /// The wait between this round and the next.
+    pub delay: Option<WaitNo>,
     /// How many children have been started in it, at any depth. This and the next three fields are
     /// what a plan's limits apply to.
     pub children: usize,
@@ -143,6 +147,8 @@ pub enum Slot {
     Panel(Box<Panel>),
     /// It needed no agent, and ended at once.
     Computed(WorkVerdict),
+    /// It sleeps, or waits for a signal.
+    Wait(WaitNo),
     /// A frame works on it. A repeat or a goal has one for each round so far.
     Nested(Vec<FrameNo>),
 }
@@ -152,7 +158,7 @@ impl Slot {
         match self {
             Self::Delegated(child) => std::slice::from_ref(child),
             Self::Panel(panel) => &panel.children,
-            Self::Computed(_) | Self::Nested(_) => &[],
+            Self::Computed(_) | Self::Wait(_) | Self::Nested(_) => &[],
         }
     }
 

@@ -146,6 +146,7 @@ impl State {
             &self.ending,
             &self.clock,
             &self.waits,
+            &self.wait_table,
             &self.settled,
             &self.next_timer(),
             &self.reports().full(),

@@ -8,8 +8,8 @@ use crate::machine::{
 };
 use muster_base::clip;
 
-/// The most exceptions, conflicts, questions or approvals that a report lists. Undos and unresolved
-/// work are always listed in full.
+/// The most exceptions, conflicts, questions, approvals or waits that a report lists. Undos and
+/// unresolved work are always listed in full.
 const MAX_LISTED: usize = 100;
 const MAX_QUESTION_CHARS: usize = 2000;
 
@@ -26,6 +26,8 @@ impl Reports<'_> {
         let exceptions = state.workers().filter_map(|child| self.exception(child));
         let conflicts = state.conflicts.iter().map(|one| self.conflict(one));
         let questions = state.waits.iter().map(|id| self.question(id));
+        let waits = state.step_waits().open();
+        let waits = waits.map(|wait| state.step_waits().describe(wait));
         let children = || state.children.iter();
         let compensations = children().filter_map(|child| self.compensation(child));
         let unresolved = children().flat_map(|child| self.unresolved_work(child));
@@ -40,6 +42,7 @@ impl Reports<'_> {
             questions: questions.take(MAX_LISTED).collect(),
             approvals: self.pending_approvals().take(MAX_LISTED).collect(),
             waiting_for: state.queues().agent_waits(),
+            waits: waits.take(MAX_LISTED).collect(),
             paused: state.pause.clone(),
             compensations: compensations.collect(),
             unresolved: unresolved.collect(),

@@ -110,6 +110,7 @@ impl<'a> TaskTree<'a> {
             Slot::Delegated(child) => self.state.child(*child).verdict.as_ref(),
             Slot::Panel(panel) => panel.verdict.as_ref(),
             Slot::Computed(verdict) => Some(verdict),
+            Slot::Wait(wait) => self.state.step_waits().get(*wait).verdict.as_ref(),
             Slot::Nested(frames) => {
                 let last = self.state.frame(*frames.last()?);
                 if last.has_next_round {

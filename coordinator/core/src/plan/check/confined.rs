@@ -50,6 +50,7 @@ impl Plan {
     /// If there is nothing, it checks the plan against those pins.
     pub(crate) fn check_confinement(&self, pins: &Pins) -> Vec<Problem> {
         let mut problems = self.raised_limits();
+        problems.extend(self.overlong_waits(None));
         for step in self.declared_steps() {
             problems.extend(self.reserved_keys(step));
             for name in step.callees().filter(|name| !pins.contains_key(*name)) {
@@ -100,6 +101,12 @@ impl Plan {
             refuse(
                 "approval",
                 "the approvals that an agent or a tool needs are asked for anyway",
+            );
+        }
+        if document.get("signal").is_some() {
+            refuse(
+                "signal",
+                "only an operator's plan may wait for a signal, since signals go by a plan's name",
             );
         }
         if document.get("plan").is_some() {

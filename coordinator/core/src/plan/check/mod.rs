@@ -4,3 +4,4 @@ pub(super) mod agents;
 pub(super) mod confined;
 pub(super) mod lax_schemas;
 pub(super) mod lint;
+mod waiting_time;

@@ -7,7 +7,9 @@ use crate::plan::problem::{KeyPath, Problem};
 use serde_json::Value;
 
 /// The keys that say what a step does. It needs exactly one of them, or else a `skill`.
-const WORK_KEYS: [&str; 7] = ["agent", "model", "tool", "goal", "value", "steps", "plan"];
+const WORK_KEYS: [&str; 9] = [
+    "agent", "model", "tool", "goal", "value", "steps", "plan", "sleep", "signal",
+];
 
 /// The keys that any step may have.
 const COMMON_KEYS: [&str; 8] = [
@@ -28,7 +30,15 @@ struct NonCallWork {
     extra_keys: &'static [&'static str],
 }
 
-const NON_CALL_WORK: [NonCallWork; 4] = [
+const NON_CALL_WORK: [NonCallWork; 6] = [
+    NonCallWork {
+        key: "sleep",
+        extra_keys: &["concurrency"],
+    },
+    NonCallWork {
+        key: "signal",
+        extra_keys: &["concurrency", "deadline"],
+    },
     NonCallWork {
         key: "goal",
         extra_keys: &["send", "concurrency"],
@@ -87,7 +97,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
     }
     if work_keys.is_empty() && !has("skill") {
         let help = "give it an `agent`, a `model` or a `tool` to call, a `goal`, a `value`, \
-            `steps` or a `plan`";
+            `steps`, a `plan`, a `sleep` or a `signal`";
         return Err(Problem::about(path, "has nothing to do")
             .on_key()
             .help(help));
@@ -112,10 +122,16 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
         && let Some(key) = fields.keys().find(|key| !work.takes(key))
     {
         let help = match work.key {
-            "value" | "goal" => "remove it",
+            "value" | "goal" | "sleep" | "signal" => "remove it",
             _ => "put it on the steps inside",
         };
         return refuse(key, &format!("has `{key}`, but calls no agent"), help);
+    }
+    if has("sleep")
+        && let Some(key) = first_of(&["expect", "check"])
+    {
+        let what = format!("has `{key}`, but a sleep has no result");
+        return refuse(key, &what, "remove it");
     }
     if !has("for_each")
         && let Some(key) = first_of(&["require", "concurrency"])

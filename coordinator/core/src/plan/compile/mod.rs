@@ -23,6 +23,7 @@ pub(super) mod panel;
 pub(super) mod retry;
 pub(super) mod step;
 mod stream;
+mod waits;
 
 use super::document::{KnownKeys, LimitsDocument, PlanDocument};
 use super::expr::{FeaturesUsed, Variable, VisibleNames};
@@ -45,11 +46,12 @@ const MAX_TOKENS: usize = u32::MAX as usize;
 /// the value.
 const NULLABLE_KEYS: [&str; 4] = ["value", "output", "answer", "result"];
 /// The variables that every expression may use.
-const GLOBAL_VARIABLES: [Variable; 4] = [
+const GLOBAL_VARIABLES: [Variable; 5] = [
     Variable::Input,
     Variable::Message,
     Variable::Task,
     Variable::History,
+    Variable::Now,
 ];
 
 impl Plan {

@@ -123,8 +123,12 @@ impl Compiler<'_> {
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Repeat> {
-        let RepeatDocument { until, max, on_max } =
-            self.read_map(value, path, &KnownKeys::repeat())?;
+        let RepeatDocument {
+            until,
+            max,
+            on_max,
+            delay,
+        } = self.read_map(value, path, &KnownKeys::repeat())?;
         if until.is_none() && on_max == Some(OnMax::Fail) {
             let problem = Problem::about(
                 &path.join("on_max"),
@@ -142,6 +146,9 @@ impl Compiler<'_> {
             },
             until: until.and_then(|until| {
                 self.condition(until, &path.join("until"), &variables, referenced)
+            }),
+            delay: delay.and_then(|delay| {
+                self.wait_time(delay, &path.join("delay"), &variables, referenced)
             }),
             max: self.bounded(Some(max), &path.join("max"), 1..=MAX_ROUNDS)?,
         })

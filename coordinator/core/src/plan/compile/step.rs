@@ -77,6 +77,11 @@ impl Compiler<'_> {
         );
 
         let mut work = work?;
+        // A wait loads no agent, and one that began late would end late.
+        let default_concurrency = match work {
+            Work::Sleep(_) | Work::Signal(_) => MAX_CONCURRENCY,
+            _ => DEFAULT_CONCURRENCY,
+        };
         if let Some(streams) = document.stream {
             stream::pass_on(streams, &mut work);
         }
@@ -97,7 +102,7 @@ impl Compiler<'_> {
         }
         Some(Step {
             for_each,
-            concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
+            concurrency: concurrency.unwrap_or(default_concurrency),
             require: require.unwrap_or(Require::All),
             condition,
             dependencies: dependencies(referenced, &referenced_by_if),
@@ -120,6 +125,8 @@ impl Compiler<'_> {
             Some("steps") => self.group(document, path, variables, referenced),
             Some("goal") => self.goal(document, path, variables, referenced),
             Some("plan") => self.stored_plan(document, path, variables, referenced),
+            Some("sleep") => self.sleep(document, path, variables, referenced),
+            Some("signal") => self.signal(document, path, variables, referenced),
             Some(value_key) => {
                 let value = step[value_key].clone();
                 self.template(value, &path.join(value_key), variables, referenced)

@@ -5,7 +5,7 @@
 
 use super::lower::{ExprNode, Loop, Quantifier};
 use super::value::Val;
-use super::{Budget, Scope};
+use super::{Budget, Scope, Variable, time};
 use crate::plan::json;
 use muster_base::{clip, did_you_mean};
 use serde_json::Value;
@@ -42,6 +42,7 @@ impl<'a> Evaluator<'a> {
             ExprNode::Literal(value) => Val::Json(Cow::Borrowed(value)),
             ExprNode::Type(kind) => Val::Type(*kind),
             ExprNode::Variable(variable) => Val::Json(self.scope.variable(*variable)),
+            ExprNode::Now => time::from_millis(&self.scope.variable(Variable::Now))?,
             ExprNode::Step(name, field) => Val::Json(self.scope.step(name, *field)),
             ExprNode::Local(depth) => self.local(*depth)?,
             ExprNode::Has(container, key) => Val::owned(self.evaluate(container)?.has_key(key)),

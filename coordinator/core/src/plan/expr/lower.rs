@@ -19,6 +19,8 @@ pub(super) enum ExprNode {
     /// The name of a type, such as `string`.
     Type(ValueType),
     Variable(Variable),
+    /// `now()`.
+    Now,
     /// A loop's variable. 0 is that of the innermost loop, 1 that of the loop around it, and so on.
     Local(usize),
     /// `steps.NAME.FIELD`.
@@ -293,6 +295,9 @@ impl Lowering<'_> {
             let what = "refers to `steps`, without naming a step";
             return self.problem(name, what, "write `steps.NAME.result`");
         }
+        if name == "now" {
+            return self.does_not_exist(name, "did you mean `now()`?".into());
+        }
         if self.names.steps.iter().any(|step| step.as_str() == name) {
             return self.does_not_exist(name, format!("did you mean `steps.{name}.result`?"));
         }
@@ -384,6 +389,7 @@ impl Lowering<'_> {
                 args.insert(0, ExprNode::Literal(0.into()));
                 ExprNode::Binary(Operator::Subtract, pair(args)?)
             }
+            "now" => self.now(args.len())?,
             _ if let Some(operator) = Operator::named(name) => {
                 ExprNode::Binary(operator, pair(args)?)
             }
@@ -403,6 +409,23 @@ impl Lowering<'_> {
         })
     }
 
+    fn now(&self, arguments: usize) -> Lowered {
+        if arguments > 0 {
+            let what = "calls `now` with an argument";
+            let help = "write `now()`; for a zone, write `now().getHours('Europe/Paris')`";
+            return Err(self.problem("now", what, help));
+        }
+        if !self.names.variables.contains(&Variable::Now) {
+            let what = "calls `now()`, which has no value here";
+            let help = "`now()` can be used in a plan's steps and its output";
+            return Err(self.problem("now", what, help));
+        }
+        self.names
+            .uses
+            .update(|uses| FeaturesUsed { now: true, ..uses });
+        Ok(ExprNode::Now)
+    }
+
     fn unknown_function(&self, name: &str) -> Problem {
         let help = if MACROS.contains(&name) {
             "it is written like `list.map(x, x + 1)` or `has(a.b)`".to_owned()
@@ -411,6 +434,7 @@ impl Lowering<'_> {
                 .into_iter()
                 .map(|(name, _)| name)
                 .chain(MACROS)
+                .chain(["now"])
                 .chain(library::FUNCTIONS)
                 .chain(time::FUNCTIONS);
             did_you_mean(name, known)

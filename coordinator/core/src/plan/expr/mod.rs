@@ -53,6 +53,8 @@ pub enum Variable {
     Rounds,
     Child,
     Sent,
+    /// It is written `now()`. A scope gives it as milliseconds since the Unix epoch.
+    Now,
 }
 
 /// The `FIELD` of `steps.NAME.FIELD`.
@@ -86,6 +88,8 @@ pub(super) struct FeaturesUsed {
     pub costly_expressions: bool,
     /// An expression reads the variable `history`.
     pub history: bool,
+    /// An expression calls `now()`.
+    pub now: bool,
     /// A step has a `goal`.
     pub goals: bool,
 }

@@ -124,6 +124,13 @@ pub(super) fn call(name: &str, args: &[Val<'_>]) -> EvalResult<Val<'static>> {
     }
 }
 
+/// The value of `now()`, from the milliseconds that a scope gives for it.
+pub(super) fn from_millis(millis: &Value) -> EvalResult<Val<'static>> {
+    let time = millis.as_i64().and_then(DateTime::from_timestamp_millis);
+    let time = time.ok_or("`now()` has no value here")?;
+    Ok(Val::Time(Time::Timestamp(time)))
+}
+
 /// Arithmetic with a time on at least one side.
 pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> EvalResult<Val<'static>> {
     let wrong_types = || cannot_take(operator.symbol(), &sides);

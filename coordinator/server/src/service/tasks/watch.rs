@@ -184,6 +184,7 @@ fn run_changed_by(state: &State, event: &EventKind) -> Option<RunNo> {
         | EventKind::SlotEnded { run, .. }
         | EventKind::StepCompleted { run }
         | EventKind::StepFailed { run, .. } => Some(run),
+        EventKind::WaitEnded { wait, .. } => Some(state.step_waits().get(wait).slot.run),
         EventKind::FrameEnded { frame, .. } => {
             state.tree().parent_slot(frame).map(|parent| parent.run)
         }

@@ -26,17 +26,19 @@ impl Decider<'_> {
         }
     }
 
-    /// Gives `outcome` to the run's open frames and children.
+    /// Gives `outcome` to the run's open frames, children and waits.
     ///
     /// It visits every slot. That is affordable, because a run is stopped only once.
     pub(crate) fn stop_run(&mut self, run: RunNo, outcome: Outcome, why: &str) {
         let mut open_frames = Vec::new();
         let mut children = Vec::new();
+        let mut waits = Vec::new();
         for slot in &self.state.run(run).slots {
             if self.state.tree().slot_verdict(slot).is_some() {
                 continue;
             }
             children.extend_from_slice(slot.children());
+            waits.extend(self.state.step_waits().open_in(slot));
             if let Some(&frame) = slot.frames().last()
                 && self.state.frame(frame).verdict.is_none()
             {
@@ -53,6 +55,9 @@ impl Decider<'_> {
                 again: false,
                 payload: payload::WorkEnded::failed(why),
             });
+        }
+        for wait in waits {
+            self.stop_wait(wait, outcome, why);
         }
         for child in children {
             self.stop_child(child, outcome, why);

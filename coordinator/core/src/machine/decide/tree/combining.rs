@@ -178,7 +178,8 @@ fn ballot_of(state: &State, by: Option<&Template>, child: &Child) -> Value {
     let view =
         ExpressionScope::of_attempt(state, child, child.attempts.len()).with_result(child.result());
     // This does not fail, because an answer for which `by` fails is not accepted.
-    by.evaluate(&view, &Budget::default()).unwrap_or_default()
+    by.evaluate(&view.for_work(), &Budget::default())
+        .unwrap_or_default()
 }
 
 /// A vote is won when exactly one value has `quorum` votes. `pending` agents have yet to answer.

@@ -165,7 +165,7 @@ impl Decider<'_> {
             Work::Goal(..) => self.finish_goal_round(frame, run, slot, budget),
             Work::Repeat(_, repeat) => {
                 let result = self.frame_result(frame, body, budget)?;
-                self.finish_repeat_round(frame, repeat, result, budget)
+                self.finish_repeat_round(frame, SlotId { run, slot }, repeat, result, budget)
             }
             _ => {
                 let result = self.frame_result(frame, body, budget)?;
@@ -250,10 +250,11 @@ impl Decider<'_> {
         });
     }
 
-    /// Ends a round of a repeat, and records whether another follows.
+    /// Ends a round of a repeat, records whether another follows, and starts the delay before it.
     fn finish_repeat_round(
         &mut self,
         frame: FrameNo,
+        slot: SlotId,
         repeat: &Repeat,
         result: Value,
         budget: &Budget,
@@ -265,7 +266,20 @@ impl Decider<'_> {
                 .map_err(|why| format!("`until`: {why}"))?,
             None => false,
         };
-        let is_last_round = self.state.frame(frame).round == Some(repeat.max);
+        let round = self.state.frame(frame).round;
+        let is_last_round = round == Some(repeat.max);
+        let again = !is_done && !is_last_round;
+        let next_round_at = match &repeat.delay {
+            Some(delay) if again => {
+                let end = delay.end(self.now, &view, budget);
+                Some(end.map_err(|why| format!("`delay`: {why}"))?)
+            }
+            _ => None,
+        };
+        if let Some(Err(why)) = next_round_at.map(|time| self.check_sleep(slot, round, time)) {
+            self.fail_frame(frame, Reason::StepFailed, &why);
+            return Ok(());
+        }
         let (outcome, payload) = if is_last_round && !is_done && repeat.on_max == OnMax::Fail {
             let why = format!("`until` did not hold in {}", counted(repeat.max, "round"));
             (Outcome::Failed, payload::WorkEnded::failed(why))
@@ -276,9 +290,12 @@ impl Decider<'_> {
             frame,
             outcome,
             reason: None,
-            again: !is_done && !is_last_round,
+            again,
             payload,
         });
+        if let Some((round, time)) = round.zip(next_round_at) {
+            self.start_delay(slot, round, time);
+        }
         Ok(())
     }
 

@@ -8,6 +8,7 @@
 //! - A slot with several agents starts them ([`panels`]) and combines their results
 //!   ([`combining`]).
 //! - A slot of a repeat or of one of the [`goals`] opens its next round.
+//! - A slot that sleeps or waits for a signal is ended by its alarm or its signal ([`waits`]).
 //!
 //! Advancing a node in which nothing has changed does nothing, so the agenda may list too much.
 
@@ -18,5 +19,6 @@ mod limits;
 mod panels;
 mod shortfall;
 mod steps;
+mod waits;
 
 pub(super) use limits::{LimitCheck, PlannedWork};

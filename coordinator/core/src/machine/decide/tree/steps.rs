@@ -155,6 +155,8 @@ impl Decider<'_> {
     fn start_slot(&mut self, step: &Step, run: RunNo, slot: usize) {
         match &step.work {
             Work::Value(value) => self.compute_slots(step, value, run),
+            Work::Sleep(time) => self.start_sleep(time, run, slot),
+            Work::Signal(signal) => self.await_signal(signal, run, slot),
             Work::Call(call) => match call.only_agent() {
                 Some(agent) => self.start_child(call, run, slot, agent.clone(), None),
                 None => self.open_panel(call, run, slot),
@@ -172,7 +174,11 @@ impl Decider<'_> {
         if let Some(call) = step.call() {
             return self.advance_panel(call, run, slot);
         }
-        let last_round = self.state.run(run).slots[slot].frames().last();
+        let rounds = &self.state.run(run).slots[slot];
+        if self.state.step_waits().open_in(rounds).is_some() {
+            return;
+        }
+        let last_round = rounds.frames().last();
         let needs_another_round =
             last_round.is_some_and(|round| self.state.frame(*round).has_next_round);
         if needs_another_round && self.state.tree().is_open(run) {
@@ -186,7 +192,7 @@ impl Decider<'_> {
         let remaining_slots = self.state.run(run).slots.len()..self.state.run(run).slot_count;
         for slot in remaining_slots {
             let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
-            let result = match value.evaluate(&view, &budget) {
+            let result = match value.evaluate(&view.for_work(), &budget) {
                 Ok(result) => result,
                 Err(why) => {
                     self.fail_step_at_slot(run, slot, why);

@@ -35,7 +35,7 @@ impl Decider<'_> {
                     self.schedule_undos_in_slot(run, slot);
                 }
             }
-            AgendaItem::Approval(_) => {}
+            AgendaItem::Approval(_) | AgendaItem::Wait(_) => {}
         }
     }
 

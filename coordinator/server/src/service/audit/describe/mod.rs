@@ -8,6 +8,7 @@ mod attempts;
 mod status;
 mod steps;
 mod task;
+mod waits;
 
 pub use status::{short_status, status};
 
@@ -47,6 +48,11 @@ pub fn event(state: &State, event: &Event) -> String {
         | EventKind::SlotOpened { .. }
         | EventKind::SlotEnded { .. }
         | EventKind::SlotComputed { .. } => steps::describe_step(state, event),
+
+        EventKind::SleepStarted { wait, .. }
+        | EventKind::SignalAwaited { wait, .. }
+        | EventKind::SignalRejected { wait, .. }
+        | EventKind::WaitEnded { wait, .. } => waits::describe(state, event, wait),
 
         EventKind::ChildStarted { .. }
         | EventKind::UndoStarted { .. }

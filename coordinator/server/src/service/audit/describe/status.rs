@@ -47,7 +47,13 @@ fn working(state: &State) -> String {
     let ended: usize = state.counts.values().sum();
     let children = counted(state.worker_count(), "child");
     let delays = delays(state);
-    format!("Working: {ended} of {children} begun so far have ended.{delays}")
+    match super::waits::summary(state) {
+        Some(waits) if state.is_idle() => format!("Waiting: {waits}.{delays}"),
+        Some(waits) => {
+            format!("Working: {ended} of {children} begun so far have ended; {waits}.{delays}")
+        }
+        None => format!("Working: {ended} of {children} begun so far have ended.{delays}"),
+    }
 }
 
 fn accepted_children(state: &State) -> String {

@@ -1,0 +1,279 @@
+//! Starts and ends sleeps, the delays between rounds, and waits for signals.
+//! [`waiting`](crate::machine::waiting) says what must hold.
+
+use super::LimitCheck;
+use crate::machine::decide::checks::{check_depth, check_value};
+use crate::machine::decide::{Decider, MIN_START_EFFORT};
+use crate::machine::event::FrameNo;
+use crate::machine::scope::ExpressionScope;
+use crate::machine::{
+    EventKind, Outcome, Reason, RunNo, SignalDelivery, SignalId, SlotId, WaitNo, payload,
+};
+use crate::plan::{Budget, Signal, WaitTime, json, signal_key};
+use muster_base::{Caller, Moment, PlanName, format_duration};
+use serde_json::Value;
+
+/// The most sleeps, delays and waits for signals that one task may begin.
+const MAX_WAITS: usize = 200_000;
+
+impl Decider<'_> {
+    /// Starts the sleep of the run's next slot.
+    pub(super) fn start_sleep(&mut self, time: &WaitTime, run: RunNo, slot: usize) {
+        if self.make_room_for_wait() == LimitCheck::Exceeded {
+            return;
+        }
+        let budget = Budget::default();
+        let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
+        let until = time.end(self.now, &view, &budget);
+        self.effort += budget.spent();
+        let until = match until {
+            Ok(until) => until,
+            Err(why) => return self.fail_step_at_slot(run, slot, format!("`sleep`: {why}")),
+        };
+        let slot = SlotId { run, slot };
+        match self.check_sleep(slot, None, until) {
+            Ok(()) => self.sleep(slot, None, until),
+            Err(why) => self.fail_next_slot(run, &why),
+        }
+    }
+
+    /// Fails if a sleep, or the delay after a round, could not end before its plan's deadline.
+    pub(super) fn check_sleep(
+        &self,
+        slot: SlotId,
+        after_round: Option<usize>,
+        until: Moment,
+    ) -> Result<(), String> {
+        let redrive = self.state.redrive();
+        if until <= self.now || redrive.find_earlier_sleep(slot, after_round).is_some() {
+            return Ok(());
+        }
+        let what = match after_round {
+            Some(_) => "its next round would begin at",
+            None => "it would sleep until",
+        };
+        self.check_end_of_wait(slot.run, what, until)
+    }
+
+    /// Starts the delay that follows a round which has just ended.
+    pub(super) fn start_delay(&mut self, slot: SlotId, after_round: usize, until: Moment) {
+        if self.make_room_for_wait() == LimitCheck::Within {
+            self.sleep(slot, Some(after_round), until);
+        }
+    }
+
+    /// Records a sleep or a delay. It ends at once if it is due, or was slept before a redrive.
+    fn sleep(&mut self, slot: SlotId, after_round: Option<usize>, until: Moment) {
+        let wait = self.next_wait_number();
+        let earlier = self.state.redrive().find_earlier_sleep(slot, after_round);
+        let until = if earlier.is_some() { self.now } else { until };
+        self.emit(EventKind::SleepStarted {
+            wait,
+            run: slot.run,
+            slot: slot.slot,
+            until,
+            after_round,
+            earlier,
+        });
+        if until <= self.now {
+            self.on_wait_due(wait);
+        }
+    }
+
+    /// Starts the wait of the run's next slot. A redrive ends it at once with the signal it had.
+    pub(super) fn await_signal(&mut self, signal: &Signal, run: RunNo, slot: usize) {
+        if self.make_room_for_wait() == LimitCheck::Exceeded {
+            return;
+        }
+        let (key, until) = match self.evaluate_signal(signal, run, slot) {
+            Ok(evaluated) => evaluated,
+            Err(why) => return self.fail_step_at_slot(run, slot, why),
+        };
+        let slot = SlotId { run, slot };
+        let plan = self.name_of_plan_around(run);
+        let earlier = self
+            .state
+            .redrive()
+            .find_earlier_signal(slot, &plan, &signal.name, &key)
+            .filter(|(_, had)| self.check_signal_body(slot, &had.body).is_ok())
+            .map(|(position, had)| (position, had.clone()));
+
+        // `plans check` has seen a constant deadline. If earlier steps have since used up the time,
+        // the signal may well come all the same, so the step waits for as long as the task may.
+        if earlier.is_none()
+            && let (Some(WaitTime::Computed(_)), Some(until)) = (&signal.deadline, until)
+            && let Err(why) = self.check_end_of_wait(run, "it would wait until", until)
+        {
+            return self.fail_next_slot(run, &why);
+        }
+
+        let wait = self.next_wait_number();
+        self.emit(EventKind::SignalAwaited {
+            wait,
+            run,
+            slot: slot.slot,
+            plan,
+            name: signal.name.clone(),
+            until,
+            earlier: earlier.as_ref().map(|(position, _)| *position),
+            payload: payload::SignalAwaited { key: Some(key) },
+        });
+        if let Some((_, had)) = earlier {
+            self.use_signal(wait, had.id, had.by, had.body);
+        }
+    }
+
+    /// The signal's key, and when the wait for it times out.
+    fn evaluate_signal(
+        &mut self,
+        signal: &Signal,
+        run: RunNo,
+        slot: usize,
+    ) -> Result<(String, Option<Moment>), String> {
+        let budget = Budget::default();
+        let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
+        let key = signal.key.evaluate(&view.for_work(), &budget);
+        let key = key.and_then(|key| signal_key(&key));
+        let deadline = signal.deadline.as_ref();
+        let until = deadline.map(|time| time.end(self.now, &view, &budget));
+        self.effort += budget.spent();
+        Ok((
+            key.map_err(|why| format!("`key`: {why}"))?,
+            until
+                .transpose()
+                .map_err(|why| format!("`deadline`: {why}"))?,
+        ))
+    }
+
+    /// Uses or rejects a signal. One that is late or repeated changes nothing.
+    pub(crate) fn on_signal(&mut self, delivery: SignalDelivery) {
+        let SignalDelivery {
+            wait,
+            signal,
+            by,
+            body,
+        } = delivery;
+        if !self.state.step_waits().is_open(wait) {
+            return;
+        }
+        let open = self.state.step_waits().get(wait);
+        let awaited = open.signal.as_ref();
+        if awaited.is_none_or(|awaited| awaited.rejected.contains(&signal)) {
+            return;
+        }
+        let body = json::normalised(body);
+        match self.check_signal_body(open.slot, &body) {
+            Ok(()) => self.use_signal(wait, signal, by, body),
+            Err(why) => self.emit(EventKind::SignalRejected {
+                wait,
+                signal,
+                by,
+                payload: payload::Detail::new(why),
+            }),
+        }
+    }
+
+    fn check_signal_body(&self, slot: SlotId, body: &Value) -> Result<(), String> {
+        check_depth(body)?;
+        let step = self.state.steps().step_of(self.program, slot.run);
+        let view = ExpressionScope::of_slot(self.state, self.state.run(slot.run), slot.slot);
+        check_value(step, &step.expect, view, body, &Budget::default())
+    }
+
+    fn use_signal(&mut self, wait: WaitNo, signal: SignalId, by: Caller, body: Value) {
+        self.emit(EventKind::WaitEnded {
+            wait,
+            outcome: Outcome::Accepted,
+            signal: Some(signal),
+            by: Some(by),
+            payload: payload::WorkEnded::accepted(body),
+        });
+    }
+
+    /// A sleep or a delay is over, or a wait for a signal has timed out.
+    pub(crate) fn on_wait_due(&mut self, number: WaitNo) {
+        let wait = self.state.step_waits().get(number);
+        let Some(signal) = &wait.signal else {
+            return self.emit(EventKind::WaitEnded {
+                wait: number,
+                outcome: Outcome::Accepted,
+                signal: None,
+                by: None,
+                payload: payload::WorkEnded::default(),
+            });
+        };
+        let allowed = wait.until.unwrap_or(self.now).since(wait.since);
+        let mut why = format!(
+            "no signal `{}` with the key `{}` came within {}",
+            signal.name,
+            signal.key,
+            format_duration(allowed)
+        );
+        if let Some(rejection) = &signal.last_rejection {
+            why += &format!(" that passed; the last was rejected because {rejection}");
+        }
+        self.stop_wait(number, Outcome::TimedOut, &why);
+    }
+
+    /// Ends an open wait without a result.
+    pub(crate) fn stop_wait(&mut self, wait: WaitNo, outcome: Outcome, why: &str) {
+        self.emit(EventKind::WaitEnded {
+            wait,
+            outcome,
+            signal: None,
+            by: None,
+            payload: payload::WorkEnded::failed(why),
+        });
+    }
+
+    /// Fails if `until` is not before the deadlines of the task and the plans around the run. A
+    /// group's deadline does not count, since cutting a wait short may be what it is there for.
+    fn check_end_of_wait(&self, run: RunNo, what: &str, until: Moment) -> Result<(), String> {
+        let state = &*self.state;
+        let deadline = state
+            .tree()
+            .ancestry(state.run(run).frame)
+            .map(|frame| state.frame(frame))
+            .filter(|frame| frame.request.is_some())
+            .filter_map(|frame| frame.deadline)
+            .fold(state.clock.own, Moment::min);
+        if until < deadline {
+            return Ok(());
+        }
+        let whose = if deadline == state.clock.own {
+            "the task's"
+        } else {
+            "its plan's"
+        };
+        Err(format!(
+            "{what} {:.0}, but {whose} deadline is {:.0}; give the plan a longer `deadline`",
+            until.timestamp(),
+            deadline.timestamp()
+        ))
+    }
+
+    /// The innermost plan around the run, which is the one whose text has its step.
+    fn name_of_plan_around(&self, run: RunNo) -> PlanName {
+        let mut frames = self.state.tree().ancestry(self.state.run(run).frame);
+        let plan = frames.find_map(|frame| self.state.steps().body_of(self.program, frame).1);
+        plan.unwrap_or(&self.program.root).name.clone()
+    }
+
+    /// Counts the effort of one more wait, and fails the task if it has had too many.
+    fn make_room_for_wait(&mut self) -> LimitCheck {
+        self.effort += MIN_START_EFFORT;
+        if self.state.step_waits().all().len() < MAX_WAITS {
+            return LimitCheck::Within;
+        }
+        let why = format!(
+            "the task has reached the limit of {MAX_WAITS} sleeps and waits for signals; split \
+             the input"
+        );
+        self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
+        LimitCheck::Exceeded
+    }
+
+    fn next_wait_number(&self) -> WaitNo {
+        WaitNo(self.state.step_waits().all().len() as u32)
+    }
+}

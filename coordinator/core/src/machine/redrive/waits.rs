@@ -1,0 +1,140 @@
+//! What a redrive keeps of the earlier task's waits: the signals that it used, and the sleeps and
+//! delays that it finished. None is taken over twice.
+
+use super::RedriveInfo;
+use crate::machine::waiting::StepWait;
+use crate::machine::{SignalId, SlotId};
+use muster_base::{Caller, Digest, PlanName, to_json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How many waits with the same identity are looked at for a slot whose item has moved.
+const MAX_CANDIDATES: usize = 1000;
+
+/// A wait that an earlier task finished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct EarlierWait {
+    /// A digest of the step and of what it waited for. It leaves out the positions of items,
+    /// because a list may have shifted.
+    identity: Digest,
+    /// The path of its slot, as in `order[2].paid`.
+    path: String,
+    /// `None` for a sleep or a delay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<UsedSignal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UsedSignal {
+    pub id: SignalId,
+    pub by: Caller,
+    pub body: Value,
+}
+
+impl EarlierWait {
+    fn sort_key(&self) -> ([u8; 32], &str) {
+        (self.identity.0, &self.path)
+    }
+}
+
+impl<'a> RedriveInfo<'a> {
+    /// The earlier wait at this position in the request.
+    pub(crate) fn earlier_wait(self, position: usize) -> Option<&'a EarlierWait> {
+        self.inheritance()?.waits.get(position)
+    }
+
+    /// The position of a finished sleep, or delay, of the same step for the same items and round.
+    pub(crate) fn find_earlier_sleep(
+        self,
+        slot: SlotId,
+        after_round: Option<usize>,
+    ) -> Option<usize> {
+        self.inheritance()?;
+        self.find_earlier_wait(slot, self.identity_of_sleep(slot, after_round))
+    }
+
+    /// The signal with this name and key that the same step used, and its position.
+    pub(crate) fn find_earlier_signal(
+        self,
+        slot: SlotId,
+        plan: &PlanName,
+        name: &str,
+        key: &str,
+    ) -> Option<(usize, &'a UsedSignal)> {
+        self.inheritance()?;
+        let identity = self.identity_of_signal(slot, plan, name, key);
+        let position = self.find_earlier_wait(slot, identity)?;
+        Some((position, self.earlier_wait(position)?.signal.as_ref()?))
+    }
+
+    /// Prefers the wait that had the same path.
+    fn find_earlier_wait(self, slot: SlotId, identity: Digest) -> Option<usize> {
+        let waits = &self.inheritance()?.waits;
+        let path = self.path_of(slot);
+        let first_from = |path: &str| {
+            let start = waits.partition_point(|wait| wait.sort_key() < (identity.0, path));
+            (start..waits.len())
+                .take_while(|position| waits[*position].identity == identity)
+                .take(MAX_CANDIDATES)
+                .find(|position| !self.state.wait_table.taken_over.contains(position))
+        };
+        let at_same_path = first_from(&path).filter(|position| waits[*position].path == path);
+        at_same_path.or_else(|| first_from(""))
+    }
+
+    /// What a redrive of this task inherits: the waits that this task finished, and those that it
+    /// inherited and did not take over. They are sorted.
+    pub(super) fn waits_to_pass_on(self) -> Vec<EarlierWait> {
+        let own = self.state.step_waits().all().iter();
+        let mut all: Vec<_> = own.filter_map(|wait| self.as_earlier(wait)).collect();
+        let inherited = self.inheritance().into_iter().flat_map(|old| &old.waits);
+        for (position, wait) in inherited.enumerate() {
+            if !self.state.wait_table.taken_over.contains(&position) {
+                all.push(wait.clone());
+            }
+        }
+        all.sort_by(|one, other| one.sort_key().cmp(&other.sort_key()));
+        all
+    }
+
+    /// `None` if the wait timed out or was stopped.
+    fn as_earlier(self, wait: &StepWait) -> Option<EarlierWait> {
+        let result = wait.verdict.as_ref()?.accepted()?;
+        let path = self.path_of(wait.slot);
+        let Some(signal) = &wait.signal else {
+            return Some(EarlierWait {
+                identity: self.identity_of_sleep(wait.slot, wait.after_round),
+                path,
+                signal: None,
+            });
+        };
+        let (id, by) = signal.used.clone()?;
+        Some(EarlierWait {
+            identity: self.identity_of_signal(wait.slot, &signal.plan, &signal.name, &signal.key),
+            path,
+            signal: Some(UsedSignal {
+                id,
+                by,
+                body: result.clone(),
+            }),
+        })
+    }
+
+    fn identity_of_sleep(self, slot: SlotId, after_round: Option<usize>) -> Digest {
+        let run = self.state.run(slot.run);
+        let step = self.state.paths().of_run(run, None).step;
+        let lineage = self.lineage(run, slot.slot);
+        Digest::of(to_json(&("sleep", step, lineage, after_round)).as_bytes())
+    }
+
+    fn identity_of_signal(self, slot: SlotId, plan: &PlanName, name: &str, key: &str) -> Digest {
+        let run = self.state.run(slot.run);
+        let step = self.state.paths().of_run(run, None).step;
+        Digest::of(to_json(&("signal", step, plan, name, key)).as_bytes())
+    }
+
+    pub(super) fn path_of(self, slot: SlotId) -> String {
+        let run = self.state.run(slot.run);
+        self.state.paths().of_run(run, Some(slot.slot)).to_string()
+    }
+}
