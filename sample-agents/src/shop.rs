@@ -78,7 +78,9 @@ impl Shop {
                 self.payments.insert(key, order);
                 data_result(json!({"invoice": invoice}))
             }
-            ShopRequest::Refund(key) => data_result(json!({"refunded": self.payments.remove(&key)})),
+            ShopRequest::Refund(key) => {
+                data_result(json!({"refunded": self.payments.remove(&key)}))
+            }
             ShopRequest::Ship { city, .. } if city == "Atlantis" => {
                 Err("no carrier goes to Atlantis".into())
             }

@@ -1,7 +1,7 @@
 //! What can happen to a task: the inputs of `decide`.
 
 use super::answer::{ArtifactStamp, without_reasoning};
-use super::{Answer, ApprovalNo, AttemptId, Fate, SignalDelivery};
+use super::{Answer, ApprovalNo, AttemptId, Fate, SignalDelivery, Waiter};
 use crate::frameworks::{adk, is_internal_part};
 use a2a_types::{Artifact, Content, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
@@ -52,8 +52,9 @@ pub struct ApprovalDecision {
 /// answer another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuestionReply {
-    pub attempt: AttemptId,
-    /// Which of the attempt's questions, from 1.
+    #[serde(flatten)]
+    pub to: Waiter,
+    /// Which of its questions, from 1.
     pub question: usize,
     pub message: Arc<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -85,6 +85,7 @@ pub use state::holds::{AgentWait, Pause};
 pub use state::panel::Filling;
 pub use state::path::StepPath;
 pub use state::tree::{Run, SlotId};
+pub use state::waits::Waiter;
 pub use trace::Trace;
 pub use views::{Duty, Effect};
 pub use waiting::{OpenWait, SignalChange, SignalDelivery, SignalId, SignalWait, WaitKind, WaitNo};

@@ -144,6 +144,28 @@ pub struct SignalAwaited {
     pub key: Option<String>,
 }
 
+/// The question of an `ask` step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallerAsked {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<Arc<Value>>,
+    /// The step's `expect`, if that is a schema. Callers are shown it, and the fold has no plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Arc<Value>>,
+}
+
+/// A person's reply to an `ask` step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplyToStep {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Arc<Message>>,
+    /// Why it was rejected, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
 /// Identifies a call that a model proposed, so that a later round cannot repeat it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -90,14 +90,25 @@ pub struct Question {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub id: Option<MessageId>,
-    pub child: String,
-    pub attempt: usize,
+    /// The question of an `ask` step has no `child`, `attempt` or `agent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<usize>,
     #[serde(flatten)]
     pub step_path: StepPath,
-    pub agent: AgentName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentName>,
     pub awaits: Wait,
     pub text: String,
-    /// The parts of the agent's own message, in full.
+    /// The JSON Schema that the reply must pass, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    /// When an `ask` step stops waiting at the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<json_schemas::Time>")]
+    pub until: Option<jiff::Timestamp>,
+    /// The parts of the agent's or the step's own message, in full.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<json_schemas::Part>")]
     pub parts: Vec<Part>,

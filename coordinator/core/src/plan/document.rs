@@ -183,7 +183,7 @@ fn undo_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 /// One step. It needs `agent`, `skill`, `model`, `tool`, `goal`, `value`, `steps`, `plan`,
-/// `sleep` or `signal`.
+/// `sleep`, `signal` or `ask`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
@@ -242,6 +242,9 @@ pub(super) struct StepDocument {
     #[serde(default)]
     #[schemars(with = "Option<SignalDocument>")]
     pub signal: Option<Value>,
+    /// In place of an agent: a question for the caller, as text or data. The reply is the step's
+    /// result. It is text, unless `expect` says otherwise.
+    pub ask: Option<Value>,
     /// In place of an agent: a group of steps.
     #[serde(default)]
     #[schemars(with = "Option<BTreeMap<String, StepDocument>>")]
@@ -291,8 +294,8 @@ pub(super) struct StepDocument {
     pub on_failure: Option<OnFailure>,
     /// What follows when nothing shows whether a call arrived.
     pub on_unknown: Option<OnUnknown>,
-    /// How long a child may take over all its attempts. The default is 15m. For `signal`: how long
-    /// to wait, which by default is as long as the task may.
+    /// How long a child may take over all its attempts. The default is 15m. For `signal` and
+    /// `ask`: how long to wait, which by default is as long as the task may.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub deadline: Option<Value>,

@@ -37,6 +37,7 @@ enum NodeKind {
     Goal,
     Sleep,
     Signal,
+    Ask,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -132,6 +133,13 @@ fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> GraphNode {
             }
             NodeKind::Signal
         }
+        Work::Ask(ask) => {
+            words.push("ask the caller".into());
+            if let Some(deadline) = &ask.deadline {
+                words.push(format!("deadline {}", deadline.describe()));
+            }
+            NodeKind::Ask
+        }
         Work::Value(_) | Work::Repeat(..) | Work::Proposed => NodeKind::Value,
     };
     words.extend(describe_control_flow(step));
@@ -219,7 +227,7 @@ fn draw(nodes: &[GraphNode], id_prefix: &str, depth: usize, lines: &mut Vec<Stri
                 lines.push(format!("{indent}end"));
             }
             NodeKind::Plan | NodeKind::Goal => lines.push(format!("{indent}{id}[[\"{text}\"]]")),
-            NodeKind::Sleep | NodeKind::Signal => {
+            NodeKind::Sleep | NodeKind::Signal | NodeKind::Ask => {
                 lines.push(format!("{indent}{id}{{{{\"{text}\"}}}}"));
             }
             NodeKind::Call => lines.push(format!("{indent}{id}[\"{text}\"]")),

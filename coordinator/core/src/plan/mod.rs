@@ -38,6 +38,7 @@ pub use check::agents::PinSnapshot;
 pub(crate) use check::agents::{AgentRef, Pins};
 pub use check::confined::narrow_pins;
 pub(crate) use compile::approval::ApprovalRule;
+pub use compile::ask::Ask;
 pub(crate) use compile::goal::Goal;
 pub use compile::panel::Agents;
 pub(crate) use compile::panel::Combine;
@@ -224,6 +225,8 @@ pub enum Work {
     Sleep(WaitTime),
     /// A wait for a signal, whose body is the result.
     Signal(Box<Signal>),
+    /// A question to the caller, whose reply is the result.
+    Ask(Box<Ask>),
     /// A group's steps, and its deadline if it has one.
     Group(Body, Option<Duration>),
     /// A stored plan's name, the message that is its input, and the step's deadline if it has one.

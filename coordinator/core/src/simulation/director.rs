@@ -5,6 +5,7 @@ use super::drafts::DraftsView;
 use super::speech::Speech;
 use crate::machine::{
     Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input, State,
+    WaitNo,
 };
 use crate::plan::test_file::{InjectedFault, OnCancel};
 use a2a_types::{Message, Part};
@@ -34,6 +35,16 @@ pub(super) trait Director {
         _truth: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
         None
+    }
+
+    /// The replies that an `ask` step gets when it asks for the `question`th time.
+    fn respond_to_ask(
+        &mut self,
+        _state: &State,
+        _wait: WaitNo,
+        _question: usize,
+    ) -> Vec<DelayedCommand> {
+        Vec::new()
     }
 
     /// What approvers do about a request for approval. There may be several decisions, or none.

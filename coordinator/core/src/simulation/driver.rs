@@ -178,6 +178,14 @@ impl<D: Director> World<'_, D> {
                     self.schedule_command(command.delay, command.input);
                 }
             }
+            EventKind::CallerAsked { wait, .. } | EventKind::ReplyRejected { wait, .. } => {
+                let Some(question) = self.state.questions().open_number(wait.into()) else {
+                    return;
+                };
+                for command in self.director.respond_to_ask(&self.state, wait, question) {
+                    self.schedule_command(command.delay, command.input);
+                }
+            }
             EventKind::ApprovalRequested { approval, .. } => {
                 for command in self.director.respond_to_approval(approval) {
                     self.schedule_command(command.delay, command.input);

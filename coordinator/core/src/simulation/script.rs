@@ -5,8 +5,8 @@ use super::drafts::DraftsView;
 use super::scripted_caller::ScriptedCaller;
 use super::speech::Speech;
 use crate::machine::{
-    ApprovalDecision, ApprovalNo, AttemptId, Input, QuestionReply, Resolution, State,
-    first_part_value,
+    ApprovalDecision, ApprovalNo, AttemptId, Input, QuestionReply, Resolution, State, WaitNo,
+    Waiter, first_part_value,
 };
 use crate::plan::test_file::{ApproverDecision, MockAction, MockRule, PlanTest, step_names};
 use crate::plan::{Budget, Scope, StepField, Variable, json};
@@ -170,7 +170,7 @@ impl<'a> Script<'a> {
         Ok(None)
     }
 
-    fn take_reply(&mut self, state: &State, attempt: AttemptId, question: usize) -> Option<Input> {
+    fn take_reply(&mut self, state: &State, to: Waiter, question: usize) -> Option<Input> {
         let reply = self.test.replies.get(self.replies_given)?;
         self.replies_given += 1;
         let message = Message {
@@ -178,7 +178,7 @@ impl<'a> Script<'a> {
             ..Message::default()
         };
         Some(Input::Reply(QuestionReply {
-            attempt,
+            to,
             question,
             message: message.into(),
             by: Some(state.caller.clone()),
@@ -226,13 +226,24 @@ impl Director for Script<'_> {
         _: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
         let input = match state.questions().open(attempt) {
-            Some(open) => self.take_reply(state, attempt, open.number)?,
+            Some(open) => self.take_reply(state, attempt.into(), open.number)?,
             None => self.take_resolution(attempt)?,
         };
         Some(DelayedCommand {
             delay: self.test.reply_after,
             input,
         })
+    }
+
+    fn respond_to_ask(
+        &mut self,
+        state: &State,
+        wait: WaitNo,
+        question: usize,
+    ) -> Vec<DelayedCommand> {
+        let delay = self.test.reply_after;
+        let reply = self.take_reply(state, wait.into(), question);
+        Vec::from_iter(reply.map(|input| DelayedCommand { delay, input }))
     }
 
     fn watch_drafts(&mut self, view: DraftsView<'_>) {

@@ -37,7 +37,7 @@ pub enum Command {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
     },
-    /// A person answers a child's question.
+    /// A person answers the question of a child or of an `ask` step.
     Reply(QuestionReply),
     /// A person's reply was refused, which has told them that the question was withdrawn.
     TurnedAway {

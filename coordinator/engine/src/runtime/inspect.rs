@@ -7,7 +7,7 @@ use super::driver::mailbox::{self, Mail, StateReader};
 use super::follower::WhenMemoryIsFull;
 use super::{Follower, LARGE_BYTES, Runtime, RuntimeError};
 use muster_base::TaskId;
-use muster_core::machine::{self, AttemptId, State};
+use muster_core::machine::{self, AttemptId, State, Waiter};
 use std::pin::pin;
 use std::sync::Arc;
 use tokio::sync::oneshot;
@@ -25,9 +25,9 @@ pub enum WaitUntil {
     Ended,
     /// This attempt no longer waits for an operator, or the task has settled all the same.
     Resolved(AttemptId),
-    /// The attempt's question with this number is no longer open.
+    /// The waiter's question with this number is no longer open.
     Answered {
-        attempt: AttemptId,
+        waiter: Waiter,
         question: usize,
     },
     /// The ledger records that a person has been told of a withdrawn question.
@@ -47,10 +47,9 @@ impl WaitUntil {
             Self::EndedOrWaiting => state.ending.is_some() || state.is_waiting(),
             Self::Ended => state.ending.is_some(),
             Self::Resolved(attempt) => !state.resolutions().is_resolvable(attempt) || state.settled,
-            Self::Answered { attempt, question } => state
-                .questions()
-                .open(attempt)
-                .is_none_or(|open| open.number != question),
+            Self::Answered { waiter, question } => {
+                state.questions().open_number(waiter) != Some(question)
+            }
             Self::WithdrawalReported => !state.waits.was_withdrawn || state.ending.is_some(),
             Self::Decided(number) => state
                 .approvals

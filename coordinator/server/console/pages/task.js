@@ -1,7 +1,7 @@
 // The page for one task: its summary, its graph, and a tab for each view of its details.
 
 import { get, getJsonLines } from "../api.js";
-import { openCancelDialog, openRedriveDialog } from "../ui/actions.js";
+import { openCancelDialog, openRedriveDialog, openStepReplyDialog } from "../ui/actions.js";
 import {
   agentLink,
   button,
@@ -141,7 +141,7 @@ function taskHeading(task) {
 
 /** The task's status, without what the page lists further down: who is needed, what is missing. */
 function statusLine(task) {
-  const waitsForAPerson = !task.endedAt && task.needyCount > 0;
+  const waitsForAPerson = !task.endedAt && (task.needyCount > 0 || task.report.questions.length > 0);
   if (waitsForAPerson) return null;
   return h("p.status", withInlineCode(task.shortStatus));
 }
@@ -159,10 +159,26 @@ function taskProperties(task) {
   });
 }
 
-/** `needy` is the first few of the `needyCount` children that need a person. */
-function needsAPersonSection({ needy, needyCount }) {
-  if (needy.length === 0) return null;
-  const items = needy.map((child) => childItem(child));
+/** A list item for the question of an `ask` step. */
+function stepQuestionItem(task, question) {
+  const headline = h(".row", badge("question"), h("strong", question.path ?? question.step));
+  return h(
+    "li.item",
+    { key: question.id },
+    h(".item-body", headline, h("p.why", question.text)),
+    button("Reply", () => openStepReplyDialog(task, question), "primary"),
+  );
+}
+
+/** The task's `needy` is the first few of the `needyCount` children that need a person. */
+function needsAPersonSection(task) {
+  const { needy, needyCount, report } = task;
+  const stepQuestions = report.questions.filter((question) => !question.child);
+  const items = [
+    ...stepQuestions.map((question) => stepQuestionItem(task, question)),
+    ...needy.map((child) => childItem(child)),
+  ];
+  if (items.length === 0) return null;
   const hiddenCount = needyCount - needy.length;
   const more =
     hiddenCount > 0 && h("li.more", `The list below has ${pluralize(hiddenCount, "more child", "more children")}.`);

@@ -111,30 +111,38 @@ export function openRedriveDialog(task) {
   });
 }
 
-function openReplyDialog(child) {
+/** `target` names the question in the request. `schema` is what the reply must pass, if known. */
+function openReplyDialog({ taskId, asker, text, schema, target }) {
   const messageId = newMessageId();
   const kindOptions = [
     radioButton("kind", "text", "As text", { checked: true }),
     radioButton("kind", "data", "As JSON data"),
   ];
   openDialog({
-    title: `Reply to ${child.agent}`,
+    title: `Reply to ${asker}`,
     body: [
-      h("blockquote", child.why),
+      h("blockquote", text),
+      schema && h("p.muted", "It must pass ", h("code", JSON.stringify(schema))),
       field("Your reply", h("textarea", { name: "reply", rows: 3, required: true })),
       h(".options", kindOptions),
     ],
     confirmLabel: "Send the reply",
     onConfirm: async ({ reply, kind }) => {
       const part = kind === "data" ? { data: parseJsonField("The reply", reply) } : { text: reply };
-      await post(path`/tasks/${taskIdOf(child)}/reply`, {
-        child: child.id,
-        question: child.question,
-        message: userMessage([part], messageId),
-      });
+      await post(path`/tasks/${taskId}/reply`, { ...target, message: userMessage([part], messageId) });
       return "The reply is recorded.";
     },
   });
+}
+
+function openChildReplyDialog(child) {
+  const target = { child: child.id, question: child.question };
+  openReplyDialog({ taskId: taskIdOf(child), asker: child.agent, text: child.why, target });
+}
+
+/** For the question of an `ask` step, as the task's report lists it. */
+export function openStepReplyDialog(task, { id, step, text, schema }) {
+  openReplyDialog({ taskId: task.id, asker: step, text, schema, target: { question: id } });
 }
 
 /** Asks whether work whose outcome is unknown did happen. */
@@ -175,7 +183,7 @@ export function childActionButton(child) {
     case "approval":
       return h("a.button.primary", { href: pageUrl(path`/approvals/${child.approval}`) }, "Review");
     case "question":
-      return button("Reply", () => openReplyDialog(child), "primary");
+      return button("Reply", () => openChildReplyDialog(child), "primary");
     default:
       return button("Resolve", () => openResolveDialog(child), "primary");
   }

@@ -5,7 +5,7 @@ use a2a_types::{
     Artifact, COORDINATION_URI, Message, Metadata, Part, StreamResponse, Task,
     TaskArtifactUpdateEvent, TaskStatus, TaskStatusUpdateEvent,
 };
-use muster_core::machine::{Event, EventKind, State};
+use muster_core::machine::{AttemptId, Event, EventKind, State, Waiter};
 use serde_json::json;
 
 /// The name and the id of a task's only artifact.
@@ -117,7 +117,7 @@ fn with_task_ids(state: &State, message: Message) -> Message {
     }
 }
 
-/// The task's status. Its message is `text`, unless there is a child's question to show.
+/// The task's status. Its message is `text`, unless there is a question to show.
 ///
 /// The status of a plan that streams is shown to end users. So there, a text that asks nothing of
 /// them and reports nothing wrong goes into `metadata` instead.
@@ -147,19 +147,31 @@ fn status_message(state: &State, text: String) -> Message {
     with_task_ids(state, message)
 }
 
-/// If the task's first wait is a child's question, puts that whole question in `message`, under an
+/// If the task's first wait is a question, puts that whole question in `message`, under an
 /// id that stays the same for as long as it is shown.
 fn show_open_question(state: &State, message: &mut Message) {
-    let Some(attempt) = state.waits.first() else {
+    let Some(waiter) = state.waits.first() else {
         return;
     };
-    let Some(question) = state.questions().open(attempt).map(|open| open.asked) else {
-        return;
-    };
-    let Some(question_id) = state.ids().question_id(attempt) else {
+    let Some(question_id) = state.ids().question_id(waiter) else {
         return;
     };
     message.message_id = question_id;
+    match waiter {
+        Waiter::Attempt(attempt) => show_question_of_agent(state, attempt, message),
+        Waiter::Step(wait) => {
+            if let Some(question) = state.questions().open_of_step(wait) {
+                message.parts = question.parts();
+                message.metadata = question.metadata();
+            }
+        }
+    }
+}
+
+fn show_question_of_agent(state: &State, attempt: AttemptId, message: &mut Message) {
+    let Some(question) = state.questions().open(attempt).map(|open| open.asked) else {
+        return;
+    };
     if let Some(from_agent) = question.status.message.clone()
         && !from_agent.parts.is_empty()
     {

@@ -1,6 +1,6 @@
-//! Asks the person at the terminal: for a yes or no, or for the reply to a child's question.
+//! Asks the person at the terminal: for a yes or no, or for the reply to a task's question.
 
-use crate::cli::output::{Printer, one_line};
+use crate::cli::output::{self, Printer, one_line};
 use a2a_types::{Message, Part};
 use muster_core::machine::{EventKind, Question, Wait};
 use muster_server::service::{ErrorCode, Progress, ReplyRequest, ServiceError};
@@ -35,7 +35,7 @@ fn read_line() -> Option<String> {
     stdin().lines().next()?.ok()
 }
 
-/// Shows children's questions one at a time, and reads the replies.
+/// Shows a task's questions one at a time, and reads the replies.
 ///
 /// Whenever the task's questions may have changed, the caller picks one with
 /// [`Self::first_answerable`] and passes it to [`Self::set_question`]. Meanwhile it waits on
@@ -76,12 +76,18 @@ impl QuestionPrompt {
 
     /// Whether the event may change which question belongs on the screen.
     pub(crate) fn is_affected_by(&self, progress: &Progress) -> bool {
-        let is_new_question = matches!(progress.event, EventKind::QuestionAsked { .. });
-        let is_about_asking_child = match (&self.shown, &progress.child) {
-            (Some(question), Some(child)) => child.id == question.child,
-            _ => false,
-        };
-        self.is_enabled && (is_new_question || is_about_asking_child)
+        let is_new_question = matches!(
+            progress.event,
+            EventKind::QuestionAsked { .. } | EventKind::CallerAsked { .. }
+        );
+        let is_about_asker = self.shown.as_ref().is_some_and(|shown| match &shown.child {
+            Some(asker) => progress
+                .child
+                .as_ref()
+                .is_some_and(|child| child.id == *asker),
+            None => progress.event.wait().is_some(),
+        });
+        self.is_enabled && (is_new_question || is_about_asker)
     }
 
     /// The oldest question that a typed reply can answer, or `None` if there is nobody to ask.
@@ -137,11 +143,13 @@ impl QuestionPrompt {
             _ => ("asks", ""),
         };
         self.out.note(format_args!(
-            "\n{} ({}) {verb}: {}",
-            question.step_path,
-            question.agent,
+            "\n{} {verb}: {}",
+            output::question::asker(question),
             one_line(&question.text)
         ));
+        if let Some(line) = output::question::schema_line(question) {
+            self.out.note(one_line(&line));
+        }
         eprint!("reply{caution}, or Ctrl-D to answer later> ");
     }
 

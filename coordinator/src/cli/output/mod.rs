@@ -11,6 +11,7 @@ pub(super) mod logging;
 pub(super) mod pending_file;
 mod printer;
 pub(super) mod progress;
+pub(super) mod question;
 pub(super) mod table;
 pub(super) mod task;
 mod text;

@@ -1,12 +1,12 @@
 //! Describes a task: its result, its state, and what a person should do about it.
 
-use super::{Printer, comma_separated, elapsed, files, one_line, tree};
+use super::{Printer, comma_separated, elapsed, files, one_line, question, tree};
 use crate::cli::Exit;
 use crate::cli::follow::FollowedTask;
 use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::clip;
-use muster_core::machine::{Outcome, Stage, Wait};
+use muster_core::machine::{Outcome, Stage};
 use muster_server::service::TaskView;
 use serde_json::Value;
 use std::collections::HashMap;
@@ -134,24 +134,11 @@ pub(crate) fn describe_with_result(task: &TaskView) -> String {
     }
 }
 
-/// Two lines for each thing that waits for a person: what it is, and the command to run.
+/// For each thing that waits for a person: what it is, and the command to run.
 fn action_lines(task: &TaskView) -> Vec<String> {
     let mut lines = Vec::new();
     for question in &task.report.questions {
-        // A child's id has the form `TASK.NUMBER`.
-        let child_number = question.child.rsplit('.').next().unwrap_or_default();
-        let (command, arguments) = match question.awaits {
-            Wait::Resolution => ("resolve", "--happened JSON | --did-not-happen"),
-            Wait::Input | Wait::Authorization => ("reply", "TEXT"),
-        };
-        lines.push(format!(
-            "{} ({}) needs {}: {}",
-            question.step_path, question.agent, question.awaits, question.text
-        ));
-        lines.push(format!(
-            "  muster tasks {command} {} --child {child_number} {arguments}",
-            task.id
-        ));
+        lines.extend(question::action_lines(task.id, question));
     }
     for approval in &task.report.approvals {
         lines.push(approval.to_string());

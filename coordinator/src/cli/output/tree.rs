@@ -5,7 +5,7 @@
 use super::{elapsed, table};
 use jiff::Timestamp;
 use muster_base::{clip, counted};
-use muster_core::machine::{Outcome, RunNo};
+use muster_core::machine::{Outcome, Question, RunNo};
 use muster_server::service::{ChildView, StepView, TaskView};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -104,10 +104,11 @@ fn step_node(step: &StepView, now: Timestamp) -> TreeNode {
 
 fn child_node(child: &ChildView, task: &TaskView, now: Timestamp) -> TreeNode {
     let questions = &task.report.questions;
+    let is_from_child = |question: &Question| question.child.as_ref() == Some(&child.id);
     let state = match child.outcome {
         Some(outcome) => outcome.into_str(),
         None if child.queued => "queued",
-        None if questions.iter().any(|question| question.child == child.id) => "waiting",
+        None if questions.iter().any(is_from_child) => "waiting",
         None => "working",
     };
     TreeNode {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod approvals;
+mod asks;
 mod chat;
 mod children;
 mod contexts;

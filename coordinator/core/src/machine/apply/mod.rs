@@ -10,6 +10,7 @@
 
 mod accounts;
 mod approvals;
+mod asks;
 mod attempt_fields;
 mod attempts;
 mod children;
@@ -30,7 +31,7 @@ use super::redrive::claims::Unclaimed;
 use super::state::tree::{Frame, WorkVerdict};
 use super::state::{AgendaItem, PendingWork, TaskClock, footprint};
 use super::views::ShownWait;
-use super::{AttemptId, Event, EventKind, Outcome, State, payload};
+use super::{Event, EventKind, Outcome, State, Waiter, payload};
 use crate::plan::json;
 use illegal_transition::StateSummary;
 use muster_base::{Moment, TaskId};
@@ -142,9 +143,9 @@ fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
-/// The agent's question that callers were shown just before an event.
+/// The question that callers were shown just before an event.
 struct ShownQuestion {
-    attempt: AttemptId,
+    waiter: Waiter,
     number: usize,
     /// An agent may send the text of its question a moment after it has begun to wait.
     has_message: bool,
@@ -152,12 +153,15 @@ struct ShownQuestion {
 
 impl ShownQuestion {
     fn of(state: &State) -> Option<Self> {
-        let attempt = state.waits.first()?;
-        let question = state.questions().open(attempt)?;
+        let waiter = state.waits.first()?;
+        let has_message = match waiter {
+            Waiter::Attempt(attempt) => state.questions().open(attempt)?.asked.id().is_some(),
+            Waiter::Step(_) => true,
+        };
         Some(Self {
-            attempt,
-            number: question.number,
-            has_message: question.asked.id().is_some(),
+            waiter,
+            number: state.questions().open_number(waiter)?,
+            has_message,
         })
     }
 }
@@ -206,23 +210,26 @@ impl Fold<'_> {
 
     /// Records whether the question that callers were shown has gone away without a reply.
     fn track_withdrawn_question(&mut self, event: &EventKind, before: Option<ShownQuestion>) {
-        let is_reply =
-            matches!(event, EventKind::QuestionClosed { payload, .. } if payload.reply.is_some());
+        let is_reply = match event {
+            EventKind::QuestionClosed { payload, .. } => payload.reply.is_some(),
+            EventKind::ReplyAccepted { .. } | EventKind::ReplyRejected { .. } => true,
+            _ => false,
+        };
         if is_reply {
             self.state.waits.was_withdrawn = false;
             return;
         }
         let Some(before) = before else { return };
         let shown_before = ShownWait {
-            attempt: before.attempt,
+            waiter: before.waiter,
             number: Some(before.number),
         };
         if self.state.questions().shown() == Some(shown_before) {
             return;
         }
         // A question that has only just got its text was not withdrawn.
-        let is_same_attempt = self.state.waits.first() == Some(before.attempt);
-        if before.has_message || !is_same_attempt {
+        let is_same_waiter = self.state.waits.first() == Some(before.waiter);
+        if before.has_message || !is_same_waiter {
             self.state.waits.was_withdrawn = true;
         }
     }

@@ -78,11 +78,11 @@ impl Fold<'_> {
                 }
                 self.end_wait(number, outcome, payload)
             }
-            _ => None,
+            _ => self.apply_to_ask(number, event),
         }
     }
 
-    fn new_wait(
+    pub(super) fn new_wait(
         &self,
         number: WaitNo,
         kind: WaitKind,
@@ -96,6 +96,7 @@ impl Fold<'_> {
             since: self.at,
             until,
             signal: None,
+            question: None,
             after_round: None,
             is_reused: false,
             verdict: None,
@@ -103,7 +104,7 @@ impl Fold<'_> {
     }
 
     /// `earlier` is the position of the earlier task's wait that this one takes over.
-    fn add_wait(&mut self, mut wait: StepWait, earlier: Option<usize>) -> Option<()> {
+    pub(super) fn add_wait(&mut self, mut wait: StepWait, earlier: Option<usize>) -> Option<()> {
         let state = &mut *self.state;
         let number = wait.number;
         require(number.0 as usize == state.wait_table.all.len())?;
@@ -129,12 +130,14 @@ impl Fold<'_> {
             state.pending.alarms.insert(alarm);
         }
         state.result_bytes += size_of::<StepWait>();
-        state.wait_table.open.insert(number);
+        if wait.kind != WaitKind::Question {
+            state.wait_table.open.insert(number);
+        }
         state.wait_table.all.push(wait);
         Some(())
     }
 
-    fn open_wait(&mut self, number: WaitNo) -> Option<&mut StepWait> {
+    pub(super) fn open_wait(&mut self, number: WaitNo) -> Option<&mut StepWait> {
         let wait = self.state.wait_table.all.get_mut(number.0 as usize)?;
         wait.verdict.is_none().then_some(wait)
     }
@@ -153,6 +156,7 @@ impl Fold<'_> {
         } = *wait;
 
         self.state.wait_table.open.remove(&number);
+        self.state.waits.remove(number);
         if let Some(until) = until {
             let alarm = (until, AgendaItem::Wait(number));
             self.state.pending.alarms.remove(&alarm);

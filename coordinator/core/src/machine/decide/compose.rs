@@ -52,7 +52,7 @@ impl MessageParts {
 }
 
 /// A text part for a string, and a data part for any other value.
-pub(super) fn part_from(value: Value) -> Part {
+pub(in crate::machine) fn part_from(value: Value) -> Part {
     match value {
         Value::String(text) => Part::text(text),
         other => Part::data(other),

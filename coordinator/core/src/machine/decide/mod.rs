@@ -40,6 +40,7 @@ mod tree;
 mod undo;
 
 pub use admission::{Admission, AdmissionPurpose, AdmissionRequest, HoldReason};
+pub(super) use compose::part_from;
 pub use creation::{TaskAgents, create};
 
 use super::event::{ChildNo, FrameNo};

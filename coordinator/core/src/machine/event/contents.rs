@@ -62,6 +62,15 @@ macro_rules! with_payload {
             EventKind::SignalRejected {
                 payload: $payload, ..
             } => $then,
+            EventKind::CallerAsked {
+                payload: $payload, ..
+            } => $then,
+            EventKind::ReplyRejected {
+                payload: $payload, ..
+            } => $then,
+            EventKind::ReplyAccepted {
+                payload: $payload, ..
+            } => $then,
             EventKind::WaitEnded {
                 payload: $payload, ..
             } => $then,
@@ -191,6 +200,7 @@ impl EventKind {
             | Self::CancelRequested { payload, .. } => payload.detail.as_deref(),
             Self::SlotEnded { payload, .. } => payload.detail.as_deref(),
             Self::SignalRejected { payload, .. } => payload.detail.as_deref(),
+            Self::ReplyRejected { payload, .. } => payload.detail.as_deref(),
             Self::WaitEnded { payload, .. } => payload.detail.as_deref(),
             Self::QuestionAsked { payload, .. } => payload.detail.as_deref(),
             Self::AttemptEnded { payload, .. } => payload.detail.as_deref(),

@@ -292,8 +292,35 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::Detail,
     },
-    /// A sleep, a delay or a wait for a signal is over. If a signal ended it, `by` sent that, and
-    /// the payload has its body.
+    /// The run's next slot asks the caller the question in the payload. In a redrive, `earlier` is
+    /// the position in the request of the earlier wait that it takes over, and nobody is asked.
+    CallerAsked {
+        wait: WaitNo,
+        run: RunNo,
+        slot: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Moment>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        earlier: Option<usize>,
+        #[serde(skip)]
+        payload: payload::CallerAsked,
+    },
+    /// The reply fails its `ask` step's `expect` or `check`. The question is asked again.
+    ReplyRejected {
+        wait: WaitNo,
+        by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::ReplyToStep,
+    },
+    /// The reply answers an `ask` step. The end of the wait follows, with the result.
+    ReplyAccepted {
+        wait: WaitNo,
+        by: Option<Caller>,
+        #[serde(skip)]
+        payload: payload::ReplyToStep,
+    },
+    /// A sleep, a delay, or a wait for a signal or a reply is over. The payload has its result. If
+    /// a signal ended it, `by` sent that.
     WaitEnded {
         wait: WaitNo,
         outcome: Outcome,
@@ -608,12 +635,15 @@ impl EventKind {
         }
     }
 
-    /// The sleep, delay or wait for a signal that the event is about.
+    /// The sleep, delay, or wait for a signal or a reply that the event is about.
     pub fn wait(&self) -> Option<WaitNo> {
         match self {
             Self::SleepStarted { wait, .. }
             | Self::SignalAwaited { wait, .. }
             | Self::SignalRejected { wait, .. }
+            | Self::CallerAsked { wait, .. }
+            | Self::ReplyRejected { wait, .. }
+            | Self::ReplyAccepted { wait, .. }
             | Self::WaitEnded { wait, .. } => Some(*wait),
             _ => None,
         }

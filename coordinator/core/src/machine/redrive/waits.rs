@@ -1,5 +1,5 @@
-//! What a redrive keeps of the earlier task's waits: the signals that it used, and the sleeps and
-//! delays that it finished. None is taken over twice.
+//! What a redrive keeps of the earlier task's waits: the signals and replies that it used, and
+//! the sleeps and delays that it finished. None is taken over twice.
 
 use super::RedriveInfo;
 use crate::machine::waiting::StepWait;
@@ -22,6 +22,9 @@ pub(crate) struct EarlierWait {
     /// `None` for a sleep or a delay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<UsedSignal>,
+    /// The result of an `ask` step.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub reply: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +70,17 @@ impl<'a> RedriveInfo<'a> {
         Some((position, self.earlier_wait(position)?.signal.as_ref()?))
     }
 
+    /// The result of the same step's same question, for the same items and round, and its position.
+    pub(crate) fn find_earlier_reply(
+        self,
+        slot: SlotId,
+        question: &Value,
+    ) -> Option<(usize, Value)> {
+        self.inheritance()?;
+        let position = self.find_earlier_wait(slot, self.identity_of_ask(slot, question))?;
+        Some((position, self.earlier_wait(position)?.reply.clone()))
+    }
+
     /// Prefers the wait that had the same path.
     fn find_earlier_wait(self, slot: SlotId, identity: Digest) -> Option<usize> {
         let waits = &self.inheritance()?.waits;
@@ -101,11 +115,20 @@ impl<'a> RedriveInfo<'a> {
     fn as_earlier(self, wait: &StepWait) -> Option<EarlierWait> {
         let result = wait.verdict.as_ref()?.accepted()?;
         let path = self.path_of(wait.slot);
+        if let Some(question) = &wait.question {
+            return Some(EarlierWait {
+                identity: self.identity_of_ask(wait.slot, &question.content),
+                path,
+                signal: None,
+                reply: result.clone(),
+            });
+        }
         let Some(signal) = &wait.signal else {
             return Some(EarlierWait {
                 identity: self.identity_of_sleep(wait.slot, wait.after_round),
                 path,
                 signal: None,
+                reply: Value::Null,
             });
         };
         let (id, by) = signal.used.clone()?;
@@ -117,6 +140,7 @@ impl<'a> RedriveInfo<'a> {
                 by,
                 body: result.clone(),
             }),
+            reply: Value::Null,
         })
     }
 
@@ -125,6 +149,13 @@ impl<'a> RedriveInfo<'a> {
         let step = self.state.paths().of_run(run, None).step;
         let lineage = self.lineage(run, slot.slot);
         Digest::of(to_json(&("sleep", step, lineage, after_round)).as_bytes())
+    }
+
+    fn identity_of_ask(self, slot: SlotId, question: &Value) -> Digest {
+        let run = self.state.run(slot.run);
+        let step = self.state.paths().of_run(run, None).step;
+        let lineage = self.lineage(run, slot.slot);
+        Digest::of(to_json(&("ask", step, lineage, question)).as_bytes())
     }
 
     fn identity_of_signal(self, slot: SlotId, plan: &PlanName, name: &str, key: &str) -> Digest {

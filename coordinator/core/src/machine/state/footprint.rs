@@ -74,7 +74,11 @@ pub(crate) fn of_request(request: &Request) -> usize {
         .map(|inheritance| {
             let signals = inheritance.waits.iter().flat_map(|wait| &wait.signal);
             let bodies: usize = signals.map(|signal| of_value(&signal.body)).sum();
-            bodies + size_of_val(&inheritance.waits[..]) + inheritance.times.len() * KEY_BYTES
+            let replies = inheritance.waits.iter().map(|wait| of_value(&wait.reply));
+            bodies
+                + replies.sum::<usize>()
+                + size_of_val(&inheritance.waits[..])
+                + inheritance.times.len() * KEY_BYTES
         })
         .sum();
     // The message counts twice, because expressions see a copy of it.

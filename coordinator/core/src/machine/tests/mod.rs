@@ -4,6 +4,7 @@
 //! its duties and outcomes. Children are named by number, from 0 in the order in which they start.
 
 mod abandoned;
+mod asks;
 mod attempts;
 mod doubt;
 mod drafts;

@@ -15,6 +15,7 @@ impl Accounts<'_> {
     pub fn need_bits(self) -> u8 {
         let has_need = |need: &Need| match need {
             Need::Approval => !self.state.pending.approvals.is_empty(),
+            Need::Question if self.state.waits.has_step() => true,
             other => self.state.totals.any_child_has(*other),
         };
         Need::ALL.into_iter().filter(has_need).map(Need::bit).sum()

@@ -23,7 +23,7 @@ impl DraftSources<'_> {
             let lets_through = match step.work {
                 Work::Call(_) | Work::Plan(..) => step.stream == Some(true),
                 Work::Group(..) | Work::Repeat(..) => true,
-                Work::Sleep(_) | Work::Signal(_) => false,
+                Work::Sleep(_) | Work::Signal(_) | Work::Ask(_) => false,
                 Work::Value(_) | Work::Goal(..) | Work::Proposed => false,
             };
             lets_through && state.run(run).recheck_for.is_none()

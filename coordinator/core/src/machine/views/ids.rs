@@ -4,7 +4,7 @@
 //! the same, whichever owner sends it. The bytes that are hashed here must never change.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{AttemptId, Child, Run, State};
+use crate::machine::{AttemptId, Child, Run, State, WaitNo, Waiter};
 use a2a_types::MessageId;
 use muster_base::{Digest, format_uuid};
 use uuid::Uuid;
@@ -24,11 +24,24 @@ impl DerivedIds<'_> {
         self.state.id.child_id(child.0)
     }
 
-    /// The id of the attempt's open question. It is the `messageId` of the status that shows it.
-    pub fn question_id(self, id: AttemptId) -> Option<MessageId> {
-        let question = self.state.questions().open(id)?.number;
-        let child = self.child_id(id.child);
-        Some(format!("{child}.{}.{question}", id.number).into())
+    /// The id of the waiter's open question. It is the `messageId` of the status that shows it.
+    pub fn question_id(self, waiter: impl Into<Waiter>) -> Option<MessageId> {
+        let waiter = waiter.into();
+        let question = self.state.questions().open_number(waiter)?;
+        let asker = match waiter {
+            Waiter::Attempt(id) => format!("{}.{}", self.child_id(id.child), id.number),
+            Waiter::Step(wait) => format!("{}.q{}", self.state.id, wait.0),
+        };
+        Some(format!("{asker}.{question}").into())
+    }
+
+    /// The `ask` step that a question's id names, as in `TASK.q3.1`, or `q3` for short. The last
+    /// number is ignored, because a step that asks again asks the same.
+    pub fn step_of_question(self, id: &str) -> Option<WaitNo> {
+        let prefix = format!("{}.", self.state.id);
+        let short = id.strip_prefix(&prefix).unwrap_or(id);
+        let number = short.strip_prefix('q')?.split('.').next()?;
+        number.parse().ok().map(WaitNo)
     }
 
     /// The id of an attempt's first message.

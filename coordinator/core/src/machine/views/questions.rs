@@ -1,13 +1,14 @@
-//! The attempts that wait for a person: for a reply to their agent's question, or for an operator
-//! to say whether their work happened.
+//! What waits for a person: for a reply to an agent's or an `ask` step's question, or for an
+//! operator to say whether an attempt's work happened.
 
 use crate::machine::state::child::{Phase, QuestionExchange};
-use crate::machine::{AgentQuestion, AttemptId, State, Wait};
+use crate::machine::waiting::StepQuestion;
+use crate::machine::{AgentQuestion, AttemptId, State, Wait, WaitNo, Waiter};
 
 /// The wait for a person that callers are shown.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ShownWait {
-    pub attempt: AttemptId,
+    pub waiter: Waiter,
     /// The number of the question or the approval. A wait for a resolution has none.
     pub number: Option<usize>,
 }
@@ -28,14 +29,14 @@ pub struct Questions<'a> {
 impl<'a> Questions<'a> {
     /// The one wait that callers are shown. Approvals are shown last.
     pub fn shown(self) -> Option<ShownWait> {
-        if let Some(attempt) = self.state.waits.first() {
-            let number = self.open(attempt).map(|question| question.number);
-            return Some(ShownWait { attempt, number });
+        if let Some(waiter) = self.state.waits.first() {
+            let number = self.open_number(waiter);
+            return Some(ShownWait { waiter, number });
         }
         let approval = *self.state.pending.approvals.first()?;
         let child = self.state.child(self.state.approval(approval).child);
         Some(ShownWait {
-            attempt: child.next_attempt(),
+            waiter: child.next_attempt().into(),
             number: Some(approval.0),
         })
     }
@@ -56,6 +57,22 @@ impl<'a> Questions<'a> {
         })
     }
 
+    /// The question of an `ask` step, if it still waits for a reply.
+    pub fn open_of_step(self, wait: WaitNo) -> Option<&'a StepQuestion> {
+        if !self.state.waits.contains(wait) {
+            return None;
+        }
+        self.state.step_waits().get(wait).question.as_deref()
+    }
+
+    /// The number by which a reply names the waiter's open question, if it has one.
+    pub fn open_number(self, waiter: Waiter) -> Option<usize> {
+        match waiter {
+            Waiter::Attempt(id) => Some(self.open(id)?.number),
+            Waiter::Step(wait) => Some(self.open_of_step(wait)?.number()),
+        }
+    }
+
     /// Why the attempt's open question is being asked again, if it is.
     pub fn repeat_reason(self, id: AttemptId) -> Option<&'a str> {
         self.open_exchange(id)?.repeat_reason.as_deref()
@@ -68,8 +85,11 @@ impl<'a> Questions<'a> {
             .is_some_and(|attempt| attempt.question.is_some())
     }
 
-    /// What an attempt that waits for a person is waiting for.
-    pub(crate) fn kind_of_wait(self, id: AttemptId) -> Wait {
+    /// What the waiter needs of a person.
+    pub(crate) fn kind_of_wait(self, waiter: impl Into<Waiter>) -> Wait {
+        let Waiter::Attempt(id) = waiter.into() else {
+            return Wait::Input;
+        };
         match self.open(id) {
             Some(question) if question.asked.needs_authorization() => Wait::Authorization,
             Some(_) => Wait::Input,

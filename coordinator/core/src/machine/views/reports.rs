@@ -4,8 +4,11 @@ use crate::machine::report::{Compensation, Conflict, Exception};
 use crate::machine::state::SlotConflict;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{
-    ApprovalId, AttemptId, Child, Fate, Outcome, PendingApproval, Question, Report, State,
+    ApprovalId, AttemptId, Child, Fate, Outcome, PendingApproval, Question, Report, State, Wait,
+    WaitNo, Waiter,
 };
+use crate::plan::json;
+use a2a_types::COORDINATION_URI;
 use muster_base::clip;
 
 /// The most exceptions, conflicts, questions, approvals or waits that a report lists. Undos and
@@ -50,8 +53,39 @@ impl Reports<'_> {
         }
     }
 
-    /// Describes what an attempt that waits for a person is asking.
-    pub fn question(self, id: AttemptId) -> Question {
+    /// Describes what an attempt or a step that waits for a person is asking.
+    pub fn question(self, waiter: impl Into<Waiter>) -> Question {
+        match waiter.into() {
+            Waiter::Attempt(id) => self.question_of_attempt(id),
+            Waiter::Step(wait) => self.question_of_step(wait),
+        }
+    }
+
+    /// Panics unless the wait is that of an `ask` step.
+    fn question_of_step(self, number: WaitNo) -> Question {
+        let wait = self.state.step_waits().get(number);
+        let question = wait.question.as_ref().expect("the step asks a question");
+        let described = self.state.step_waits().describe(wait);
+        let mut text = clip(&json::to_text(&question.content), MAX_QUESTION_CHARS);
+        if let Some(reason) = question.repeat_reason() {
+            text += &format!(" ({reason})");
+        }
+        Question {
+            id: self.state.ids().question_id(number),
+            child: None,
+            attempt: None,
+            step_path: described.step_path,
+            agent: None,
+            awaits: Wait::Input,
+            text,
+            schema: question.schema.as_deref().cloned(),
+            until: Some(described.until),
+            parts: question.parts(),
+            metadata: Default::default(),
+        }
+    }
+
+    fn question_of_attempt(self, id: AttemptId) -> Question {
         let state = self.state;
         let child = state.child(id.child);
         let asked = state.questions().open(id).map(|open| open.asked);
@@ -71,14 +105,18 @@ impl Reports<'_> {
         let message = asked
             .and_then(|asked| asked.status.message.clone())
             .unwrap_or_default();
+        // A child that is itself a Muster gives the schema of its `ask` step.
+        let coordination = message.metadata.get(COORDINATION_URI);
         Question {
             id: state.ids().question_id(id),
-            child: state.ids().child_id(id.child),
-            attempt: id.number,
+            child: Some(state.ids().child_id(id.child)),
+            attempt: Some(id.number),
             step_path: state.paths().of_child(child),
-            agent: child.agent.clone(),
+            agent: Some(child.agent.clone()),
             awaits: state.questions().kind_of_wait(id),
             text,
+            schema: coordination.and_then(|block| block.get("schema").cloned()),
+            until: None,
             parts: message.parts,
             metadata: message.metadata,
         }

@@ -1,4 +1,5 @@
 //! Step waits: a `sleep`, the `delay` between two rounds of a repeat, and a wait for a `signal`.
+//! An `ask` is one too, and `asks.rs` says how it differs.
 //!
 //! A step wait has no child and no connector. It is an entry in the state, with an alarm if it has
 //! an end, so a task that has nothing else under way can be parked. `decide/tree/waits.rs` starts
@@ -22,9 +23,11 @@
 //! - A delivery wins over a deadline that is due in the same decision.
 //! - No sleep ends before its time, unless it is stopped or a redrive has slept it already.
 
+mod asks;
 mod signals;
 mod view;
 
+pub use asks::StepQuestion;
 pub use signals::{SignalChange, SignalDelivery, SignalId, SignalWait, Signals};
 pub use view::{OpenWait, StepWaits};
 
@@ -41,13 +44,15 @@ use std::collections::BTreeSet;
 )]
 pub struct WaitNo(pub u32);
 
-/// What a step waits for: its `sleep`, the `delay` before its next round, or its `signal`.
+/// What a step waits for: its `sleep`, the `delay` before its next round, its `signal`, or the
+/// reply to its question.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitKind {
     Sleep,
     Delay,
     Signal,
+    Question,
 }
 
 /// One sleep, delay or wait for a signal.
@@ -62,6 +67,8 @@ pub struct StepWait {
     pub until: Option<Moment>,
     /// Set if the kind is `Signal`.
     pub signal: Option<Box<AwaitedSignal>>,
+    /// Set if the kind is `Question`.
+    pub question: Option<Box<StepQuestion>>,
     /// For a delay: the round that it follows.
     pub after_round: Option<usize>,
     /// A redrive took it over from the earlier task, so it ended as soon as it began.
@@ -89,6 +96,7 @@ pub struct AwaitedSignal {
 pub(super) struct WaitTable {
     /// Indexed by [`WaitNo`].
     pub all: Vec<StepWait>,
+    /// Those that have not ended. Open questions are not here, but among the waits for a person.
     pub open: BTreeSet<WaitNo>,
     /// In a redrive: the positions, in the request, of the earlier waits that were taken over.
     pub taken_over: BTreeSet<usize>,

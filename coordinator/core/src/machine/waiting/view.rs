@@ -41,6 +41,7 @@ impl fmt::Display for OpenWait {
         match self.kind {
             WaitKind::Sleep => write!(f, "sleeps")?,
             WaitKind::Delay => write!(f, "waits for its next round")?,
+            WaitKind::Question => write!(f, "waits for a reply")?,
             WaitKind::Signal => write!(
                 f,
                 "waits for the signal `{}` with the key `{}`",
@@ -76,10 +77,11 @@ impl<'a> StepWaits<'a> {
     }
 
     pub fn is_open(self, number: WaitNo) -> bool {
-        self.state.wait_table.open.contains(&number)
+        let wait = self.all().get(number.0 as usize);
+        wait.is_some_and(|wait| wait.verdict.is_none())
     }
 
-    /// The waits that have not ended, oldest first.
+    /// The waits that have not ended, oldest first. Questions are left out.
     pub fn open(self) -> impl ExactSizeIterator<Item = &'a StepWait> {
         let numbers = self.state.wait_table.open.iter();
         numbers.map(move |number| self.get(*number))

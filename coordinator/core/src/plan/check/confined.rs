@@ -143,8 +143,9 @@ impl Plan {
         }
         let plan = Self::compile_with_earlier_steps(Arc::new(document), earlier)?;
         // An undo could take back what a later round builds on, and a goal has rounds of its own.
+        // A question would reach the caller as the plan's own, in words that no operator has seen.
         for step in plan.body.all_steps() {
-            for key in ["compensate", "repeat"] {
+            for key in ["compensate", "repeat", "ask"] {
                 if plan.step_document(step).get(key).is_some() {
                     return Err(format!("{} may not use `{key}`", step.path.subject()));
                 }

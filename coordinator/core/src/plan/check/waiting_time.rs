@@ -113,6 +113,10 @@ impl Reckoner<'_> {
                 least: Duration::ZERO,
                 most: fixed(signal.deadline.as_ref()),
             },
+            Work::Ask(ask) => Span {
+                least: Duration::ZERO,
+                most: fixed(ask.deadline.as_ref()),
+            },
             Work::Group(body, deadline) => self.of_body(body).capped(*deadline),
             Work::Plan(name, _, deadline) => self.of_stored_plan(name).capped(*deadline),
             Work::Repeat(round, repeat) => {

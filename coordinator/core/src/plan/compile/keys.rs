@@ -7,8 +7,8 @@ use crate::plan::problem::{KeyPath, Problem};
 use serde_json::Value;
 
 /// The keys that say what a step does. It needs exactly one of them, or else a `skill`.
-const WORK_KEYS: [&str; 9] = [
-    "agent", "model", "tool", "goal", "value", "steps", "plan", "sleep", "signal",
+const WORK_KEYS: [&str; 10] = [
+    "agent", "model", "tool", "goal", "value", "steps", "plan", "sleep", "signal", "ask",
 ];
 
 /// The keys that any step may have.
@@ -30,7 +30,11 @@ struct NonCallWork {
     extra_keys: &'static [&'static str],
 }
 
-const NON_CALL_WORK: [NonCallWork; 6] = [
+const NON_CALL_WORK: [NonCallWork; 7] = [
+    NonCallWork {
+        key: "ask",
+        extra_keys: &["concurrency", "deadline"],
+    },
     NonCallWork {
         key: "sleep",
         extra_keys: &["concurrency"],
@@ -97,7 +101,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
     }
     if work_keys.is_empty() && !has("skill") {
         let help = "give it an `agent`, a `model` or a `tool` to call, a `goal`, a `value`, \
-            `steps`, a `plan`, a `sleep` or a `signal`";
+            `steps`, a `plan`, a `sleep`, a `signal` or an `ask`";
         return Err(Problem::about(path, "has nothing to do")
             .on_key()
             .help(help));
@@ -122,7 +126,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
         && let Some(key) = fields.keys().find(|key| !work.takes(key))
     {
         let help = match work.key {
-            "value" | "goal" | "sleep" | "signal" => "remove it",
+            "value" | "goal" | "sleep" | "signal" | "ask" => "remove it",
             _ => "put it on the steps inside",
         };
         return refuse(key, &format!("has `{key}`, but calls no agent"), help);
@@ -139,7 +143,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
         let help = "add `for_each`; to go on after a failure, use `on_failure`";
         return refuse(key, &format!("has `{key}`, but only one slot"), help);
     }
-    if non_call.is_some() && step["expect"] == "parts" {
+    if non_call.is_some() && !has("ask") && step["expect"] == "parts" {
         let help = "give a schema, `text` or `any`";
         return refuse("expect", "expects `parts`, but calls no agent", help);
     }

@@ -14,6 +14,7 @@
 //! - `referenced` collects the steps that expressions name. They become the step's dependencies.
 
 pub(super) mod approval;
+pub(super) mod ask;
 pub(super) mod call;
 pub(super) mod cycles;
 pub(super) mod goal;

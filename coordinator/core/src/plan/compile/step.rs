@@ -66,6 +66,7 @@ impl Compiler<'_> {
             .collect();
         let expect = match document.expect {
             None if document.model.is_some() => Expect::Text,
+            None if matches!(work, Some(Work::Ask(_))) => Expect::Text,
             None if matches!(work, Some(Work::Call(_))) => Expect::Published,
             given => self.expect(given, path),
         };
@@ -127,6 +128,7 @@ impl Compiler<'_> {
             Some("plan") => self.stored_plan(document, path, variables, referenced),
             Some("sleep") => self.sleep(document, path, variables, referenced),
             Some("signal") => self.signal(document, path, variables, referenced),
+            Some("ask") => self.ask(document, path, variables, referenced),
             Some(value_key) => {
                 let value = step[value_key].clone();
                 self.template(value, &path.join(value_key), variables, referenced)

@@ -23,7 +23,7 @@ fn speaks_to_people(step: &Step) -> bool {
             call.kind != CalleeKind::Tools && !matches!(step.expect, Expect::Schema(_))
         }
         Work::Group(..) | Work::Repeat(..) | Work::Plan(..) => true,
-        Work::Sleep(_) | Work::Signal(_) => false,
+        Work::Sleep(_) | Work::Signal(_) | Work::Ask(_) => false,
         Work::Value(_) | Work::Goal(..) | Work::Proposed => false,
     }
 }

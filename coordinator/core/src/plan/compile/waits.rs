@@ -28,15 +28,7 @@ impl Compiler<'_> {
         variables: &[Variable],
         referenced: &mut Vec<StepName>,
     ) -> Option<Work> {
-        let deadline_path = path.join("deadline");
-        let deadline = document
-            .deadline
-            .take()
-            .and_then(|time| self.wait_time(time, &deadline_path, variables, referenced));
-        if matches!(deadline, Some(WaitTime::Fixed(duration)) if duration.is_zero()) {
-            let what = "is left no time; give 1ms or more";
-            self.problems.push(Problem::about(&deadline_path, what));
-        }
+        let deadline = self.deadline_of_wait(document, path, variables, referenced);
 
         let path = path.join("signal");
         let SignalDocument { name, key } =
@@ -57,6 +49,23 @@ impl Compiler<'_> {
             key,
             deadline,
         })))
+    }
+
+    /// The `deadline` of a step that waits for a signal or a reply.
+    pub(super) fn deadline_of_wait(
+        &mut self,
+        document: &mut StepDocument,
+        step_path: &KeyPath,
+        variables: &[Variable],
+        referenced: &mut Vec<StepName>,
+    ) -> Option<WaitTime> {
+        let path = step_path.join("deadline");
+        let deadline = self.wait_time(document.deadline.take()?, &path, variables, referenced)?;
+        if deadline.fixed().is_some_and(|duration| duration.is_zero()) {
+            let what = "is left no time; give 1ms or more";
+            self.problems.push(Problem::about(&path, what));
+        }
+        Some(deadline)
     }
 
     /// A duration, a timestamp, or text with expressions that gives either.

@@ -262,7 +262,7 @@ impl Director for Chaos {
                 ..Message::default()
             };
             Input::Reply(QuestionReply {
-                attempt,
+                to: attempt.into(),
                 question: open.number,
                 message: message.into(),
                 by: Some(state.caller.clone()),

@@ -129,6 +129,8 @@ impl Explanation {
             .filter(|(_, its_need)| Some(*its_need) == need);
         let child = match with_need.next() {
             Some((number, _)) => Some(ChildRow::of(state, state.child(number))),
+            // An `ask` step has no child, and the status is its question.
+            None if need == Some(Need::Question) => None,
             None => most_urgent_child(state),
         };
         Self {

@@ -105,7 +105,7 @@ pub struct TurnContent {
     /// The parts of the caller's message.
     #[schemars(with = "Vec<json_schemas::Part>")]
     pub asked: Vec<Part>,
-    /// What people replied to the questions of the task's children.
+    /// What people replied to the questions of the task and its children.
     #[schemars(with = "Vec<Vec<json_schemas::Part>>")]
     pub replies: Vec<Vec<Part>>,
     /// The task's status in words, or why the task cannot be read.

@@ -1,10 +1,10 @@
-//! A person's reply to a child's question.
+//! A person's reply to the question of a child or of an `ask` step.
 
 use super::COMMAND_TIMEOUT;
 use crate::service::{ErrorCode, ServiceError, TaskOps};
 use a2a_types::{Error, ErrorKind, Message, MessageId};
 use muster_base::{Caller, TaskId, clip, json_schemas};
-use muster_core::machine::{AttemptId, QuestionReply, State};
+use muster_core::machine::{AttemptId, QuestionReply, State, Waiter};
 use muster_engine::runtime::{Command, WaitUntil};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ const MAX_QUOTED_QUESTION_CHARS: usize = 300;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Answering")]
 pub struct ReplyRequest {
-    /// The default is the child whose question the task's status shows.
+    /// With neither this nor `question`, the reply is for the question that the status shows.
     pub child: Option<String>,
     /// The id of the question. If that is no longer open, the reply is refused.
     #[schemars(with = "Option<String>")]
@@ -29,8 +29,8 @@ pub struct ReplyRequest {
 
 /// What a reply is for.
 enum ReplyTarget {
-    /// An open question. `number` tells it from the attempt's other questions.
-    Question { attempt: AttemptId, number: usize },
+    /// An open question. `number` tells it from the waiter's other questions.
+    Question { waiter: Waiter, number: usize },
     /// This same message has answered a question before, so there is nothing to do.
     AlreadyAnswered,
     /// The reply names no question, and may be meant for one that was withdrawn. It is refused with
@@ -57,9 +57,9 @@ impl TaskOps<'_> {
             .inspect(id, WaitUntil::Now, find_target)
             .await??
         {
-            ReplyTarget::Question { attempt, number } => {
+            ReplyTarget::Question { waiter, number } => {
                 let reply = QuestionReply {
-                    attempt,
+                    to: waiter,
                     question: number,
                     message,
                     by: Some(by.clone()),
@@ -76,7 +76,7 @@ impl TaskOps<'_> {
 
     async fn send_reply(self, id: TaskId, reply: QuestionReply) -> Result<(), ServiceError> {
         let until = WaitUntil::Answered {
-            attempt: reply.attempt,
+            waiter: reply.to,
             question: reply.question,
         };
         let message = Arc::clone(&reply.message);
@@ -131,28 +131,27 @@ impl ReplyRequest {
         let Some(oldest) = state.waits.first() else {
             return Err(no_open_question(state));
         };
-        let attempt = if let Some(question) = &self.question {
+        let waiter = if let Some(question) = &self.question {
             find_asker(state, question)?
         } else if let Some(child) = &self.child {
-            let waiting: Vec<_> = state.waits.iter().collect();
-            find_named_child(state, &waiting, child)?
-        } else if state.waits.was_withdrawn && !state.questions().is_escalated(oldest) {
+            find_asking_child(state, child)?.into()
+        } else if state.waits.was_withdrawn && state.questions().open_number(oldest).is_some() {
             return Ok(ReplyTarget::Ambiguous(withdrawn_question(state, oldest)));
         } else {
             oldest
         };
-        let Some(open) = state.questions().open(attempt) else {
-            let label = state.paths().label(state.child(attempt.child));
-            let why = format!(
-                "waits for an operator to settle {label} with `muster tasks resolve`, which no \
-                 reply can"
-            );
-            return Err(refusal(state, &why));
-        };
-        Ok(ReplyTarget::Question {
-            attempt,
-            number: open.number,
-        })
+        match (state.questions().open_number(waiter), waiter) {
+            (Some(number), _) => Ok(ReplyTarget::Question { waiter, number }),
+            (None, Waiter::Attempt(attempt)) => {
+                let label = state.paths().label(state.child(attempt.child));
+                let why = format!(
+                    "waits for an operator to settle {label} with `muster tasks resolve`, which no \
+                     reply can"
+                );
+                Err(refusal(state, &why))
+            }
+            (None, Waiter::Step(_)) => Err(no_open_question(state)),
+        }
     }
 
     /// Whether the task has this reply already. It fails if the `messageId` was used for another.
@@ -170,16 +169,28 @@ impl ReplyRequest {
     }
 }
 
-/// The attempt whose open question has this id.
-fn find_asker(state: &State, question: &MessageId) -> Result<AttemptId, ServiceError> {
-    let asks_it =
-        |attempt: &AttemptId| state.ids().question_id(*attempt).as_ref() == Some(question);
+/// The attempt or the step whose open question has this id.
+fn find_asker(state: &State, question: &MessageId) -> Result<Waiter, ServiceError> {
+    let step = state.ids().step_of_question(question.as_str());
+    let asks_it = |waiter: &Waiter| match *waiter {
+        Waiter::Attempt(attempt) => state.ids().question_id(attempt).as_ref() == Some(question),
+        Waiter::Step(wait) => step == Some(wait),
+    };
     let why = "no longer asks that question, so this reply was not passed on";
     state
         .waits
         .iter()
         .find(asks_it)
         .ok_or_else(|| refusal(state, why))
+}
+
+fn find_asking_child(state: &State, name: &str) -> Result<AttemptId, ServiceError> {
+    let waiting: Vec<_> = state.waits.iter().filter_map(Waiter::attempt).collect();
+    if waiting.is_empty() {
+        let problem = "names a child, but the plan itself asks; leave it out, or name a `question`";
+        return Err(Error::invalid_field("child", problem).into());
+    }
+    find_named_child(state, &waiting, name)
 }
 
 /// The one of the `waiting` attempts whose child has this name. The name is the child's whole id,
@@ -225,8 +236,8 @@ fn no_open_question(state: &State) -> ServiceError {
     refusal(state, &why)
 }
 
-/// `now_asking` is the attempt whose question the task shows in place of the withdrawn one.
-fn withdrawn_question(state: &State, now_asking: AttemptId) -> ServiceError {
+/// `now_asking` has the question that the task shows in place of the withdrawn one.
+fn withdrawn_question(state: &State, now_asking: Waiter) -> ServiceError {
     let question = state.reports().question(now_asking);
     let why = format!(
         "has withdrawn a question, so this reply was not passed on. Send it again if it is for {}, \

@@ -36,6 +36,9 @@ pub(crate) struct ReplyArgs {
     /// The child to answer, if not the one whose question is shown
     #[arg(long, value_name = "ID")]
     child: Option<String>,
+    /// The question to answer, by its id; the reply is refused if that is no longer open
+    #[arg(long, value_name = "ID", conflicts_with = "child")]
+    question: Option<String>,
     #[command(flatten)]
     settle: SettleArgs,
 }
@@ -45,7 +48,7 @@ pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> Comma
     let text = args.positional_text.or(args.text);
     let request = ReplyRequest {
         child: args.child,
-        question: None,
+        question: args.question.map(Into::into),
         message: message::from_flags(args.input.as_deref(), text, &args.files)?,
     };
     let mut signals = Signals::catch()?;

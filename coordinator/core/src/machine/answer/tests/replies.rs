@@ -27,7 +27,11 @@ fn what_a_person_types_is_understood() {
         ("1.50", json!({"type": "string"}), json!("1.50")),
         ("yes", json!({"type": "string"}), json!("yes")),
         ("Flat {2", json!({"type": "string"}), json!("Flat {2")),
-        ("Take {\"n\": 1}.", json!({"type": "object"}), json!({"n": 1})),
+        (
+            "Take {\"n\": 1}.",
+            json!({"type": "object"}),
+            json!({"n": 1}),
+        ),
     ] {
         assert_eq!(typed(text, &schema), Ok(meant), "{text}");
     }
@@ -49,7 +53,11 @@ fn nothing_is_guessed_and_the_reason_fits_what_was_typed() {
         ("re", json!({"enum": ["red", "green"]}), "is not one of"),
         ("Ab", json!({"enum": ["ab", "AB"]}), "is not one of"),
         ("123", postcode, "shorter than 5"),
-        ("{\"n\": 1} or {\"n\": 2}", json!({"type": "object"}), "several"),
+        (
+            "{\"n\": 1} or {\"n\": 2}",
+            json!({"type": "object"}),
+            "several",
+        ),
     ] {
         let why = typed(text, &schema).unwrap_err();
         assert!(why.contains(reason), "{text}: {why}");
@@ -59,11 +67,20 @@ fn nothing_is_guessed_and_the_reason_fits_what_was_typed() {
 #[test]
 fn text_is_taken_as_it_is_and_data_is_not_converted() {
     let text = "<think>so</think> 42";
-    assert_eq!(read_reply(&[Part::text(text)], &Expect::Text), Ok(json!(text)));
-    assert_eq!(read_reply(&[Part::data(json!("a"))], &Expect::Text), Ok(json!("a")));
+    assert_eq!(
+        read_reply(&[Part::text(text)], &Expect::Text),
+        Ok(json!(text))
+    );
+    assert_eq!(
+        read_reply(&[Part::data(json!("a"))], &Expect::Text),
+        Ok(json!("a"))
+    );
     assert!(read_reply(&[Part::data(json!(42))], &Expect::Text).is_err());
 
     let boolean = Expect::Schema(Schema::compile(&json!({"type": "boolean"})).unwrap());
-    assert_eq!(read_reply(&[Part::data(json!(true))], &boolean), Ok(json!(true)));
+    assert_eq!(
+        read_reply(&[Part::data(json!(true))], &boolean),
+        Ok(json!(true))
+    );
     assert!(read_reply(&[Part::data(json!("yes"))], &boolean).is_err());
 }

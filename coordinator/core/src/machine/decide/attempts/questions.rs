@@ -7,7 +7,7 @@ use crate::machine::answer::stamp_question;
 use crate::machine::decide::Decider;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{
-    AgentQuestion, Answer, AttemptId, EventKind, Outcome, QuestionReply, payload,
+    AgentQuestion, Answer, AttemptId, EventKind, Outcome, QuestionReply, Waiter, payload,
 };
 use crate::plan::OnQuestion;
 use a2a_types::{Message, Part, TaskStatus};
@@ -146,13 +146,12 @@ impl Decider<'_> {
 
     /// Records a person's reply, unless the question that it names is no longer open.
     pub(crate) fn accept_reply(&mut self, reply: QuestionReply) {
-        let open_question = self
-            .state
-            .questions()
-            .open(reply.attempt)
-            .map(|open| open.number);
-        if open_question == Some(reply.question) {
-            self.close_question(reply.attempt, Some(reply.message), reply.by);
+        if self.state.questions().open_number(reply.to) != Some(reply.question) {
+            return;
+        }
+        match reply.to {
+            Waiter::Attempt(id) => self.close_question(id, Some(reply.message), reply.by),
+            Waiter::Step(wait) => self.judge_reply(wait, reply),
         }
     }
 

@@ -9,9 +9,11 @@
 //!   ([`combining`]).
 //! - A slot of a repeat or of one of the [`goals`] opens its next round.
 //! - A slot that sleeps or waits for a signal is ended by its alarm or its signal ([`waits`]).
+//! - A slot that asks the caller is ended by a reply or its alarm ([`asks`]).
 //!
 //! Advancing a node in which nothing has changed does nothing, so the agenda may list too much.
 
+mod asks;
 mod combining;
 mod frames;
 mod goals;

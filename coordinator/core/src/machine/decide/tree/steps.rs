@@ -157,6 +157,7 @@ impl Decider<'_> {
             Work::Value(value) => self.compute_slots(step, value, run),
             Work::Sleep(time) => self.start_sleep(time, run, slot),
             Work::Signal(signal) => self.await_signal(signal, run, slot),
+            Work::Ask(ask) => self.ask_caller(ask, run, slot),
             Work::Call(call) => match call.only_agent() {
                 Some(agent) => self.start_child(call, run, slot, agent.clone(), None),
                 None => self.open_panel(call, run, slot),

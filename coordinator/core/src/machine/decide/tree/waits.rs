@@ -193,6 +193,9 @@ impl Decider<'_> {
     /// A sleep or a delay is over, or a wait for a signal has timed out.
     pub(crate) fn on_wait_due(&mut self, number: WaitNo) {
         let wait = self.state.step_waits().get(number);
+        if wait.question.is_some() {
+            return self.time_out_ask(number);
+        }
         let Some(signal) = &wait.signal else {
             return self.emit(EventKind::WaitEnded {
                 wait: number,
@@ -228,7 +231,12 @@ impl Decider<'_> {
 
     /// Fails if `until` is not before the deadlines of the task and the plans around the run. A
     /// group's deadline does not count, since cutting a wait short may be what it is there for.
-    fn check_end_of_wait(&self, run: RunNo, what: &str, until: Moment) -> Result<(), String> {
+    pub(super) fn check_end_of_wait(
+        &self,
+        run: RunNo,
+        what: &str,
+        until: Moment,
+    ) -> Result<(), String> {
         let state = &*self.state;
         let deadline = state
             .tree()
@@ -260,20 +268,20 @@ impl Decider<'_> {
     }
 
     /// Counts the effort of one more wait, and fails the task if it has had too many.
-    fn make_room_for_wait(&mut self) -> LimitCheck {
+    pub(super) fn make_room_for_wait(&mut self) -> LimitCheck {
         self.effort += MIN_START_EFFORT;
         if self.state.step_waits().all().len() < MAX_WAITS {
             return LimitCheck::Within;
         }
         let why = format!(
-            "the task has reached the limit of {MAX_WAITS} sleeps and waits for signals; split \
-             the input"
+            "the task has reached the limit of {MAX_WAITS} sleeps, questions and waits for \
+             signals; split the input"
         );
         self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
         LimitCheck::Exceeded
     }
 
-    fn next_wait_number(&self) -> WaitNo {
+    pub(super) fn next_wait_number(&self) -> WaitNo {
         WaitNo(self.state.step_waits().all().len() as u32)
     }
 }

@@ -4,6 +4,7 @@
 //! kind of event, list it under its subject in [`event`], and add an arm in that subject's file.
 
 mod approvals;
+mod asks;
 mod attempts;
 mod status;
 mod steps;
@@ -48,6 +49,13 @@ pub fn event(state: &State, event: &Event) -> String {
         | EventKind::SlotOpened { .. }
         | EventKind::SlotEnded { .. }
         | EventKind::SlotComputed { .. } => steps::describe_step(state, event),
+
+        EventKind::CallerAsked { wait, .. }
+        | EventKind::ReplyRejected { wait, .. }
+        | EventKind::ReplyAccepted { wait, .. } => asks::describe(state, event, wait),
+        EventKind::WaitEnded { wait, .. } if asks::is_ask(state, wait) => {
+            asks::describe(state, event, wait)
+        }
 
         EventKind::SleepStarted { wait, .. }
         | EventKind::SignalAwaited { wait, .. }
