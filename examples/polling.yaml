@@ -13,6 +13,7 @@ steps:
     retry: 2
     repeat:
       until: ${{ result.status == 'delivered' }}
-      delay: 2s
-      max: 50
+      # 1 s, 4 s, 9 s and so on, up to an hour. All the rounds take a little over two days.
+      delay: ${{ min(round * round, 3600) }}s
+      max: 90
 output: ${{ steps.track.result.status }}
