@@ -6,6 +6,7 @@
 //!
 //! - The task has settled, or it has ended and the time allowed for its clean-up is over.
 //! - The task is parked, and nobody at the terminal is being asked a question.
+//! - In [`FollowMode::Quiet`]: the task only sleeps or waits for a signal, which may take days.
 //! - A signal arrives after the task has ended.
 //!
 //! Before the task has ended, the first Ctrl-C cancels it, and the second stops the waiting.
@@ -232,11 +233,17 @@ impl TaskWaiter<'_> {
         if let Some(default) = default_timeout {
             self.settle_deadline = Some(Instant::now() + self.settle_timeout.unwrap_or(default));
         }
-        if progress.parked || self.prompt.is_affected_by(progress) {
+        if progress.parked || self.leaves(progress.dormant) || self.prompt.is_affected_by(progress)
+        {
             NextAction::RefreshTask
         } else {
             NextAction::KeepWaiting
         }
+    }
+
+    /// A command that shows nothing does not stay for a long sleep or a signal.
+    fn leaves(&self, is_dormant: bool) -> bool {
+        is_dormant && self.display.is_none()
     }
 
     async fn on_reply(&self, reply: Option<ReplyRequest>) -> NextAction {
@@ -258,7 +265,7 @@ impl TaskWaiter<'_> {
             display.set_hidden(question.is_some());
         }
         self.prompt.set_question(question);
-        if task.parked && question.is_none() {
+        if (task.parked && question.is_none()) || self.leaves(task.dormant) {
             Ok(NextAction::Finish)
         } else {
             Ok(NextAction::KeepWaiting)

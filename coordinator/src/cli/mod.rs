@@ -39,7 +39,7 @@ enum Exit {
     Failed = 1,
     /// Wrong usage, or an input that cannot be read or fails the plan's schema.
     Usage = 2,
-    /// The task waits for a person.
+    /// The task waits for a person, a signal or the end of a sleep.
     Waiting = 3,
     /// The task completed, but some of its results are missing.
     Partial = 4,

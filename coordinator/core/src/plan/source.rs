@@ -82,7 +82,10 @@ impl Source {
 
     /// Compiles the plan alone, without looking up the agents and plans that it names.
     pub fn compile(&self) -> CompileResult<Arc<Plan>> {
-        self.compile_and(|plan, _| Some(plan))
+        self.compile_and(|plan, problems| {
+            problems.extend(plan.overlong_waits(None));
+            Some(plan)
+        })
     }
 
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if

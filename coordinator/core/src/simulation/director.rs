@@ -4,9 +4,10 @@ use super::agents::RemoteWork;
 use super::drafts::DraftsView;
 use super::speech::Speech;
 use crate::machine::{
-    Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input, State,
+    Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input,
+    SignalWait, State,
 };
-use crate::plan::test_file::{InjectedFault, OnCancel};
+use crate::plan::test_file::{InjectedFault, OnCancel, SentSignal};
 use a2a_types::{Message, Part};
 use muster_base::{AgentName, PinId};
 use std::time::Duration;
@@ -38,6 +39,15 @@ pub(super) trait Director {
 
     /// What approvers do about a request for approval. There may be several decisions, or none.
     fn respond_to_approval(&mut self, _approval: ApprovalNo) -> Vec<DelayedCommand> {
+        Vec::new()
+    }
+
+    /// The signals that are sent once this wait has opened. It times out after `time_left`.
+    fn respond_to_signal_wait(
+        &mut self,
+        _wait: &SignalWait,
+        _time_left: Option<Duration>,
+    ) -> Vec<SentSignal> {
         Vec::new()
     }
 

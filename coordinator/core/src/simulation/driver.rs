@@ -150,7 +150,7 @@ impl<D: Director> World<'_, D> {
         let Some(commit) = owner.commit.take() else {
             return;
         };
-        self.inbox.drain(..commit.answered_commands);
+        let answered = self.inbox.drain(..commit.answered_commands).collect();
         self.commit_count += 1;
 
         let attempts = commit
@@ -158,6 +158,8 @@ impl<D: Director> World<'_, D> {
             .iter()
             .filter_map(|event| event.kind.attempt());
         owner.changed_attempts.extend(attempts);
+        let signal_changes = self.state.signals().changes(&commit.events);
+        self.commit_signal_changes(answered, signal_changes);
         for event in commit.events {
             self.let_people_respond(&event.kind);
             self.ledger.push(event);

@@ -27,6 +27,7 @@
 //! | `speech` | What an agent or a model says while it works |
 //! | `drafts` | How that reaches the task's drafts, for a step that streams |
 //! | `outages` | Times in which an agent takes no work |
+//! | `signals` | The store of signals, and its offers to the task's waits |
 //! | `plan_test`, `script`, `scripted_caller` | `muster plans test`, its director, and its reader of drafts |
 //! | `seeded` | The seeded simulator and its rules, which are compiled only for tests |
 
@@ -43,6 +44,7 @@ mod script;
 mod scripted_caller;
 #[cfg(test)]
 mod seeded;
+mod signals;
 mod speech;
 mod world;
 

@@ -46,7 +46,11 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
     // A task that waits for a person is usually left there. But a test that expects it to fail may
     // mean for its deadline to end that wait.
     let expects_failure = test.expected.state == Some(FinalState::Failed);
-    let ran = world.run(|state| state.only_waits_for_a_person() && !expects_failure);
+    let expects_working = test.expected.state == Some(FinalState::Working);
+    let ran = world.run(|state| {
+        (state.only_waits_for_a_person() && !expects_failure)
+            || (expects_working && only_waits_for_signals(state))
+    });
 
     let took = world.state.updated.since(START_TIME);
     let faults = match ran {
@@ -58,6 +62,11 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
         took,
         record: Some((id, world.ledger)),
     }
+}
+
+fn only_waits_for_signals(state: &State) -> bool {
+    let mut waits = state.step_waits().open();
+    state.is_idle() && waits.all(|wait| wait.signal.is_some())
 }
 
 /// The test's `input` and `text`. With neither, the input is an empty object.
@@ -86,6 +95,9 @@ fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &PlanTest) {
         };
         world.schedule(delay, Occurrence::Crash(crash));
     }
+    for signal in &test.signals {
+        world.schedule_signal(signal.clone());
+    }
     for outage in &test.outages {
         world.schedule_outage(outage);
     }
@@ -101,7 +113,27 @@ fn unmet_expectations(test: &PlanTest, world: &ScriptedWorld<'_>, took: Duration
 
     let mut unmet = mismatches.descriptions;
     unmet.extend(world.director.describe_unused());
+    unmet.extend(describe_unawaited_signals(test, &world.state));
     unmet
+}
+
+/// A signal may come too late on purpose. But one that no step ever waited for is probably a slip.
+fn describe_unawaited_signals(test: &PlanTest, state: &State) -> Vec<String> {
+    let mut descriptions = Vec::new();
+    for sent in &test.signals {
+        let mut awaited = state
+            .step_waits()
+            .all()
+            .iter()
+            .flat_map(|wait| &wait.signal);
+        if !awaited.any(|signal| sent.is_for(signal.plan.as_str(), &signal.name, &signal.key)) {
+            descriptions.push(format!(
+                "signals: no step waited for `{}` with the key `{}`; fix it, or take it out",
+                sent.name, sent.key
+            ));
+        }
+    }
+    descriptions
 }
 
 /// Whether an object may have keys that the test does not name.

@@ -7,12 +7,13 @@ use super::drafts::NodeNo;
 use super::driver::{OwnerNo, SimulatedOwner};
 use super::outages::Outages;
 use super::ownership::{Disruption, FrozenOwner};
+use super::signals::SignalStore;
 use crate::drafts::Drafts;
 use crate::machine;
 use crate::machine::{
     EncodedEvents, Event, EventCodec, Input, Observation, Request, State, TaskAgents,
 };
-use crate::plan::test_file::Outage;
+use crate::plan::test_file::{Outage, SentSignal};
 use crate::plan::{Pins, Program};
 use muster_base::{AgentName, Caller, CallerAuth, Moment, TaskId};
 use std::collections::BTreeMap;
@@ -30,6 +31,8 @@ pub(super) enum Occurrence {
     Report(CallNo, Observation),
     /// A person's command reaches the task's inbox.
     Command(Input),
+    /// A signal reaches the store.
+    Signal(SentSignal),
     /// The owner decides again with no new input, to ask again for an agent that had no room.
     RetryAdmission,
     /// This owner's commit has succeeded.
@@ -64,6 +67,7 @@ pub(super) struct World<'a, D> {
     /// People's commands. They outlast a crash, because only the commit that answers a command
     /// takes it out.
     pub inbox: Vec<Input>,
+    pub signal_store: SignalStore,
 
     // The coordinator's nodes.
     /// The owner's state, which is ahead of the ledger while a commit is under way.
@@ -142,6 +146,7 @@ impl<'a, D: Director> World<'a, D> {
             ledger: vec![created],
             commit_count: 0,
             inbox: Vec::new(),
+            signal_store: SignalStore::default(),
             state,
             latest_owner: owner.number,
             owner: Some(owner),
@@ -219,6 +224,7 @@ impl<'a, D: Director> World<'a, D> {
             Occurrence::Agent(action) => self.run_agent_action(action)?,
             Occurrence::Report(call, observation) => self.deliver_report(call, observation),
             Occurrence::Command(input) => self.inbox.push(input),
+            Occurrence::Signal(signal) => self.store_signal(signal),
             Occurrence::RetryAdmission => {
                 if let Some(owner) = &mut self.owner {
                     owner.must_decide = true;

@@ -36,7 +36,7 @@ pub enum WaitUntil {
     Decided(machine::ApprovalNo),
     /// The task is paused (`true`) or not paused (`false`), or it has settled.
     PauseIs(bool),
-    /// The task has settled, or only a person can move it on.
+    /// The task has settled, or only waits for a person, a signal or the end of a long sleep.
     AtRest,
 }
 
@@ -57,7 +57,7 @@ impl WaitUntil {
                 .get(number.0)
                 .is_none_or(|approval| approval.state != machine::ApprovalState::Pending),
             Self::PauseIs(is_paused) => state.pause.is_some() == is_paused || state.settled,
-            Self::AtRest => state.settled || state.only_waits_for_a_person(),
+            Self::AtRest => state.settled || state.is_dormant(),
         }
     }
 }

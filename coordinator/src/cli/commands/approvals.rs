@@ -106,8 +106,8 @@ async fn decide(
     Ok(Exit::Success)
 }
 
-/// Runs a task until it has settled, only a person can move it on, or a signal arrives. Nothing of
-/// the task is shown.
+/// Runs a task until it has settled, has nothing to do but wait, or this process is told to stop.
+/// Nothing of the task is shown.
 async fn run_until_at_rest(service: &Service, task: TaskId) {
     let Ok(mut signals) = Signals::catch() else {
         return;

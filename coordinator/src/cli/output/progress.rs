@@ -35,6 +35,10 @@ pub(crate) struct ProgressDisplay {
     child_spinners: HashMap<String, ProgressBar>,
     /// The agents that a line has reported as busy. `None` stands for events that name no child.
     reported_busy: HashSet<Option<AgentName>>,
+    /// The steps that a line has reported as waiting, since any of their waits last ended.
+    reported_waiting: HashSet<RunNo>,
+    /// The task may have been parked after the last event, so a claim is no news.
+    was_dormant: bool,
 }
 
 impl ProgressDisplay {
@@ -48,6 +52,8 @@ impl ProgressDisplay {
             step_bars: HashMap::new(),
             child_spinners: HashMap::new(),
             reported_busy: HashSet::new(),
+            reported_waiting: HashSet::new(),
+            was_dormant: false,
         }
     }
 
@@ -84,6 +90,7 @@ impl ProgressDisplay {
     }
 
     pub(crate) fn update(&mut self, progress: &Progress) {
+        let was_dormant = std::mem::replace(&mut self.was_dormant, progress.dormant);
         if self.draft.is_printing() {
             if explains_a_stall(&progress.event) {
                 self.print_line(&format!("  {}", progress.words));
@@ -109,6 +116,17 @@ impl ProgressDisplay {
                 let agent = progress.child.as_ref().map(|child| child.agent.clone());
                 self.reported_busy.insert(agent)
             }
+            // One line does for all the items of a step that begin to wait together.
+            EventKind::SleepStarted { run, .. } | EventKind::SignalAwaited { run, .. } => {
+                self.reported_waiting.insert(run)
+            }
+            EventKind::WaitEnded { outcome, .. } => {
+                if let Some(step) = &progress.step {
+                    self.reported_waiting.remove(&step.run);
+                }
+                outcome == Outcome::TimedOut
+            }
+            EventKind::Claimed { .. } if was_dormant => false,
             _ => is_notable(&progress.event),
         };
         if deserves_line {
@@ -175,7 +193,10 @@ impl ProgressDisplay {
 fn explains_a_stall(event: &EventKind) -> bool {
     matches!(
         event,
-        EventKind::AgentHeld { .. } | EventKind::TaskPaused { .. }
+        EventKind::AgentHeld { .. }
+            | EventKind::TaskPaused { .. }
+            | EventKind::SleepStarted { .. }
+            | EventKind::SignalAwaited { .. }
     )
 }
 
@@ -196,6 +217,7 @@ fn is_notable(event: &EventKind) -> bool {
         | EventKind::UndoStarted { .. }
         | EventKind::StepCompleted { .. }
         | EventKind::StepSkipped { .. }
+        | EventKind::SignalRejected { .. }
         | EventKind::AnswerIgnored { .. } => true,
         _ => false,
     }

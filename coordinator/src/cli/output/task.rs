@@ -20,6 +20,7 @@ pub(in crate::cli) fn exit_status(task: &TaskView) -> Exit {
         Stage::Completed if task.report.complete => Exit::Success,
         Stage::Completed => Exit::Partial,
         Stage::InputRequired | Stage::AuthRequired => Exit::Waiting,
+        Stage::Working if task.dormant => Exit::Waiting,
         _ => Exit::Failed,
     }
 }

@@ -11,3 +11,4 @@ mod panels;
 mod questions;
 mod structure;
 mod undo;
+mod waiting;

@@ -110,8 +110,8 @@ struct Level<'a> {
 ///
 /// An item may have changed in a part that the message leaves out. Its old form is then gone from
 /// the list, so no other slot has a better claim to its work.
-fn is_free_to_take(work: &EarlierWork, levels: &[Level<'_>]) -> bool {
-    let mut old_and_new = work.lineage.iter().zip(levels);
+fn is_free_to_take(lineage: &[Digest], levels: &[Level<'_>]) -> bool {
+    let mut old_and_new = lineage.iter().zip(levels);
     match old_and_new.find(|(old, level)| **old != level.digest) {
         Some((old, level)) => level.list.is_some_and(|list| !list.contains(old)),
         None => true,
@@ -145,6 +145,11 @@ impl<'a> RedriveInfo<'a> {
     pub(super) fn lineage(self, run: &'a Run, slot: usize) -> Vec<Digest> {
         let levels = self.levels(run, slot);
         levels.iter().map(|level| level.digest).collect()
+    }
+
+    /// Whether the slot may take over something with this lineage, and rob no other item of it.
+    pub(super) fn may_take_over(self, run: &'a Run, slot: usize, lineage: &[Digest]) -> bool {
+        is_free_to_take(lineage, &self.levels(run, slot))
     }
 
     /// The position of the unclaimed work that a child with this call should take over. In order of
@@ -189,6 +194,6 @@ impl<'a> RedriveInfo<'a> {
         at_same_path
             .into_iter()
             .chain(at_any_path)
-            .find(|position| is_free_to_take(&all_work[*position], &levels))
+            .find(|position| is_free_to_take(&all_work[*position].lineage, &levels))
     }
 }

@@ -19,6 +19,8 @@ pub(crate) struct EarlierWait {
     identity: Digest,
     /// The path of its slot, as in `order[2].paid`.
     path: String,
+    /// The digests of the items and rounds that it was part of, from the outside in.
+    lineage: Vec<Digest>,
     /// `None` for a sleep or a delay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<UsedSignal>,
@@ -67,19 +69,25 @@ impl<'a> RedriveInfo<'a> {
         Some((position, self.earlier_wait(position)?.signal.as_ref()?))
     }
 
-    /// Prefers the wait that had the same path.
+    /// Prefers a wait for the same items, at the same path or else where they have moved from. Then
+    /// comes one for an item that is gone from its list.
     fn find_earlier_wait(self, slot: SlotId, identity: Digest) -> Option<usize> {
         let waits = &self.inheritance()?.waits;
+        let run = self.state.run(slot.run);
         let path = self.path_of(slot);
-        let first_from = |path: &str| {
+        let lineage = self.lineage(run, slot.slot);
+        let candidates_from = |path: &str| {
             let start = waits.partition_point(|wait| wait.sort_key() < (identity.0, path));
             (start..waits.len())
                 .take_while(|position| waits[*position].identity == identity)
                 .take(MAX_CANDIDATES)
-                .find(|position| !self.state.wait_table.taken_over.contains(position))
+                .filter(|position| !self.state.wait_table.taken_over.contains(position))
         };
-        let at_same_path = first_from(&path).filter(|position| waits[*position].path == path);
-        at_same_path.or_else(|| first_from(""))
+        let at_same_path = candidates_from(&path).take_while(|at| waits[*at].path == path);
+        let mut all = at_same_path.chain(candidates_from(""));
+        let for_same_items = all.clone().find(|at| waits[*at].lineage == lineage);
+        for_same_items
+            .or_else(|| all.find(|at| self.may_take_over(run, slot.slot, &waits[*at].lineage)))
     }
 
     /// What a redrive of this task inherits: the waits that this task finished, and those that it
@@ -101,10 +109,12 @@ impl<'a> RedriveInfo<'a> {
     fn as_earlier(self, wait: &StepWait) -> Option<EarlierWait> {
         let result = wait.verdict.as_ref()?.accepted()?;
         let path = self.path_of(wait.slot);
+        let lineage = self.lineage(self.state.run(wait.slot.run), wait.slot.slot);
         let Some(signal) = &wait.signal else {
             return Some(EarlierWait {
                 identity: self.identity_of_sleep(wait.slot, wait.after_round),
                 path,
+                lineage,
                 signal: None,
             });
         };
@@ -112,6 +122,7 @@ impl<'a> RedriveInfo<'a> {
         Some(EarlierWait {
             identity: self.identity_of_signal(wait.slot, &signal.plan, &signal.name, &signal.key),
             path,
+            lineage,
             signal: Some(UsedSignal {
                 id,
                 by,

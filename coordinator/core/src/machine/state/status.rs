@@ -1,8 +1,13 @@
 //! The status of a task as a whole.
 
+use super::AgendaItem;
 use crate::machine::{Run, Stage, State, TaskEnd, Wait};
 use a2a_types::{ContextId, TaskState};
 use muster_base::Moment;
+use std::time::Duration;
+
+/// A wait that ends within this time is not worth parking a task for.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
 
 impl State {
     /// The context that the caller named, or else the task's own id.
@@ -54,17 +59,25 @@ impl State {
         self.waits.first().is_some() || !self.pending.approvals.is_empty()
     }
 
-    /// Whether the task waits for a person, and has no call under way. Other steps may sleep, or
-    /// wait for signals.
+    /// Whether the task waits for a person, and is [dormant](Self::is_dormant).
     pub fn only_waits_for_a_person(&self) -> bool {
-        self.is_waiting() && self.pending.timers.is_empty() && self.pending.queues.is_empty()
+        self.is_waiting() && self.is_dormant()
     }
 
     /// Whether the task only waits: for a person, for a signal, or for a sleep to end. It then has
-    /// no call under way, and can be parked.
+    /// no call under way.
     pub fn is_idle(&self) -> bool {
         let waits = self.is_waiting() || !self.wait_table.open.is_empty();
         waits && self.pending.timers.is_empty() && self.pending.queues.is_empty()
+    }
+
+    /// Whether the task is [idle](Self::is_idle), and no sleep or wait for a signal is about to
+    /// end. Such a task can be parked.
+    pub fn is_dormant(&self) -> bool {
+        let soon = self.decided_at + SHORT_WAIT;
+        let alarms = self.pending.alarms.iter();
+        let mut due_soon = alarms.take_while(|(time, _)| *time <= soon);
+        self.is_idle() && !due_soon.any(|(_, item)| matches!(item, AgendaItem::Wait(_)))
     }
 
     /// Whether the task has ended as completed, even if some of its results are missing.

@@ -13,6 +13,7 @@ mod input;
 mod outages;
 mod panels;
 mod steps;
+mod waits;
 
 use super::event::ChildNo;
 use super::*;

@@ -8,9 +8,9 @@ use super::speeches::SpeechWriter;
 use super::subscribers::Subscribers;
 use crate::machine::{
     Admission, AdmissionPurpose, AdmissionRequest, AgentCapabilities, ApprovalDecision, ApprovalNo,
-    AttemptId, Event, EventKind, Input, QuestionReply, Resolution, State, WaitCause,
+    AttemptId, Event, EventKind, Input, QuestionReply, Resolution, SignalWait, State, WaitCause,
 };
-use crate::plan::test_file::{InjectedFault, OnCancel};
+use crate::plan::test_file::{InjectedFault, OnCancel, SentSignal};
 use crate::simulation::agents::RemoteWork;
 use crate::simulation::director::{
     Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, ProviderFault, WorkEnd,
@@ -294,6 +294,14 @@ impl Director for Chaos {
             commands.push(DelayedCommand { delay, input });
         }
         commands
+    }
+
+    fn respond_to_signal_wait(
+        &mut self,
+        wait: &SignalWait,
+        time_left: Option<Duration>,
+    ) -> Vec<SentSignal> {
+        super::waits::signals_for(wait, time_left, &mut self.rng)
     }
 
     fn first_pin(&self, agent: &AgentName) -> PinId {

@@ -15,7 +15,7 @@
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
 //! again. Any change in how random numbers are drawn gives each seed another meaning.
 //!
-//! `properties`, `comparison` and `histories` are further tests that use the same parts.
+//! `waits`, `properties`, `comparison` and `histories` are further tests that use the same parts.
 
 #![allow(
     clippy::disallowed_methods,
@@ -34,6 +34,7 @@ mod scenario;
 mod speeches;
 mod subscribers;
 mod tally;
+mod waits;
 
 use crate::machine::Event;
 use chaos::FoldCheck;

@@ -84,6 +84,9 @@ pub(super) fn simulate_redrive<'a>(
     if redrive.result.is_ok() {
         redrive.result = rules::check_redrive(plan, first, &redrive.world);
     }
+    if redrive.result.is_ok() {
+        redrive.result = rules::check_redrive_of_waits(plan, first, &redrive.world);
+    }
     Some(redrive)
 }
 
@@ -97,6 +100,9 @@ pub(super) fn run_under_faults<'a>(
     let callees = plan.program.agents(&plan.pins);
     for _ in 0..rng.pick([0, 0, 1, 3, 6]) {
         world.schedule_outage(&random_outage(&callees, &mut rng));
+    }
+    if !plan.waits.is_empty() {
+        super::waits::schedule_stray_signals(&mut world, &mut rng);
     }
     if rng.one_in(6) {
         let delay = rng.time_up_to(FAULT_WINDOW);

@@ -187,11 +187,12 @@ impl<'a> DriverLoop<'a> {
     /// Whether to keep the task, [park](super::parking) it, or release it because it has settled.
     /// This also takes or gives up the task's residency.
     fn choose_ownership(&mut self, state: &State, has_more_to_decide: bool) -> Ownership {
-        let only_waits_for_a_person = state.only_waits_for_a_person() && !has_more_to_decide;
-        if !only_waits_for_a_person {
+        let is_dormant = state.is_dormant() && !has_more_to_decide;
+        if !is_dormant {
             self.residency.release();
         } else if let Some(wake_at) = state.next_timer() {
-            // A task stays resident to follow its waiting children. An approval has no such child.
+            // A task stays resident to follow its waiting children. An approval, a sleep and a wait
+            // for a signal have no such child.
             let has_children_to_follow = state.open_attempts().next().is_some();
             let is_resident =
                 has_children_to_follow && self.residency.try_keep(&self.driver.runtime);

@@ -1,12 +1,13 @@
-//! Parking: a task that only waits for a person gives up its driver and its owner.
+//! Parking: a task that only waits, for a person, a signal or the end of a sleep, gives up its
+//! driver and its owner.
 //!
 //! Such a wait may last for days, and there may be very many of them. A *parked* task is only a row
 //! in the ledger, with the time of its next deadline.
 //!
 //! # Going to sleep
 //!
-//! After each decision, the driver asks whether the task only waits for a person (that is what
-//! `State::only_waits_for_a_person` means). If so, its commit parks the task and it exits, unless:
+//! After each decision, the driver asks whether the task only waits, and no sleep is about to end
+//! (that is what `State::is_dormant` means). If so, its commit parks the task and it exits, unless:
 //!
 //! - A follower in this process is waiting for the task's next commit.
 //! - The task has children that wait, and gets a [`Residency`]. It then stays in memory for a while
@@ -16,7 +17,7 @@
 //!
 //! A parked task is claimed like any task whose owner has died, when one of these happens:
 //!
-//! - A command arrives in its inbox, or its deadline passes: [`Runtime::wake_due_tasks`].
+//! - A command arrives in its inbox, or its next timer is due: [`Runtime::wake_due_tasks`].
 //! - A client starts to follow it: [`Runtime::resume`].
 //! - One of its children has news: [`Runtime::wake_if_there_is_news`]. That is checked when the
 //!   child's agent sends a push notification, and by the slow [`Runtime::scan_parked_tasks`].
@@ -34,9 +35,11 @@ use crate::registry::Catalogue;
 use crate::runtime::follower::WhenMemoryIsFull;
 use crate::runtime::{Follower, Runtime, RuntimeError, now, program_of};
 use futures::future::join_all;
-use muster_base::{Moment, TaskId};
-use muster_core::machine::{self, Admission, AdmissionRequest, AttemptId, Duty, Input, State};
-use muster_ledger::{OwnerId, ParkedTask};
+use muster_base::TaskId;
+use muster_core::machine::{
+    self, Admission, AdmissionRequest, AttemptId, Duty, Input, Need, State,
+};
+use muster_ledger::{ListFilter, OwnerId, ParkedTask};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
@@ -53,6 +56,8 @@ const WAKE_PAGE_SIZE: u32 = 500;
 const WAKE_PAGE_TIMEOUT: Duration = Duration::from_secs(1);
 const WAKE_PAGE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// The scan of parked tasks reads them in pages of this many.
+const SCAN_PAGE_SIZE: u32 = 100;
 /// The scan of parked tasks pauses for this long after each task.
 const SCAN_STEP_INTERVAL: Duration = Duration::from_millis(500);
 /// How long an agent has to answer the poll of a parked task's child.
@@ -136,19 +141,32 @@ impl Runtime {
         self.adopt(id, DriverStart::Parked);
     }
 
-    /// Goes through all parked tasks once, slowly, and wakes those whose children have news. Only
-    /// the leader does this.
+    /// Goes once, slowly, through the parked tasks that have a child with a question, and wakes
+    /// those whose children have news. Only the leader does this.
+    ///
+    /// No other parked task has a child to poll. They are found by the index of needs, so tasks
+    /// that sleep or wait for signals cost the scan nothing, however many there are.
     pub(crate) async fn scan_parked_tasks(self: &Arc<Self>) -> Result<(), RuntimeError> {
-        let end_of_time = Moment(i64::MAX);
-        let mut previous = None;
-        while self.ledger.lease.is_leader()
-            && let Some(parked) = self.ledger.parked(end_of_time, previous, 1).await?.pop()
-        {
-            previous = Some(parked);
-            if let Some(id) = parked.chain.task() {
-                self.wake_if_there_is_news(id).await;
+        let with_questions = ListFilter {
+            needs: Some(Need::Question.bit()),
+            oldest_first: true,
+            skip_total: true,
+            ..ListFilter::default()
+        };
+        let mut after = None;
+        while self.ledger.lease.is_leader() {
+            let filter = with_questions.clone();
+            let page = self.ledger.list(filter, after, SCAN_PAGE_SIZE).await?;
+            for id in page.tasks.iter().filter_map(|listed| listed.chain.task()) {
+                if self.ledger.lease.is_leader() && !self.tasks.has_driver(id) {
+                    self.wake_if_there_is_news(id).await;
+                    sleep(SCAN_STEP_INTERVAL).await;
+                }
             }
-            sleep(SCAN_STEP_INTERVAL).await;
+            after = page.next;
+            if after.is_none() {
+                break;
+            }
         }
         Ok(())
     }

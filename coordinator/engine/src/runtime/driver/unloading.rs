@@ -37,7 +37,7 @@ use tokio::time::{Instant, sleep};
 struct UnloadedSummary {
     next_timer: Option<Moment>,
     /// The task would be parked, were it not resident or followed.
-    only_waits_for_a_person: bool,
+    is_dormant: bool,
     has_open_sends: bool,
     /// How many bytes to reserve before folding it again.
     footprint: usize,
@@ -47,7 +47,7 @@ impl UnloadedSummary {
     fn of(state: &State) -> Self {
         Self {
             next_timer: state.next_timer(),
-            only_waits_for_a_person: state.only_waits_for_a_person(),
+            is_dormant: state.is_dormant(),
             has_open_sends: state.duties().open_sends().next().is_some(),
             footprint: state.memory().footprint(),
         }
@@ -116,7 +116,7 @@ impl Driver {
     ) -> Vec<Mail> {
         let unloaded_at = Instant::now();
         let had_followers = self.has_followers();
-        let max_sleep = if summary.only_waits_for_a_person && had_followers {
+        let max_sleep = if summary.is_dormant && had_followers {
             FOLLOWER_CHECK_INTERVAL
         } else {
             MAX_SLEEP
@@ -134,7 +134,7 @@ impl Driver {
             // A fold is costly, so the end of a sleep is not reason enough. A timer must be due, or
             // it may be time to park: the followers have gone, or the residency may have run out.
             let is_timer_due = summary.next_timer.is_some_and(|time| time <= now());
-            let may_park = summary.only_waits_for_a_person
+            let may_park = summary.is_dormant
                 && !self.has_followers()
                 && (had_followers || unloaded_at.elapsed() >= MAX_SLEEP);
             if is_timer_due || may_park {

@@ -56,7 +56,7 @@ impl Driver {
     }
 
     async fn wait_loaded(&mut self, state: &State, pass: &Pass) -> WaitOutcome {
-        let is_kept_for_followers = state.only_waits_for_a_person() && self.has_followers();
+        let is_kept_for_followers = state.is_dormant() && self.has_followers();
         let is_unloadable =
             state.memory().footprint() >= LARGE_BYTES && state.memory().can_be_unloaded();
         // Each check would restart the wait for unloading. So a task that can be unloaded leaves

@@ -72,7 +72,7 @@ impl ProgressNotifier {
     }
 }
 
-/// A line in words each time that children of the task end.
+/// A line in words each time that children of the task end, or its steps begin or cease to wait.
 fn news_of(service: &Service, task: TaskId) -> impl Stream<Item = String> {
     let opened = stream::once(service.task_states().follow(task));
     opened.flat_map(|follower| {
@@ -84,12 +84,12 @@ fn news_of(service: &Service, task: TaskId) -> impl Stream<Item = String> {
     })
 }
 
-/// Waits until a child has ended, and says how. Of several that have ended, it takes the latest.
+/// Waits for such an event, and describes it. Of several, it takes the latest.
 async fn next_news(follower: &mut Follower) -> Option<String> {
     let mut news = None;
     while news.is_none() || !follower.is_caught_up() {
         let event = follower.next().await.ok()??;
-        if event.kind.ends_child() {
+        if event.kind.ends_child() || event.kind.wait().is_some() {
             news = Some(describe::event(&follower.state, &event));
         }
     }

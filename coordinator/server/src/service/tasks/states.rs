@@ -21,7 +21,8 @@ impl TaskStateOps<'_> {
         self.runtime.inspect(id, until, view).await
     }
 
-    /// Keeps a task running until it has settled, or only a person can move it on.
+    /// Keeps a task running until it has settled, or only waits for a person, a signal or the end
+    /// of a long sleep.
     pub async fn wait_until_at_rest(self, id: TaskId) -> Result<(), RuntimeError> {
         self.read(id, WaitUntil::AtRest, |_| ()).await
     }

@@ -55,6 +55,9 @@ pub struct TaskHeader {
     pub left_behind: Vec<LeftBehind>,
     /// The task waits for a person, and has nothing else under way.
     pub parked: bool,
+    /// The task has nothing to do until a person acts, a signal comes or a long sleep ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dormant: bool,
     #[schemars(with = "json_schemas::Time")]
     pub created_at: Timestamp,
     #[schemars(with = "Option<json_schemas::Time>")]
@@ -164,6 +167,7 @@ impl TaskHeader {
             redrive_of: state.redrive().earlier_task(),
             left_behind: left_behind.collect(),
             parked: state.only_waits_for_a_person(),
+            dormant: state.is_dormant(),
             created_at: state.created.timestamp(),
             ended_at: ending.map(|_| state.updated.timestamp()),
             deadline: state.deadline().timestamp(),

@@ -25,6 +25,9 @@ pub struct Progress {
     pub waiting: bool,
     /// The task waits for a person, and has nothing else under way.
     pub parked: bool,
+    /// The task has nothing to do until a person acts, a signal comes or a long sleep ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dormant: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<StepView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,6 +172,7 @@ impl Progress {
             event: event.kind,
             waiting: state.is_waiting(),
             parked: state.only_waits_for_a_person(),
+            dormant: state.is_dormant(),
             step: run.map(|run| StepView::of(state, state.run(run))),
             child: child.map(|child| ChildView::of(state, child)),
         }

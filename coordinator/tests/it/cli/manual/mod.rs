@@ -21,6 +21,13 @@ const SERVERS: [&str; 3] = ["muster serve", "muster samples", "demo --serve"];
 /// Example plans in which some children fail on purpose.
 const PARTIAL_PLANS: [&str; 2] = ["carbon-intensity/plan.yaml", "faults.yaml"];
 
+/// The plans in `waiting.md` hold one of these.
+const LONG_WAITS: [&str; 3] = [
+    "name: reminder\n",
+    "name: wait-for-export\n",
+    "name: paid-order\n",
+];
+
 /// The Markdown files of the manual.
 fn pages() -> Vec<PathBuf> {
     let docs = std::fs::read_dir(repository().join("docs"))
@@ -165,6 +172,11 @@ fn run_block(sandbox: &mut Sandbox, language: &str, text: &str) {
             sandbox
                 .run("cp examples/handoff.yaml . && muster plans test handoff.yaml")
                 .exits(0);
+        }
+        // A plan that would wait for minutes or days is only checked.
+        "yaml" if LONG_WAITS.iter().any(|wait| text.contains(wait)) => {
+            sandbox.muster.write("waits.yaml", text);
+            sandbox.run("muster plans check waits.yaml").exits(0);
         }
         "yaml" => run_plan(sandbox, text),
         // An excerpt from an example that other tests run.

@@ -12,6 +12,7 @@ use crate::simulation::seeded::random::Draw;
 use crate::simulation::seeded::scenario::{
     FAULT_WINDOW, new_world, plan_for_seed, run_under_faults, simulate_redrive,
 };
+use crate::simulation::seeded::waits::waiting_plan_for_seed;
 use fastrand::Rng;
 use muster_base::{Caller, to_json};
 use serde_json::json;
@@ -20,6 +21,8 @@ use std::time::Duration;
 
 /// One seed in this many runs the handwritten plan.
 const HANDWRITTEN_PLAN_INTERVAL: u64 = 100;
+/// One seed in this many runs a plan that may sleep and wait for signals.
+const WAITING_PLAN_INTERVAL: u64 = 7;
 
 /// A history that could be added to the file.
 struct CandidateLine {
@@ -112,6 +115,8 @@ fn schedule_rare_inputs(world: &mut ChaosWorld<'_>, rng: &mut Rng) {
 fn candidates_of(seed: u64) -> Vec<CandidateLine> {
     let plan = if seed.is_multiple_of(HANDWRITTEN_PLAN_INTERVAL) {
         handwritten_plan()
+    } else if seed.is_multiple_of(WAITING_PLAN_INTERVAL) {
+        waiting_plan_for_seed(seed)
     } else {
         plan_for_seed(seed)
     };

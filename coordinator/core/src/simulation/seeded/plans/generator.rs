@@ -2,6 +2,7 @@
 
 use super::callees::{AGENTS, MODELS, TOOL_SERVER, TOOLS};
 use super::streams::add_stream_keys;
+use super::waits::{WaitSpec, add_times, wait_step};
 use super::{
     CallSpec, GeneratedPlan, GoalSpec, PROPOSED_STEP, PROPOSED_STEP_RETRIES, PlanFeatures,
     result_check,
@@ -24,6 +25,7 @@ pub(super) struct PlanGenerator {
     step_count: usize,
     calls: BTreeMap<String, CallSpec>,
     goals: BTreeMap<String, GoalSpec>,
+    waits: BTreeMap<String, WaitSpec>,
     stored_plans: Vec<Value>,
     /// The names of the calls that an approval may name as its `recheck`.
     recheckable: Vec<String>,
@@ -63,6 +65,7 @@ impl PlanGenerator {
             step_count: 0,
             calls: BTreeMap::new(),
             goals: BTreeMap::new(),
+            waits: BTreeMap::new(),
             stored_plans: Vec::new(),
             recheckable: Vec::new(),
         }
@@ -88,13 +91,14 @@ impl PlanGenerator {
         GeneratedPlan {
             calls: self.calls,
             goals: self.goals,
+            waits: self.waits,
             max_children: max_children.map(|max| max as usize),
             ..GeneratedPlan::from_documents(documents)
         }
     }
 
     fn may_depend_on_time(&self) -> bool {
-        self.features == PlanFeatures::All
+        self.features != PlanFeatures::TimeIndependent
     }
 
     fn plan(&mut self, name: &str, depth: usize) -> Value {
@@ -161,8 +165,11 @@ impl PlanGenerator {
 
     fn step(&mut self, context: &StepContext) -> Value {
         let may_nest = context.depth < MAX_DEPTH;
-        let may_use_providers = self.features == PlanFeatures::All;
+        let may_use_providers = self.features != PlanFeatures::TimeIndependent;
+        let may_wait = self.features == PlanFeatures::AllWithWaits;
+        let mut wait_spec = WaitSpec::default();
         let mut step = match self.rng.u8(..12) {
+            5..=9 if may_wait && !self.rng.one_in(8) => self.wait(context, &mut wait_spec),
             0 | 1 if may_nest => self.group(context),
             2 if may_nest => self.stored_plan(context),
             3 if may_use_providers => self.model_call(context),
@@ -189,6 +196,19 @@ impl PlanGenerator {
             }
         }
         self.rng.maybe_set(3, &mut step, "on_failure", ["continue"]);
+        if may_wait {
+            add_times(&mut step, &mut self.rng, context.depth == 0, &mut wait_spec);
+            self.waits.insert(context.name.clone(), wait_spec);
+        }
+        step
+    }
+
+    /// A step that sleeps, or waits for a signal.
+    fn wait(&mut self, context: &StepContext, spec: &mut WaitSpec) -> Value {
+        let mut step = wait_step(&mut self.rng, context.depth == 0, spec);
+        if let Some(dependency) = &context.dependency {
+            step["needs"] = json!(dependency);
+        }
         step
     }
 

@@ -16,6 +16,7 @@ pub(super) mod callees;
 mod chat;
 mod generator;
 mod streams;
+pub(super) mod waits;
 
 use super::random::generator_for_drafts;
 use crate::machine::StepPath;
@@ -39,7 +40,10 @@ pub(super) const PROPOSED_STEP_RETRIES: usize = 1;
 /// Which keys a generated plan may use.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PlanFeatures {
+    /// All but those that wait for a time or a signal.
     All,
+    /// Those, and also `sleep`, `signal`, a repeat's `delay`, and `now()`.
+    AllWithWaits,
     /// Only calls to agents, and nothing that makes time matter: no hedge, vote, deadline or limit.
     TimeIndependent,
 }
@@ -80,6 +84,8 @@ pub(super) struct GeneratedPlan {
     /// By the name of the step. It is empty for a chat plan, and for one that was written by hand.
     pub calls: BTreeMap<String, CallSpec>,
     pub goals: BTreeMap<String, GoalSpec>,
+    /// By the name of the step. It is empty unless the plan may have waits.
+    pub waits: BTreeMap<String, waits::WaitSpec>,
     /// The root's `limits.children`.
     pub max_children: Option<usize>,
     /// The names of the calls whose drafts a subscriber may be shown.
@@ -153,6 +159,7 @@ impl GeneratedPlan {
             documents,
             calls: BTreeMap::new(),
             goals: BTreeMap::new(),
+            waits: BTreeMap::new(),
             max_children: None,
         }
     }

@@ -12,7 +12,8 @@ pub(super) fn add_stream_keys(body: &mut Value, rng: &mut Rng) {
             add_stream_keys(step, rng);
         }
         let takes_the_key = step.get("tool").is_none() && step.get("goal").is_none();
-        if takes_the_key && !rng.one_in(4) {
+        let waits = step.get("sleep").is_some() || step.get("signal").is_some();
+        if takes_the_key && !waits && !rng.one_in(4) {
             step["stream"] = (!rng.one_in(6)).into();
         }
     }

@@ -26,9 +26,11 @@ mod repeats;
 mod results;
 mod sends;
 mod undos;
+mod waits;
 
 pub(super) use drafts::DraftFates;
 pub(super) use repeats::check_redrive;
+pub(super) use waits::check_redrive_of_waits;
 
 use super::chaos::ChaosWorld;
 use super::plans::GeneratedPlan;
@@ -81,6 +83,9 @@ const RULES: &[(&str, Checker)] = &[
         goals::check_among,
     ),
     ("a goal never passes its max", goals::check_max),
+    ("no signal is lost", waits::check_none_is_lost),
+    ("no signal is used twice", waits::check_none_is_used_twice),
+    ("no sleep ends early", waits::check_nothing_is_early),
 ];
 
 /// These come after [`RULES`]. A chat plan's task is held to these alone.

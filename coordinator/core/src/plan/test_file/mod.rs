@@ -4,6 +4,10 @@
 //! A caller first calls `read`, then links the plan with the files in `plan_files`, and then passes
 //! the program to `compile`.
 
+mod signals;
+
+pub use signals::SentSignal;
+
 use super::compile::{Compiler, one_or_many};
 use super::document::KnownKeys;
 use super::expr::Variable;
@@ -47,6 +51,7 @@ struct TestDocument {
     cancel_after: Option<Value>,
     crash_after: Option<Value>,
     outages: Option<Vec<Value>>,
+    signals: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,6 +141,8 @@ pub enum FinalState {
     Canceled,
     InputRequired,
     AuthRequired,
+    /// It waits for a signal that the test does not send.
+    Working,
 }
 
 /// A test's `expect`. Only the fields that are given are checked.
@@ -179,6 +186,7 @@ pub struct PlanTest {
     pub cancel_after: Option<Duration>,
     pub crash_after: Option<Duration>,
     pub outages: Vec<Outage>,
+    pub signals: Vec<SentSignal>,
     pub expected: Expected,
     pub within: Option<Duration>,
 }
@@ -218,6 +226,7 @@ pub struct PlanTestFile<'a> {
 struct KnownNames<'a> {
     agents: Vec<AgentName>,
     steps: BTreeSet<&'a str>,
+    signals: Vec<signals::KnownSignal<'a>>,
 }
 
 /// The step names in a step path: `doc` and `edit` in `doc[2].edit#3`.
@@ -249,6 +258,7 @@ impl<'a> PlanTestFile<'a> {
         let known = KnownNames {
             agents: program.agents(&pins).into_iter().collect(),
             steps: program.all_steps().map(|step| step.name.as_str()).collect(),
+            signals: signals::known_signals(program),
         };
         let tests = compiler.plan_tests(&self.document, &known);
         if problems.is_empty() {
@@ -354,6 +364,7 @@ impl Compiler<'_> {
             cancel_after,
             crash_after,
             outages,
+            signals: self.sent_signals(document.signals, &path.join("signals"), known),
             expected,
             within,
         })
