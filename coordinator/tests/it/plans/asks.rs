@@ -215,4 +215,16 @@ fn a_plan_test_scripts_the_replies() {
         .run("plans test p.yaml")
         .exits(0)
         .stdout_has("2 tests: 2 passed");
+
+    let with_default = "name: q
+steps: { size: { ask: Which size?, deadline: 1h, on_failure: continue } }
+output: \"${{ steps.size.state == 'failed' ? 'small' : steps.size.result }}\"";
+    muster
+        .write("q.yaml", with_default)
+        .write(
+            "q.test.yaml",
+            "tests: { nobody replies: { expect: { result: small } } }",
+        )
+        .run("plans test q.yaml")
+        .exits(0);
 }

@@ -53,6 +53,8 @@ fn each_pattern_runs_on_the_sample_agents() {
         .exits(3)
         .stderr_has("What is the order's number?");
 
+    assert_eq!(run("polling", "P-1").exits(0).stdout, "delivered\n");
+
     // The trip to Venice is undone, so only the bookings for Lisbon remain.
     run("trip", "Venice")
         .exits(1)
@@ -68,6 +70,45 @@ fn each_pattern_runs_on_the_sample_agents() {
     assert_eq!(
         listed["task"]["artifacts"][0]["parts"][0]["data"]["bookings"],
         json!(["flight in Lisbon", "hotel in Lisbon", "car in Lisbon"])
+    );
+}
+
+#[test]
+fn an_order_ships_once_it_is_paid_and_one_that_cannot_ship_is_undone() {
+    let muster = with_examples();
+    let mut samples = muster.start("samples --register --json --listen 127.0.0.1:0");
+    let shop_url = samples.first_line()["shop"].take();
+    muster.run("plans add examples/order/plan.yaml").exits(0);
+    muster.write("payment.json", r#"{"reference": "pay", "amount": 40}"#);
+
+    for (order, city, end) in [("A-1", "Porto", "completed"), ("A-2", "Atlantis", "failed")] {
+        let input = json!({"order": order, "item": "lamp", "quantity": 1});
+        muster.write("order.json", input.to_string());
+        let task = muster
+            .run("run order --input order.json --json")
+            .exits(3)
+            .json();
+        muster
+            .run(&format!("tasks reply {} {city}", task_id(&task)))
+            .exits(3)
+            .stderr_has("waits for the signal `payment`");
+        let _server = muster.serve("");
+        muster
+            .run(&format!(
+                "signals send order payment --key {order} --input payment.json"
+            ))
+            .exits(0);
+        assert_eq!(muster.wait_for_task(&task["id"], is_settled)["state"], end);
+    }
+
+    let listed = call(
+        &format!("{}/a2a", shop_url.as_str().unwrap()),
+        "SendMessage",
+        message("m", json!({"list": {}})),
+    );
+    assert_eq!(
+        listed["task"]["artifacts"][0]["parts"][0]["data"],
+        json!({"reserved": ["A-1"], "paid": ["A-1"]})
     );
 }
 

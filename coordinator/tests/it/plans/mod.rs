@@ -12,3 +12,4 @@ mod panels;
 mod questions;
 mod structure;
 mod undo;
+mod waiting;

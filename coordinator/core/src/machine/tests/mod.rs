@@ -14,6 +14,7 @@ mod input;
 mod outages;
 mod panels;
 mod steps;
+mod waits;
 
 use super::event::ChildNo;
 use super::*;

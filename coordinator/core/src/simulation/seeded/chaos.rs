@@ -8,9 +8,10 @@ use super::speeches::SpeechWriter;
 use super::subscribers::Subscribers;
 use crate::machine::{
     Admission, AdmissionPurpose, AdmissionRequest, AgentCapabilities, ApprovalDecision, ApprovalNo,
-    AttemptId, Event, EventKind, Input, QuestionReply, Resolution, State, WaitCause,
+    AttemptId, Event, EventKind, Input, QuestionReply, Resolution, SignalWait, State, WaitCause,
+    WaitNo,
 };
-use crate::plan::test_file::{InjectedFault, OnCancel};
+use crate::plan::test_file::{InjectedFault, OnCancel, SentSignal};
 use crate::simulation::agents::RemoteWork;
 use crate::simulation::director::{
     Behavior, CommitBehavior, Crash, DelayedCommand, Director, GroundTruth, ProviderFault, WorkEnd,
@@ -294,6 +295,23 @@ impl Director for Chaos {
             commands.push(DelayedCommand { delay, input });
         }
         commands
+    }
+
+    fn respond_to_signal_wait(
+        &mut self,
+        wait: &SignalWait,
+        time_left: Option<Duration>,
+    ) -> Vec<SentSignal> {
+        super::waits::signals_for(wait, time_left, &mut self.rng)
+    }
+
+    fn respond_to_ask(
+        &mut self,
+        state: &State,
+        wait: WaitNo,
+        question: usize,
+    ) -> Vec<DelayedCommand> {
+        super::asks::replies_for(state, wait, question, &mut self.rng)
     }
 
     fn first_pin(&self, agent: &AgentName) -> PinId {

@@ -15,13 +15,15 @@
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
 //! again. Any change in how random numbers are drawn gives each seed another meaning.
 //!
-//! `properties`, `comparison` and `histories` are further tests that use the same parts.
+//! `waits`, `asks`, `properties`, `comparison` and `histories` are further tests that use the same
+//! parts.
 
 #![allow(
     clippy::disallowed_methods,
     reason = "these tests read their seeds and their recorded histories"
 )]
 
+mod asks;
 mod chaos;
 mod comparison;
 mod goal_model;
@@ -34,6 +36,7 @@ mod scenario;
 mod speeches;
 mod subscribers;
 mod tally;
+mod waits;
 
 use crate::machine::Event;
 use chaos::FoldCheck;

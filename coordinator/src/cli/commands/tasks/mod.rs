@@ -33,7 +33,7 @@ pub(crate) enum TasksCommand {
         /// The task's id
         id: TaskId,
     },
-    /// Answer a child's question, and go on with its task
+    /// Answer a task's question, and go on with the task
     Reply(reply::ReplyArgs),
     /// Run a settled task again, keeping the results that stand
     Redrive(redrive::RedriveArgs),
