@@ -29,41 +29,6 @@ impl TestTask {
         let questions = self.state.reports().full().questions;
         questions.into_iter().map(|one| one.text).collect()
     }
-
-    fn why_it_failed(&self) -> &str {
-        let ending = self.state.ending.as_ref().expect("an ended task");
-        ending.detail.as_deref().expect("a failed task")
-    }
-
-    /// The redrive of this task under the plan `yaml`, after its first decision.
-    fn redriven_under(&self, yaml: &str) -> Self {
-        let program = compile(yaml);
-        let request = RedriveBuilder::default()
-            .build(
-                &self.state,
-                &self.program,
-                &program.root,
-                Caller::Operator,
-                None,
-            )
-            .unwrap();
-        let request = serde_json::from_str(&to_json(&request)).unwrap();
-        let agents = TaskAgents::of(&program, &pins(), |_| PinId(1));
-        let id = TaskId(uuid::Uuid::from_u128(8));
-        let caller = (Caller::Anonymous, CallerAuth::default());
-        let (state, first_event) = create(id, &program, agents, caller, request, self.now);
-        let mut task = Self {
-            state,
-            program,
-            now: self.now,
-            events: vec![first_event],
-            is_barred: false,
-            held_agents: BTreeMap::new(),
-            capabilities: self.capabilities,
-        };
-        task.decide(Vec::new());
-        task
-    }
 }
 
 fn agent_asks(text: &str) -> Observation {
@@ -119,10 +84,7 @@ fn the_twentieth_rejected_reply_fails_the_step() {
     for _ in 0..20 {
         task.reply("many");
     }
-    assert!(
-        task.why_it_failed()
-            .contains("limit of 20 rejected replies")
-    );
+    assert!(task.failure().contains("limit of 20 rejected replies"));
     assert!(task.state.settled);
 }
 
@@ -162,7 +124,7 @@ fn a_deadline_fails_the_step_and_withdraws_its_question() {
     assert_eq!(task.sleep(3600).reply("a").result(), json!({"s": "a"}));
 
     let task = one_ask("deadline: \"${{ '2d' }}\"");
-    assert!(task.why_it_failed().contains("longer `deadline`"));
+    assert!(task.failure().contains("longer `deadline`"));
 }
 
 #[test]
@@ -209,21 +171,22 @@ fn a_paused_task_takes_the_reply_and_sends_nothing() {
 
 #[test]
 fn a_redrive_keeps_the_reply_to_the_same_question_if_it_still_passes() {
-    let plan = |keys: &str| {
+    let yaml = |keys: &str| {
         format!("steps: {{ s: {{ {keys} }}, t: {{ agent: a, expect: any, needs: s }} }}")
     };
+    let plan = |keys: &str| compile(&yaml(keys));
     let same = "for_each: [a, b], ask: How many?, expect: { type: integer }";
-    let mut task = TestTask::new(&plan(same));
+    let mut task = TestTask::new(&yaml(same));
     task.reply("1").reply("2").observe(0, failed());
 
-    let mut redrive = task.redriven_under(&plan(&same.replace("[a, b]", "[b, c, a]")));
+    let mut redrive = task.redrive_under(plan(&same.replace("[a, b]", "[b, c, a]")));
     assert_eq!(redrive.open_questions(), ["How many?"]);
     redrive.reply("3").observe(0, completed(json!(0)));
     assert_eq!(redrive.result()["s"], json!([2, 3, 1]));
 
-    let stricter = task.redriven_under(&plan(&same.replace("integer", "integer, minimum: 2")));
+    let stricter = task.redrive_under(plan(&same.replace("integer", "integer, minimum: 2")));
     assert_eq!(stricter.open_questions().len(), 1);
-    let reworded = task.redriven_under(&plan(&same.replace("many", "much")));
+    let reworded = task.redrive_under(plan(&same.replace("many", "much")));
     assert_eq!(reworded.open_questions().len(), 2);
 }
 
@@ -232,7 +195,7 @@ fn a_question_that_is_empty_or_too_large_fails_its_step() {
     let plan = "steps: { s: { ask: '${{ message.text }}' } }";
     for (text, reason) in [(" ".into(), "empty"), ("a".repeat(70_000), "64 KiB")] {
         let task = TestTask::with_message(plan, Message::user(vec![Part::text(text)]));
-        assert!(task.why_it_failed().contains(reason), "{reason}");
+        assert!(task.failure().contains(reason), "{reason}");
     }
 }
 

@@ -40,20 +40,29 @@ impl TestTask {
         self
     }
 
-    fn failure(&self) -> &str {
+    pub(super) fn failure(&self) -> &str {
         let ending = self.state.ending.as_ref().expect("an ended task");
         ending.detail.as_deref().expect("a failed task")
     }
 
     /// The task's redrive, an hour later, after its first decision.
     fn redrive(&self) -> Self {
+        let root = std::sync::Arc::clone(&self.program.root);
+        self.redrive_under(Program::link(root, &BTreeMap::new()).unwrap())
+    }
+
+    pub(super) fn redrive_under(&self, program: Program) -> Self {
         let mut builder = RedriveBuilder::default();
         for event in &self.events {
             builder.add_event(event);
         }
-        let root = std::sync::Arc::clone(&self.program.root);
-        let program = Program::link(root, &BTreeMap::new()).unwrap();
-        let request = builder.build(&self.state, &program, &program.root, Caller::Operator, None);
+        let request = builder.build(
+            &self.state,
+            &self.program,
+            &program.root,
+            Caller::Operator,
+            None,
+        );
         let now = self.now + Duration::from_secs(3600);
         let agents = TaskAgents::of(&program, &pins(), |_| PinId(1));
         let id = TaskId(uuid::Uuid::from_u128(self.state.id.0.as_u128() + 1));
