@@ -85,8 +85,25 @@ fn a_task_that_waits_for_a_signal_is_parked_says_so_and_can_be_canceled_and_eras
     let ended = muster.events(&id, "wait_ended");
     assert_eq!(ended[0]["event"]["outcome"], "canceled");
 
-    muster.run(&format!("ledger erase {id_text} --yes")).exits(0);
+    muster
+        .run(&format!("ledger erase {id_text} --yes"))
+        .exits(0);
     assert!(!muster.stored_text().contains("canary-1042"));
+}
+
+#[test]
+fn run_with_no_server_stays_for_a_signal_and_reads_its_inbox_meanwhile() {
+    let muster = Muster::new();
+    muster.add_plan("order", ORDER);
+    muster.write("input.json", r#"{"order": 1042}"#);
+    let run = muster.start("run order --input input.json --json");
+    let task = muster.wait_for_newest_task(|task| task["dormant"] == true);
+    wait_until(|| !is_parked(&muster, &task["id"]));
+
+    muster
+        .run(&format!("tasks cancel {}", task_id(&task)))
+        .exits(0);
+    assert_eq!(run.finish().exits(1).json()["state"], "canceled");
 }
 
 #[test]

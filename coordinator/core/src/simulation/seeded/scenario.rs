@@ -159,11 +159,13 @@ fn random_outage(callees: &BTreeSet<AgentName>, rng: &mut Rng) -> Outage {
     let kind = rng.pick([
         Down, Down, Redeploy, Gateway, Gateway, Hang, Busy, Paused, Drifted,
     ]);
-    let agent = rng.choice(callees).unwrap().clone();
+    let agent = rng.choice(callees).cloned();
+    // A plan that only waits calls nobody, but its task can be paused.
+    let kind = if agent.is_some() { kind } else { Paused };
     // Half of the pauses are of the whole task.
     let is_of_one_agent = kind != Paused || rng.bool();
     Outage {
-        agent: is_of_one_agent.then_some(agent),
+        agent: agent.filter(|_| is_of_one_agent),
         kind,
         from: rng.time_up_to(OUTAGE_WINDOW),
         length: Duration::from_millis(500 + rng.log_uniform(60) * 2000),
