@@ -210,6 +210,7 @@ mod tests {
             r#"{"type":"resolve","attempt":[0,1],"resolution":{"happened":{"n":1}}}"#,
             r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen"}"#,
             r#"{"type":"reply","attempt":[0,1],"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
+            r#"{"type":"reply","wait":3,"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
             r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen","by":"ann"}"#,
             r#"{"type":"turned_away"}"#,
             r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
