@@ -69,7 +69,7 @@ fn a_task_that_waits_for_a_signal_is_parked_says_so_and_can_be_canceled_and_eras
     let words = "`paid` waits for the signal `payment` with the key `canary-1042` until";
     let task = server.call("GetTask", json!({"id": id}));
     assert_eq!(task["status"]["state"], "TASK_STATE_WORKING");
-    assert_contains(&task["status"]["message"], words);
+    assert_contains(&task["status"]["message"]["parts"][0]["text"], words);
     assert_eq!(task["metadata"][REPORT_URI]["waits"][0]["name"], "payment");
     muster
         .run(&format!("tasks show {id_text}"))
@@ -140,6 +140,6 @@ tests:
         .exits(1)
         .stdout_has("no step waited for `payment` with the key `2`");
     with_signal("{ name: paymnet, key: 1 }")
-        .exits(2)
+        .exits(1)
         .stderr_has("did you mean `payment`?");
 }
