@@ -3,7 +3,7 @@
 use super::answer::{ArtifactStamp, without_reasoning};
 use super::{Answer, ApprovalNo, AttemptId, Fate};
 use crate::frameworks::{adk, is_internal_part};
-use a2a_types::{Artifact, Content, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
+use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -128,26 +128,30 @@ impl AgentQuestion {
         format!("The agent needs {need}, and does not say what for.")
     }
 
-    /// Its parts, as they are relayed to a caller. The agent's reasoning is left out. Its pending
-    /// function calls stay, since a reply may quote them, and get a sentence that a person can read.
-    pub fn parts_for_caller(&self) -> Vec<Part> {
-        let mut parts = Vec::new();
-        for part in self.parts() {
-            let Some(text) = part.as_text() else {
-                parts.push(part.clone());
-                continue;
-            };
-            if !is_internal_part(part)
-                && let Some(visible) = without_reasoning(text)
-            {
-                parts.push(Part {
-                    content: Content::Text(visible.into_owned()),
-                    ..part.clone()
-                });
+    /// Its parts, less the agent's reasoning.
+    pub(super) fn parts_without_reasoning(&self) -> Vec<Part> {
+        let is_text = |part: &Part| part.as_text().is_some();
+        let mut parts = self.parts().to_vec();
+        parts.retain(|part| !(is_text(part) && is_internal_part(part)));
+
+        // Reasoning may begin in one part and end in another.
+        let texts: Vec<_> = parts.iter().filter_map(Part::as_text).collect();
+        let joined = texts.join("\n");
+        let visible = without_reasoning(&joined).unwrap_or_default();
+        if visible != joined {
+            parts.retain(|part| !is_text(part));
+            if !visible.is_empty() {
+                parts.insert(0, Part::text(visible));
             }
         }
-        let has_text = parts.iter().any(|part| part.as_text().is_some());
-        if !has_text && parts.iter().all(is_internal_part) {
+        parts
+    }
+
+    /// Its parts, as they are relayed to a caller. Pending function calls stay, since a reply may
+    /// quote them. If there is nothing else, a sentence for a person is added.
+    pub fn parts_for_caller(&self) -> Vec<Part> {
+        let mut parts = self.parts_without_reasoning();
+        if parts.iter().all(is_internal_part) {
             parts.push(Part::text(self.display_text()));
         }
         parts

@@ -33,7 +33,7 @@ pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
         return;
     }
     let draft = followed.printed_draft.trim();
-    let is_draft = |text: &str| !draft.is_empty() && visible_chars(text).eq(visible_chars(draft));
+    let is_draft = |text: &str| !draft.is_empty() && text.trim() == draft;
     if task.state == Stage::Completed {
         let result = result_text(task);
         let is_on_screen = is_draft(&result) && stdout().is_terminal() && out.has_one_destination();
@@ -62,10 +62,6 @@ pub(crate) fn print_result(followed: &FollowedTask, out: Printer) {
     out.warn_all(&warnings(task));
 }
 
-fn visible_chars(text: &str) -> impl Iterator<Item = char> {
-    text.chars().filter(|c| !c.is_whitespace())
-}
-
 /// The result if it is a string. If it is null, the text in the plan's `attach` takes its place, as
 /// it does for an A2A caller.
 fn plain_text(task: &TaskView) -> Option<String> {
@@ -75,7 +71,7 @@ fn plain_text(task: &TaskView) -> Option<String> {
             let attached = task.attached.as_deref()?.iter();
             let not_files = attached.filter(|part| part.filename.is_none());
             let texts: Vec<_> = not_files.filter_map(Part::as_text).collect();
-            (!texts.is_empty()).then(|| texts.join("\n"))
+            (!texts.is_empty()).then(|| texts.join("\n\n"))
         }
         Some(_) => None,
     }

@@ -378,7 +378,7 @@ fn a_caller_gets_a_question_without_the_agents_reasoning() {
             json!([function_call, sentence]),
         ),
         (
-            json!([{"text": "<think>A secret</think>Which city?"}]),
+            json!([{"text": "<think>"}, {"text": "A secret"}, {"text": "</think>Which city?"}]),
             json!([{"text": "Which city?"}]),
         ),
         (
@@ -404,5 +404,6 @@ fn a_caller_gets_a_question_without_the_agents_reasoning() {
             .serve("")
             .call("SendMessage", message("m", json!({})));
         assert_eq!(reply["task"]["status"]["message"]["parts"], relayed);
+        assert!(!reply.to_string().contains("A secret"), "{reply}");
     }
 }

@@ -76,7 +76,7 @@ impl Reports<'_> {
             agent: child.agent.clone(),
             awaits: state.questions().kind_of_wait(id),
             text,
-            parts: message.parts,
+            parts: asked.map_or_else(Vec::new, |asked| asked.parts_without_reasoning()),
             metadata: message.metadata,
         }
     }
