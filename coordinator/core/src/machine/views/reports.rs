@@ -117,7 +117,7 @@ impl Reports<'_> {
             text,
             schema: coordination.and_then(|block| block.get("schema").cloned()),
             until: None,
-            parts: message.parts,
+            parts: asked.map_or_else(Vec::new, |asked| asked.parts_without_reasoning()),
             metadata: message.metadata,
         }
     }
