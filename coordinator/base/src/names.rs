@@ -211,6 +211,13 @@ name!(
     in_slug
 );
 name!(
+    ScheduleName,
+    "a schedule",
+    "letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+    starts_slug,
+    in_slug
+);
+name!(
     KeyName,
     "a key",
     "letters, digits, `-`, `_` and `.`, starting with a letter or digit",

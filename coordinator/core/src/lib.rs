@@ -9,4 +9,5 @@ pub mod drafts;
 pub mod frameworks;
 pub mod machine;
 pub mod plan;
+pub mod schedule;
 pub mod simulation;

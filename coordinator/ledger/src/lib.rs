@@ -51,6 +51,7 @@
 //! | `inbox`, `wakeup` | How a process learns of work that another has left for it |
 //! | `quota` | How nodes share an agent's limits |
 //! | `list`, `webhook` | Lists of tasks, and the outbox |
+//! | `schedules` | Schedules' progress and inputs |
 //! | `verify`, `erasure`, `transfer` | Checking, erasing and moving a ledger |
 //! | `sqlite`, `postgres` | The two stores |
 
@@ -69,6 +70,7 @@ mod owner;
 mod position;
 mod postgres;
 mod quota;
+mod schedules;
 mod sqlite;
 mod store;
 #[cfg(test)]
@@ -89,6 +91,7 @@ pub use owner::{OwnerId, Ownership, ParkedTask};
 pub use position::ChainPosition;
 pub use postgres::{BatchId, Database, IncomingBatch, OutgoingBatch, TaskLocation};
 pub use quota::{QuotaGrant, QuotaRequest};
+pub use schedules::ScheduleRow;
 pub use sqlite::{BackupCounts, SqliteStore};
 pub use store::Ledger;
 pub use verify::{ChainFault, ChainVerifier, SealedHead, Verification};

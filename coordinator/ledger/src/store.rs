@@ -2,6 +2,7 @@
 
 use crate::batch::{AppendKind, HashedAppend};
 use crate::postgres::{Database, PostgresStore};
+use crate::schedules::{SaltedInput, ScheduleRow};
 use crate::sqlite::SqliteStore;
 use crate::verify::StrayRecord;
 use crate::{
@@ -290,6 +291,53 @@ impl Ledger {
     /// All entries, whoever owns their tasks, in no set order.
     pub async fn inbox(&self) -> LedgerResult<Vec<InboxEntry>> {
         in_both_stores!(self.inbox())
+    }
+}
+
+/// Schedules. See `schedules.rs`.
+impl Ledger {
+    /// `None` if the schedule's progress has never been saved.
+    pub async fn schedule_row(&self, id: u32) -> LedgerResult<Option<ScheduleRow>> {
+        in_both_stores!(self.schedule_row(id))
+    }
+
+    pub async fn schedule_rows(&self) -> LedgerResult<Vec<ScheduleRow>> {
+        in_both_stores!(self.schedule_rows())
+    }
+
+    /// Stores the progress as the next version, if the stored version is still that of `row`.
+    ///
+    /// Returns true if it did. After a lost connection it may have done so and still return false.
+    pub async fn save_schedule_row(&self, row: ScheduleRow) -> LedgerResult<bool> {
+        in_both_stores!(self.save_schedule_row(row))
+    }
+
+    pub async fn delete_schedule_row(&self, id: u32) -> LedgerResult<()> {
+        in_both_stores!(self.delete_schedule_row(id))
+    }
+
+    /// Returns the input's salted digest, which is new each time.
+    pub async fn put_schedule_input(&self, content: String, at: Moment) -> LedgerResult<Digest> {
+        let input = SaltedInput::new(content);
+        let digest = input.digest();
+        in_both_stores!(self.put_schedule_input(digest, input, at))?;
+        Ok(digest)
+    }
+
+    /// `None` if the input has been deleted or altered.
+    pub async fn schedule_input(&self, digest: Digest) -> LedgerResult<Option<String>> {
+        let input = in_both_stores!(self.schedule_input(digest))?;
+        let intact = input.filter(|input| input.digest() == digest);
+        Ok(intact.map(|input| input.content))
+    }
+
+    /// The inputs that were stored before `time`.
+    pub async fn schedule_inputs_before(&self, time: Moment) -> LedgerResult<Vec<Digest>> {
+        in_both_stores!(self.schedule_inputs_before(time))
+    }
+
+    pub async fn delete_schedule_input(&self, digest: Digest) -> LedgerResult<()> {
+        in_both_stores!(self.delete_schedule_input(digest))
     }
 }
 

@@ -33,7 +33,7 @@ struct CopiedTable {
     columns: &'static [(ColumnType, &'static [&'static str])],
 }
 
-const TABLES: [CopiedTable; 5] = [
+const TABLES: [CopiedTable; 7] = [
     CopiedTable {
         postgres_name: "chains",
         sqlite_name: "flat_chains",
@@ -59,6 +59,23 @@ const TABLES: [CopiedTable; 5] = [
             (ColumnType::Integer, &["chain", "seq", "at"]),
             (ColumnType::Bytes, &["hash", "digest", "salt"]),
             (ColumnType::Text, &["body", "payload"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "schedules",
+        sqlite_name: "schedules",
+        columns: &[
+            (ColumnType::Integer, &["id", "version"]),
+            (ColumnType::Text, &["progress"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "schedule_inputs",
+        sqlite_name: "schedule_inputs",
+        columns: &[
+            (ColumnType::Integer, &["stored"]),
+            (ColumnType::Bytes, &["digest", "salt"]),
+            (ColumnType::Text, &["content"]),
         ],
     },
     CopiedTable {

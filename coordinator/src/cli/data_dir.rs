@@ -117,6 +117,7 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
         | CliCommand::Models(_)
         | CliCommand::Tools(_)
         | CliCommand::Plans(_)
+        | CliCommand::Schedules(_)
         | CliCommand::Keys(_)
         | CliCommand::Tasks(_)
         | CliCommand::Contexts(_)

@@ -6,6 +6,7 @@ mod cli;
 mod failures;
 mod live;
 mod plans;
+mod schedules;
 mod server;
 mod storage;
 mod support;

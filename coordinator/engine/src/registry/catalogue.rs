@@ -6,11 +6,14 @@ use super::{
     StoredPlan,
 };
 use a2a_types::ProtocolVersion;
-use muster_base::{AgentName, CalleeKind, Digest, KeyId, KeyName, Moment, PinId, PlanName};
+use muster_base::{
+    AgentName, CalleeKind, Digest, KeyId, KeyName, Moment, PinId, PlanName, ScheduleName,
+};
 use muster_core::machine::AgentCapabilities;
 use muster_core::plan::{
     ApprovalRoles, PinContracts, PinSnapshot, PinSnapshots, Plan, PlanLookup, Program,
 };
+use muster_core::schedule::{Schedule, ScheduleDefinition, ScheduleId};
 use muster_ledger::{ChainId, Head, Record};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -19,6 +22,7 @@ use std::sync::Arc;
 pub struct Catalogue {
     pub agents: BTreeMap<AgentName, RegisteredAgent>,
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
+    pub schedules: BTreeMap<ScheduleName, Schedule>,
     /// The same agents, in the form that plans are checked against.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
     /// It includes revoked keys, so once there has been a key this is never empty again.
@@ -160,12 +164,25 @@ impl Catalogue {
             RegistryChange::PlanRemoved { name } => {
                 self.plans.remove(&name);
             }
+            RegistryChange::ScheduleSet { name, schedule } => self.set_schedule(name, schedule, at),
+            RegistryChange::SchedulePaused { name } => {
+                self.schedules.get_mut(&name)?.set_paused(true, at)
+            }
+            RegistryChange::ScheduleResumed { name } => {
+                self.schedules.get_mut(&name)?.set_paused(false, at)
+            }
+            RegistryChange::ScheduleRemoved { name } => {
+                self.schedules.remove(&name);
+            }
             RegistryChange::KeyCreated { name, key } => self.issue_key(name, key, at),
             RegistryChange::KeyRevoked { name } => {
                 Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at);
             }
             RegistryChange::Restored { suspends_keys } => {
                 self.restored_at = Some(at);
+                for schedule in self.schedules.values_mut() {
+                    schedule.mark_restored(at);
+                }
                 if suspends_keys {
                     for issued in self.keys.values_mut() {
                         Arc::make_mut(issued).is_suspended = true;
@@ -236,6 +253,16 @@ impl Catalogue {
         self.snapshots.get_mut(name)?.disabled = disabled;
         self.agents.get_mut(name)?.disabled = disabled;
         Some(())
+    }
+
+    fn set_schedule(&mut self, name: ScheduleName, definition: ScheduleDefinition, at: Moment) {
+        if let Some(schedule) = self.schedules.get_mut(&name) {
+            schedule.replace(definition, at);
+        } else {
+            let id = ScheduleId(self.head.length);
+            self.schedules
+                .insert(name, Schedule::new(id, definition, at));
+        }
     }
 
     /// A key that replaces an unrevoked one takes over its id, so that the old key's tasks go on.

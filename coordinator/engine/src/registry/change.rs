@@ -4,7 +4,10 @@
 //! is skipped there and stored as the record's payload.
 
 use super::{CallerKey, ObservedCard, Pace, Pin, StoredPlan};
-use muster_base::{AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, to_json};
+use muster_base::{
+    AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, ScheduleName, to_json,
+};
+use muster_core::schedule::ScheduleDefinition;
 use muster_ledger::{NewRecord, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -78,6 +81,20 @@ pub enum RegistryChange {
     },
     PlanRemoved {
         name: PlanName,
+    },
+    /// If the name has a schedule, this replaces its definition.
+    ScheduleSet {
+        name: ScheduleName,
+        schedule: ScheduleDefinition,
+    },
+    SchedulePaused {
+        name: ScheduleName,
+    },
+    ScheduleResumed {
+        name: ScheduleName,
+    },
+    ScheduleRemoved {
+        name: ScheduleName,
     },
     /// If the name has a key that is not revoked, this replaces it.
     KeyCreated {
@@ -208,6 +225,13 @@ impl RegistryChange {
                 format!("stored plan `{name}` ({:.19})", digest.to_string())
             }
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
+            Self::ScheduleSet { name, schedule } => format!(
+                "set schedule `{name}`: plan `{}`, {}, overlap {}, missed {}",
+                schedule.plan, schedule.timing, schedule.overlap, schedule.missed
+            ),
+            Self::SchedulePaused { name } => format!("paused schedule `{name}`"),
+            Self::ScheduleResumed { name } => format!("resumed schedule `{name}`"),
+            Self::ScheduleRemoved { name } => format!("removed schedule `{name}`"),
             Self::KeyCreated { name, key } => {
                 format!("made the key `{name}`: {}", to_json(&key.grant))
             }
@@ -237,6 +261,11 @@ mod tests {
             r#"{"type":"agent_enabled","name":"a","by":"ann"}"#,
             r#"{"type":"context_refused","pin":3,"by":"muster"}"#,
             r#"{"type":"restored","by":"operator"}"#,
+            r#"{"type":"schedule_set","name":"s","schedule":{"plan":"p","timing":{"every":{"seconds":5}},"overlap":"skip","missed":"latest"},"by":"ann"}"#,
+            r#"{"type":"schedule_set","name":"s","schedule":{"plan":"p","timing":{"cron":{"line":"@daily","zone":"UTC"}},"overlap":"allow","missed":"none"},"by":"ann"}"#,
+            r#"{"type":"schedule_paused","name":"s","by":"ann"}"#,
+            r#"{"type":"schedule_resumed","name":"s","by":"ann"}"#,
+            r#"{"type":"schedule_removed","name":"s","by":"ann"}"#,
             r#"{"type":"restored","suspends_keys":true,"by":"operator"}"#,
             r#"{"type":"agent_paused","name":"a","by":"operator"}"#,
             r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,

@@ -114,3 +114,18 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER erased_relay AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_relayed();
+
+-- Schedules; see `schedules.rs`. The registry's chain defines them.
+CREATE TABLE muster.schedules (
+    -- The number of the registry's record that added the schedule.
+    id       bigint PRIMARY KEY,
+    version  bigint NOT NULL,
+    progress bytea NOT NULL
+);
+CREATE TABLE muster.schedule_inputs (
+    digest  bytea PRIMARY KEY,
+    stored  bigint NOT NULL,
+    salt    bytea NOT NULL,
+    content bytea NOT NULL
+);
+ALTER TABLE muster.schedule_inputs ALTER salt SET STATISTICS 0, ALTER content SET STATISTICS 0;

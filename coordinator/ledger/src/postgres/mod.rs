@@ -24,6 +24,7 @@ mod prepare;
 mod quota;
 mod read;
 mod relay;
+mod schedules;
 #[cfg(test)]
 mod tests;
 mod wakeups;

@@ -17,6 +17,7 @@ mod owners;
 mod prepare;
 mod read;
 mod readers;
+mod schedules;
 mod write;
 
 pub use backup::BackupCounts;

@@ -80,6 +80,13 @@ pub struct PlanOps<'a> {
     pub(super) runtime: &'a Arc<Runtime>,
 }
 
+/// Adding, showing, pausing, running and removing schedules.
+#[derive(Clone, Copy)]
+pub struct ScheduleOps<'a> {
+    pub(super) service: &'a Service,
+    pub(super) runtime: &'a Arc<Runtime>,
+}
+
 /// Read access to the registered agents, plans and keys.
 #[derive(Clone, Copy)]
 pub struct CatalogueOps<'a> {
@@ -216,6 +223,13 @@ impl Service {
 
     pub fn plans(&self) -> PlanOps<'_> {
         PlanOps {
+            service: self,
+            runtime: &self.runtime,
+        }
+    }
+
+    pub fn schedules(&self) -> ScheduleOps<'_> {
+        ScheduleOps {
             service: self,
             runtime: &self.runtime,
         }

@@ -27,6 +27,7 @@ mod plans;
 mod read_ahead;
 mod reports;
 mod resources;
+mod schedules;
 mod tasks;
 mod workers;
 
@@ -58,6 +59,8 @@ pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
+pub use schedules::request::AddSchedule;
+pub use schedules::view::{ScheduleView, TickView};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
@@ -148,7 +151,7 @@ pub struct WithWarnings<T> {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Removed {
-    /// The name of the agent or plan.
+    /// The name of the agent, plan or schedule.
     pub removed: String,
 }
 

@@ -19,6 +19,7 @@ mod plans;
 mod providers;
 mod run;
 mod samples;
+mod schedules;
 mod serve;
 mod tasks;
 mod usage;
@@ -120,7 +121,11 @@ pub(super) enum CliCommand {
     /// Check, test and store plans
     #[command(subcommand)]
     Plans(PlansCommand),
-    /// Bring the agents and plans in line with the files in a folder, all at once or not at all
+    /// Start plans at set times
+    #[command(subcommand)]
+    Schedules(schedules::SchedulesCommand),
+    /// Bring the agents, plans and schedules in line with the files in a folder, all at once or not
+    /// at all
     Apply(apply::ApplyArgs),
     /// Make and revoke callers' keys
     #[command(subcommand)]
@@ -226,6 +231,11 @@ impl CliCommand {
             Self::Tools(command) => {
                 coordinator
                     .connect(async |api| providers::tools::run(api, command, out).await)
+                    .await
+            }
+            Self::Schedules(command) => {
+                coordinator
+                    .connect(async |api| schedules::run(api, command, out).await)
                     .await
             }
             Self::Keys(command) => {

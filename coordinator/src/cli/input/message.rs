@@ -30,7 +30,7 @@ pub(crate) fn from_flags(
     Ok(Message::user(parts))
 }
 
-fn read_input(path: &Path) -> Result<Value, ServiceError> {
+pub(crate) fn read_input(path: &Path) -> Result<Value, ServiceError> {
     let is_inline_json = !path.exists() && path.to_string_lossy().starts_with(['{', '[']);
     if is_inline_json {
         return Err(ErrorCode::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));

@@ -18,6 +18,7 @@ pub(super) mod openapi;
 mod plans;
 mod providers;
 mod response;
+mod schedules;
 mod tasks;
 
 pub(super) use extract::JsonBody;
@@ -59,6 +60,7 @@ fn routes_for_operators() -> Routes {
         .merge(agents::routes())
         .merge(providers::routes())
         .merge(plans::routes())
+        .merge(schedules::routes())
         .merge(tasks::routes())
         .merge(contexts::routes())
         .merge(ledger::routes())

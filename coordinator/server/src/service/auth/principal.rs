@@ -17,7 +17,7 @@ pub struct Principal {
 }
 
 impl Principal {
-    pub(super) fn new(caller: Caller, grant: Grant) -> Self {
+    pub(in crate::service) fn new(caller: Caller, grant: Grant) -> Self {
         Self {
             caller,
             grant,

@@ -4,6 +4,7 @@ pub(super) mod apply;
 mod compile;
 pub(super) mod plan_tests;
 
+use super::schedules::missing_plans;
 use super::{ErrorCode, PlanOps, Removed, ServiceError, WithWarnings};
 use compile::CompiledPlan;
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
@@ -56,13 +57,16 @@ impl PlanOps<'_> {
         self,
         by: &Caller,
         source: Source,
-    ) -> Result<CheckedPlan, ServiceError> {
+    ) -> Result<WithWarnings<CheckedPlan>, ServiceError> {
         let compiled = self.compile(source).await?;
         let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             Ok(change_to_store(catalogue, &compiled.plan, &compiled.source))
         };
-        self.runtime.registry.change(by, propose).await?;
-        Ok(compiled.into())
+        let change = self.runtime.registry.change(by, propose).await?;
+        Ok(WithWarnings {
+            value: compiled.into(),
+            warnings: self.service.schedules().unfit_inputs(&change).await,
+        })
     }
 
     pub async fn list(self) -> Result<Vec<PlanView>, ServiceError> {
@@ -205,6 +209,7 @@ fn all_problems(catalogue: &Catalogue) -> Vec<String> {
             problems.push(format!("plan `{}`: {problem}", view.name));
         }
     }
+    problems.extend(missing_plans(catalogue));
     problems
 }
 

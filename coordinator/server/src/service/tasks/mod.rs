@@ -15,7 +15,7 @@ mod control;
 mod exchanges;
 mod history;
 pub(super) mod listing;
-mod new_task;
+pub(super) mod new_task;
 pub(super) mod redrive;
 pub(super) mod reply;
 pub(super) mod resolve;

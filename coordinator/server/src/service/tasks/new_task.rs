@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// Where a task's plan came from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum PlanOrigin {
+pub(in crate::service) enum PlanOrigin {
     /// It is in the registry.
     Stored,
     /// An operator sent it with the request, as `muster run FILE` does.
@@ -21,7 +21,7 @@ pub(super) enum PlanOrigin {
 impl TaskOps<'_> {
     /// `make_request` checks the caller's input against the plan, and returns the request. What
     /// follows from the caller's grant and context is then added here. Nothing is stored yet.
-    pub(super) async fn new_task(
+    pub(in crate::service) async fn new_task(
         self,
         who: &Principal,
         plan: Arc<Plan>,
@@ -64,7 +64,10 @@ impl TaskOps<'_> {
     }
 
     /// Links a plan to the stored plans and the agents' pins as they are now.
-    fn link(self, plan: Arc<Plan>) -> Result<(Program, TaskAgents), ServiceError> {
+    pub(in crate::service) fn link(
+        self,
+        plan: Arc<Plan>,
+    ) -> Result<(Program, TaskAgents), ServiceError> {
         let catalogue = self.service.catalogue().current();
         let name = plan.name.clone();
         let cannot_run =

@@ -2,11 +2,12 @@
 //!
 //! A method here that returns a future starts nothing by itself. The server spawns the future,
 //! which borrows nothing, and drops it to stop the job. In a cluster, only the leader checks cards,
-//! notifies approvers and erases old tasks.
+//! notifies approvers, starts the tasks of schedules and erases old tasks.
 
 pub(super) mod approval_notifier;
 mod card_watch;
 mod retention;
+mod scheduler;
 
 use super::WorkerOps;
 use std::sync::Arc;
@@ -21,6 +22,16 @@ impl WorkerOps<'_> {
     /// Erases each settled task once it has gone without an update for `period`.
     pub fn retain_for(self, period: Duration) -> impl Future<Output = ()> + use<> {
         retention::retain_for(Arc::clone(self.service), period)
+    }
+
+    /// Starts the tasks of schedules as their ticks come.
+    pub fn run_schedules(self) -> impl Future<Output = ()> + use<> {
+        scheduler::run_schedules(Arc::clone(self.service))
+    }
+
+    /// Deletes the inputs and histories that no schedule uses, if a crash has left any behind.
+    pub fn sweep_schedules(self) -> impl Future<Output = ()> + use<> {
+        scheduler::sweep_schedules(Arc::clone(self.service))
     }
 
     /// Logs what is wrong with the settings of the OpenID issuers, and then ends.

@@ -1,15 +1,15 @@
 //! Reads the folder that `muster apply` is given.
 //!
-//! Each YAML or JSON file directly in `agents/` is an agent, and each in `plans/` is a plan. The
-//! exceptions are hidden files, plans' tests, and files that another file names as a schema, a card
-//! or a key.
+//! Each YAML or JSON file directly in `agents/` is an agent, each in `plans/` is a plan, and each in
+//! `schedules/` is a schedule. The exceptions are hidden files, plans' tests, and files that another
+//! file names as a schema, a card, a key or an input.
 
-use super::agent_file;
+use super::{agent_file, schedule_file};
 use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
 use muster_base::did_you_mean;
 use muster_core::plan::{Source, read_yaml};
-use muster_server::service::{AddAgent, ErrorCode, ServiceError};
+use muster_server::service::{AddAgent, AddSchedule, ErrorCode, ServiceError};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use walkdir::WalkDir;
 pub(super) struct FolderContents {
     pub agents: Vec<AddAgent>,
     pub plans: Vec<Source>,
+    pub schedules: Vec<AddSchedule>,
     pub warnings: Vec<String>,
 }
 
@@ -36,10 +37,13 @@ impl FolderContents {
         let plans_folder = root.join("plans");
         let agent_paths = list_documents(&agents_folder)?;
         let plan_paths = list_documents(&plans_folder)?;
-        if agent_paths.is_empty() && plan_paths.is_empty() {
+        let schedules_folder = root.join("schedules");
+        let schedule_paths = list_documents(&schedules_folder)?;
+        if agent_paths.is_empty() && plan_paths.is_empty() && schedule_paths.is_empty() {
             return Err(files::unusable(
                 root,
-                "there is nothing to apply; it should hold agents/NAME.yaml or plans/NAME.yaml",
+                "there is nothing to apply; it should hold agents/NAME.yaml, plans/NAME.yaml or \
+                 schedules/NAME.yaml",
             ));
         }
 
@@ -57,13 +61,14 @@ impl FolderContents {
         Ok(Self {
             agents,
             plans,
+            schedules: schedule_file::read_all(&schedules_folder, &schedule_paths)?,
             warnings: misnamed_folder_warnings(root),
         })
     }
 }
 
 fn misnamed_folder_warnings(root: &Path) -> Vec<String> {
-    ["agent", "plan"]
+    ["agent", "plan", "schedule"]
         .into_iter()
         .filter(|name| root.join(name).is_dir())
         .map(|name| format!("{name}/ is not read; did you mean {name}s/?"))

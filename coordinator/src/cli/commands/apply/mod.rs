@@ -6,7 +6,9 @@
 mod agent_file;
 mod folder;
 mod lock_file;
+mod schedule_file;
 
+use super::schedules::warn_unless_served;
 use crate::cli::client::{ApiClient, Coordinator};
 use crate::cli::output::Printer;
 use crate::cli::output::table::{self, row};
@@ -23,7 +25,7 @@ const DEFAULT_ENV: &str = "default";
 
 #[derive(Args)]
 pub(crate) struct ApplyArgs {
-    /// A folder with agents/NAME.yaml and plans/*.yaml in it
+    /// A folder with agents/NAME.yaml, plans/*.yaml and schedules/NAME.yaml in it
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Take endpoints and credentials from this entry of each agent's `env`
@@ -35,7 +37,7 @@ pub(crate) struct ApplyArgs {
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Remove the agents and plans that have no file
+    /// Remove the agents, plans and schedules that have no file
     #[arg(long)]
     prune: bool,
     /// Accept a new endpoint or authentication in this agent's card, or only in the one with this
@@ -83,6 +85,7 @@ async fn apply(
     let request = Apply {
         agents: contents.agents,
         plans: contents.plans,
+        schedules: contents.schedules,
         lock: lock_file.pins(env),
         locked: args.locked,
         dry_run: args.dry_run,
@@ -112,6 +115,9 @@ async fn apply(
         let text = format!("{changes}\nEnvironment `{env}`. {summary}{lock_remark}");
         text.trim_start().to_owned()
     });
+    if !request.schedules.is_empty() && !args.dry_run {
+        warn_unless_served(api, out).await;
+    }
     Ok(Exit::Success)
 }
 

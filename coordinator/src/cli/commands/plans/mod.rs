@@ -91,8 +91,9 @@ pub(super) async fn run(
 }
 
 async fn add(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
-    let checked = api.post("/plans", &plan::read(file)?).await?;
-    print_checked(&checked, "is stored", out);
+    let done: WithWarnings<CheckedPlan> = api.post("/plans", &plan::read(file)?).await?;
+    out.warn_all(&done.warnings);
+    print_checked(&done.value, "is stored", out);
     Ok(Exit::Success)
 }
 

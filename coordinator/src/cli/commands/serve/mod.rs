@@ -228,6 +228,7 @@ pub(super) async fn run(data: &DataDir, mut args: ServeArgs, out: Printer) -> Co
     let webhooks = Webhooks::allowing(args.allow_webhook);
     let outbox = front::deliver(service.webhooks().outbox(), webhooks.clone());
     jobs.spawn(outbox);
+    jobs.spawn(service.workers().run_schedules());
 
     print_address(&url, data, out);
     let invitation = invite_to_console(args.public_url.as_ref().unwrap_or(&url), out)?;
@@ -312,6 +313,7 @@ fn spawn_maintenance(
     if let Some(period) = args.retention {
         jobs.spawn(service.workers().retain_for(period));
     }
+    jobs.spawn(service.workers().sweep_schedules());
     jobs.spawn(service.workers().keep_log_short());
     jobs.spawn(service.workers().release_memory());
     jobs.spawn(service.workers().watch_cards(args.card_check_interval()));

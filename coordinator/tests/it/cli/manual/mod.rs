@@ -160,6 +160,12 @@ fn run_block(sandbox: &mut Sandbox, language: &str, text: &str) {
                 sandbox.run(&format!("muster apply shown {flags}")).exits(0);
             }
         }
+        // A schedule's file for `muster apply`.
+        "yaml" if text.starts_with("plan:") => {
+            sandbox.provide_for(text);
+            sandbox.muster.write("shown/schedules/nightly.yaml", text);
+            sandbox.run("muster apply shown").exits(0);
+        }
         "yaml" if text.contains("\ntests:") => {
             sandbox.muster.write("handoff.test.yaml", text);
             sandbox

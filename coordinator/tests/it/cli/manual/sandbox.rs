@@ -224,6 +224,13 @@ impl Sandbox {
             self.run_ok("init starter");
             self.run_ok("plans add starter/plan.yaml");
         }
+        let uses_schedule = text.contains("muster schedules") && !text.contains(" add ");
+        if uses_schedule && self.muster.run("schedules show nightly").code != 0 {
+            self.provide_for("lengths");
+            self.run_ok(
+                "schedules add nightly --plan lengths --every 1d --input starter/input.json",
+            );
+        }
         if text.contains("maker-checker") {
             self.run_ok("plans add examples/maker-checker.yaml");
         }

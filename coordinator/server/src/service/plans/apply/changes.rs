@@ -1,7 +1,7 @@
 //! The changes that an `apply` makes to the registry, and how they are reported.
 
-use super::Apply;
 use super::pins::ChosenPin;
+use super::{Apply, schedules};
 use crate::service::plans::change_to_store;
 use crate::service::{AddAgent, ErrorCode, ServiceError};
 use muster_base::AgentName;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub struct AppliedChange {
     /// `add`, `change` or `remove`.
     pub action: String,
-    /// `agent` or `plan`.
+    /// `agent`, `plan` or `schedule`.
     pub kind: String,
     pub name: String,
     pub details: Vec<String>,
@@ -143,6 +143,14 @@ impl AppliedChange {
             }
             RegistryChange::AgentRemoved { name } => Self::new("remove", "agent", name, Vec::new()),
             RegistryChange::PlanRemoved { name } => Self::new("remove", "plan", name, Vec::new()),
+            RegistryChange::ScheduleSet { name, schedule } => {
+                let old = before.schedules.get(name).map(|old| &old.definition);
+                let action = if old.is_some() { "change" } else { "add" };
+                Self::new(action, "schedule", name, schedules::details(old, schedule))
+            }
+            RegistryChange::ScheduleRemoved { name } => {
+                Self::new("remove", "schedule", name, Vec::new())
+            }
             _ => return None,
         })
     }

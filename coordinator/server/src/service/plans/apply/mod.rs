@@ -1,27 +1,29 @@
-//! `muster apply`: makes the registry match a folder of agents and plans, all at once or not at
-//! all.
+//! `muster apply`: makes the registry match a folder of agents, plans and schedules, all at once or
+//! not at all.
 //!
 //! 1. Compile the plans.
 //! 2. Fetch every agent's card, and choose the pin that it should have ([`pins`]).
 //! 3. Work out the changes to the registry ([`changes`]). They are refused if a pin contradicts the
 //!    lock file, or needs an approval that was not given ([`lock`]).
-//! 4. Check the plans against the registry as it would be, and record the changes in one commit.
+//! 4. Check the plans and the [`schedules`] against the registry as it would be, and record the
+//!    changes in one commit.
 //!
 //! The reply has the new lock file, which the command line writes.
 
 mod changes;
 mod lock;
 mod pins;
+mod schedules;
 
 pub use lock::LockedPins;
 
 use super::new_problems;
-use crate::service::{AddAgent, ErrorCode, PlanOps, ServiceError, WithWarnings};
+use crate::service::{AddAgent, AddSchedule, ErrorCode, PlanOps, ServiceError, WithWarnings};
 use changes::AppliedChange;
 use lock::LockedPin;
 use muster_base::{AgentName, Caller};
 use muster_core::plan::{Diagnostic, Plan, Source};
-use muster_engine::registry::Catalogue;
+use muster_engine::registry::{Catalogue, ChangedCatalogue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -33,12 +35,13 @@ use tokio::task::block_in_place;
 pub struct Apply {
     pub agents: Vec<AddAgent>,
     pub plans: Vec<Source>,
+    pub schedules: Vec<AddSchedule>,
     /// The pins in the lock file, for this environment.
     pub lock: LockedPins,
     /// Refuse any pin that is not the one in `lock`.
     pub locked: bool,
     pub dry_run: bool,
-    /// Remove the agents and plans that the request does not have.
+    /// Remove the agents, plans and schedules that the request does not have.
     pub prune: bool,
     /// The agents whose cards may bring a new endpoint or a change in authentication. If an agent
     /// has a digest here, only the card with that digest may.
@@ -63,6 +66,7 @@ impl PlanOps<'_> {
         let plans = block_in_place(|| request.compile_plans())?;
         request.check_unique_names(&plans)?;
         let pins = self.choose_pins(&request).await?;
+        let schedules = self.prepare_schedules(&request).await?;
 
         let mut changes = Vec::new();
         let mut diagnostics = Vec::new();
@@ -70,12 +74,18 @@ impl PlanOps<'_> {
             changes = request.changes(catalogue, &pins, &plans)?;
             let after = catalogue.with_changes(changes.clone());
             diagnostics = block_in_place(|| request.check_plans(&after))?;
+            let schedule_changes = block_in_place(|| request.schedule_changes(&after, &schedules))?;
+            changes.extend(schedule_changes);
             if request.dry_run {
                 return Ok(Vec::new());
             }
             Ok(changes.clone())
         };
-        let before = self.runtime.registry.change(by, propose).await?.before;
+        let result = self.runtime.registry.change(by, propose).await;
+        if !request.dry_run {
+            self.service.schedules().clean_up(&schedules, &result).await;
+        }
+        let before = result?.before;
 
         let mut lock = LockedPins::new();
         let mut warnings = Vec::new();
@@ -86,7 +96,12 @@ impl PlanOps<'_> {
             }
         }
         // After a dry run the registry is unchanged, so the catalogue to compare with is derived.
-        warnings.extend(new_problems(&before, &before.with_changes(changes.clone())));
+        let changed = ChangedCatalogue {
+            before: Arc::clone(&before),
+            after: Arc::new(before.with_changes(changes.clone())),
+        };
+        warnings.extend(new_problems(&before, &changed.after));
+        warnings.extend(self.service.schedules().unfit_inputs(&changed).await);
         let described = changes
             .iter()
             .filter_map(|change| AppliedChange::of(&before, change));
@@ -131,6 +146,9 @@ impl Apply {
         }
         for (plan, source) in plans.iter().zip(&self.plans) {
             definitions.push((format!("the plan `{}`", plan.name), source.file.as_str()));
+        }
+        for schedule in &self.schedules {
+            definitions.push((format!("the schedule `{}`", schedule.name), "schedules/"));
         }
 
         let mut seen = BTreeMap::new();

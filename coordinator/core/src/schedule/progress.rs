@@ -1,0 +1,229 @@
+//! What has become of a schedule's ticks, and the policies that decide it for those that are due.
+//!
+//! Ticks are decided once each, in order. Every function here depends only on its arguments.
+
+use super::{MissedPolicy, OverlapPolicy, Schedule};
+use muster_base::{Caller, Moment, TaskId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// How many records a schedule's history keeps.
+pub(super) const MAX_HISTORY: usize = 50;
+/// How many missed ticks [`MissedPolicy::All`] makes up.
+pub(super) const MAX_MADE_UP_TICKS: usize = 100;
+/// How late a tick may start under [`MissedPolicy::None`].
+const MAX_LATENESS: Duration = Duration::from_secs(60);
+/// Bounds the work of one decision. A longer downtime takes several.
+const MAX_TICKS_PER_DECISION: usize = 20_000;
+
+/// It is stored as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The last tick that has been decided. It never goes back, whatever a clock does.
+    decided_until: Moment,
+    /// A tick that is to have a task, and is not yet known to have one.
+    pub starting: Option<Moment>,
+    /// While missed ticks are made up one after another, those until this time wait for their turn.
+    catching_up_until: Moment,
+    last_tick_task: Option<TaskId>,
+    last_manual_task: Option<TaskId>,
+    /// Oldest first.
+    pub history: Vec<TickRecord>,
+    pub totals: TickTotals,
+}
+
+/// One tick, or several in a row that had the same outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TickRecord {
+    pub first: Moment,
+    pub last: Moment,
+    pub count: u64,
+    #[serde(flatten)]
+    pub outcome: TickOutcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum TickOutcome {
+    Started {
+        task: TaskId,
+    },
+    /// This was no tick: an operator ran the schedule.
+    Manual {
+        task: TaskId,
+        by: Caller,
+    },
+    /// An earlier task of the schedule had not settled.
+    Skipped {
+        running: TaskId,
+    },
+    Missed {
+        cause: MissCause,
+    },
+    /// Its task was refused, for a reason that waiting would not mend.
+    Failed {
+        reason: String,
+    },
+}
+
+/// Why a missed tick was not made up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissCause {
+    /// No server could start it in time, and the schedule's `missed` policy leaves it out.
+    Late,
+    /// The schedule was paused before a server came to it.
+    Paused,
+    /// The schedule's timing was changed before a server came to it.
+    Changed,
+    /// The ledger was restored from a backup, and its original may have run the tick.
+    Restored,
+}
+
+/// How many ticks have had each outcome since the schedule was added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TickTotals {
+    pub started: u64,
+    pub skipped: u64,
+    pub missed: u64,
+    pub failed: u64,
+}
+
+impl Progress {
+    /// The first tick that has not been decided. It may be in the past.
+    pub fn next_undecided(&self, schedule: &Schedule) -> Option<Moment> {
+        let ended = schedule.ended_series.iter();
+        let left_over = ended.flat_map(|series| series.ticks_after(self.decided_until));
+        left_over
+            .chain(schedule.ticks_after(self.decided_until))
+            .next()
+    }
+
+    /// The ticks that are still to come after `now`.
+    pub fn upcoming(&self, schedule: &Schedule, now: Moment) -> impl Iterator<Item = Moment> {
+        schedule.ticks_after(now.max(self.decided_until))
+    }
+
+    /// The tasks that a tick must not overlap.
+    pub(super) fn last_tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
+        self.last_tick_task.into_iter().chain(self.last_manual_task)
+    }
+
+    /// Decides some of the ticks that are due by `now`, and returns what it has recorded. It may
+    /// choose one tick as [`Self::starting`], and must not be called while there is such a one.
+    ///
+    /// `running` is one of [`Self::last_tasks`] that has not settled.
+    pub(super) fn decide(
+        &mut self,
+        schedule: &Schedule,
+        now: Moment,
+        running: Option<TaskId>,
+    ) -> Vec<TickRecord> {
+        for ended in &schedule.ended_series {
+            let left_over = due(ended.ticks_after(self.decided_until), now);
+            if !left_over.is_empty() {
+                let cause = ended.cause;
+                return Vec::from_iter(self.record(&left_over, TickOutcome::Missed { cause }));
+            }
+        }
+
+        let due = due(schedule.ticks_after(self.decided_until), now);
+        let policy = schedule.definition.missed;
+        let (missed, wanted) = due.split_at(count_missed(&due, policy, now));
+        let cause = MissCause::Late;
+        let mut records = Vec::from_iter(self.record(missed, TickOutcome::Missed { cause }));
+        let more_may_be_due = due.len() == MAX_TICKS_PER_DECISION;
+        let Some(&tick) = wanted.first().filter(|_| !more_may_be_due) else {
+            return records;
+        };
+
+        let waits_for_its_turn = policy == MissedPolicy::All && tick <= self.catching_up_until;
+        match running.filter(|_| schedule.definition.overlap == OverlapPolicy::Skip) {
+            Some(_) if waits_for_its_turn => {}
+            Some(running) => records.extend(self.record(wanted, TickOutcome::Skipped { running })),
+            None => {
+                self.starting = Some(tick);
+                self.decided_until = tick;
+                if !waits_for_its_turn {
+                    self.catching_up_until = now;
+                }
+            }
+        }
+        records
+    }
+
+    /// Records what became of the tick that was [`Self::starting`].
+    pub(super) fn finish_starting(&mut self, outcome: TickOutcome) -> Option<TickRecord> {
+        let tick = self.starting.take()?;
+        if let TickOutcome::Started { task } = outcome {
+            self.last_tick_task = Some(task);
+        }
+        self.record(&[tick], outcome)
+    }
+
+    /// Records a task that an operator has started. Recording the same one again changes nothing.
+    pub fn record_manual_run(&mut self, task: TaskId, by: Caller, at: Moment) {
+        let outcome = TickOutcome::Manual { task, by };
+        if self.history.iter().any(|record| record.outcome == outcome) {
+            return;
+        }
+        self.last_manual_task = Some(task);
+        self.add_to_history(TickRecord {
+            first: at,
+            last: at,
+            count: 1,
+            outcome,
+        });
+    }
+
+    /// `None` if there are no `ticks`.
+    fn record(&mut self, ticks: &[Moment], outcome: TickOutcome) -> Option<TickRecord> {
+        let record = TickRecord {
+            first: *ticks.first()?,
+            last: *ticks.last()?,
+            count: ticks.len() as u64,
+            outcome,
+        };
+        self.decided_until = record.last;
+        self.add_to_history(record.clone());
+        Some(record)
+    }
+
+    fn add_to_history(&mut self, record: TickRecord) {
+        match record.outcome {
+            TickOutcome::Started { .. } => self.totals.started += record.count,
+            TickOutcome::Skipped { .. } => self.totals.skipped += record.count,
+            TickOutcome::Missed { .. } => self.totals.missed += record.count,
+            TickOutcome::Failed { .. } => self.totals.failed += record.count,
+            TickOutcome::Manual { .. } => {}
+        }
+        match self.history.last_mut() {
+            Some(previous) if previous.outcome == record.outcome => {
+                previous.last = record.last;
+                previous.count += record.count;
+            }
+            _ => self.history.push(record),
+        }
+        let excess = self.history.len().saturating_sub(MAX_HISTORY);
+        self.history.drain(..excess);
+    }
+}
+
+/// As many of the ticks until `now` as one decision takes.
+fn due(ticks: impl Iterator<Item = Moment>, now: Moment) -> Vec<Moment> {
+    let due = ticks.take_while(|tick| *tick <= now);
+    due.take(MAX_TICKS_PER_DECISION).collect()
+}
+
+/// How many of the oldest `due` ticks the policy gives up.
+fn count_missed(due: &[Moment], policy: MissedPolicy, now: Moment) -> usize {
+    let is_in_time = |tick: &Moment| now.since(*tick) <= MAX_LATENESS;
+    let wanted = match policy {
+        MissedPolicy::Latest => 1,
+        MissedPolicy::All => MAX_MADE_UP_TICKS,
+        MissedPolicy::None => usize::from(due.last().is_some_and(is_in_time)),
+    };
+    due.len().saturating_sub(wanted)
+}

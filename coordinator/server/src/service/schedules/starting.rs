@@ -1,0 +1,202 @@
+//! Starts a schedule's tasks: one for a tick, or one that an operator asks for.
+//!
+//! A tick's task has the caller `muster`, so it does not depend on anyone's key.
+
+use super::{find_schedule, now};
+use crate::service::auth::caller_limits::StartError;
+use crate::service::plans::stored_plan;
+use crate::service::tasks::new_task::PlanOrigin;
+use crate::service::{ErrorCode, Principal, ScheduleOps, Service, ServiceError, Submitted};
+use a2a_types::{Message, Metadata, Part};
+use muster_base::{Caller, Digest, Moment, ScheduleName, TaskId, counted};
+use muster_core::machine::Request;
+use muster_core::plan::Plan;
+use muster_core::schedule::{
+    Schedule, ScheduleId, StoredProgress, TickHost, TickOutcome, TickRecord, TickStart,
+};
+use muster_engine::registry::Grant;
+use muster_engine::runtime::{RuntimeError, TaskSpec};
+use muster_ledger::{Dedupe, LedgerError};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+impl ScheduleOps<'_> {
+    /// Starts a task now, as `who`, even if the schedule is paused or its last task still runs.
+    pub(crate) async fn run(
+        self,
+        who: &Principal,
+        name: &ScheduleName,
+    ) -> Result<Submitted, ServiceError> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let schedule = find_schedule(&catalogue, name)?;
+        let time = now();
+        let task = self.new_task(who, name, schedule, time).await?;
+        let id = match self.service.tasks().start_within_quota(who, task).await {
+            Ok(id) => id,
+            Err(StartError::Quota(refusal)) => return Err(refusal),
+            Err(StartError::Runtime(error)) => return Err(error.into()),
+        };
+        // The task runs, so an error here would only make its caller start a second one.
+        if let Err(error) = self.record_run(schedule.id, id, &who.caller, time).await {
+            tracing::warn!("task {id} is missing from the history of schedule `{name}`: {error}");
+        }
+        Ok(Submitted {
+            id,
+            is_new: true,
+            diagnostics: Vec::new(),
+        })
+    }
+
+    async fn record_run(
+        self,
+        id: ScheduleId,
+        task: TaskId,
+        by: &Caller,
+        time: Moment,
+    ) -> Result<(), ServiceError> {
+        loop {
+            let mut stored = self.load_progress(id).await?;
+            stored.progress.record_manual_run(task, by.clone(), time);
+            if self.save_progress(id, &stored).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Every task of a schedule is put together here. Nothing is stored yet.
+    async fn new_task(
+        self,
+        who: &Principal,
+        name: &ScheduleName,
+        schedule: &Schedule,
+        time: Moment,
+    ) -> Result<TaskSpec, ServiceError> {
+        let catalogue = self.service.catalogue().current();
+        let plan = stored_plan(&catalogue, schedule.definition.plan.as_str())?;
+        let mut message = input_message(self.input_of(name, schedule).await?);
+        let about = json!({"name": name, "time": time.timestamp()});
+        message.metadata = Metadata::from_iter([("schedule".to_owned(), about)]);
+
+        let make_request = |plan: &Plan| Request::admit(message, plan);
+        let tasks = self.service.tasks();
+        tasks
+            .new_task(who, plan, PlanOrigin::Stored, make_request)
+            .await
+    }
+}
+
+/// The message that carries a schedule's input, as `muster run` would send it.
+pub(super) fn input_message(input: Option<Value>) -> Message {
+    Message::user(vec![Part::data(input.unwrap_or_else(|| json!({})))])
+}
+
+/// Carries out the reads and writes of one schedule's ticks.
+pub(in crate::service) struct Ticker {
+    pub service: Arc<Service>,
+    pub name: ScheduleName,
+    pub id: ScheduleId,
+}
+
+impl Ticker {
+    /// It follows from the schedule's name and not its id, so that a schedule which is removed and
+    /// added again cannot repeat a tick. A caller's key has two fields, so it is never the same.
+    fn dedupe(&self, tick: Moment) -> Dedupe {
+        let name = self.name.as_str().as_bytes();
+        let content = Digest::of_fields(&[b"schedule", name, &tick.0.to_be_bytes()]);
+        let key = content.first_half();
+        Dedupe { key, content }
+    }
+
+    async fn try_start(&self, schedule: &Schedule, tick: Moment) -> Result<TaskId, ServiceError> {
+        let who = Principal::new(Caller::Muster, Grant::default());
+        let schedules = self.service.schedules();
+        let mut task = schedules.new_task(&who, &self.name, schedule, tick).await?;
+        task.dedupe = Some(self.dedupe(tick));
+        let started = self.service.runtime.start(task).await;
+        if let Err(RuntimeError::Ledger(LedgerError::Duplicate { first, .. })) = &started
+            && let Some(id) = first.task()
+        {
+            return Ok(id);
+        }
+        Ok(started?)
+    }
+
+    fn log(&self, record: &TickRecord) {
+        let name = &self.name;
+        let ticks = counted(record.count as usize, "tick");
+        match &record.outcome {
+            TickOutcome::Started { task } | TickOutcome::Manual { task, .. } => {
+                tracing::info!("schedule `{name}` started task {task}");
+            }
+            TickOutcome::Skipped { running } => {
+                tracing::info!("schedule `{name}` skipped {ticks}, as task {running} still runs");
+            }
+            TickOutcome::Missed { .. } => tracing::warn!("schedule `{name}` missed {ticks}"),
+            TickOutcome::Failed { reason } => {
+                tracing::warn!("schedule `{name}` could not start a task: {reason}");
+            }
+        }
+    }
+}
+
+impl TickHost for Ticker {
+    type Error = ServiceError;
+
+    fn now(&self) -> Moment {
+        now()
+    }
+
+    async fn load(&self) -> Result<StoredProgress, ServiceError> {
+        self.service.schedules().load_progress(self.id).await
+    }
+
+    async fn schedule(&self) -> Result<Option<Schedule>, ServiceError> {
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let schedule = catalogue.schedules.get(&self.name);
+        Ok(schedule.filter(|schedule| schedule.id == self.id).cloned())
+    }
+
+    async fn save(
+        &self,
+        stored: &StoredProgress,
+        new_records: &[TickRecord],
+    ) -> Result<(), ServiceError> {
+        let schedules = self.service.schedules();
+        if schedules.save_progress(self.id, stored).await? {
+            new_records.iter().for_each(|record| self.log(record));
+        }
+        Ok(())
+    }
+
+    async fn has_settled(&self, task: TaskId) -> Result<bool, ServiceError> {
+        let position = self.service.runtime.ledger.position(task.into()).await?;
+        Ok(position.is_none_or(|position| position.owner.is_none()))
+    }
+
+    async fn find_task(&self, tick: Moment) -> Result<Option<TaskId>, ServiceError> {
+        let ledger = &self.service.runtime.ledger;
+        let found = ledger.find_by_dedupe_key(self.dedupe(tick).key).await?;
+        Ok(found.and_then(|(chain, _)| chain.task()))
+    }
+
+    async fn start_task(
+        &self,
+        schedule: &Schedule,
+        tick: Moment,
+    ) -> Result<TickStart, ServiceError> {
+        let plan = &schedule.definition.plan;
+        let reason = match self.try_start(schedule, tick).await {
+            Ok(task) => return Ok(TickStart::Task(task)),
+            Err(failure) if failure.code == ErrorCode::Unavailable => return Err(failure),
+            // This error may quote the input, which must reach neither the history nor the log.
+            Err(failure) if failure.violation.is_some() => {
+                format!("the input does not fit plan `{plan}`")
+            }
+            Err(failure) if failure.code == ErrorCode::NotFound => {
+                format!("no plan is stored as `{plan}`")
+            }
+            Err(failure) => failure.message,
+        };
+        Ok(TickStart::Refused(reason))
+    }
+}

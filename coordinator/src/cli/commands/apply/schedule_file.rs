@@ -1,0 +1,76 @@
+//! Reads the files in the `schedules/` folder of `muster apply`.
+//!
+//! A file is named after its schedule, and its keys are the flags of `schedules add`.
+
+use crate::cli::input::{files, message};
+use muster_base::PlanName;
+use muster_core::plan::read_yaml;
+use muster_core::schedule::{MissedPolicy, OverlapPolicy};
+use muster_server::service::{AddSchedule, ErrorCode, ServiceError};
+use serde::Deserialize;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "keys such as `plan` and `cron`")]
+struct ScheduleFile {
+    plan: PlanName,
+    cron: Option<String>,
+    zone: Option<String>,
+    every: Option<String>,
+    /// A string names a JSON file, from this file's folder. Anything else is the input itself.
+    input: Option<Value>,
+    #[serde(default)]
+    overlap: OverlapPolicy,
+    #[serde(default)]
+    missed: MissedPolicy,
+}
+
+/// Reads the files as schedules, and leaves out those that another names as its input.
+pub(super) fn read_all(folder: &Path, paths: &[PathBuf]) -> Result<Vec<AddSchedule>, ServiceError> {
+    let contents: Vec<_> = paths.iter().map(|path| read_document(path)).collect();
+    let input_paths: Vec<_> = contents
+        .iter()
+        .flatten()
+        .filter_map(|content| Some(folder.join(content["input"].as_str()?)))
+        .collect();
+    let mut schedules = Vec::new();
+    for (path, content) in paths.iter().zip(contents) {
+        if !input_paths.contains(path) {
+            schedules.push(parse(folder, path, content?)?);
+        }
+    }
+    Ok(schedules)
+}
+
+fn read_document(path: &Path) -> Result<Value, ServiceError> {
+    let text = files::read_text(path)?;
+    read_yaml(&path.display().to_string(), &text).map_err(|diagnostics| ServiceError {
+        diagnostics,
+        ..ErrorCode::Invalid.because(
+            "a schedule's file cannot be read; a cron line that starts with `*` or `@` needs quotes",
+        )
+    })
+}
+
+fn parse(folder: &Path, path: &Path, content: Value) -> Result<AddSchedule, ServiceError> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.parse().map_err(|why| files::unusable(path, why))?;
+    let file: ScheduleFile =
+        serde_path_to_error::deserialize(content).map_err(|why| files::unusable(path, why))?;
+    let input = match file.input {
+        Some(Value::String(input_file)) => Some(message::read_input(&folder.join(input_file))?),
+        inline => inline,
+    };
+    Ok(AddSchedule {
+        name,
+        plan: file.plan,
+        cron: file.cron,
+        zone: file.zone,
+        every: file.every,
+        input,
+        overlap: file.overlap,
+        missed: file.missed,
+        replace: true,
+    })
+}
