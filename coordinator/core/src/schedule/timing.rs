@@ -8,7 +8,7 @@
 use croner::parser::{CronParser, FixedTimeRule};
 use croner::{Cron, CronError};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use muster_base::{Moment, format_duration, nearest, parse_duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,7 +90,9 @@ impl Timing {
     /// The zone in which people read its times.
     pub fn zone(&self) -> TimeZone {
         match self {
-            Self::Cron { zone, .. } => TimeZone::get(zone).unwrap_or(TimeZone::UTC),
+            Self::Cron { zone, .. } => TimeZoneDatabase::bundled()
+                .get(zone)
+                .unwrap_or(TimeZone::UTC),
             Self::Every { .. } => TimeZone::UTC,
         }
     }
@@ -99,10 +101,12 @@ impl Timing {
     /// `anchor`.
     pub(super) fn ticks_after(&self, anchor: Moment, time: Moment) -> Ticks {
         let rule = match self {
-            Self::Cron { line, zone } => match (read_cron(line), TimeZone::get(zone)) {
-                (Ok(cron), Ok(zone)) => Some(TickRule::Cron(Box::new(cron), zone)),
-                _ => None,
-            },
+            Self::Cron { line, zone } => {
+                match (read_cron(line), TimeZoneDatabase::bundled().get(zone)) {
+                    (Ok(cron), Ok(zone)) => Some(TickRule::Cron(Box::new(cron), zone)),
+                    _ => None,
+                }
+            }
             Self::Every { seconds } => Some(TickRule::Every {
                 anchor_second: whole_second(anchor),
                 seconds: i64::from(*seconds),
@@ -147,7 +151,8 @@ impl Iterator for Ticks {
             TickRule::Cron(cron, zone) => {
                 let last = Timestamp::from_second(self.last_second).ok()?;
                 let is_inclusive = false;
-                let next = cron.find_next_occurrence(&last.to_zoned(zone.clone()), is_inclusive);
+                let next =
+                    cron.find_next_occurrence(&last.to_zoned_datetime(zone.clone()), is_inclusive);
                 next.ok()?.timestamp().as_second()
             }
             TickRule::Every {
@@ -219,12 +224,12 @@ fn check_cron(line: &str) -> Result<(), String> {
 
 /// The zone's name as the time zone database spells it.
 fn zone_name(wanted: &str) -> Result<String, String> {
-    if let Ok(zone) = TimeZone::get(wanted)
+    if let Ok(zone) = TimeZoneDatabase::bundled().get(wanted)
         && let Some(name) = zone.iana_name()
     {
         return Ok(name.to_owned());
     }
-    let known: Vec<_> = jiff::tz::db()
+    let known: Vec<_> = TimeZoneDatabase::bundled()
         .available()
         .map(|name| name.to_string())
         .collect();

@@ -12,7 +12,7 @@ fn ticks(line: &str, zone: &str, after: &str, count: usize) -> Vec<String> {
     let after = moment(after);
     let timing = Timing::parse(Some(line), Some(zone), None, after).unwrap();
     let show = |tick: Moment| {
-        let local = tick.timestamp().to_zoned(timing.zone());
+        let local = tick.timestamp().to_zoned_datetime(timing.zone());
         local.strftime("%m-%d %H:%M%:z").to_string()
     };
     let ticks = timing.ticks_after(after, after);
