@@ -19,13 +19,13 @@ const DEFAULT_ZONE: &str = "UTC";
 const MAX_CRON_BYTES: usize = 256;
 const MS_PER_SECOND: i64 = 1000;
 
-/// Each field of a cron line, and the values that it takes.
-const FIELDS: [(&str, &str); 5] = [
-    ("minute", "0-59"),
-    ("hour", "0-23"),
-    ("day of the month", "1-31"),
-    ("month", "1-12 or JAN-DEC"),
-    ("day of the week", "0-7 or SUN-SAT"),
+/// Each field of a cron line: its name, the values that it takes, and how many those are.
+const FIELDS: [(&str, &str, u32); 5] = [
+    ("minute", "0-59", 60),
+    ("hour", "0-23", 24),
+    ("day of the month", "1-31", 31),
+    ("month", "1-12 or JAN-DEC", 12),
+    ("day of the week", "0-7 or SUN-SAT", 7),
 ];
 
 /// When a schedule ticks.
@@ -206,7 +206,7 @@ fn check_cron(line: &str) -> Result<(), String> {
         ));
     }
     // The library's errors do not name the field, so each field is tried by itself.
-    for (index, (name, values)) in FIELDS.into_iter().enumerate() {
+    for (index, (name, values, count)) in FIELDS.into_iter().enumerate() {
         let mut alone = ["*"; FIELDS.len()];
         alone[index] = fields[index];
         if read_cron(&alone.join(" ")).is_err() {
@@ -216,10 +216,23 @@ fn check_cron(line: &str) -> Result<(), String> {
                 fields[index]
             ));
         }
+        // Cron would take `*/90` as its minute to mean every hour, and not every 90 minutes.
+        let mut steps = fields[index].split(',').filter_map(step_of);
+        if let Some(step) = steps.find(|step| *step > count) {
+            return Err(format!(
+                "has a step of {step} in its {name}, which starts over after {count}; use `every` \
+                 for such an interval"
+            ));
+        }
     }
     read_cron(line)
         .map(drop)
         .map_err(|error| format!("cannot be read: {error}"))
+}
+
+fn step_of(list_item: &str) -> Option<u32> {
+    let (_range, step) = list_item.split_once('/')?;
+    step.parse().ok()
 }
 
 /// The zone's name as the time zone database spells it.

@@ -115,6 +115,7 @@ fn a_wrong_timing_is_refused_with_its_cause() {
         ("CRON_TZ=UTC 0 2 * * *", "goes in `zone`"),
         ("60 * * * *", "`60` as its minute; use 0-59"),
         ("*/0 * * * *", "`*/0` as its minute"),
+        ("*/90 * * * *", "a step of 90 in its minute"),
         ("0 22-2 * * *", "`22-2` as its hour"),
         ("0 0 0 * *", "`0` as its day of the month"),
         ("0 0 * 13 *", "`13` as its month"),

@@ -74,7 +74,7 @@ impl ScheduleOps<'_> {
         let catalogue = self.service.catalogue().current();
         let plan = stored_plan(&catalogue, schedule.definition.plan.as_str())?;
         let mut message = input_message(self.input_of(name, schedule).await?);
-        let about = json!({"name": name, "time": time.timestamp()});
+        let about = json!({"name": name, "time": format!("{:.0}", time.timestamp())});
         message.metadata = Metadata::from_iter([("schedule".to_owned(), about)]);
 
         let make_request = |plan: &Plan| Request::admit(message, plan);

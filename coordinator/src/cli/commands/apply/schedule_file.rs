@@ -45,12 +45,21 @@ pub(super) fn read_all(folder: &Path, paths: &[PathBuf]) -> Result<Vec<AddSchedu
 
 fn read_document(path: &Path) -> Result<Value, ServiceError> {
     let text = files::read_text(path)?;
-    read_yaml(&path.display().to_string(), &text).map_err(|diagnostics| ServiceError {
-        diagnostics,
-        ..ErrorCode::Invalid.because(
-            "a schedule's file cannot be read; a cron line that starts with `*` or `@` needs quotes",
-        )
+    read_yaml(&path.display().to_string(), &text).map_err(|diagnostics| {
+        if text.lines().any(is_cron_line_that_needs_quotes) {
+            return files::unusable(path, "a cron line that starts with `*` or `@` needs quotes");
+        }
+        ServiceError {
+            diagnostics,
+            ..ErrorCode::Invalid.because("a schedule's file cannot be read")
+        }
     })
+}
+
+/// YAML gives both characters a meaning of their own, and its error does not lead to the fix.
+fn is_cron_line_that_needs_quotes(line: &str) -> bool {
+    let value = line.strip_prefix("cron:");
+    value.is_some_and(|value| value.trim_start().starts_with(['*', '@']))
 }
 
 fn parse(folder: &Path, path: &Path, content: Value) -> Result<AddSchedule, ServiceError> {
