@@ -11,6 +11,7 @@ pub mod json_schemas;
 mod moment;
 mod names;
 mod resolution;
+mod signal_topic;
 mod text;
 
 pub use cache::{Cache, Cached, new_cache};
@@ -22,6 +23,7 @@ pub use names::{
     format_uuid,
 };
 pub use resolution::Resolution;
+pub use signal_topic::SignalTopic;
 pub use text::{
     clip, counted, did_you_mean, nearest, parse_nonzero, printable, printable_json, to_json,
 };

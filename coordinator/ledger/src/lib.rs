@@ -49,6 +49,7 @@
 //! | `batch` | Group commit |
 //! | `owner`, `lease` | Who may write to a chain, and for how long |
 //! | `inbox`, `wakeup` | How a process learns of work that another has left for it |
+//! | `signal` | Signals, and the tasks that wait for them |
 //! | `quota` | How nodes share an agent's limits |
 //! | `list`, `webhook` | Lists of tasks, and the outbox |
 //! | `verify`, `erasure`, `transfer` | Checking, erasing and moving a ledger |
@@ -69,6 +70,7 @@ mod owner;
 mod position;
 mod postgres;
 mod quota;
+mod signal;
 mod sqlite;
 mod store;
 #[cfg(test)]
@@ -89,6 +91,10 @@ pub use owner::{OwnerId, Ownership, ParkedTask};
 pub use position::ChainPosition;
 pub use postgres::{BatchId, Database, IncomingBatch, OutgoingBatch, TaskLocation};
 pub use quota::{QuotaGrant, QuotaRequest};
+pub use signal::{
+    NewSignal, OFFER_NOTICE, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits,
+    SignalQuota, SignalState, StoredSignal, WaitChange,
+};
 pub use sqlite::{BackupCounts, SqliteStore};
 pub use store::Ledger;
 pub use verify::{ChainFault, ChainVerifier, SealedHead, Verification};

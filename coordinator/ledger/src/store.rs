@@ -10,6 +10,7 @@ use crate::{
     OwnerId, Ownership, ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey,
     WebhookProgress,
 };
+use crate::{NewSignal, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits, StoredSignal};
 use muster_base::{Digest, Moment};
 use std::path::Path;
 use std::sync::Arc;
@@ -261,12 +262,15 @@ impl Ledger {
     /// Takes a damaged task out of every poll, and replaces its `needs`. Returns false, and changes
     /// nothing, if the task's owner is no longer the one in `task`.
     pub async fn set_aside(&self, task: ChainPosition, needs: u8) -> LedgerResult<bool> {
-        in_both_stores!(self.set_aside(task, needs))
+        let is_set_aside = in_both_stores!(self.set_aside(task, needs))?;
+        self.repair_offers().await?;
+        Ok(is_set_aside)
     }
 
     /// Makes orphans of all tasks that are set aside, so that they are tried again.
     pub async fn requeue_set_aside(&self) -> LedgerResult<()> {
-        in_both_stores!(self.requeue_set_aside())
+        in_both_stores!(self.requeue_set_aside())?;
+        self.repair_offers().await
     }
 }
 
@@ -290,6 +294,54 @@ impl Ledger {
     /// All entries, whoever owns their tasks, in no set order.
     pub async fn inbox(&self) -> LedgerResult<Vec<InboxEntry>> {
         in_both_stores!(self.inbox())
+    }
+}
+
+/// Signals. See `signal.rs`.
+impl Ledger {
+    /// Stores a signal, and offers it to the oldest free wait that it suits.
+    pub async fn send_signal(
+        &self,
+        signal: NewSignal,
+        limits: SignalLimits,
+    ) -> LedgerResult<SendOutcome> {
+        in_both_stores!(self.send_signal(signal, limits))
+    }
+
+    pub async fn signal(&self, id: uuid::Uuid) -> LedgerResult<Option<StoredSignal>> {
+        in_both_stores!(self.signal(id))
+    }
+
+    /// Up to `limit` signals, newest first.
+    pub async fn signals(
+        &self,
+        filter: SignalFilter,
+        limit: u32,
+    ) -> LedgerResult<Vec<StoredSignal>> {
+        in_both_stores!(self.signals(filter, limit))
+    }
+
+    /// Up to `limit` of the signals that are offered to a task's waits, oldest first.
+    pub async fn offers(&self, task: ChainPosition, limit: u32) -> LedgerResult<Vec<Offer>> {
+        in_both_stores!(self.offers(task, limit))
+    }
+
+    /// The task that a signal with this address would be offered to now.
+    pub async fn task_waiting_at(&self, address: SignalAddress) -> LedgerResult<Option<ChainId>> {
+        in_both_stores!(self.task_waiting_at(address))
+    }
+
+    /// Drops the bodies of the pending signals whose time is over at `now`, and deletes the signals
+    /// that ended before `ended_before`.
+    pub async fn expire_signals(&self, now: Moment, ended_before: Moment) -> LedgerResult<()> {
+        while in_both_stores!(self.expire_signals(now, ended_before))? {}
+        Ok(())
+    }
+
+    /// Takes back the offers to tasks that are set aside as damaged, and makes those that a task
+    /// has missed while it was.
+    pub async fn repair_offers(&self) -> LedgerResult<()> {
+        in_both_stores!(self.repair_offers())
     }
 }
 

@@ -33,7 +33,7 @@ struct CopiedTable {
     columns: &'static [(ColumnType, &'static [&'static str])],
 }
 
-const TABLES: [CopiedTable; 5] = [
+const TABLES: &[CopiedTable] = &[
     CopiedTable {
         postgres_name: "chains",
         sqlite_name: "flat_chains",
@@ -67,6 +67,32 @@ const TABLES: [CopiedTable; 5] = [
         columns: &[
             (ColumnType::Integer, &["id", "chain"]),
             (ColumnType::Text, &["body"]),
+        ],
+    },
+    // In both stores, a trigger fills `signal_counts` from these rows.
+    CopiedTable {
+        postgres_name: "signals",
+        sqlite_name: "signals",
+        columns: &[
+            (
+                ColumnType::Integer,
+                &["number", "sent", "expires", "ended", "chain"],
+            ),
+            (ColumnType::Bytes, &["id", "content", "address"]),
+            (ColumnType::Text, &["topic", "state", "caller", "sender"]),
+            (ColumnType::Text, &["idempotency_key", "key", "body"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "signal_waits",
+        sqlite_name: "signal_waits",
+        columns: &[
+            (
+                ColumnType::Integer,
+                &["id", "chain", "number", "offer", "notice"],
+            ),
+            (ColumnType::Bytes, &["address"]),
+            (ColumnType::Text, &["topic", "caller"]),
         ],
     },
     CopiedTable {
@@ -174,7 +200,7 @@ impl Database {
         self.check_empty_and_unused(&target).await?;
         // A new schema has a row for the registry's chain, and so has the source.
         target.batch_execute("DELETE FROM muster.chains").await?;
-        for table in &TABLES {
+        for table in TABLES {
             copy_to_postgres(&source, &target, table).await?;
         }
         let sql = "UPDATE muster.settings SET signing_key = coalesce($1, signing_key)";
@@ -217,7 +243,7 @@ impl Database {
             .start()
             .await?;
         target.execute_batch("BEGIN; DELETE FROM chains")?;
-        for table in &TABLES {
+        for table in TABLES {
             copy_to_sqlite(&source, &target, table).await?;
         }
         Ok(target.execute_batch("COMMIT")?)

@@ -6,7 +6,7 @@
 
 use super::commands::{
     AgentsCommand, ApprovalsCommand, CliCommand, KeysCommand, LedgerCommand, ModelsCommand,
-    PlansCommand, TasksCommand, ToolsCommand,
+    PlansCommand, SignalsCommand, TasksCommand, ToolsCommand,
 };
 use super::input::{files, plan};
 use super::output::Printer;
@@ -80,12 +80,14 @@ fn needs_existing_ledger(command: &CliCommand) -> bool {
     match command {
         CliCommand::Tasks(TasksCommand::List(_))
         | CliCommand::Approvals(ApprovalsCommand::List)
+        | CliCommand::Signals(SignalsCommand::List(_))
         | CliCommand::Ledger(LedgerCommand::Move) => false,
         CliCommand::Ledger(LedgerCommand::Restore(args)) => args.in_place,
         CliCommand::Ledger(LedgerCommand::Verify(args)) => args.file.is_none(),
         CliCommand::Ledger(_)
         | CliCommand::Tasks(_)
         | CliCommand::Approvals(_)
+        | CliCommand::Signals(_)
         | CliCommand::Contexts(_)
         | CliCommand::Usage(_) => true,
         _ => false,
@@ -120,6 +122,7 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
         | CliCommand::Keys(_)
         | CliCommand::Tasks(_)
         | CliCommand::Contexts(_)
+        | CliCommand::Signals(_)
         | CliCommand::Usage(_)
         | CliCommand::Approvals(_)
         | CliCommand::Ledger(_) => NeedsContent,

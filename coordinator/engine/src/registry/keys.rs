@@ -1,7 +1,7 @@
 //! Callers' keys, and what a caller is allowed.
 
 use super::Rate;
-use muster_base::{Digest, KeyId, Moment, PlanName, Role};
+use muster_base::{Caller, Digest, KeyId, Moment, PlanName, Role, SignalTopic};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -37,6 +37,14 @@ pub struct Grant {
     /// Make a new task for each message, even if the caller reuses a messageId
     #[arg(long)]
     pub no_dedupe: bool,
+    /// A signal that it may send; such a key can do nothing else. May be given more than once
+    #[arg(long, value_name = "PLAN/NAME")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub may_signal: Vec<SignalTopic>,
+    /// The one caller whose tasks its signals are for [default: each signal names one]
+    #[arg(long = "for", value_name = "CALLER")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal_for: Option<Caller>,
 }
 
 impl Grant {
@@ -46,14 +54,32 @@ impl Grant {
             .any(|role| role.as_str() == Role::OPERATOR)
     }
 
+    /// Whether it is for sending signals, and so allows nothing else.
+    pub fn only_signals(&self) -> bool {
+        !self.may_signal.is_empty()
+    }
+
     /// Whether it allows the stored plan of this name.
     pub fn may_run(&self, plan: &str) -> bool {
-        self.plans.is_empty() || self.plans.iter().any(|allowed| allowed.as_str() == plan)
+        let is_listed = self.plans.iter().any(|allowed| allowed.as_str() == plan);
+        !self.only_signals() && (self.plans.is_empty() || is_listed)
     }
 
     /// Copies from `old` each limit that this grant leaves out. Returns the flags of those limits.
     pub fn keep_limits_of(&mut self, old: &Self) -> Vec<&'static str> {
         let mut kept = Vec::new();
+        if !self.only_signals() && old.only_signals() {
+            self.may_signal.clone_from(&old.may_signal);
+            kept.push("`--may-signal`");
+        }
+        if self.signal_for.is_none() && old.signal_for.is_some() {
+            self.signal_for.clone_from(&old.signal_for);
+            kept.push("`--for`");
+        }
+        if self.only_signals() {
+            // The limits below are on tasks, and such a key starts none.
+            return kept;
+        }
         if !self.is_operator() && self.plans.is_empty() && !old.plans.is_empty() {
             self.plans.clone_from(&old.plans);
             kept.push("`--plan`");

@@ -57,10 +57,10 @@ impl<'a> EncodedBatch<'a> {
 }
 
 /// A `bytea` in JSON: `\x` and then hex digits.
-struct Bytea<'a>(&'a [u8]);
+pub(super) struct Bytea<'a>(&'a [u8]);
 
 impl<'a> Bytea<'a> {
-    fn of_text(text: &'a str) -> Self {
+    pub(super) fn of_text(text: &'a str) -> Self {
         Self(text.as_bytes())
     }
 }

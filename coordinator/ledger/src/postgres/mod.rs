@@ -24,6 +24,7 @@ mod prepare;
 mod quota;
 mod read;
 mod relay;
+mod signals;
 #[cfg(test)]
 mod tests;
 mod wakeups;
@@ -38,7 +39,7 @@ use connection::{PgError, PgPool, TypedParams, params};
 use nodes::LeaseThread;
 use std::sync::Arc;
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, mpsc, watch};
+use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
 use wakeups::{ChainWatcher, WakeupPoll};
@@ -50,6 +51,7 @@ const POOL_SIZE: usize = 6;
 pub struct PostgresStore {
     node: Arc<NodeContext>,
     write_queue: mpsc::Sender<QueuedAppend>,
+    signal_sends: Semaphore,
     renewal_loop: AbortOnDropHandle<()>,
     _lease_thread: LeaseThread,
     _other_loops: [AbortOnDropHandle<()>; 3],
@@ -107,6 +109,7 @@ impl PostgresStore {
         let store = Self {
             node,
             write_queue,
+            signal_sends: Semaphore::new(signals::MAX_CONCURRENT_SENDS),
             renewal_loop,
             _lease_thread: lease_thread,
             _other_loops: other_loops.map(AbortOnDropHandle::new),

@@ -19,7 +19,10 @@ pub(super) const SCHEMA: &str = concat!(
     include_str!("append.sql"),
     include_str!("nodes.sql")
 );
-const MIGRATIONS: Migrations = [include_str!("format2.sql")];
+const MIGRATIONS: Migrations = [concat!(
+    include_str!("format2.sql"),
+    include_str!("signals/format2.sql")
+)];
 /// The oldest major version of PostgreSQL that works.
 const MIN_SERVER_VERSION: i32 = 14;
 /// The time for connecting and preparing together.

@@ -29,6 +29,7 @@
 use super::PostgresStore;
 use super::change::EncodedBatch;
 use super::connection::{PgError, PgPool, params, query};
+use super::signals::encode_wait_changes;
 use crate::batch::{self, BatchEnd, CommitBatch, CommitPacer, HashedAppend};
 use crate::lease::VitalOperation;
 use crate::{AppendTarget, ChainRow, Lease, LedgerError, LedgerResult, OwnerId};
@@ -207,7 +208,7 @@ impl BatchWriter {
         self.last_batch_number += 1;
         let batch = EncodedBatch::new(jobs.iter().map(|job| &job.hashed));
         let changes = batch.changes.as_str();
-        let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let call = "muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let params = params![
             owner.0,
             self.last_batch_number,
@@ -221,10 +222,23 @@ impl BatchWriter {
             batch.bodies,
             batch.payloads,
         ];
+        let mut params = params.to_vec();
+        let wait_changes = encode_wait_changes(jobs.iter().map(|job| &job.hashed));
+        let wait_changes = wait_changes.as_deref();
+        let now = crate::signal::now().0;
+        let notice = crate::OFFER_NOTICE.as_bytes();
+        let sql = if wait_changes.is_some() {
+            let next = params.len() + 1;
+            params.extend_from_slice(params![wait_changes, now, notice]);
+            let own_params = format!("${next}, ${}, ${}", next + 1, next + 2);
+            format!("SELECT muster.change_waits({call}, $1, $2, {own_params})")
+        } else {
+            format!("SELECT {call}")
+        };
         loop {
             self.lease.wait_until_renewed().await;
             let answer = tokio::select! {
-                answer = timeout(COMMIT_TIMEOUT, query(&self.pool, sql, params)) => answer.ok(),
+                answer = timeout(COMMIT_TIMEOUT, query(&self.pool, &sql, &params)) => answer.ok(),
                 // After a lapse, this connection may lead to a server that has been replaced.
                 () = self.lease.wait_until_lapsed() => None,
             };

@@ -2,6 +2,7 @@
 //! `postgres/append.sql`.
 
 use super::kinds::{self, KindDeltas};
+use super::signals::waits;
 use super::write::WriteReply;
 use super::{inbox, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
@@ -40,12 +41,14 @@ pub(super) fn write(
         }
     }
     marks::apply(db, row.key, &append.marks)?;
+    waits::apply(db, row.key, &append.waits)?;
     inbox::delete_entries(db, &append.consumed)?;
     if append.ownership == Ownership::Released {
         inbox::clear(db, row.key)?;
     }
     if hashed.kind == AppendKind::Erasure {
         erase_content(db, row.key)?;
+        waits::erase(db, row.key)?;
     }
     Ok(Ok(row))
 }

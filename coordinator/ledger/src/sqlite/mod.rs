@@ -17,6 +17,7 @@ mod owners;
 mod prepare;
 mod read;
 mod readers;
+mod signals;
 mod write;
 
 pub use backup::BackupCounts;
@@ -38,7 +39,7 @@ use write::WriteJob;
 const MOVED_FILE: &str = "moved-to";
 /// How long a statement waits for a lock that another connection holds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-const CACHED_STATEMENTS: usize = 48;
+const CACHED_STATEMENTS: usize = 96;
 /// Only the file's owner may read or write it.
 const PRIVATE_FILE_MODE: u32 = 0o600;
 

@@ -47,8 +47,15 @@ enum WriteOperation {
         sql: &'static str,
         values: Vec<Value>,
     },
+    /// Statements that depend on each other's results.
+    Function {
+        work: WriterFunction,
+        bytes: usize,
+    },
     TruncateLog,
 }
+
+type WriterFunction = Box<dyn Fn(&Connection) -> rusqlite::Result<()> + Send>;
 
 impl SqliteStore {
     pub(crate) fn write(&self, hashed: HashedAppend) -> impl Future<Output = WriteReply> {
@@ -62,6 +69,24 @@ impl SqliteStore {
         values: Vec<Value>,
     ) -> LedgerResult<bool> {
         bool_from_reply(self.submit(WriteOperation::Statement { sql, values }).await)
+    }
+
+    /// Runs `work` in the writer's transaction, and returns its result after the commit. It runs
+    /// again if that transaction is rolled back. `bytes` is about how much it writes.
+    pub(super) async fn run_in_writer<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> LedgerResult<T> {
+        let (sender, results) = std::sync::mpsc::channel();
+        let work: WriterFunction = Box::new(move |db| {
+            let _ = sender.send(work(db)?);
+            Ok(())
+        });
+        self.submit(WriteOperation::Function { work, bytes })
+            .await?;
+        let committed = results.try_iter().last();
+        Ok(committed.expect("a job that is committed has run"))
     }
 
     /// Empties the write-ahead log. Returns false if the log was in use.
@@ -172,7 +197,7 @@ impl WriteOperation {
     fn as_append(&self) -> Option<&Append> {
         match self {
             Self::Append(hashed) => Some(&hashed.append),
-            Self::Statement { .. } | Self::TruncateLog => None,
+            Self::Statement { .. } | Self::Function { .. } | Self::TruncateLog => None,
         }
     }
 
@@ -184,6 +209,7 @@ impl WriteOperation {
         match self {
             Self::Append(hashed) => hashed.size_in_bytes(),
             Self::Statement { values, .. } => values.iter().map(text_bytes).sum(),
+            Self::Function { bytes, .. } => *bytes,
             Self::TruncateLog => 0,
         }
     }
@@ -196,6 +222,7 @@ impl WriteOperation {
                 let changed_rows = db.prepare_cached(sql)?.execute(params_from_iter(values))?;
                 Ok(reply_from_bool(changed_rows > 0))
             }
+            Self::Function { work, .. } => work(db).map(|()| reply_from_bool(true)),
             // The writer takes these out of the batch before it begins the transaction.
             Self::TruncateLog => Ok(reply_from_bool(false)),
         }

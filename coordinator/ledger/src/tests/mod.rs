@@ -25,6 +25,7 @@ macro_rules! on_both_stores {
 mod chains;
 mod integrity;
 mod lists;
+mod signals;
 mod webhooks;
 
 use crate::{

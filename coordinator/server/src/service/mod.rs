@@ -27,6 +27,7 @@ mod plans;
 mod read_ahead;
 mod reports;
 mod resources;
+mod signals;
 mod tasks;
 mod workers;
 
@@ -58,6 +59,8 @@ pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
+pub use signals::send::{MAX_SIGNAL_BYTES, SendSignal, SentSignal};
+pub use signals::{SignalOps, SignalPage, SignalQuery, SignalView};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
@@ -91,6 +94,8 @@ pub struct Service {
     /// The trusted OpenID issuers. Only a server sets them, from its configuration file.
     issuers: OnceLock<Vec<Issuer>>,
     caller_limits: CallerLimits,
+    /// How long a signal waits for a task. Only a server sets it.
+    signal_retention: OnceLock<Duration>,
 }
 
 impl Service {
@@ -111,6 +116,7 @@ impl Service {
             operator_token,
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
+            signal_retention: OnceLock::new(),
         }))
     }
 

@@ -109,6 +109,13 @@ async fn print_public_keys(api: &ApiClient, out: Printer) -> CommandResult {
 }
 
 fn describe_plans(grant: &Grant) -> String {
+    if grant.only_signals() {
+        let topics = comma_separated(&grant.may_signal);
+        return match &grant.signal_for {
+            Some(caller) => format!("none; signals {topics} for {caller}"),
+            None => format!("none; signals {topics}"),
+        };
+    }
     let mut plans = list_or(&grant.plans, "all");
     if grant.own_plans {
         plans += &format!(", and its own on {}", list_or(&grant.may_call, "anything"));

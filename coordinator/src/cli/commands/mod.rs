@@ -20,6 +20,7 @@ mod providers;
 mod run;
 mod samples;
 mod serve;
+mod signals;
 mod tasks;
 mod usage;
 
@@ -29,6 +30,7 @@ pub(super) use keys::KeysCommand;
 pub(super) use ledger::LedgerCommand;
 pub(super) use plans::PlansCommand;
 pub(super) use providers::{models::ModelsCommand, tools::ToolsCommand};
+pub(super) use signals::SignalsCommand;
 pub(super) use tasks::TasksCommand;
 
 use super::CommandResult;
@@ -136,6 +138,9 @@ pub(super) enum CliCommand {
     /// See what waits for your role, and decide it
     #[command(subcommand)]
     Approvals(ApprovalsCommand),
+    /// Send signals to the tasks that wait for them, and list them
+    #[command(subcommand)]
+    Signals(SignalsCommand),
     /// Read, verify, seal, erase and back up the record
     #[command(subcommand)]
     Ledger(LedgerCommand),
@@ -241,6 +246,11 @@ impl CliCommand {
             Self::Contexts(command) => {
                 coordinator
                     .connect(async |api| contexts::run(api, command, out).await)
+                    .await
+            }
+            Self::Signals(command) => {
+                coordinator
+                    .connect(async |api| signals::run(api, command, out).await)
                     .await
             }
             Self::Usage(args) => {

@@ -15,7 +15,7 @@ pub(crate) fn from_flags(
 ) -> Result<Message, ServiceError> {
     let mut parts = Vec::new();
     if let Some(path) = input {
-        parts.push(Part::data(read_input(path)?));
+        parts.push(Part::data(read_input(path, "; plain text goes with `--text`")?));
     }
     if let Some(text) = text {
         parts.push(Part::text(text));
@@ -30,7 +30,8 @@ pub(crate) fn from_flags(
     Ok(Message::user(parts))
 }
 
-fn read_input(path: &Path) -> Result<Value, ServiceError> {
+/// Reads the JSON file of `--input`. `hint` ends the error for a file that is not JSON.
+pub(crate) fn read_input(path: &Path, hint: &str) -> Result<Value, ServiceError> {
     let is_inline_json = !path.exists() && path.to_string_lossy().starts_with(['{', '[']);
     if is_inline_json {
         return Err(ErrorCode::Invalid.because("`--input` takes a file; pipe JSON to `--input -`"));
@@ -41,18 +42,18 @@ fn read_input(path: &Path) -> Result<Value, ServiceError> {
         let why = format!("line {line} has {}", describe_number(number));
         return Err(files::unusable(path, why));
     }
-    serde_json::from_str(&text).map_err(|error| files::unusable(path, explain(&error, &text)))
+    serde_json::from_str(&text).map_err(|error| files::unusable(path, explain(&error, &text, hint)))
 }
 
 /// Says why `text` is not JSON, and how to fix it.
-fn explain(error: &serde_json::Error, text: &str) -> String {
+fn explain(error: &serde_json::Error, text: &str, hint: &str) -> String {
     if a2a_types::comment_in_json(text).is_some() {
         let line = error.line();
         format!("line {line} has a comment, which JSON does not allow; remove it")
     } else if a2a_types::is_text_too_deep(text.as_bytes()) {
         format!("it nests more than {MAX_JSON_DEPTH} levels deep")
     } else {
-        format!("it is not valid JSON: {error}; plain text goes with `--text`")
+        format!("it is not valid JSON: {error}{hint}")
     }
 }
 

@@ -18,6 +18,7 @@ pub(super) mod openapi;
 mod plans;
 mod providers;
 mod response;
+mod signals;
 mod tasks;
 
 pub(super) use extract::JsonBody;
@@ -26,7 +27,7 @@ pub use tasks::CreateTaskRequest;
 
 use super::routes::Routes;
 use super::{Front, FrontState, intake, session};
-use crate::service::{ErrorCode, ServiceError};
+use crate::service::{ErrorCode, Principal, Service, ServiceError};
 use axum::extract::Request;
 use axum::http::Method;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
@@ -47,10 +48,12 @@ const DELETE: Method = Method::DELETE;
 pub(super) fn routes(front: &Arc<Front>) -> Routes {
     let needs_operator = middleware::from_fn(require_operator);
     let needs_token = middleware::from_fn_with_state(Arc::clone(front), require_token);
+    let needs_sender = middleware::from_fn_with_state(Arc::clone(front), require_sender);
     routes_for_operators()
         .wrap(|router| router.fallback(not_found).layer(needs_operator))
         .merge(routes_for_any_token())
         .wrap(|router| router.layer(needs_token))
+        .merge(signals::send_route().wrap(|router| router.route_layer(needs_sender)))
 }
 
 fn routes_for_operators() -> Routes {
@@ -61,6 +64,7 @@ fn routes_for_operators() -> Routes {
         .merge(plans::routes())
         .merge(tasks::routes())
         .merge(contexts::routes())
+        .merge(signals::routes())
         .merge(ledger::routes())
 }
 
@@ -97,6 +101,27 @@ async fn require_token(
     let service = &front.service;
     let token = session::request_token(&front, request.headers())?;
     let who = service.auth().require_token(token.as_deref()).await?;
+    run_as(service, who, request, next).await
+}
+
+/// As [`require_token`], but it also admits a key that may only send signals.
+async fn require_sender(
+    front: FrontState,
+    request: Request,
+    next: Next,
+) -> Result<Response, ServiceError> {
+    let service = &front.service;
+    let token = session::request_token(&front, request.headers())?;
+    let who = service.auth().require_sender(token.as_deref()).await?;
+    run_as(service, who, request, next).await
+}
+
+async fn run_as(
+    service: &Arc<Service>,
+    who: Principal,
+    request: Request,
+    next: Next,
+) -> Result<Response, ServiceError> {
     let (mut request, _reservation) = match intake::receive(service, &who.caller, request).await {
         Ok(received) => received,
         Err(refusal) => return Ok(*refusal),

@@ -203,6 +203,15 @@ pub(in crate::front) struct OperationBuilder<'a> {
 }
 
 impl OperationBuilder<'_> {
+    pub(super) fn add_optional_header(&mut self, name: &str) {
+        let header = json!({"name": name, "in": "header", "schema": {"type": "string"}});
+        self.parameters.push(header);
+    }
+
+    pub(super) fn accept_any_json(&mut self) {
+        self.operation["requestBody"] = json!({"content": {"application/json": {"schema": {}}}});
+    }
+
     fn set_success_response(&mut self, description: &str, media_type: &str, content: Value) {
         self.operation["responses"]["200"] =
             json!({"description": description, "content": {media_type: content}});

@@ -1,6 +1,7 @@
 //! Creating and revoking callers' keys. The registry stores only the digest of a key's token.
 
 use crate::service::{ErrorCode, KeyOps, ServiceError, WithWarnings, refuse_unknown_keys};
+use crate::service::signals::send::topic_warning;
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, KeyName, Role, did_you_mean, json_schemas};
 use muster_engine::registry::{
@@ -59,6 +60,8 @@ impl KeyOps<'_> {
             Some(old) if !request.lift_limits => request.inherit_limits(old)?,
             _ => Vec::new(),
         };
+
+        check_signal_grant(&request.grant)?;
 
         let name = request.name;
         let token = new_token().map_err(|error| ErrorCode::Unavailable.because(error))?;
@@ -197,6 +200,29 @@ impl KeyView {
     }
 }
 
+/// A key that sends signals is given to another service, so it must open nothing else.
+fn check_signal_grant(grant: &Grant) -> Result<(), ServiceError> {
+    if !grant.only_signals() {
+        if grant.signal_for.is_none() {
+            return Ok(());
+        }
+        return Err(ErrorCode::Invalid
+            .because("`--for` says whose tasks a key's signals are for; add `--may-signal`"));
+    }
+    let signals_alone = Grant {
+        may_signal: grant.may_signal.clone(),
+        signal_for: grant.signal_for.clone(),
+        ..Grant::default()
+    };
+    if *grant != signals_alone {
+        return Err(ErrorCode::Invalid.because(
+            "a key with `--may-signal` can do nothing else, so it takes no roles, plans or quotas; \
+             make two keys. With `--replace`, `--lift-limits` drops the old key's `--may-signal`",
+        ));
+    }
+    Ok(())
+}
+
 /// Warnings about what looks like a typing mistake in a grant.
 fn grant_warnings(grant: &Grant, catalogue: &Catalogue) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -204,6 +230,14 @@ fn grant_warnings(grant: &Grant, catalogue: &Catalogue) -> Vec<String> {
         if !catalogue.plans.contains_key(plan) {
             warnings.push(format!("no plan is stored as `{plan}` yet"));
         }
+    }
+    for topic in &grant.may_signal {
+        warnings.extend(topic_warning(catalogue, topic));
+    }
+    if let Some(Caller::Key(name)) = &grant.signal_for
+        && !catalogue.keys.contains_key(name)
+    {
+        warnings.push(format!("there is no key `{name}` yet, so its signals are refused"));
     }
     let resembles_operator = |role: &Role| role.as_str().eq_ignore_ascii_case(Role::OPERATOR);
     if !grant.is_operator() && grant.roles.iter().any(resembles_operator) {

@@ -18,7 +18,33 @@ use subtle::ConstantTimeEq;
 
 impl<'a> AuthOps<'a> {
     /// Finds out whose token this is. The result is `anonymous` only if nobody must authenticate.
+    /// A key that may only send signals is refused.
     pub async fn authenticate(self, token: Option<&str>) -> Result<Principal, ServiceError> {
+        let who = self.identify(token).await?;
+        if who.grant.only_signals() {
+            let why = format!("the key `{}` may only send signals", who.caller);
+            return Err(ErrorCode::Forbidden.because(why));
+        }
+        Ok(who)
+    }
+
+    /// As [`Self::require_token`], for the one route that takes a key which may only send signals.
+    pub(crate) async fn require_sender(
+        self,
+        token: Option<&str>,
+    ) -> Result<Principal, ServiceError> {
+        let who = self.identify(token).await?;
+        if who.caller == Caller::Anonymous {
+            return Err(ErrorCode::Unauthorized.because(
+                "the token is missing or wrong; a signal needs `Authorization: Bearer` with an \
+                 operator's token, or with a key from `muster keys create NAME --may-signal \
+                 PLAN/NAME`",
+            ));
+        }
+        Ok(who)
+    }
+
+    async fn identify(self, token: Option<&str>) -> Result<Principal, ServiceError> {
         match token {
             Some(token) if self.is_operator_token(token) => {
                 Ok(Principal::new(Caller::Operator, Grant::default()))

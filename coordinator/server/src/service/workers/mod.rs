@@ -23,6 +23,11 @@ impl WorkerOps<'_> {
         retention::retain_for(Arc::clone(self.service), period)
     }
 
+    /// Drops the signals that no task has waited for in time, and forgets those that ended long ago.
+    pub fn sweep_signals(self) -> impl Future<Output = ()> + use<> {
+        super::signals::keep_sweeping(Arc::clone(self.service))
+    }
+
     /// Logs what is wrong with the settings of the OpenID issuers, and then ends.
     pub fn check_issuers(self) -> impl Future<Output = ()> + use<> {
         let service = Arc::clone(self.service);

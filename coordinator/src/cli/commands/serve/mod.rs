@@ -73,6 +73,9 @@ pub(crate) struct ServeArgs {
     /// everything]
     #[arg(long, value_name = "TIME", value_parser = parse_retention)]
     retention: Option<Duration>,
+    /// How long a signal is kept while no task waits for it [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = parse_signal_retention)]
+    signal_retention: Option<Duration>,
     /// Post a notice here for each approval that waits
     #[arg(long, value_name = "URL", value_parser = http_url)]
     approval_webhook: Option<Url>,
@@ -117,6 +120,14 @@ fn parse_mcp_wait(text: &str) -> Result<Duration, String> {
         return Err("expected 100ms or more, and a little less than the clients' time-out".into());
     }
     Ok(wait)
+}
+
+fn parse_signal_retention(text: &str) -> Result<Duration, String> {
+    let retention = parse_duration(text)?;
+    if retention < MIN_RETENTION {
+        return Err("expected 1s or more".into());
+    }
+    Ok(retention)
 }
 
 fn parse_memory_bytes(text: &str) -> Result<usize, String> {
@@ -312,6 +323,10 @@ fn spawn_maintenance(
     if let Some(period) = args.retention {
         jobs.spawn(service.workers().retain_for(period));
     }
+    if let Some(retention) = args.signal_retention {
+        service.signals().keep_for(retention);
+    }
+    jobs.spawn(service.workers().sweep_signals());
     jobs.spawn(service.workers().keep_log_short());
     jobs.spawn(service.workers().release_memory());
     jobs.spawn(service.workers().watch_cards(args.card_check_interval()));

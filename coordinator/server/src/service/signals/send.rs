@@ -1,0 +1,275 @@
+//! Checking a signal, storing it, and telling its sender what became of it.
+
+use super::access::check_may_send;
+use super::{SignalOps, SignalView};
+use crate::service::{ErrorCode, Principal, ServiceError};
+use jiff::Timestamp;
+use muster_base::{Digest, Moment, SignalTopic, did_you_mean, format_duration, to_json};
+use muster_core::machine::State;
+use muster_core::plan::Plan;
+use muster_engine::registry::Catalogue;
+use muster_engine::runtime::WaitUntil;
+use muster_ledger::{
+    NewSignal, SendOutcome, SignalAddress, SignalLimits, SignalQuota, SignalState, StoredSignal,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::time::Duration;
+use tokio::time::{sleep, timeout};
+use uuid::Uuid;
+
+pub const MAX_SIGNAL_BYTES: usize = 256 << 10;
+const MAX_KEY_BYTES: usize = 1024;
+const MAX_ID_BYTES: usize = 256;
+const LIMITS: SignalLimits = SignalLimits {
+    per_caller: SignalQuota {
+        signals: 10_000,
+        bytes: 64 << 20,
+    },
+    all_callers: SignalQuota {
+        signals: 100_000,
+        bytes: 640 << 20,
+    },
+};
+
+/// How long a reply waits to say whether the waiting task has taken the signal.
+const VERDICT_TIMEOUT: Duration = Duration::from_secs(1);
+const VERDICT_POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// Where a signal goes, besides its plan and its name.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendSignal {
+    /// What the waiting step's `key` came to, such as an order number.
+    #[serde(default)]
+    pub key: String,
+    /// Whose tasks it is for. Once callers authenticate it is needed, unless the sender's key
+    /// names one.
+    #[serde(rename = "for")]
+    pub for_caller: Option<String>,
+    /// The same id again is the same signal. The header `Idempotency-Key` does the same.
+    pub id: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SentSignal {
+    #[serde(flatten)]
+    pub signal: SignalView,
+    /// It had been sent before under the same id, and nothing new was stored.
+    pub is_repeat: bool,
+}
+
+impl SendSignal {
+    fn validate(&self) -> Result<(), ServiceError> {
+        if self.key.len() > MAX_KEY_BYTES {
+            let why = format!("a signal's key may have up to {MAX_KEY_BYTES} bytes");
+            return Err(ErrorCode::Invalid.because(why));
+        }
+        if let Some(id) = &self.id
+            && !(1..=MAX_ID_BYTES).contains(&id.len())
+        {
+            let why = format!("a signal's id must have 1 to {MAX_ID_BYTES} bytes, or be left out");
+            return Err(ErrorCode::Invalid.because(why));
+        }
+        Ok(())
+    }
+}
+
+impl SignalOps<'_> {
+    /// Returns once the signal is on disk.
+    pub(crate) async fn send(
+        self,
+        who: &Principal,
+        topic: &SignalTopic,
+        request: SendSignal,
+        body: Value,
+    ) -> Result<SentSignal, ServiceError> {
+        check_may_send(who, topic)?;
+        request.validate()?;
+        let address = SignalAddress {
+            topic: topic.to_string(),
+            caller: self.recipient(who, request.for_caller).await?,
+            key: request.key,
+        };
+
+        // A plan that was run from a file, or has been changed or removed, may still have tasks
+        // that wait. So the stored plan only decides whether a signal may come early.
+        let lacks_signal = |catalogue: &Catalogue| find_plan(catalogue, topic).is_err();
+        let catalogue = self.service.catalogue().refreshed_if(lacks_signal).await?;
+        let plan = find_plan(&catalogue, topic);
+        if let Ok(plan) = &plan
+            && let Err(refusal) = check_against_plan(plan, topic, &address.key, &body)
+            && !self.is_awaited_by_other_version(&address, plan).await?
+        {
+            return Err(refusal);
+        }
+
+        let sent_at = Moment::from(Timestamp::now());
+        let signal = NewSignal {
+            id: Uuid::now_v7(),
+            content: content_digest(&address.key, &body),
+            address,
+            sender: who.caller.clone(),
+            idempotency_key: request.id,
+            body: body.to_string(),
+            sent_at,
+            expires_at: sent_at + self.retention(),
+            may_be_early: plan.is_ok(),
+        };
+        let (stored, is_repeat) = match self.runtime.ledger.send_signal(signal, LIMITS).await? {
+            SendOutcome::Stored(stored) => (stored, false),
+            SendOutcome::Repeated(stored) => (stored, true),
+            SendOutcome::Conflict => {
+                return Err(ErrorCode::Conflict.because(format!(
+                    "an earlier signal `{topic}` has this id, and another key or body; send that \
+                     one unchanged, or give this one a new id"
+                )));
+            }
+            SendOutcome::NotAwaited => {
+                let why = plan.err().unwrap_or_default();
+                return Err(ErrorCode::NotFound.because(why));
+            }
+            SendOutcome::CallerFull => {
+                return Err(self.too_many(topic, "one caller", LIMITS.per_caller));
+            }
+            SendOutcome::TopicFull => {
+                return Err(self.too_many(topic, "all callers", LIMITS.all_callers));
+            }
+        };
+
+        let mut signal = SignalView::from(self.deliver(stored).await);
+        if !who.is_operator() {
+            signal.task = None;
+        }
+        signal.fail_if_rejected()?;
+        Ok(SentSignal { signal, is_repeat })
+    }
+
+    /// Whether the task that would get the signal runs another version of the plan. That version's
+    /// schema may differ, so the task must judge the signal itself.
+    async fn is_awaited_by_other_version(
+        self,
+        address: &SignalAddress,
+        stored: &Plan,
+    ) -> Result<bool, ServiceError> {
+        let waiting = self.runtime.ledger.task_waiting_at(address.clone()).await?;
+        let Some(task) = waiting.and_then(|chain| chain.task()) else {
+            return Ok(false);
+        };
+        let digest = stored.digest;
+        let runs_other_version = move |state: &State| {
+            state.plan.digest != digest && !state.nested.values().any(|nested| *nested == digest)
+        };
+        let answer = self
+            .runtime
+            .inspect(task, WaitUntil::Now, runs_other_version);
+        // An error would name the task, which the sender may not know of.
+        Ok(answer.await.unwrap_or(false))
+    }
+
+    /// Wakes the task that the signal is offered to, and waits a little for its answer. Returns the
+    /// signal as it is then. A failure here only delays the task, since the signal is stored.
+    async fn deliver(self, signal: StoredSignal) -> StoredSignal {
+        let task = signal.task.and_then(|chain| chain.task());
+        let (SignalState::Offered, Some(task)) = (signal.state, task) else {
+            return signal;
+        };
+        let verdict = async {
+            if !self.runtime.notify_of_offer(task).await.ok()? {
+                return None;
+            }
+            loop {
+                let latest = self.runtime.ledger.signal(signal.id).await.ok()??;
+                if latest.state != SignalState::Offered {
+                    return Some(latest);
+                }
+                sleep(VERDICT_POLL_INTERVAL).await;
+            }
+        };
+        let latest = timeout(VERDICT_TIMEOUT, verdict).await;
+        latest.ok().flatten().unwrap_or(signal)
+    }
+
+    fn too_many(self, topic: &SignalTopic, whose: &str, quota: SignalQuota) -> ServiceError {
+        ErrorCode::OverQuota.because(format!(
+            "no task waits for this signal, and `{topic}` has reached its limit of {} pending \
+             signals or {} MiB for {whose}; send it again once its task waits, or once others have \
+             expired, which takes {}",
+            quota.signals,
+            quota.bytes >> 20,
+            format_duration(self.retention())
+        ))
+    }
+}
+
+impl SignalView {
+    /// The reason is in the task's ledger. It may quote the task, so a sender is not told it.
+    pub fn fail_if_rejected(&self) -> Result<(), ServiceError> {
+        if self.state != SignalState::Rejected {
+            return Ok(());
+        }
+        let hint = match self.task {
+            Some(task) => format!("`muster ledger show {task}` says why"),
+            None => "an operator can see why".to_owned(),
+        };
+        Err(ErrorCode::Invalid.because(format!(
+            "the waiting task rejected the signal {}, which fails the `expect` or the `check` of \
+             its step; {hint}. A corrected signal needs a new id",
+            self.id
+        )))
+    }
+}
+
+/// The stored plan, if it has a step that waits for this signal. An error says what is missing.
+fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<std::sync::Arc<Plan>, String> {
+    let SignalTopic { plan, name } = topic;
+    let Some(stored) = catalogue.plans.get(plan) else {
+        let hint = did_you_mean(plan.as_str(), catalogue.plans.keys().map(|name| name.as_str()));
+        return Err(format!(
+            "no plan is stored as `{plan}`, and no task waits for `{topic}` with this key; {hint}"
+        ));
+    };
+    let compiled = stored.plan()?;
+    let names: BTreeSet<&str> = signal_names(&compiled);
+    if !names.contains(name.as_str()) {
+        let hint = did_you_mean(name.as_str(), names);
+        return Err(format!("the plan `{plan}` has no signal `{name}`; {hint}"));
+    }
+    Ok(compiled)
+}
+
+fn signal_names(plan: &Plan) -> BTreeSet<&str> {
+    let steps = plan.signal_steps().into_iter();
+    steps.map(|step| step.name.as_str()).collect()
+}
+
+/// Why a key that may send this signal would be of no use at present.
+pub(in crate::service) fn topic_warning(
+    catalogue: &Catalogue,
+    topic: &SignalTopic,
+) -> Option<String> {
+    if !catalogue.plans.contains_key(&topic.plan) {
+        return Some(format!("no plan is stored as `{}` yet", topic.plan));
+    }
+    find_plan(catalogue, topic).err()
+}
+
+/// Fails unless one of the plan's steps that wait for this signal could take it.
+fn check_against_plan(
+    plan: &Plan,
+    topic: &SignalTopic,
+    key: &str,
+    body: &Value,
+) -> Result<(), ServiceError> {
+    TODO
+}
+
+/// It does not depend on the order of an object's keys.
+fn content_digest(key: &str, body: &Value) -> Digest {
+    let mut sorted = body.clone();
+    sorted.sort_all_objects();
+    Digest::of_fields(&[key.as_bytes(), to_json(&sorted).as_bytes()])
+}
