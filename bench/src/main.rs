@@ -56,7 +56,12 @@ struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Measure Muster as its work grows, in the cases named or in all
-    Growth { cases: Vec<growth::GrowthCase> },
+    Growth {
+        cases: Vec<growth::GrowthCase>,
+        /// How many tasks the case `waiting` starts
+        #[arg(long, default_value = "100000")]
+        waiting_tasks: std::num::NonZeroUsize,
+    },
     /// Measure Muster on PostgreSQL, in the cases named or in all
     Cluster {
         cases: Vec<cluster::ClusterCase>,
@@ -148,9 +153,12 @@ async fn main() -> Result<()> {
             let harness = Harness::start(&args).await?;
             streams::run(&harness, options).await
         }
-        Some(Command::Growth { cases }) => {
+        Some(Command::Growth {
+            cases,
+            waiting_tasks,
+        }) => {
             let harness = Harness::start(&args).await?;
-            growth::run(&harness, all_if_empty(cases)).await
+            growth::run(&harness, all_if_empty(cases), waiting_tasks.get()).await
         }
         Some(Command::Cluster { cases, own_core }) => {
             let harness = Harness::start(&args).await?;

@@ -4,6 +4,7 @@ mod bounds;
 mod concurrent;
 mod sizes;
 mod stored;
+mod waiting;
 
 use crate::client::call;
 use crate::process::Server;
@@ -21,6 +22,8 @@ pub(crate) enum GrowthCase {
     /// 10,000 tasks whose children are still working, and a restart with them
     Working,
     /// 100,000 tasks that wait for a person
+    Asking,
+    /// 100,000 tasks that sleep or wait for a signal, and the time from a signal to its task's end
     Waiting,
     /// Ten times the load that it can take
     Overload,
@@ -38,14 +41,19 @@ pub(crate) enum GrowthCase {
     Log,
 }
 
-pub(crate) async fn run(harness: &Harness, cases: Vec<GrowthCase>) -> Result<()> {
+pub(crate) async fn run(
+    harness: &Harness,
+    cases: Vec<GrowthCase>,
+    waiting_tasks: usize,
+) -> Result<()> {
     for case in cases {
         println!("\n## {case:?}");
         match case {
             GrowthCase::Children => sizes::children(harness).await?,
             GrowthCase::Results => sizes::results(harness).await?,
             GrowthCase::Working => concurrent::working(harness).await?,
-            GrowthCase::Waiting => concurrent::waiting(harness).await?,
+            GrowthCase::Asking => concurrent::waiting(harness).await?,
+            GrowthCase::Waiting => waiting::run(harness, waiting_tasks).await?,
             GrowthCase::Overload => concurrent::overload(harness).await?,
             GrowthCase::Stored => stored::run(harness).await?,
             GrowthCase::Memory => bounds::memory::run(harness).await?,

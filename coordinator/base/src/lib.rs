@@ -19,8 +19,8 @@ pub use callee::{Callee, CalleeKind};
 pub use digest::{Digest, RunningDigest};
 pub use moment::{Moment, format_duration, parse_duration, parse_retention};
 pub use names::{
-    AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId,
-    format_uuid,
+    AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, SignalName, StepName,
+    TaskId, format_uuid,
 };
 pub use resolution::Resolution;
 pub use signal_topic::SignalTopic;

@@ -218,6 +218,13 @@ name!(
     in_slug
 );
 name!(
+    SignalName,
+    "a signal",
+    "letters, digits, `-`, `_` and `.`, starting with a letter or digit",
+    starts_slug,
+    in_slug
+);
+name!(
     Role,
     "a role",
     "letters, digits, `-`, `_`, `.`, `:` and `/`",

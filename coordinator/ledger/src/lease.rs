@@ -246,7 +246,7 @@ impl Lease {
         }
     }
 
-    pub(crate) fn is_serving(&self) -> bool {
+    pub fn is_serving(&self) -> bool {
         self.state.borrow().is_serving
     }
 

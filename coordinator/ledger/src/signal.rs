@@ -66,7 +66,7 @@ impl SignalAddress {
     /// query compares [`Self::stored_caller`] too.
     pub(crate) fn digest(&self) -> [u8; 16] {
         let caller = match &self.caller {
-            None | Some(Caller::Operator | Caller::Anonymous) => "",
+            None | Some(Caller::Operator | Caller::Anonymous | Caller::Muster) => "",
             Some(caller) => caller.as_str(),
         };
         let fields = [&self.topic, caller, &self.key];
@@ -154,8 +154,18 @@ pub enum SendOutcome {
 }
 
 /// Where a signal stands.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[derive(strum::EnumString, strum::IntoStaticStr, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum SignalState {

@@ -10,7 +10,9 @@ use crate::{
     OwnerId, Ownership, ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey,
     WebhookProgress,
 };
-use crate::{NewSignal, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits, StoredSignal};
+use crate::{
+    NewSignal, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits, StoredSignal,
+};
 use muster_base::{Digest, Moment};
 use std::path::Path;
 use std::sync::Arc;
@@ -321,9 +323,14 @@ impl Ledger {
         in_both_stores!(self.signals(filter, limit))
     }
 
-    /// Up to `limit` of the signals that are offered to a task's waits, oldest first.
-    pub async fn offers(&self, task: ChainPosition, limit: u32) -> LedgerResult<Vec<Offer>> {
-        in_both_stores!(self.offers(task, limit))
+    /// Up to `limit` of the signals that are offered to a task's waits, from `first_wait` on.
+    pub async fn offers(
+        &self,
+        task: ChainPosition,
+        first_wait: u32,
+        limit: u32,
+    ) -> LedgerResult<Vec<Offer>> {
+        in_both_stores!(self.offers(task, first_wait, limit))
     }
 
     /// The task that a signal with this address would be offered to now.

@@ -7,5 +7,6 @@ mod failures;
 mod live;
 mod plans;
 mod server;
+mod signals;
 mod storage;
 mod support;

@@ -58,6 +58,8 @@ pub enum Command {
     Resume {
         by: Caller,
     },
+    /// The store has offered the task a signal. The driver reads that from the store itself.
+    SignalOffered,
     /// The text of an inbox entry that is none of the above.
     #[serde(skip)]
     Unreadable(String),
@@ -77,6 +79,7 @@ impl Command {
     }
 
     /// `None` for a push notification, which is meant for a connector and not for the machine.
+    /// The notice of an offer is for the driver.
     pub(super) fn into_input(self) -> Option<Input> {
         Some(match self {
             Self::Cancel { by } => Input::Cancel(by),
@@ -92,7 +95,7 @@ impl Command {
             Self::Pause { by } => Input::Pause(by),
             Self::Resume { by } => Input::Resume(by),
             Self::Unreadable(text) => Input::UnreadableCommand(text),
-            Self::Pushed { .. } => return None,
+            Self::Pushed { .. } | Self::SignalOffered => return None,
         })
     }
 }
@@ -214,6 +217,7 @@ mod tests {
             r#"{"type":"turned_away"}"#,
             r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
             r#"{"type":"restored"}"#,
+            muster_ledger::OFFER_NOTICE,
             r#"{"type":"pause","by":"operator"}"#,
             r#"{"type":"resume","by":"operator"}"#,
             r#"{"type":"pushed","attempt":[0,1]}"#,

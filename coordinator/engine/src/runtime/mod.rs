@@ -40,6 +40,7 @@
 //! | `follower`  | Reading a task from the ledger                                       |
 //! | `start`     | Admitting and creating a task                                        |
 //! | `commands`  | Getting a cancel, a reply or the like to a task's owner              |
+//! | `signals`   | Waking a task that has been offered a signal                         |
 //! | `inspect`   | Reading a task's state, now or once it meets a condition             |
 //! | `drafts`    | Getting what children have said so far to subscribers                |
 //! | `callbacks` | Push notifications from agents                                       |
@@ -60,6 +61,7 @@ mod health;
 mod inspect;
 mod limits;
 mod records;
+mod signals;
 mod start;
 
 pub use callbacks::{Callbacks, PushOutcome};

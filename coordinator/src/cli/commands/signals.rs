@@ -32,7 +32,7 @@ pub(crate) struct SendArgs {
     name: SignalName,
     /// What the step's `key` came to, such as an order number
     #[arg(long, allow_hyphen_values = true)]
-    key: Option<String>,
+    key: String,
     /// A JSON file with the signal's body, or - for standard input [default: {}]
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -81,7 +81,7 @@ async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
         None => serde_json::json!({}),
     };
     let request = SendSignal {
-        key: args.key.unwrap_or_default(),
+        key: args.key,
         for_caller: args.for_caller,
         id: args.id,
     };
@@ -126,7 +126,9 @@ fn describe(signal: &SignalView) -> String {
     };
     match (signal.state, signal.expires_at) {
         (SignalState::Pending, Some(expiry)) => {
-            format!("signal {id} is pending: no task waits for it yet. It is kept until {expiry:.0}")
+            format!(
+                "signal {id} is pending: no task waits for it yet. It is kept until {expiry:.0}"
+            )
         }
         (SignalState::Offered, _) => format!("signal {id} is offered to {task}"),
         (SignalState::Used, _) => format!("signal {id} was used by {task}"),

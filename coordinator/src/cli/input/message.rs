@@ -15,7 +15,10 @@ pub(crate) fn from_flags(
 ) -> Result<Message, ServiceError> {
     let mut parts = Vec::new();
     if let Some(path) = input {
-        parts.push(Part::data(read_input(path, "; plain text goes with `--text`")?));
+        parts.push(Part::data(read_input(
+            path,
+            "; plain text goes with `--text`",
+        )?));
     }
     if let Some(text) = text {
         parts.push(Part::text(text));

@@ -113,6 +113,9 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("GET", "/api/v1/contexts", Operators(200)),
         ("GET", "/api/v1/contexts/turns", Operators(400)),
         ("POST", "/api/v1/contexts/erase", Operators(400)),
+        ("GET", "/api/v1/signals", Operators(200)),
+        ("GET", "/api/v1/signals/{id}", Operators(404)),
+        ("POST", "/api/v1/signals/{plan}/{name}", Operators(404)),
         ("GET", "/api/v1/usage", Operators(200)),
         ("GET", "/api/v1/ledger/backup", Operators(200)),
         ("GET", "/api/v1/agents", Operators(200)),
@@ -357,6 +360,7 @@ fn fill_path(template: &str, access: Access, task_id: &str) -> String {
         "absent"
     };
     template
+        .replace("{plan}/{name}", "absent/absent?key=k&for=operator")
         .replace("{name}", name)
         .replace("{child}/{attempt}", "0/1")
         .replace("{task}", "{id}")

@@ -103,6 +103,34 @@ pub fn decide(
     }
 }
 
+/// Like [`decide`], but it only handles the inputs. It fires no timer and starts nothing, so the
+/// caller must decide again. Use it when more inputs are known to have come before a due timer.
+pub fn decide_on_inputs(
+    state: &mut State,
+    program: &Program,
+    inputs: Vec<Input>,
+    now: Moment,
+    admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
+) -> Decided {
+    state.decided_at = now;
+    let mut decider = Decider {
+        state,
+        program,
+        now,
+        admit,
+        events: Vec::new(),
+        unsent: HashSet::new(),
+        effort: 0,
+    };
+    for input in inputs {
+        decider.handle_input(input);
+    }
+    Decided {
+        has_more_work: true,
+        events: decider.events,
+    }
+}
+
 /// The working state of one call of [`decide`]. Each submodule adds the methods for its subject.
 struct Decider<'a> {
     state: &'a mut State,

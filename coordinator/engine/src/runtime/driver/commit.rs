@@ -53,6 +53,7 @@ impl DriverLoop<'_> {
             .collect();
         Append {
             marks,
+            waits: pass.wait_changes.clone(),
             target: task.target.clone(),
             records: records::encode(&mut task.codec, &task.events),
             epoch: state.epoch,

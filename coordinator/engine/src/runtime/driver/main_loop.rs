@@ -4,6 +4,7 @@
 use super::calls::RunningCalls;
 use super::loaded_task::LoadedTask;
 use super::mailbox::{Mail, StateReader};
+use super::offers::{self, DecisionTime, OfferReader};
 use super::parking::Residency;
 use super::{Driver, FirstCommitSender};
 use crate::runtime::limits::memory_pool::HUGE_BYTES;
@@ -11,7 +12,7 @@ use crate::runtime::{Command, LARGE_BYTES, Runtime, RuntimeError, locked, now};
 use muster_core::machine::{
     self, Admission, AdmissionRequest, AttemptId, Event, EventKind, Input, State,
 };
-use muster_ledger::{AppendTarget, InboxEntryId, OwnerId, Ownership};
+use muster_ledger::{AppendTarget, InboxEntryId, OwnerId, Ownership, WaitChange};
 use std::mem::take;
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
@@ -27,6 +28,7 @@ pub(super) struct DriverLoop<'a> {
     /// The id under which this process commits.
     pub owner: OwnerId,
     residency: Residency,
+    offers: OfferReader,
     /// One for each command that the next decision takes in. They are sent after its commit.
     pub receipts: Vec<oneshot::Sender<()>>,
     /// Readers that wait for the state to meet their condition.
@@ -51,6 +53,8 @@ pub(super) struct Pass {
     pub has_more_to_decide: bool,
     /// Who owns the task after this pass.
     pub ownership: Ownership,
+    /// What the decision does to the task's waits for signals.
+    pub wait_changes: Vec<WaitChange>,
     /// The driver exits after this pass.
     is_last: bool,
 }
@@ -66,7 +70,9 @@ impl Driver {
         self.count_running_work(&task);
         let mut driver_loop = DriverLoop::new(self, owner, &task.state, first_commit);
         loop {
-            let pass = driver_loop.decide(&mut task);
+            let runtime = &driver_loop.driver.runtime;
+            let time = driver_loop.offers.read(runtime, &mut task).await?;
+            let pass = driver_loop.decide(&mut task, time);
             if pass.needs_commit(&task) {
                 driver_loop.commit(&mut task, &pass).await?;
                 driver_loop.act(&mut task).await;
@@ -116,6 +122,7 @@ impl<'a> DriverLoop<'a> {
             driver,
             owner,
             residency: Residency::default(),
+            offers: OfferReader::new(),
             receipts: Vec::new(),
             readers: Vec::new(),
             calls: RunningCalls::new(owner, drafts),
@@ -131,7 +138,7 @@ impl<'a> DriverLoop<'a> {
 
     /// Step 1: runs the machine on `task.inputs`, adds to `task.events`, and works out who owns the
     /// task next.
-    fn decide(&mut self, task: &mut LoadedTask) -> Pass {
+    fn decide(&mut self, task: &mut LoadedTask, time: DecisionTime) -> Pass {
         let catalogue = self.driver.runtime.registry.catalogue();
         let is_draining = self.driver.runtime.is_draining();
         let permits = &mut self.driver.permits;
@@ -149,13 +156,16 @@ impl<'a> DriverLoop<'a> {
             }
         };
         let started_at = Instant::now();
-        // The events of one record share a time, and a new task has its first event already.
-        let time = task.events.first().map_or_else(now, |first| first.at);
+        let decide = if time.holds_timers {
+            machine::decide_on_inputs
+        } else {
+            machine::decide
+        };
         let may_be_slow = program.has_costly_expressions()
             || self.was_last_decision_slow
             || task.state.memory().footprint() >= HUGE_BYTES;
         let inputs = take(&mut task.inputs);
-        let run_machine = || machine::decide(&mut task.state, program, inputs, time, &mut admit);
+        let run_machine = || decide(&mut task.state, program, inputs, time.now, &mut admit);
         // `block_in_place` moves this thread's other Tokio tasks to another thread. That costs more
         // than the usual decision does, so only slow ones get it.
         let decided = if may_be_slow {
@@ -167,7 +177,9 @@ impl<'a> DriverLoop<'a> {
         task.events.extend(decided.events);
         task.reservation.resize(task.state.memory().footprint());
 
-        let has_more_to_decide = decided.has_more_work;
+        let wait_changes = offers::wait_changes(task);
+        let must_read_offers = self.offers.must_read_after(&wait_changes);
+        let has_more_to_decide = decided.has_more_work || must_read_offers;
         let mut ownership = self.choose_ownership(&task.state, has_more_to_decide);
         let exits_for_drain =
             ownership == Ownership::Mine && is_draining && self.should_exit_for_drain(&task.state);
@@ -180,6 +192,7 @@ impl<'a> DriverLoop<'a> {
             is_draining,
             has_more_to_decide,
             ownership,
+            wait_changes,
             is_last: ownership != Ownership::Mine || exits_for_drain,
         }
     }
@@ -303,7 +316,7 @@ impl<'a> DriverLoop<'a> {
             }
             Mail::Command(command, receipt) => {
                 self.receipts.push(receipt);
-                task.inputs.extend(command.into_input());
+                self.accept_command(command, task);
             }
             Mail::Inbox(entry, command) => self.accept_inbox_entry(entry, command, task),
             Mail::Inspect(reader) => self.readers.push(reader),
@@ -323,6 +336,13 @@ impl<'a> DriverLoop<'a> {
         task.consumed_entries.push(entry);
         if let Command::Pushed { attempt } = command {
             self.calls.notify_of_push(attempt);
+        }
+        self.accept_command(command, task);
+    }
+
+    fn accept_command(&mut self, command: Command, task: &mut LoadedTask) {
+        if matches!(command, Command::SignalOffered) {
+            self.offers.expect_news();
         }
         task.inputs.extend(command.into_input());
     }

@@ -62,6 +62,7 @@ mod commit;
 pub(super) mod loaded_task;
 pub(super) mod mailbox;
 mod main_loop;
+mod offers;
 pub(super) mod parking;
 mod reporter;
 mod unloading;

@@ -183,12 +183,20 @@ impl PostgresStore {
         Ok(rows.iter().map(decode_signal).collect())
     }
 
-    pub(crate) async fn offers(&self, task: ChainPosition, limit: u32) -> LedgerResult<Vec<Offer>> {
+    pub(crate) async fn offers(
+        &self,
+        task: ChainPosition,
+        first_wait: u32,
+        limit: u32,
+    ) -> LedgerResult<Vec<Offer>> {
         let sql = "SELECT waits.number, signals.id, sender, body, sent \
                    FROM muster.signal_waits AS waits JOIN muster.signals ON signals.number = offer \
-                   WHERE waits.chain = $1 ORDER BY offer LIMIT $2";
+                   WHERE waits.chain = $1 AND waits.number >= $2 ORDER BY waits.number LIMIT $3";
+        let first_wait = i64::from(first_wait);
         let limit = i64::from(limit);
-        let rows = self.query(sql, params![task.row.key, limit]).await?;
+        let rows = self
+            .query(sql, params![task.row.key, first_wait, limit])
+            .await?;
         let decode = |row: &Row| Offer {
             wait: u32_at(row, 0),
             signal: row.get(1),

@@ -182,10 +182,15 @@ impl SqliteStore {
         .await
     }
 
-    pub(crate) async fn offers(&self, task: ChainPosition, limit: u32) -> LedgerResult<Vec<Offer>> {
+    pub(crate) async fn offers(
+        &self,
+        task: ChainPosition,
+        first_wait: u32,
+        limit: u32,
+    ) -> LedgerResult<Vec<Offer>> {
         let sql = "SELECT waits.number, signals.id, sender, body, sent \
                    FROM signal_waits AS waits CROSS JOIN signals ON signals.number = offer \
-                   WHERE waits.chain = ? ORDER BY +offer LIMIT ?";
+                   WHERE waits.chain = ? AND waits.number >= ? ORDER BY waits.number LIMIT ?";
         let decode = |row: &Row<'_>| {
             Ok(Offer {
                 wait: row.get(0)?,
@@ -195,7 +200,7 @@ impl SqliteStore {
                 sent_at: Moment(row.get(4)?),
             })
         };
-        self.read(move |db| query_all(db, sql, params![task.row.key, limit], decode))
+        self.read(move |db| query_all(db, sql, params![task.row.key, first_wait, limit], decode))
             .await
     }
 

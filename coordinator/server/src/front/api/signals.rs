@@ -91,7 +91,9 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, ServiceError> {
     };
     let text = str::from_utf8(value.as_bytes())
         .map_err(|_| ErrorCode::Invalid.because(format!("`{IDEMPOTENCY_KEY}` is not UTF-8")))?;
-    let unquoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let unquoted = text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
     Ok(Some(unquoted.unwrap_or(text)))
 }
 
@@ -119,7 +121,10 @@ impl<S: Sync> FromRequest<S> for SignalBody {
                 "the signal is larger than the limit of {} KiB; send large data by URL",
                 MAX_SIGNAL_BYTES >> 10
             );
-            return Err((StatusCode::PAYLOAD_TOO_LARGE, ErrorCode::Invalid.because(why)));
+            return Err((
+                StatusCode::PAYLOAD_TOO_LARGE,
+                ErrorCode::Invalid.because(why),
+            ));
         }
         let body = parse_body(&bytes)
             .map_err(|why| (StatusCode::BAD_REQUEST, ErrorCode::Invalid.because(why)))?;
@@ -133,7 +138,9 @@ fn parse_body(bytes: &[u8]) -> Result<Value, String> {
         return Ok(serde_json::json!({}));
     }
     if a2a_types::is_text_too_deep(json) {
-        return Err(format!("the signal nests more than {MAX_JSON_DEPTH} levels deep"));
+        return Err(format!(
+            "the signal nests more than {MAX_JSON_DEPTH} levels deep"
+        ));
     }
     serde_json::from_slice(json).map_err(|error| format!("the signal's body must be JSON: {error}"))
 }

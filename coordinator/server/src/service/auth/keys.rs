@@ -1,7 +1,7 @@
 //! Creating and revoking callers' keys. The registry stores only the digest of a key's token.
 
-use crate::service::{ErrorCode, KeyOps, ServiceError, WithWarnings, refuse_unknown_keys};
 use crate::service::signals::send::topic_warning;
+use crate::service::{ErrorCode, KeyOps, ServiceError, WithWarnings, refuse_unknown_keys};
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, KeyName, Role, did_you_mean, json_schemas};
 use muster_engine::registry::{
@@ -237,7 +237,9 @@ fn grant_warnings(grant: &Grant, catalogue: &Catalogue) -> Vec<String> {
     if let Some(Caller::Key(name)) = &grant.signal_for
         && !catalogue.keys.contains_key(name)
     {
-        warnings.push(format!("there is no key `{name}` yet, so its signals are refused"));
+        warnings.push(format!(
+            "there is no key `{name}` yet, so its signals are refused"
+        ));
     }
     let resembles_operator = |role: &Role| role.as_str().eq_ignore_ascii_case(Role::OPERATOR);
     if !grant.is_operator() && grant.roles.iter().any(resembles_operator) {

@@ -6,7 +6,7 @@ use crate::service::{ErrorCode, Principal, ServiceError};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, SignalTopic, did_you_mean, format_duration, to_json};
 use muster_core::machine::State;
-use muster_core::plan::Plan;
+use muster_core::plan::{Plan, signal_key};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::WaitUntil;
 use muster_ledger::{
@@ -16,12 +16,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 pub const MAX_SIGNAL_BYTES: usize = 256 << 10;
-const MAX_KEY_BYTES: usize = 1024;
 const MAX_ID_BYTES: usize = 256;
 const LIMITS: SignalLimits = SignalLimits {
     per_caller: SignalQuota {
@@ -36,14 +36,14 @@ const LIMITS: SignalLimits = SignalLimits {
 
 /// How long a reply waits to say whether the waiting task has taken the signal.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(1);
-const VERDICT_POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// The pause before the first look for that answer. It doubles each time.
+const FIRST_VERDICT_PAUSE: Duration = Duration::from_millis(4);
 
 /// Where a signal goes, besides its plan and its name.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendSignal {
     /// What the waiting step's `key` came to, such as an order number.
-    #[serde(default)]
     pub key: String,
     /// Whose tasks it is for. Once callers authenticate it is needed, unless the sender's key
     /// names one.
@@ -64,10 +64,7 @@ pub struct SentSignal {
 
 impl SendSignal {
     fn validate(&self) -> Result<(), ServiceError> {
-        if self.key.len() > MAX_KEY_BYTES {
-            let why = format!("a signal's key may have up to {MAX_KEY_BYTES} bytes");
-            return Err(ErrorCode::Invalid.because(why));
-        }
+        signal_key(&self.key.as_str().into()).map_err(|why| ErrorCode::Invalid.because(why))?;
         if let Some(id) = &self.id
             && !(1..=MAX_ID_BYTES).contains(&id.len())
         {
@@ -101,7 +98,7 @@ impl SignalOps<'_> {
         let catalogue = self.service.catalogue().refreshed_if(lacks_signal).await?;
         let plan = find_plan(&catalogue, topic);
         if let Ok(plan) = &plan
-            && let Err(refusal) = check_against_plan(plan, topic, &address.key, &body)
+            && let Err(refusal) = check_against_plan(plan, topic, &body)
             && !self.is_awaited_by_other_version(&address, plan).await?
         {
             return Err(refusal);
@@ -181,12 +178,14 @@ impl SignalOps<'_> {
             if !self.runtime.notify_of_offer(task).await.ok()? {
                 return None;
             }
+            let mut pause = FIRST_VERDICT_PAUSE;
             loop {
                 let latest = self.runtime.ledger.signal(signal.id).await.ok()??;
                 if latest.state != SignalState::Offered {
                     return Some(latest);
                 }
-                sleep(VERDICT_POLL_INTERVAL).await;
+                sleep(pause).await;
+                pause *= 2;
             }
         };
         let latest = timeout(VERDICT_TIMEOUT, verdict).await;
@@ -224,16 +223,19 @@ impl SignalView {
 }
 
 /// The stored plan, if it has a step that waits for this signal. An error says what is missing.
-fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<std::sync::Arc<Plan>, String> {
+fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<Arc<Plan>, String> {
     let SignalTopic { plan, name } = topic;
     let Some(stored) = catalogue.plans.get(plan) else {
-        let hint = did_you_mean(plan.as_str(), catalogue.plans.keys().map(|name| name.as_str()));
+        let hint = did_you_mean(
+            plan.as_str(),
+            catalogue.plans.keys().map(|name| name.as_str()),
+        );
         return Err(format!(
             "no plan is stored as `{plan}`, and no task waits for `{topic}` with this key; {hint}"
         ));
     };
     let compiled = stored.plan()?;
-    let names: BTreeSet<&str> = signal_names(&compiled);
+    let names = signal_names(&compiled);
     if !names.contains(name.as_str()) {
         let hint = did_you_mean(name.as_str(), names);
         return Err(format!("the plan `{plan}` has no signal `{name}`; {hint}"));
@@ -243,7 +245,7 @@ fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<std::sync::Ar
 
 fn signal_names(plan: &Plan) -> BTreeSet<&str> {
     let steps = plan.signal_steps().into_iter();
-    steps.map(|step| step.name.as_str()).collect()
+    steps.map(|step| step.name).collect()
 }
 
 /// Why a key that may send this signal would be of no use at present.
@@ -258,13 +260,19 @@ pub(in crate::service) fn topic_warning(
 }
 
 /// Fails unless one of the plan's steps that wait for this signal could take it.
-fn check_against_plan(
-    plan: &Plan,
-    topic: &SignalTopic,
-    key: &str,
-    body: &Value,
-) -> Result<(), ServiceError> {
-    TODO
+fn check_against_plan(plan: &Plan, topic: &SignalTopic, body: &Value) -> Result<(), ServiceError> {
+    let mut why = String::new();
+    for step in plan.signal_steps() {
+        if step.name == topic.name.as_str() {
+            match step.check_body(body) {
+                Ok(()) => return Ok(()),
+                Err(violation) => why = violation,
+            }
+        }
+    }
+    Err(ErrorCode::Invalid.because(format!(
+        "the signal `{topic}` is refused, and was not stored: {why}"
+    )))
 }
 
 /// It does not depend on the order of an object's keys.

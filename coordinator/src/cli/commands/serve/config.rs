@@ -1,6 +1,8 @@
 //! The TOML file that `muster serve --config` names.
 
-use super::{ServeArgs, parse_mcp_wait, parse_memory_bytes, parse_older_protocol, parse_signal_retention};
+use super::{
+    ServeArgs, parse_mcp_wait, parse_memory_bytes, parse_older_protocol, parse_signal_retention,
+};
 use crate::cli::input::files;
 use crate::cli::input::values::http_url;
 use muster_base::{parse_duration, parse_retention};
@@ -119,7 +121,11 @@ impl ConfigFile {
         let max_memory = parse_key("max_memory", self.max_memory, parse_memory_bytes)?;
         let card_check = parse_key("card_check", self.card_check, parse_duration)?;
         let retention = parse_key("retention", self.retention, parse_retention)?;
-        let signal_retention = parse_key("signal_retention", self.signal_retention, parse_signal_retention)?;
+        let signal_retention = parse_key(
+            "signal_retention",
+            self.signal_retention,
+            parse_signal_retention,
+        )?;
         let approval_webhook = parse_key("approval_webhook", self.approval_webhook, http_url)?;
 
         let in_folder = |file: Option<PathBuf>| file.map(|file| folder.join(file));

@@ -124,7 +124,10 @@ fn run_plan(sandbox: &mut Sandbox, text: &str) {
         .muster
         .write(&file, &plan)
         .write("trade.json", r#"{"company": "Micron", "amount": 10}"#);
-    let (input, exit_code) = if text.contains("input.holdings") {
+    let (input, exit_code) = if plan_name(text) == Some("payable") {
+        sandbox.provide_payment();
+        ("--input order.json", 0)
+    } else if text.contains("input.holdings") {
         ("--input portfolio.json", 4)
     } else if text.contains("input.texts") {
         ("--input starter/input.json", 0)

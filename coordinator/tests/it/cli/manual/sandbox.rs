@@ -224,6 +224,9 @@ impl Sandbox {
             self.run_ok("init starter");
             self.run_ok("plans add starter/plan.yaml");
         }
+        if text.contains("payable") && !self.muster.path("payable.yaml").exists() {
+            self.provide_payable_plan();
+        }
         if text.contains("maker-checker") {
             self.run_ok("plans add examples/maker-checker.yaml");
         }
@@ -279,6 +282,23 @@ impl Sandbox {
             let id = self.provide_id(text);
             self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));
         }
+    }
+
+    /// Writes and stores the plan that the page on signals shows.
+    fn provide_payable_plan(&self) {
+        let page = std::fs::read_to_string(repository().join("docs/signals.md")).unwrap();
+        let (_, plan) = super::blocks(&page).next().unwrap();
+        self.muster
+            .write("payable.yaml", plan)
+            .write("payment.json", r#"{"amount": 40}"#);
+        self.run_ok("plans add payable.yaml");
+    }
+
+    /// Sends the signal that a task of that plan waits for, if its input is `order.json`.
+    pub(super) fn provide_payment(&self) {
+        self.provide_payable_plan();
+        self.muster.write("order.json", r#"{"order": "A-1042"}"#);
+        self.run_ok("signals send payable payment --key A-1042 --input payment.json");
     }
 
     /// Starts a second Muster, whose plans are the tools `find` and `fetch`. Returns its origin.

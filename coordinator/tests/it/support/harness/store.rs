@@ -5,8 +5,16 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::Value as SqlValue;
 use std::path::Path;
 
-const POSTGRES_TABLES: [&str; 7] = [
-    "settings", "chains", "records", "inbox", "webhooks", "marks", "tallies",
+const POSTGRES_TABLES: &[&str] = &[
+    "settings",
+    "chains",
+    "records",
+    "inbox",
+    "webhooks",
+    "marks",
+    "tallies",
+    "signals",
+    "signal_waits",
 ];
 
 impl Muster {
