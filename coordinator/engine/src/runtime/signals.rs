@@ -35,8 +35,7 @@ impl Runtime {
         }
     }
 
-    /// Runs the task in this process if it has no owner, until it is parked, has settled or only
-    /// waits for a person.
+    /// Runs the task in this process if it has no owner, until it has settled or only waits.
     pub async fn run_until_idle(self: &Arc<Self>, id: TaskId) -> Result<(), RuntimeError> {
         self.resume(self.position(id).await?)?;
         let Some(mailbox) = self.tasks.driver(id).map(|driver| driver.mail) else {

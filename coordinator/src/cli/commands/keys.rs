@@ -15,7 +15,7 @@ use std::fmt::Display;
 #[derive(Subcommand)]
 pub(crate) enum KeysCommand {
     /// Make a key, and print its token, once; from the first key on, callers must authenticate
-    Create(CreateKeyArgs),
+    Create(Box<CreateKeyArgs>),
     /// List the keys, without their tokens
     List,
     /// End a key, and all further attempts of its tasks
@@ -48,7 +48,7 @@ pub(crate) struct CreateKeyArgs {
 
 pub(super) async fn run(api: &ApiClient, command: KeysCommand, out: Printer) -> CommandResult {
     match command {
-        KeysCommand::Create(args) => create(api, args, out).await,
+        KeysCommand::Create(args) => create(api, *args, out).await,
         KeysCommand::List => list(api, out).await,
         KeysCommand::Revoke { name } => revoke(api, &name, out).await,
         KeysCommand::Public => print_public_keys(api, out).await,

@@ -85,7 +85,9 @@ fn a_task_that_waits_for_a_signal_is_parked_says_so_and_can_be_canceled_and_eras
     let ended = muster.events(&id, "wait_ended");
     assert_eq!(ended[0]["event"]["outcome"], "canceled");
 
-    muster.run(&format!("ledger erase {id_text} --yes")).exits(0);
+    muster
+        .run(&format!("ledger erase {id_text} --yes"))
+        .exits(0);
     assert!(!muster.stored_text().contains("canary-1042"));
 }
 

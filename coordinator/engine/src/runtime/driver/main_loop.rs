@@ -55,6 +55,8 @@ pub(super) struct Pass {
     pub ownership: Ownership,
     /// What the decision does to the task's waits for signals.
     pub wait_changes: Vec<WaitChange>,
+    /// The next pass begins at once, by reading the signals that are offered to the task.
+    must_read_offers: bool,
     /// The driver exits after this pass.
     is_last: bool,
 }
@@ -193,6 +195,7 @@ impl<'a> DriverLoop<'a> {
             has_more_to_decide,
             ownership,
             wait_changes,
+            must_read_offers,
             is_last: ownership != Ownership::Mine || exits_for_drain,
         }
     }
@@ -278,10 +281,13 @@ impl<'a> DriverLoop<'a> {
                 watcher(&task.state, position.head.length);
             }
         }
-        self.readers.retain_mut(|reader| {
-            let is_done = reader(&task.state);
-            !is_done
-        });
+        // The task may only seem to wait, if its commit has been met with an offer.
+        if !pass.must_read_offers {
+            self.readers.retain_mut(|reader| {
+                let is_done = reader(&task.state);
+                !is_done
+            });
+        }
         for receipt in self.receipts.drain(..) {
             let _ = receipt.send(());
         }

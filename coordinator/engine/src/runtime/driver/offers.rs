@@ -7,7 +7,7 @@
 //!
 //! - In the driver's first pass, and after mail that says so.
 //! - After a commit that opened a wait or rejected a signal, since the store may have made an offer
-//!   in that very transaction. The task is not parked until then.
+//!   in that very transaction. Until then the task is not parked, nor shown to readers as waiting.
 //! - Whenever a timer is due.
 //!
 //! # What must hold
