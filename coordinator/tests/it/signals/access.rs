@@ -1,13 +1,13 @@
 //! Who may send a signal, and whose tasks get it.
 
-use super::{add_order_plan, amount_paid, pay, post_payment, signal_states};
+use super::{add_order_plan, amount_paid, is_waiting, pay, post_payment, signal_states};
 use crate::support::harness::*;
 use serde_json::{Value, json};
 
 fn start_order_as(muster: &Muster, server: &Server, token: &str) -> Value {
     let params = without_waiting(message("m", json!({"order": "k"})));
     let id = server.call_as(token, "SendMessage", params).1["task"]["id"].take();
-    muster.wait_for_task(&id, |task| task["parked"] == true);
+    muster.wait_for_task(&id, is_waiting);
     id
 }
 

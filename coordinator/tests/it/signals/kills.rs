@@ -50,13 +50,14 @@ fn after_downtime_a_signal_counts_only_if_it_was_sent_before_the_deadline() {
     let muster = Muster::new();
     add_order_plan(
         &muster,
-        "check: '${{ result.amount > 0 }}'\n    deadline: 10s",
+        "check: '${{ result.amount > 0 }}'\n    deadline: 20s",
     );
     let server = muster.serve("");
     let before_the_waits = Timestamp::now();
     let in_time = start_order(&muster, &server, "in-time");
     let too_late = start_order(&muster, &server, "too-late");
-    let after_the_deadlines = Timestamp::now() + SignedDuration::from_secs(10);
+    let after_the_deadlines = Timestamp::now() + SignedDuration::from_secs(20);
+    wait_until(|| muster.sql("SELECT count(*) FROM chains WHERE owner = 0") == "2");
     drop(server);
 
     // The good one is offered only once the two before it have been rejected.

@@ -22,11 +22,15 @@ output: ${{{{ steps.paid.result }}}}"
     muster.add_plan("order", &plan);
 }
 
-/// Starts an anonymous caller's task for this order, and waits until it is parked.
+/// Starts an anonymous caller's task for this order, and returns once it waits for its payment.
 fn start_order(muster: &Muster, server: &Server, order: &str) -> Value {
     let id = server.start_task(json!({"order": order}));
-    muster.wait_for_task(&id, |task| task["parked"] == true);
+    muster.wait_for_task(&id, is_waiting);
     id
+}
+
+fn is_waiting(task: &Value) -> bool {
+    task["dormant"] == true
 }
 
 /// Posts a payment, and returns the status and the reply. `query` follows the `?`.

@@ -53,6 +53,7 @@ fn a_damaged_task_passes_its_signal_on_to_the_next() {
     let server = muster.serve("");
     start_order(&muster, &server, "k");
     let healthy = start_order(&muster, &server, "k");
+    wait_until(|| muster.sql("SELECT count(*) FROM chains WHERE owner = 0") == "2");
     muster.sql("UPDATE records SET at = at + 1 WHERE chain = 1");
     pay(&muster, 1, "--key k").exits(0);
     assert_eq!(amount_paid(&muster, &healthy), 1);
