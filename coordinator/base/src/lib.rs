@@ -11,6 +11,7 @@ pub mod json_schemas;
 mod moment;
 mod names;
 mod resolution;
+mod signal_topic;
 mod text;
 
 pub use cache::{Cache, Cached, new_cache};
@@ -18,10 +19,11 @@ pub use callee::{Callee, CalleeKind};
 pub use digest::{Digest, RunningDigest};
 pub use moment::{Moment, format_duration, parse_duration, parse_retention};
 pub use names::{
-    AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, ScheduleName, StepName,
-    TaskId, format_uuid,
+    AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, ScheduleName, SignalName,
+    StepName, TaskId, format_uuid,
 };
 pub use resolution::Resolution;
+pub use signal_topic::SignalTopic;
 pub use text::{
     clip, counted, did_you_mean, nearest, parse_nonzero, printable, printable_json, to_json,
 };

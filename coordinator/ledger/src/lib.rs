@@ -49,6 +49,7 @@
 //! | `batch` | Group commit |
 //! | `owner`, `lease` | Who may write to a chain, and for how long |
 //! | `inbox`, `wakeup` | How a process learns of work that another has left for it |
+//! | `signal` | Signals, and the tasks that wait for them |
 //! | `quota` | How nodes share an agent's limits |
 //! | `list`, `webhook` | Lists of tasks, and the outbox |
 //! | `schedules` | Schedules' progress and inputs |
@@ -71,6 +72,7 @@ mod position;
 mod postgres;
 mod quota;
 mod schedules;
+mod signal;
 mod sqlite;
 mod store;
 #[cfg(test)]
@@ -92,6 +94,10 @@ pub use position::ChainPosition;
 pub use postgres::{BatchId, Database, IncomingBatch, OutgoingBatch, TaskLocation};
 pub use quota::{QuotaGrant, QuotaRequest};
 pub use schedules::ScheduleRow;
+pub use signal::{
+    NewSignal, OFFER_NOTICE, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits,
+    SignalQuota, SignalState, StoredSignal, WaitChange,
+};
 pub use sqlite::{BackupCounts, SqliteStore};
 pub use store::Ledger;
 pub use verify::{ChainFault, ChainVerifier, SealedHead, Verification};

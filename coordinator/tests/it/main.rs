@@ -8,5 +8,6 @@ mod live;
 mod plans;
 mod schedules;
 mod server;
+mod signals;
 mod storage;
 mod support;

@@ -26,6 +26,7 @@ mod chains;
 mod integrity;
 mod lists;
 mod schedules;
+mod signals;
 mod webhooks;
 
 use crate::{

@@ -28,6 +28,7 @@ mod read_ahead;
 mod reports;
 mod resources;
 mod schedules;
+mod signals;
 mod tasks;
 mod workers;
 
@@ -61,6 +62,8 @@ pub(crate) use read_ahead::read_ahead;
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub use schedules::request::AddSchedule;
 pub use schedules::view::{ScheduleView, TickView};
+pub use signals::send::{MAX_SIGNAL_BYTES, SendSignal, SentSignal};
+pub use signals::{SignalOps, SignalPage, SignalQuery, SignalView};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
@@ -94,6 +97,8 @@ pub struct Service {
     /// The trusted OpenID issuers. Only a server sets them, from its configuration file.
     issuers: OnceLock<Vec<Issuer>>,
     caller_limits: CallerLimits,
+    /// How long a signal waits for a task. Only a server sets it.
+    signal_retention: OnceLock<Duration>,
 }
 
 impl Service {
@@ -114,6 +119,7 @@ impl Service {
             operator_token,
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
+            signal_retention: OnceLock::new(),
         }))
     }
 

@@ -5,7 +5,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::Value as SqlValue;
 use std::path::Path;
 
-const POSTGRES_TABLES: [&str; 9] = [
+const POSTGRES_TABLES: &[&str] = &[
     "settings",
     "chains",
     "records",
@@ -15,6 +15,8 @@ const POSTGRES_TABLES: [&str; 9] = [
     "tallies",
     "schedules",
     "schedule_inputs",
+    "signals",
+    "signal_waits",
 ];
 
 impl Muster {
