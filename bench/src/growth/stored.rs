@@ -1,13 +1,13 @@
 //! A store of a million finished tasks, beside a small one.
 
-use super::one_step_plan;
-use crate::client::{any_part, call, expect_task_in, fan_out, get_path, new_id, send_params};
+use super::one_step_plan_with;
+use crate::client::{call, expect_task_in, fan_out, get_path, new_id, send_params};
 use crate::muster::{FANOUT_PLAN, Muster};
 use crate::stub::StubBehavior;
 use crate::table::Summary;
 use crate::{Harness, Result, load};
 use serde_json::{Value, json};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 const SMALL_STORE_TASKS: usize = 10_000;
@@ -20,7 +20,9 @@ const DEFAULT_PAGE_SIZE: usize = 50;
 const A2A_SAMPLE_TIME: Duration = Duration::from_secs(1);
 /// The same, for one of the console's requests.
 const CONSOLE_SAMPLE_TIME: Duration = Duration::from_millis(500);
-const FIGURES: [&str; 10] = [
+/// Each stored task has an order number of its own, and all have the same shop.
+const PLAN_LABELS: &str = "labels: { order: '${{ input.order }}', shop: main }";
+const FIGURES: [&str; 13] = [
     "Start-up ms",
     "`GetTask` p50 ms",
     "`ListTasks` p50 ms",
@@ -31,6 +33,9 @@ const FIGURES: [&str; 10] = [
     "Its search for a context, p50 ms",
     "Its list of contexts, p50 ms",
     "Its agents' latest 10,000 tasks, p50 ms",
+    "A search for a label that one task has, p50 ms",
+    "The first page for a label that all have, p50 ms",
+    "A search for both labels, p50 ms",
 ];
 
 /// A data directory full of completed tasks, which have one child each.
@@ -41,11 +46,14 @@ struct FilledStore {
 
 impl FilledStore {
     async fn new(harness: &Harness, tasks: usize) -> Result<Self> {
-        let muster = Muster::new(harness, StubBehavior::Instant, &one_step_plan())?;
+        let plan = one_step_plan_with("send: go", PLAN_LABELS);
+        let muster = Muster::new(harness, StubBehavior::Instant, &plan)?;
         let server = muster.serve()?;
         let task_ids = RefCell::new(Vec::new());
+        let next_order = Cell::new(0);
         let add_task = async || {
-            let params = send_params(&new_id(), any_part());
+            let order: usize = next_order.replace(next_order.get() + 1);
+            let params = send_params(&new_id(), json!({"data": {"order": order}}));
             let result = call(&server.endpoint, "SendMessage", params).await?;
             let mut task = expect_task_in("COMPLETED", result)?;
             task_ids.borrow_mut().push(task["id"].take());
@@ -91,6 +99,8 @@ impl FilledStore {
         // A task that is given no context gets one with its own id.
         let middle_task_id = &self.task_ids[self.task_ids.len() / 2];
         let context = middle_task_id.as_str().unwrap_or_default();
+        let rare_label = format!("label=order={}", self.task_ids.len() / 2);
+        let both_labels = format!("label=shop=main&{rare_label}");
         let figures = [
             start_up_ms,
             gets.p50_ms(),
@@ -102,6 +112,9 @@ impl FilledStore {
             api_p50_ms(url, &token, &format!("tasks?context={context}")).await?,
             api_p50_ms(url, &token, "contexts").await?,
             api_p50_ms(url, &token, "usage?limit=10000").await?,
+            search_p50_ms(url, &token, &rare_label, 1).await?,
+            search_p50_ms(url, &token, "label=shop=main", DEFAULT_PAGE_SIZE).await?,
+            search_p50_ms(url, &token, &both_labels, 1).await?,
         ];
         server.stop()?;
         Ok(figures)
@@ -119,6 +132,19 @@ async fn list_p50_ms(url: &str, params: Value, expected_tasks: usize) -> Result<
         Ok(())
     };
     Ok(load::for_duration(1, A2A_SAMPLE_TIME, list).await?.p50_ms())
+}
+
+/// The median latency of a search in the operator API, which must give `expected_tasks` tasks.
+async fn search_p50_ms(url: &str, token: &str, query: &str, expected_tasks: usize) -> Result<f64> {
+    let path = format!("tasks?{query}");
+    let page: Value = get_path(url, &format!("/api/v1/{path}"), token)
+        .await?
+        .parse()?;
+    let found = page["tasks"].as_array().map_or(0, Vec::len);
+    if found != expected_tasks {
+        return Err(format!("{found} tasks for {query}").into());
+    }
+    api_p50_ms(url, token, &path).await
 }
 
 /// The median latency of a GET in the operator API.

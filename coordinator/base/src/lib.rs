@@ -8,20 +8,24 @@ mod cache;
 mod callee;
 mod digest;
 pub mod json_schemas;
+mod labels;
 mod moment;
 mod names;
 mod resolution;
+mod short_id;
 mod text;
 
 pub use cache::{Cache, Cached, new_cache};
 pub use callee::{Callee, CalleeKind};
 pub use digest::{Digest, RunningDigest};
+pub use labels::{Label, Labels, MAX_LABELS};
 pub use moment::{Moment, format_duration, parse_duration, parse_retention};
 pub use names::{
     AgentName, Caller, CallerAuth, KeyId, KeyName, PinId, PlanName, Role, StepName, TaskId,
     format_uuid,
 };
 pub use resolution::Resolution;
+pub use short_id::{ShortApprovalId, ShortTaskId};
 pub use text::{
     clip, counted, did_you_mean, nearest, parse_nonzero, printable, printable_json, to_json,
 };

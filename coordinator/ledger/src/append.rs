@@ -1,7 +1,7 @@
 //! One atomic write to a chain: its new records, and all that changes with them.
 
 use crate::{ChainId, ChainPosition, InboxEntryId, NewRecord, Ownership, Webhook};
-use muster_base::{Digest, Moment};
+use muster_base::{Digest, Labels, Moment};
 use std::time::Duration;
 
 #[derive(Clone)]
@@ -59,6 +59,8 @@ pub struct TaskMetadata {
     /// `None` if the task's own id serves as its context.
     pub context: Option<String>,
     pub dedupe: Option<Dedupe>,
+    /// They are users' content, so an erasure removes them.
+    pub labels: Labels,
 }
 
 /// Keeps a request that is sent twice from creating two tasks.
@@ -80,6 +82,9 @@ pub struct ListedStatus {
     pub needs: u8,
     /// What the task has spent at each agent, as JSON.
     pub spent: Option<String>,
+    /// Whether the task was created with labels. Their index repeats `state` and `updated`, and
+    /// this saves looking there for a task that has none.
+    pub has_labels: bool,
 }
 
 /// Identifies a pending approval's [mark](ApprovalMark).

@@ -1,9 +1,18 @@
 //! Lists of tasks: the filter, the cursor and the page. Each store's `list.rs` has the queries.
 
 use crate::ChainId;
-use muster_base::Moment;
+use muster_base::{Label, Labels, Moment};
 use std::fmt;
 use uuid::Uuid;
+
+/// The state of a task that completed in format 1, and may be partial. That format's rows do not
+/// say, and only the task's events can. So the migration gives this state to each task in which
+/// anything went wrong, and whoever opens the ledger next appends the true one.
+pub const COMPLETED_OR_PARTIAL: &str = "completed_or_partial";
+
+/// A filter on labels or on an agent counts no more matches than this, so that a common label costs
+/// no more to search for in a large store than in a small one.
+const MAX_COUNTED_MATCHES: u32 = 1000;
 
 /// Which tasks to list, and how. A task must match every field that is set.
 #[derive(Clone, Default)]
@@ -11,8 +20,14 @@ pub struct ListFilter {
     pub caller: Option<String>,
     pub plan: Option<String>,
     pub context: Option<String>,
-    pub state: Option<String>,
+    /// Matches the tasks in any of these states.
+    pub states: Vec<String>,
     pub updated_since: Option<Moment>,
+    pub updated_before: Option<Moment>,
+    /// Matches the tasks that have all of these.
+    pub labels: Vec<Label>,
+    /// Matches the tasks whose `spent` has this key. No index serves this.
+    pub agent: Option<String>,
     /// Matches the tasks that have at least one of these bits in their `needs`.
     pub needs: Option<u8>,
     /// By default, the most recently updated task comes first.
@@ -47,6 +62,35 @@ impl ListFilter {
         }
     }
 
+    /// The point after which a page begins. It is never outside the filter's times, so that no
+    /// store reads through the tasks on the way there.
+    pub(crate) fn page_start(&self, after: Option<ListCursor>) -> ListCursor {
+        let after = after.unwrap_or(self.sql_order().start);
+        match (self.oldest_first, self.updated_since, self.updated_before) {
+            (true, Some(since), _) => after.max(ListCursor::before(since)),
+            (false, _, Some(before)) => after.min(ListCursor::before(before)),
+            _ => after,
+        }
+    }
+
+    /// How many matches a store counts at most, if it need not count them all.
+    pub(crate) fn rows_to_count(&self) -> Option<u32> {
+        let is_capped = !self.labels.is_empty() || self.agent.is_some();
+        is_capped.then_some(MAX_COUNTED_MATCHES + 1)
+    }
+
+    /// Whether few tasks can match, so that a store should start from the index of contexts or of
+    /// needs. Otherwise it starts from the first of the labels, if there are any.
+    pub(crate) fn has_narrow_index(&self) -> bool {
+        self.context.is_some() || self.needs.is_some()
+    }
+
+    /// The text that `spent` has if the task has a child at the filter's agent.
+    pub(crate) fn agent_as_json_key(&self) -> Option<String> {
+        let agent = self.agent.as_ref()?;
+        Some(format!("{}:", muster_base::to_json(agent)))
+    }
+
     /// The context as a task's id, if it is spelled exactly like one. A task that was given no
     /// context has its own id as its context, and so matches by this.
     pub(crate) fn context_as_task_id(&self) -> Option<Uuid> {
@@ -57,7 +101,7 @@ impl ListFilter {
 }
 
 /// A point in a list of tasks, after which the next page begins. As text it is `TIME.KEY`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ListCursor {
     /// The time by which the list is sorted, in milliseconds since 1970.
     pub(crate) time: i64,
@@ -113,6 +157,7 @@ pub struct ListedTask {
     pub needs: u8,
     /// What the task has spent at each agent, as JSON.
     pub spent: Option<String>,
+    pub labels: Labels,
     /// How many records its chain has.
     pub length: u32,
     /// Continues the list after this task.
@@ -125,6 +170,8 @@ pub struct ListedPage {
     pub next: Option<ListCursor>,
     /// How many tasks match the filter, on all pages.
     pub total: u32,
+    /// The count stopped at `total`, and more tasks match.
+    pub is_total_capped: bool,
 }
 
 impl ListedPage {
@@ -133,7 +180,13 @@ impl ListedPage {
         i64::from(size) + 1
     }
 
-    pub(crate) fn new(mut tasks: Vec<ListedTask>, size: u32, total: u32) -> Self {
+    /// `counted` is how many matches the store has counted, of up to `rows_to_count`.
+    pub(crate) fn new(
+        mut tasks: Vec<ListedTask>,
+        size: u32,
+        counted: u32,
+        rows_to_count: Option<u32>,
+    ) -> Self {
         let has_more = tasks.len() > size as usize;
         tasks.truncate(size as usize);
         let next = if has_more {
@@ -141,6 +194,18 @@ impl ListedPage {
         } else {
             None
         };
-        Self { tasks, next, total }
+        let is_total_capped = rows_to_count == Some(counted);
+        Self {
+            tasks,
+            next,
+            total: counted - u32::from(is_total_capped),
+            is_total_capped,
+        }
     }
+}
+
+/// Reads the JSON in a row of the table `labels`. Text that cannot be read counts as no labels.
+pub(crate) fn read_labels(json: Option<String>) -> Labels {
+    let labels = json.and_then(|json| serde_json::from_str(&json).ok());
+    labels.unwrap_or_default()
 }

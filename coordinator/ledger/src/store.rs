@@ -10,7 +10,8 @@ use crate::{
     OwnerId, Ownership, ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey,
     WebhookProgress,
 };
-use muster_base::{Digest, Moment};
+use muster_base::{Digest, Moment, ShortTaskId, TaskId};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -209,11 +210,46 @@ impl Ledger {
     /// A page of up to `size` tasks.
     pub async fn list(
         &self,
-        filter: ListFilter,
+        mut filter: ListFilter,
         after: Option<ListCursor>,
         size: u32,
     ) -> LedgerResult<ListedPage> {
+        if filter.labels.len() > 1 {
+            self.put_rarest_label_first(&mut filter).await?;
+        }
         in_both_stores!(self.list(filter, after, size))
+    }
+
+    /// A store goes through the tasks that have the first label, and checks each for the others.
+    async fn put_rarest_label_first(&self, filter: &mut ListFilter) -> LedgerResult<()> {
+        let mut counted = BTreeSet::new();
+        for label in std::mem::take(&mut filter.labels) {
+            let alone = ListFilter {
+                labels: vec![label.clone()],
+                agent: None,
+                skip_total: false,
+                ..filter.clone()
+            };
+            let page = in_both_stores!(self.list(alone, None, 0))?;
+            counted.insert((page.total, label));
+        }
+        filter.labels = counted.into_iter().map(|(_, label)| label).collect();
+        Ok(())
+    }
+
+    /// Up to `limit` of the tasks that `short` may stand for, erased ones too, oldest first.
+    pub async fn find_by_short_id(
+        &self,
+        short: ShortTaskId,
+        limit: u32,
+    ) -> LedgerResult<Vec<TaskId>> {
+        let chains = in_both_stores!(self.short_id_candidates(short, limit))?;
+        let tasks = chains.into_iter().filter_map(ChainId::task);
+        let mut ids: Vec<_> = tasks.filter(|id| short.matches(*id)).collect();
+        ids.sort_by_key(|id| id.0);
+        ids.dedup();
+        ids.truncate(limit as usize);
+        Ok(ids)
     }
 
     /// How many tasks are in each state, for one caller or for all.

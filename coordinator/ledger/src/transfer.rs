@@ -33,7 +33,7 @@ struct CopiedTable {
     columns: &'static [(ColumnType, &'static [&'static str])],
 }
 
-const TABLES: [CopiedTable; 5] = [
+const TABLES: &[CopiedTable] = &[
     CopiedTable {
         postgres_name: "chains",
         sqlite_name: "flat_chains",
@@ -87,6 +87,23 @@ const TABLES: [CopiedTable; 5] = [
             (ColumnType::Integer, &["chain", "number"]),
             (ColumnType::Boolean, &["told"]),
             (ColumnType::Text, &["label"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "labels",
+        sqlite_name: "flat_labels",
+        columns: &[
+            (ColumnType::Integer, &["chain"]),
+            (ColumnType::Text, &["body"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "label_index",
+        sqlite_name: "flat_label_index",
+        columns: &[
+            (ColumnType::Integer, &["chain", "updated"]),
+            (ColumnType::Bytes, &["digest"]),
+            (ColumnType::Text, &["caller", "plan", "state"]),
         ],
     },
 ];
@@ -174,7 +191,7 @@ impl Database {
         self.check_empty_and_unused(&target).await?;
         // A new schema has a row for the registry's chain, and so has the source.
         target.batch_execute("DELETE FROM muster.chains").await?;
-        for table in &TABLES {
+        for table in TABLES {
             copy_to_postgres(&source, &target, table).await?;
         }
         let sql = "UPDATE muster.settings SET signing_key = coalesce($1, signing_key)";
@@ -217,7 +234,7 @@ impl Database {
             .start()
             .await?;
         target.execute_batch("BEGIN; DELETE FROM chains")?;
-        for table in &TABLES {
+        for table in TABLES {
             copy_to_sqlite(&source, &target, table).await?;
         }
         Ok(target.execute_batch("COMMIT")?)

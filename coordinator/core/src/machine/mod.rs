@@ -39,6 +39,8 @@ mod decide;
 mod event;
 pub mod goal;
 mod input;
+mod labels;
+mod listed_state;
 mod outcomes;
 mod outgoing;
 pub mod payload;
@@ -63,6 +65,8 @@ pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,
     RemoteOutcome,
 };
+pub use labels::add_labels_to_message;
+pub use listed_state::ListedState;
 pub use muster_base::Resolution;
 pub(crate) use outcomes::Reason;
 pub use outcomes::{

@@ -5,7 +5,7 @@ use super::answer::JsonInText;
 use super::redrive::Inheritance;
 use crate::plan::{Plan, PlanSide, json};
 use a2a_types::{COORDINATION_URI, Coordination, Error, Message, ProtocolVersion};
-use muster_base::Moment;
+use muster_base::{Labels, Moment};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -44,6 +44,9 @@ pub struct Request {
     /// The earlier turns of its context, if the plan reads them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<Value>,
+    /// What people find the task by. See [`Self::complete_labels`].
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
     /// Set for a redrive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) inheritance: Option<Inheritance>,
@@ -64,6 +67,9 @@ pub struct RequestOptions {
     pub version: ProtocolVersion,
     /// Its `acceptedOutputModes`.
     pub accepts: Vec<String>,
+    /// Labels that Muster itself gives the task. They win over the plan's, and play no part in
+    /// telling whether a request is a repeat.
+    pub labels: Labels,
 }
 
 impl Default for RequestOptions {
@@ -72,6 +78,7 @@ impl Default for RequestOptions {
             trace: None,
             version: ProtocolVersion::V1_0,
             accepts: Vec::new(),
+            labels: Labels::default(),
         }
     }
 }
@@ -138,6 +145,7 @@ impl Request {
             is_callers_plan: false,
             may_call: Box::default(),
             history: None,
+            labels: Labels::default(),
             inheritance: None,
         })
     }
@@ -160,6 +168,7 @@ impl Request {
             trace: options.trace,
             protocol: (options.version != ProtocolVersion::V1_0).then_some(options.version),
             result_format: format,
+            labels: options.labels,
             ..self
         }
     }

@@ -157,15 +157,8 @@ impl<'a> ExpressionScope<'a> {
     }
 
     fn message_variable(&self) -> &'a Value {
-        self.plan_frame().cached_values().message.get_or_init(|| {
-            let message = &self.request().message;
-            json::normalised(json!({
-                "id": message.message_id,
-                "text": message.text(),
-                "parts": message.parts,
-                "metadata": message.metadata,
-            }))
-        })
+        let cache = &self.plan_frame().cached_values().message;
+        cache.get_or_init(|| message_value(&self.request().message))
     }
 
     fn previous_variable(&self) -> Option<&'a Value> {
@@ -192,6 +185,16 @@ impl<'a> ExpressionScope<'a> {
             "sent": first_part_value(sent),
         }))
     }
+}
+
+/// The value of the variable `message`.
+pub(super) fn message_value(message: &a2a_types::Message) -> Value {
+    json::normalised(json!({
+        "id": message.message_id,
+        "text": message.text(),
+        "parts": message.parts,
+        "metadata": message.metadata,
+    }))
 }
 
 /// The data or the text of a message's first part. Null for a file, or if there are no parts.

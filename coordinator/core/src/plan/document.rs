@@ -30,6 +30,10 @@ pub(super) struct PlanDocument {
     #[serde(default)]
     #[schemars(with = "Option<LimitsDocument>")]
     pub limits: Option<Value>,
+    /// Labels to find the task by, such as `order: ${{ input.order }}`. A null gives no label.
+    #[serde(default)]
+    #[schemars(with = "Option<BTreeMap<String, Value>>")]
+    pub labels: Option<Value>,
     /// The steps, by name. A step starts once every step that it names has ended.
     #[schemars(with = "BTreeMap<String, StepDocument>")]
     pub steps: Map<String, Value>,

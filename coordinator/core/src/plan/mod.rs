@@ -38,6 +38,7 @@ pub(crate) use check::agents::{AgentRef, Pins};
 pub use check::confined::narrow_pins;
 pub(crate) use compile::approval::ApprovalRule;
 pub(crate) use compile::goal::Goal;
+pub(crate) use compile::labels::label_from_json;
 pub use compile::panel::Agents;
 pub(crate) use compile::panel::Combine;
 pub(crate) use compile::retry::Retry;
@@ -70,6 +71,8 @@ pub struct Plan {
     pub input: Option<Schema>,
     pub deadline: Duration,
     pub limits: PlanLimits,
+    /// Each label's key and value. They count only if this is the task's own plan.
+    pub labels: Vec<(String, Template)>,
     pub body: Body,
     /// The result in words, for chat clients.
     pub text: Option<Template>,

@@ -39,6 +39,7 @@ struct TestDocument {
     input: Option<Value>,
     text: Option<String>,
     history: Option<Vec<Value>>,
+    labels: Option<Map<String, Value>>,
     agents: Option<Map<String, Value>>,
     replies: Option<Vec<Value>>,
     resolutions: Option<Vec<Resolution>>,
@@ -145,6 +146,8 @@ pub struct Expected {
     #[serde(default, deserialize_with = "some_even_if_null")]
     pub result: Option<Value>,
     pub text: Option<String>,
+    /// All of the task's labels.
+    pub labels: Option<Map<String, Value>>,
     /// Only the keys that it names are compared.
     pub report: Option<Value>,
     /// How many messages each agent got.
@@ -163,6 +166,8 @@ pub struct PlanTest {
     pub input: Option<Value>,
     pub text: Option<String>,
     pub history: Vec<Value>,
+    /// The caller's own labels.
+    pub labels: Map<String, Value>,
     /// A message is handled by the first rule of its agent that matches it and is not used up.
     pub rules: Vec<MockRule>,
     /// How many of the rules, from the first, are the test's own. The rest are the file's shared
@@ -345,6 +350,7 @@ impl Compiler<'_> {
             input: document.input,
             text: document.text,
             history: document.history.unwrap_or_default(),
+            labels: document.labels.unwrap_or_default(),
             own_rule_count: rules.len(),
             rules,
             replies: document.replies.unwrap_or_default(),

@@ -3,11 +3,11 @@
 use super::director::Crash;
 use super::script::{Script, to_part};
 use super::world::{Occurrence, START_TIME, World};
-use crate::machine::{Event, Input, Request, State, first_part_value};
+use crate::machine::{Event, Input, Request, State, add_labels_to_message, first_part_value};
 use crate::plan::test_file::{FinalState, PlanTest};
-use crate::plan::{Pins, Program, json};
+use crate::plan::{Pins, Program, json, label_from_json};
 use a2a_types::{Message, Part};
-use muster_base::{Caller, TaskId, clip, format_duration};
+use muster_base::{Caller, Labels, TaskId, clip, format_duration};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -29,7 +29,8 @@ pub struct PlanTestOutcome {
 
 /// Runs the test in virtual time. No real agent is called.
 pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTestOutcome {
-    let mut request = match Request::admit(caller_message(test), &program.root) {
+    let id = TaskId(uuid::Uuid::nil());
+    let mut request = match admit(program, test, id) {
         Ok(request) => request,
         Err(refusal) => {
             return PlanTestOutcome {
@@ -40,7 +41,6 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
     };
     request.history = Some(json::normalised(test.history.clone().into()));
 
-    let id = TaskId(uuid::Uuid::nil());
     let mut world = World::new(id, program, pins, request, Script::new(test));
     schedule_interruptions(&mut world, test);
     // A task that waits for a person is usually left there. But a test that expects it to fail may
@@ -58,6 +58,14 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
         took,
         record: Some((id, world.ledger)),
     }
+}
+
+fn admit(program: &Program, test: &PlanTest, id: TaskId) -> Result<Request, a2a_types::Error> {
+    let mut message = caller_message(test);
+    add_labels_to_message(&mut message, test.labels.clone());
+    let mut request = Request::admit(message, &program.root)?;
+    request.complete_labels(&program.root, id, &Caller::Operator)?;
+    Ok(request)
 }
 
 /// The test's `input` and `text`. With neither, the input is an empty object.
@@ -94,6 +102,7 @@ fn schedule_interruptions(world: &mut ScriptedWorld<'_>, test: &PlanTest) {
 fn unmet_expectations(test: &PlanTest, world: &ScriptedWorld<'_>, took: Duration) -> Vec<String> {
     let mut mismatches = Mismatches::default();
     mismatches.check_ending(test, &world.state);
+    mismatches.check_labels(test, &world.state);
     mismatches.check_report(test, &world.state);
     mismatches.check_messages(test, world);
     mismatches.check_drafts(test, world);
@@ -132,6 +141,22 @@ impl Mismatches {
             let text = ending.and_then(|ending| ending.text.as_ref());
             self.check("text", json!(expected), json!(text), ExtraKeys::Forbidden);
         }
+    }
+
+    fn check_labels(&mut self, test: &PlanTest, state: &State) {
+        let Some(written) = &test.expected.labels else {
+            return;
+        };
+        let mut expected = Labels::default();
+        for (key, value) in written {
+            match label_from_json(key, value) {
+                Ok(Some(label)) => expected.insert(label),
+                Ok(None) => {}
+                Err(why) => self.descriptions.push(format!("labels: {why}")),
+            }
+        }
+        let found = json!(state.request.labels);
+        self.check("labels", json!(expected), found, ExtraKeys::Forbidden);
     }
 
     fn check_report(&mut self, test: &PlanTest, state: &State) {

@@ -36,6 +36,9 @@ pub enum RuntimeError {
          send large data by URL"
     )]
     TooLarge { needed: ByteSize, limit: ByteSize },
+    /// A new task's labels cannot be set, so the task has not been created.
+    #[error("{}", .0.message)]
+    BadLabels(Box<a2a_types::Error>),
     #[error(transparent)]
     Ledger(#[from] LedgerError),
 }

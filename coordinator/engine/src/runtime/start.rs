@@ -29,7 +29,7 @@ pub struct TaskSpec {
 impl Runtime {
     /// Creates a task, and returns once its first commit is on disk. The task goes on even if this
     /// future is dropped.
-    pub async fn start(self: &Arc<Self>, spec: TaskSpec) -> Result<TaskId, RuntimeError> {
+    pub async fn start(self: &Arc<Self>, mut spec: TaskSpec) -> Result<TaskId, RuntimeError> {
         let _starting = match self.admit_task(&spec) {
             Ok(permit) => permit,
             Err(refusal) => {
@@ -38,6 +38,7 @@ impl Runtime {
             }
         };
         let id = TaskId(uuid::Uuid::now_v7());
+        self.complete_labels(id, &mut spec).await?;
         let task = Box::new(self.create_task(id, spec));
         let (first_commit, committed) = oneshot::channel();
         driver::spawn(self, id, DriverStart::Loaded(task, first_commit));
@@ -72,6 +73,18 @@ impl Runtime {
         permit.map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
     }
 
+    async fn complete_labels(&self, id: TaskId, spec: &mut TaskSpec) -> Result<(), RuntimeError> {
+        let plan = &spec.program.root;
+        let may_take_long = !plan.labels.is_empty() && spec.program.has_costly_expressions();
+        let mut complete = || spec.request.complete_labels(plan, id, &spec.caller);
+        let completed = if may_take_long {
+            self.run_blocking(complete).await
+        } else {
+            complete()
+        };
+        completed.map_err(|refusal| RuntimeError::BadLabels(refusal.into()))
+    }
+
     /// Builds the task in memory, with its first event still to be committed.
     fn create_task(self: &Arc<Self>, id: TaskId, mut spec: TaskSpec) -> LoadedTask {
         if let Some(tracer) = &self.telemetry.tracer {
@@ -83,6 +96,7 @@ impl Runtime {
             plan: spec.program.root.name.to_string(),
             context: context_id.map(ToString::to_string),
             dedupe: spec.dedupe,
+            labels: spec.request.labels.clone(),
         };
         let (state, first_event) = machine::create(
             id,

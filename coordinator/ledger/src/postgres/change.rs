@@ -6,9 +6,10 @@
 //! The names of the serialized fields here are those of the SQL types, and must stay so.
 
 use crate::batch::{AppendKind, HashedAppend};
-use crate::{AppendTarget, ApprovalMark, Record, Webhook};
+use crate::{Append, AppendTarget, ApprovalMark, Record, Webhook};
 use muster_base::to_json;
 use serde::{Serialize, Serializer};
+use std::fmt;
 use uuid::Uuid;
 
 /// A batch, ready to send. Each vector has one item for each record of the batch.
@@ -25,19 +26,24 @@ pub(super) struct EncodedBatch<'a> {
     pub salts: Vec<Option<&'a [u8]>>,
     pub bodies: Vec<&'a [u8]>,
     pub payloads: Vec<Option<&'a [u8]>>,
+    /// A JSON array of [`LabelsRow`], for `muster.write_labels`. `None` if no task has labels.
+    pub labelled: Option<String>,
 }
 
 impl<'a> EncodedBatch<'a> {
     pub(super) fn new(appends: impl ExactSizeIterator<Item = &'a HashedAppend>) -> Self {
         let mut batch = Self::default();
         let mut changes = Vec::with_capacity(appends.len());
+        let mut labelled = Vec::new();
         for (change_number, hashed) in (1..).zip(appends) {
             changes.push(ChangeRow::new(hashed));
+            labelled.extend(LabelsRow::new(change_number, &hashed.append));
             for record in &hashed.records {
                 batch.push_record(change_number, record);
             }
         }
         batch.changes = to_json(&changes);
+        batch.labelled = (!labelled.is_empty()).then(|| to_json(&labelled));
         batch
     }
 
@@ -65,9 +71,15 @@ impl<'a> Bytea<'a> {
     }
 }
 
+impl fmt::Display for Bytea<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\\x{}", hex::encode(self.0))
+    }
+}
+
 impl Serialize for Bytea<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("\\x{}", hex::encode(self.0)))
+        serializer.collect_str(self)
     }
 }
 
@@ -165,6 +177,30 @@ impl<'a> ChangeTarget<'a> {
                 }
             }
         }
+    }
+}
+
+/// A change to a task that has labels. Only for a new task does it say what they are.
+#[derive(Serialize)]
+struct LabelsRow {
+    change_number: i64,
+    body: Option<String>,
+    digests: Vec<String>,
+}
+
+impl LabelsRow {
+    fn new(change_number: i64, append: &Append) -> Option<Self> {
+        append.status.as_ref().filter(|status| status.has_labels)?;
+        let labels = match &append.target {
+            AppendTarget::New { metadata, .. } => Some(&metadata.labels),
+            AppendTarget::After(_) => None,
+        };
+        let digests = labels.iter().flat_map(|labels| labels.digests());
+        Some(Self {
+            change_number,
+            body: labels.map(|labels| Bytea::of_text(&to_json(labels)).to_string()),
+            digests: digests.map(|digest| Bytea(&digest).to_string()).collect(),
+        })
     }
 }
 

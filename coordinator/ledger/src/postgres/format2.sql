@@ -114,3 +114,73 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER erased_relay AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_relayed();
+
+-- Labels, and finding tasks. See `list.rs`.
+
+-- A task's labels, as a JSON object.
+CREATE TABLE muster.labels (
+    chain bigint PRIMARY KEY,
+    body  bytea NOT NULL
+);
+
+-- A row for each label of each task. The other columns are its chain's, so that a page is read in the order of a list.
+CREATE TABLE muster.label_index (
+    chain   bigint NOT NULL,
+    updated bigint,
+    digest  bytea NOT NULL,
+    caller  bytea,
+    plan    bytea,
+    state   text COLLATE "C",
+    PRIMARY KEY (chain, digest)
+);
+CREATE INDEX label_index_by_digest ON muster.label_index (digest, caller, plan, state, updated, chain);
+ALTER TABLE muster.labels ALTER body SET STATISTICS 0;
+ALTER TABLE muster.label_index ALTER digest SET STATISTICS 0;
+
+-- Runs in the same statement as `muster.append`, if the batch has tasks with labels, and passes on that function's `keys`.
+-- `labelled` is a JSON list of those tasks' changes, where a new task has a `body`. It is safe to run twice.
+CREATE FUNCTION muster.write_labels(keys bigint[], labelled text) RETURNS bigint[] LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    given record;
+    task  record;
+BEGIN
+    FOR given IN SELECT * FROM json_to_recordset(labelled::json) AS listed (change_number int, body bytea, digests bytea[]) LOOP
+        SELECT key, caller, plan, state, updated INTO task FROM muster.chains
+        WHERE key = keys[given.change_number] AND NOT erased FOR NO KEY UPDATE;
+        CONTINUE WHEN NOT FOUND;
+        IF given.body IS NULL THEN
+            UPDATE muster.label_index SET state = task.state, updated = task.updated
+            WHERE chain = task.key AND (state, updated) IS DISTINCT FROM (task.state, task.updated);
+        ELSE
+            INSERT INTO muster.labels (chain, body) VALUES (task.key, given.body) ON CONFLICT DO NOTHING;
+            INSERT INTO muster.label_index (chain, digest, caller, plan, state, updated)
+            SELECT task.key, unnest(given.digests), task.caller, task.plan, task.state, task.updated ON CONFLICT DO NOTHING;
+        END IF;
+    END LOOP;
+    RETURN keys;
+END $$;
+
+CREATE FUNCTION muster.drop_labels() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM muster.labels WHERE chain = NEW.key;
+    DELETE FROM muster.label_index WHERE chain = NEW.key;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased_labels AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_labels();
+
+-- A completed task may be partial if a step failed, or if anything was not accepted. See `COMPLETED_OR_PARTIAL`.
+WITH moved AS (
+    UPDATE muster.chains SET state = 'completed_or_partial'
+    WHERE state = 'completed' AND owner IS NULL AND EXISTS (
+        SELECT FROM muster.records WHERE chain = key
+        AND replace(encode(body, 'escape'), '"outcome":"accepted"', '') LIKE ANY (ARRAY['%"step_failed"%', '%"outcome":%']))
+    RETURNING caller, plan
+)
+INSERT INTO muster.tallies AS had
+SELECT 0, caller, plan, shift.state, sum(shift.tasks)
+FROM moved, (VALUES ('completed', -1), ('completed_or_partial', 1)) AS shift (state, tasks) GROUP BY caller, plan, shift.state
+ON CONFLICT (caller, plan, state, node) DO UPDATE SET tasks = had.tasks + excluded.tasks;
+
+-- The last 8 digits of an id.
+CREATE INDEX chains_by_short_id ON muster.chains (substr(uuid_send(id), 13));

@@ -4,20 +4,24 @@
 //! the number of tasks of each kind. Each node counts in rows of its own, so that no commit waits
 //! for another node's, and a query sums them.
 //!
-//! A filter on caller, plan and state alone takes its total from `tallies`. Only a filter on
-//! context, needs or time has to count its matches.
+//! A filter on caller, plan and state alone takes its total from `tallies`. Any other filter has to
+//! count its matches.
+//!
+//! A page is read from the index of kinds, which has the tasks of each kind in the order of a list.
+//! `label_index` has that order too, within each label, so a search by label reads it in the same
+//! way, and costs as little.
 
 use super::PostgresStore;
 use super::connection::params;
 use super::read::{chain_id_at, text_at, u32_at};
-use crate::list::SqlOrder;
-use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
-use muster_base::Moment;
+use crate::list::{SqlOrder, read_labels};
+use crate::{ChainId, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
+use muster_base::{Label, Moment, ShortTaskId};
 use tokio_postgres::Row;
 
 /// Holds for a row that matches the filter's caller, plan and state.
 const KIND_MATCHES: &str = "($1 IS NULL OR caller = $1) AND ($2 IS NULL OR plan = $2) \
-                            AND ($3 IS NULL OR state::bytea = $3)";
+                            AND (cardinality($3) = 0 OR state::bytea = ANY ($3))";
 
 impl PostgresStore {
     pub(crate) async fn count_by_state(
@@ -49,7 +53,12 @@ impl PostgresStore {
         size: u32,
     ) -> LedgerResult<ListedPage> {
         let order = filter.sql_order();
-        let after = after.unwrap_or(order.start);
+        let after = filter.page_start(after);
+        let states: Vec<_> = filter.states.iter().map(String::as_bytes).collect();
+        let digests: Vec<_> = filter.labels.iter().map(Label::digest).collect();
+        let digests: Vec<_> = digests.iter().map(|digest| &digest[..]).collect();
+        let agent = filter.agent_as_json_key();
+        let updated_before = filter.updated_before.map_or(i64::MAX, |before| before.0);
         let updated_since = filter.updated_since.map_or(i64::MIN, |since| since.0);
         let rows = self
             .query(
@@ -57,7 +66,7 @@ impl PostgresStore {
                 params![
                     as_bytea(&filter.caller),        // $1
                     as_bytea(&filter.plan),          // $2
-                    as_bytea(&filter.state),         // $3
+                    states,                          // $3
                     as_bytea(&filter.context),       // $4
                     filter.context_as_task_id(),     // $5
                     updated_since,                   // $6
@@ -65,12 +74,37 @@ impl PostgresStore {
                     after.key,                       // $8
                     ListedPage::rows_to_fetch(size), // $9
                     filter.needs.map(i64::from),     // $10
+                    updated_before,                  // $11
+                    digests,                         // $12
+                    agent.as_deref(),                // $13
                 ],
             )
             .await?;
-        let total = u32_at(&rows[0], 0);
+        let counted = u32_at(&rows[0], 0);
         let tasks = rows.iter().filter_map(decode_task).collect();
-        Ok(ListedPage::new(tasks, size, total))
+        Ok(ListedPage::new(
+            tasks,
+            size,
+            counted,
+            filter.rows_to_count(),
+        ))
+    }
+
+    /// Up to `limit` chains whose ids begin with `short`, and all whose ids have its last bytes.
+    pub(crate) async fn short_id_candidates(
+        &self,
+        short: ShortTaskId,
+        limit: u32,
+    ) -> LedgerResult<Vec<ChainId>> {
+        let sql = "SELECT id FROM muster.chains WHERE substr(uuid_send(id), 13) = $1 UNION ALL \
+                   (SELECT id FROM muster.chains WHERE id BETWEEN $2 AND $3 ORDER BY id LIMIT $4)";
+        let (lowest, highest) = short.as_prefix().into_inner();
+        let last_bytes = short.last_bytes();
+        let last_bytes = last_bytes.as_slice();
+        let rows = self
+            .query(sql, params![last_bytes, lowest, highest, i64::from(limit)])
+            .await?;
+        Ok(rows.iter().map(|row| chain_id_at(row, 0)).collect())
     }
 }
 
@@ -87,11 +121,11 @@ fn list_sql(filter: &ListFilter, order: &SqlOrder) -> String {
         ..
     } = order;
     let order_by = format!("ORDER BY updated {direction}, key {direction}");
-    let next_rows = format!("(updated, key) {comparison} ($7, $8) {order_by} LIMIT $9");
-    let ListSubqueries { total, page } = if filter.context.is_some() || filter.needs.is_some() {
-        ListSubqueries::by_narrow_index(filter, &next_rows)
+    let after_cursor = format!("(updated, key) {comparison} ($7, $8)");
+    let ListSubqueries { total, page } = if filter.has_narrow_index() {
+        ListSubqueries::by_narrow_index(filter, &after_cursor, &order_by)
     } else {
-        ListSubqueries::by_kind(filter, &next_rows, &order_by)
+        ListSubqueries::by_kind(filter, &after_cursor, &order_by)
     };
     let total = if filter.skip_total {
         "0::bigint"
@@ -100,7 +134,7 @@ fn list_sql(filter: &ListFilter, order: &SqlOrder) -> String {
     };
     format!(
         "SELECT total, key, id, caller, plan, context, state, updated, owner IS NULL, needs, \
-         spent, length \
+         spent, length, (SELECT body FROM muster.labels WHERE chain = key) \
          FROM (SELECT {total}) AS counted (total) LEFT JOIN (SELECT {page}) AS page ON true \
          {order_by}"
     )
@@ -114,7 +148,7 @@ struct ListSubqueries {
 
 impl ListSubqueries {
     /// For a filter on context or needs. Few tasks match those, so this starts from their index.
-    fn by_narrow_index(filter: &ListFilter, next_rows: &str) -> Self {
+    fn by_narrow_index(filter: &ListFilter, after_cursor: &str, order_by: &str) -> Self {
         let is_candidate = if filter.context.is_some() {
             "context = $4 OR id = $5 AND context IS NULL"
         } else {
@@ -122,36 +156,91 @@ impl ListSubqueries {
         };
         // `OFFSET 0` keeps the planner from using the index of kinds, which would be far slower.
         let matches = format!(
-            "(SELECT * FROM muster.chains WHERE {is_candidate} OFFSET 0) AS chains \
-             WHERE {KIND_MATCHES} AND updated >= $6 AND ($10 IS NULL OR needs & $10 <> 0)"
+            "(SELECT * FROM muster.chains WHERE {is_candidate} OFFSET 0) AS found \
+             WHERE {KIND_MATCHES} AND ($10 IS NULL OR needs & $10 <> 0) AND {}",
+            row_conditions(filter, 0)
         );
         Self {
-            total: format!("count(*) FROM {matches}"),
-            page: format!("* FROM {matches} AND {next_rows}"),
+            total: count_of(filter, &matches),
+            page: format!("* FROM {matches} AND {after_cursor} {order_by} LIMIT $9"),
         }
     }
 
-    /// Reads a page of each matching kind from the index of kinds, and merges those pages.
-    fn by_kind(filter: &ListFilter, next_rows: &str, order_by: &str) -> Self {
+    /// Reads a page of each matching kind, from the index of kinds or of the first label, and
+    /// merges those pages.
+    fn by_kind(filter: &ListFilter, after_cursor: &str, order_by: &str) -> Self {
         let kinds = format!(
             "(SELECT caller, plan, state, sum(tasks) AS tasks FROM muster.tallies \
               WHERE {KIND_MATCHES} GROUP BY caller, plan, state HAVING sum(tasks) > 0) AS kind"
         );
-        let chains_of_kind = "muster.chains \
-            WHERE (caller, plan, state) = (kind.caller, kind.plan, kind.state) AND updated >= $6";
-        let count_of_kind = if filter.updated_since.is_some() {
-            &format!("(SELECT count(*) FROM {chains_of_kind})")
+        let has_labels = !filter.labels.is_empty();
+        let source = if has_labels {
+            "(SELECT chain AS key, caller, plan, state, updated FROM muster.label_index \
+              WHERE digest = $12[1])"
         } else {
-            "tasks"
+            "muster.chains"
         };
-        Self {
-            total: format!("sum({count_of_kind})::bigint FROM {kinds}"),
-            page: format!(
+        let tasks_of_kind = format!(
+            "{source} AS found \
+             WHERE (caller, plan, state) = (kind.caller, kind.plan, kind.state) AND {}",
+            row_conditions(filter, has_labels.into())
+        );
+
+        // Digests have no statistics, so the planner may take a common label for a rare one, and
+        // fetch and sort all its tasks. A limit that it cannot see makes it read the index in order.
+        let total = if let Some(rows) = filter.rows_to_count() {
+            let of_kind = format!("SELECT FROM {tasks_of_kind} {order_by} LIMIT (SELECT {rows})");
+            count_of(filter, &format!("{kinds}, LATERAL ({of_kind}) AS one"))
+        } else if filter.updated_since.is_some() || filter.updated_before.is_some() {
+            format!("sum((SELECT count(*) FROM {tasks_of_kind}))::bigint FROM {kinds}")
+        } else {
+            format!("sum(tasks)::bigint FROM {kinds}")
+        };
+        let page_of = |limit: &str| {
+            format!(
                 "one.* FROM {kinds}, \
-                 LATERAL (SELECT * FROM {chains_of_kind} AND {next_rows}) AS one \
+                 LATERAL (SELECT * FROM {tasks_of_kind} AND {after_cursor} \
+                          {order_by} LIMIT {limit}) AS one \
                  {order_by} LIMIT $9"
-            ),
-        }
+            )
+        };
+        let page = if has_labels {
+            let keys = format!(
+                "SELECT key FROM (SELECT {}) AS keys",
+                page_of("(SELECT $9)")
+            );
+            format!("* FROM muster.chains WHERE key = ANY (ARRAY({keys}))")
+        } else {
+            page_of("$9")
+        };
+        Self { total, page }
+    }
+}
+
+/// Holds for a row named `found` that matches the filter's times, its agent, and its labels after
+/// the first `labels_matched`.
+fn row_conditions(filter: &ListFilter, labels_matched: usize) -> String {
+    let mut sql = "updated >= $6 AND updated < $11".to_owned();
+    // These are subqueries for a value, so that the planner cannot turn them into joins.
+    for position in labels_matched + 1..=filter.labels.len() {
+        sql += &format!(
+            " AND (SELECT true FROM muster.label_index \
+                   WHERE chain = found.key AND digest = $12[{position}])"
+        );
+    }
+    if filter.agent.is_some() && labels_matched == 0 {
+        sql += " AND strpos(spent, $13) > 0";
+    } else if filter.agent.is_some() {
+        sql += " AND (SELECT strpos(spent, $13) > 0 FROM muster.chains WHERE key = found.key)";
+    }
+    sql
+}
+
+/// Counts the rows of `matches`, as far as the filter needs that.
+fn count_of(filter: &ListFilter, matches: &str) -> String {
+    match filter.rows_to_count() {
+        Some(rows) => format!("count(*) FROM (SELECT FROM {matches} LIMIT {rows}) AS capped"),
+        None => format!("count(*) FROM {matches}"),
     }
 }
 
@@ -168,6 +257,7 @@ fn decode_task(row: &Row) -> Option<ListedTask> {
         settled: row.get(8),
         needs: u32_at(row, 9) as u8,
         spent: row.get(10),
+        labels: read_labels(text_at(row, 12)),
         length: u32_at(row, 11),
         cursor: ListCursor {
             time: row.get(7),

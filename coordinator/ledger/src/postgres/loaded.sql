@@ -4,4 +4,4 @@ SELECT 0, caller, plan, state, count(*) FROM muster.chains WHERE state IS NOT NU
 SELECT setval('muster.chains_key_seq', max(key) + 1, false) FROM muster.chains;
 SELECT setval('muster.inbox_id_seq', max(id) + 1, false) FROM muster.inbox;
 SELECT setval('muster.webhooks_key_seq', max(key) + 1, false) FROM muster.webhooks;
-ANALYZE muster.chains, muster.records;
+ANALYZE muster.chains, muster.records, muster.labels, muster.label_index;

@@ -9,8 +9,9 @@ use super::connection::{PgError, PgPool, PooledConnection, query};
 use crate::format::{FORMAT, Migrations, pending_migrations};
 use crate::{LedgerError, LedgerResult};
 use muster_base::counted;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use tokio::time::timeout;
+use tokio::time::sleep;
 use tokio_postgres::Transaction;
 
 /// The tables and functions of format 1.
@@ -22,8 +23,10 @@ pub(super) const SCHEMA: &str = concat!(
 const MIGRATIONS: Migrations = [include_str!("format2.sql")];
 /// The oldest major version of PostgreSQL that works.
 const MIN_SERVER_VERSION: i32 = 14;
-/// The time for connecting and preparing together.
+/// The time for connecting and preparing together, not counting a migration.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
+/// A migration may have to read every record.
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 
 impl Database {
     /// Whether Muster's tables exist. This creates nothing.
@@ -41,15 +44,23 @@ impl Database {
 
     /// Like [`Self::connect_and_prepare`], with a connection from `pool`.
     pub(super) async fn prepare_through(&self, pool: &PgPool) -> LedgerResult<PooledConnection> {
+        let is_migrating = AtomicBool::new(false);
         let open = async {
             let mut connection = pool.get().await?;
-            prepare(&mut connection).await?;
+            prepare(&mut connection, &is_migrating).await?;
             Ok(connection)
         };
-        timeout(OPEN_TIMEOUT, open)
-            .await
-            .unwrap_or_else(|_| Err(PgError::timed_out()))
-            .map_err(|error| self.cannot_open(&error))
+        let time_limit = async {
+            sleep(OPEN_TIMEOUT).await;
+            if is_migrating.load(Ordering::Relaxed) {
+                sleep(MIGRATION_TIMEOUT).await;
+            }
+        };
+        let opened = tokio::select! {
+            opened = open => opened,
+            () = time_limit => Err(PgError::timed_out()),
+        };
+        opened.map_err(|error| self.cannot_open(&error))
     }
 
     fn cannot_open(&self, error: &PgError) -> LedgerError {
@@ -57,7 +68,11 @@ impl Database {
     }
 }
 
-async fn prepare(connection: &mut PooledConnection) -> Result<(), PgError> {
+/// It sets `is_migrating` when a migration begins.
+async fn prepare(
+    connection: &mut PooledConnection,
+    is_migrating: &AtomicBool,
+) -> Result<(), PgError> {
     let db = connection.transaction().await?;
     // The lock makes nodes that start together take turns. The timeout keeps a node that freezes
     // here from blocking the others for long.
@@ -76,6 +91,7 @@ async fn prepare(connection: &mut PooledConnection) -> Result<(), PgError> {
     }
 
     lock_out_older_nodes(&db, format).await?;
+    is_migrating.store(true, Ordering::Relaxed);
     for migration in migrations {
         db.batch_execute(migration).await?;
     }

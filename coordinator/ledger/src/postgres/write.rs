@@ -207,7 +207,12 @@ impl BatchWriter {
         self.last_batch_number += 1;
         let batch = EncodedBatch::new(jobs.iter().map(|job| &job.hashed));
         let changes = batch.changes.as_str();
-        let sql = "SELECT muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let labelled = batch.labelled.as_deref();
+        let append = "muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let sql = &match labelled {
+            Some(_) => format!("SELECT muster.write_labels({append}, $12)"),
+            None => format!("SELECT {append}"),
+        };
         let params = params![
             owner.0,
             self.last_batch_number,
@@ -220,6 +225,7 @@ impl BatchWriter {
             batch.salts,
             batch.bodies,
             batch.payloads,
+            labelled,
         ];
         loop {
             self.lease.wait_until_renewed().await;

@@ -3,7 +3,7 @@
 
 use super::kinds::{self, KindDeltas};
 use super::write::WriteReply;
-use super::{inbox, marks, outbox, read};
+use super::{inbox, labels, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
 use crate::{AppendTarget, ChainPosition, ChainRow, LedgerError, Ownership, Record, TaskMetadata};
 use rusqlite::{Transaction, params};
@@ -39,6 +39,7 @@ pub(super) fn write(
             }
         }
     }
+    labels::write(db, row, append)?;
     marks::apply(db, row.key, &append.marks)?;
     inbox::delete_entries(db, &append.consumed)?;
     if append.ownership == Ownership::Released {
@@ -46,6 +47,7 @@ pub(super) fn write(
     }
     if hashed.kind == AppendKind::Erasure {
         erase_content(db, row.key)?;
+        labels::erase(db, row.key)?;
     }
     Ok(Ok(row))
 }

@@ -32,6 +32,7 @@ impl SqliteStore {
         backup.execute_batch(
             "PRAGMA secure_delete = ON;
              UPDATE chains SET owner = 1 WHERE owner > 0;
+             DELETE FROM labels WHERE typeof(body) = 'blob';
              UPDATE records SET payload = x''
              WHERE typeof(payload) = 'blob' AND chain IN (SELECT key FROM chains WHERE erased);",
         )?;

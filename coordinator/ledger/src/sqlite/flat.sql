@@ -24,3 +24,17 @@ CREATE TEMP TRIGGER add_record INSTEAD OF INSERT ON flat_records BEGIN
     INSERT INTO records (chain, seq, at, hash, digest, salt, body, payload)
     VALUES (NEW.chain, NEW.seq, NEW.at, NEW.hash, NEW.digest, NEW.salt, NEW.body, NEW.payload);
 END;
+
+-- Erased labels are a blob of zeros here, and have no row there.
+CREATE TEMP VIEW flat_labels AS SELECT chain, body FROM labels WHERE typeof(body) = 'text';
+
+CREATE TEMP TRIGGER add_labels INSTEAD OF INSERT ON flat_labels BEGIN
+    INSERT INTO labels (chain, body) VALUES (NEW.chain, NEW.body);
+END;
+
+CREATE TEMP VIEW flat_label_index AS SELECT chain, digest, caller, plan, state, updated FROM label_index JOIN kinds USING (kind);
+
+CREATE TEMP TRIGGER add_to_label_index INSTEAD OF INSERT ON flat_label_index BEGIN
+    INSERT INTO label_index (chain, digest, updated, kind)
+    VALUES (NEW.chain, NEW.digest, NEW.updated, (SELECT kind FROM kinds WHERE (caller, plan, state) = (NEW.caller, NEW.plan, NEW.state)));
+END;

@@ -1,14 +1,18 @@
 //! Lists and counts tasks.
 //!
-//! A filter on caller, plan and state alone takes its total from the `kinds` table. Only a filter
-//! on context, needs or time has to count its matches.
+//! A filter on caller, plan and state alone takes its total from the `kinds` table. Any other
+//! filter has to count its matches.
+//!
+//! A page is read from the index of kinds, which has the tasks of each kind in the order of a list.
+//! `label_index` has that order too, within each label, so a search by label reads it in the same
+//! way, and costs as little.
 
 use super::SqliteStore;
-use super::read::chain_id_at;
+use super::read::{chain_id_at, text_at};
 use super::readers::query_all;
-use crate::list::SqlOrder;
-use crate::{LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
-use muster_base::Moment;
+use crate::list::{SqlOrder, read_labels};
+use crate::{ChainId, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
+use muster_base::{Moment, ShortTaskId};
 use rusqlite::types::Value;
 use rusqlite::{Row, params_from_iter};
 
@@ -41,16 +45,17 @@ impl SqliteStore {
         size: u32,
     ) -> LedgerResult<ListedPage> {
         let order = filter.sql_order();
-        let after = after.unwrap_or(order.start);
+        let after = filter.page_start(after);
         let skip_total = filter.skip_total;
+        let rows_to_count = filter.rows_to_count();
         let FilterSql {
-            condition,
+            matches,
             count_sql,
             mut values,
         } = FilterSql::new(filter);
-        let page_sql = page_sql(&condition, &order);
+        let page_sql = page_sql(&matches, &order);
         self.read(move |db| {
-            let total = if skip_total {
+            let counted = if skip_total {
                 0
             } else {
                 db.prepare_cached(&count_sql)?
@@ -59,16 +64,42 @@ impl SqliteStore {
             values
                 .extend([after.time, after.key, ListedPage::rows_to_fetch(size)].map(Value::from));
             let tasks = query_all(db, &page_sql, params_from_iter(&values), decode_task)?;
-            Ok(ListedPage::new(tasks, size, total))
+            Ok(ListedPage::new(tasks, size, counted, rows_to_count))
         })
         .await
     }
+
+    /// Up to `limit` chains whose ids begin with `short`, and all whose ids have its last bytes.
+    pub(crate) async fn short_id_candidates(
+        &self,
+        short: ShortTaskId,
+        limit: u32,
+    ) -> LedgerResult<Vec<ChainId>> {
+        let (lowest, highest) = short.as_prefix().into_inner();
+        let values = (
+            short.last_bytes(),
+            lowest.into_bytes(),
+            highest.into_bytes(),
+            limit,
+        );
+        self.read(move |db| query_all(db, SHORT_ID_SQL, values, |row| Ok(chain_id_at(row, 0))))
+            .await
+    }
 }
+
+/// The expressions on `key` and `id` must be those of the index `chains_by_short_id`.
+const SHORT_ID_SQL: &str = "\
+    WITH RECURSIVE blocks (block) AS ( \
+        SELECT max(key) / 4096 FROM chains UNION ALL SELECT block - 1 FROM blocks WHERE block > 0) \
+    SELECT id FROM blocks CROSS JOIN chains INDEXED BY chains_by_short_id \
+    WHERE key / 4096 = block AND substr(id, 13) = ? \
+    UNION ALL \
+    SELECT id FROM (SELECT id FROM chains WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?)";
 
 /// A filter, translated to SQL.
 struct FilterSql {
-    /// Holds for the rows of `chains` that match.
-    condition: String,
+    /// What follows `FROM` in a query for the matches, which have a `key` and an `updated`.
+    matches: String,
     /// A query for the number of matches.
     count_sql: String,
     /// The parameters of each of the two.
@@ -77,51 +108,76 @@ struct FilterSql {
 
 impl FilterSql {
     fn new(filter: ListFilter) -> Self {
-        let context_as_id = filter.context_as_task_id().map(Vec::from);
-        let has_narrow_index = filter.context.is_some() || filter.needs.is_some();
-        let must_count_chains = has_narrow_index || filter.updated_since.is_some();
+        let has_narrow_index = filter.has_narrow_index();
         let mut values = Vec::<Value>::new();
+        let mut digests = filter.labels.iter().map(|label| label.digest().to_vec());
 
-        let mut kinds = "kinds WHERE tasks > 0".to_owned();
-        for (column, value) in [
-            ("caller", filter.caller),
-            ("plan", filter.plan),
-            ("state", filter.state),
-        ] {
-            if let Some(value) = value {
-                kinds += &format!(" AND {column} = ?");
-                values.push(value.into());
-            }
-        }
-
+        let mut matches = if !has_narrow_index && let Some(digest) = digests.next() {
+            values.push(digest.into());
+            "(SELECT chain AS key, kind, updated FROM label_index WHERE digest = ?)".to_owned()
+        } else {
+            "chains".to_owned()
+        };
         // A unary plus keeps SQLite from using the index on `kind`. That index would be far slower
         // than the one on the context or on the needs.
         let plus = if has_narrow_index { "+" } else { "" };
-        let mut condition = format!("{plus}kind IN (SELECT kind FROM {kinds})");
+        let kinds = matching_kinds(&filter, &mut values);
+        matches += &format!(" AS found WHERE {plus}kind IN (SELECT kind FROM {kinds})");
+
         if let Some(bits) = filter.needs {
-            condition += &format!(" AND needs IN ({})", bytes_with_any_of(bits));
+            matches += &format!(" AND needs IN ({})", bytes_with_any_of(bits));
         }
-        if let Some(context) = filter.context {
-            condition += " AND key IN \
-                          (SELECT key FROM chains WHERE context = ? OR id = ? AND context IS NULL)";
-            values.extend([context.into(), context_as_id.into()]);
+        if let Some(context) = &filter.context {
+            matches += " AND key IN \
+                        (SELECT key FROM chains WHERE context = ? OR id = ? AND context IS NULL)";
+            let context_as_id = filter.context_as_task_id().map(Vec::from);
+            values.extend([context.clone().into(), context_as_id.into()]);
         }
-        if let Some(since) = filter.updated_since {
-            condition += " AND updated >= ?";
-            values.push(since.0.into());
+        for (comparison, time) in [(">=", filter.updated_since), ("<", filter.updated_before)] {
+            if let Some(time) = time {
+                matches += &format!(" AND updated {comparison} ?");
+                values.push(time.0.into());
+            }
+        }
+        for digest in digests {
+            matches += " AND (SELECT 1 FROM label_index WHERE chain = found.key AND digest = ?)";
+            values.push(digest.into());
+        }
+        if let Some(json_key) = filter.agent_as_json_key() {
+            matches += " AND (SELECT instr(spent, ?) FROM chains WHERE key = found.key)";
+            values.push(json_key.into());
         }
 
-        let count_sql = if must_count_chains {
-            format!("SELECT count(*) FROM chains WHERE {condition}")
+        let has_times = filter.updated_since.is_some() || filter.updated_before.is_some();
+        let count_sql = if let Some(rows) = filter.rows_to_count() {
+            format!("SELECT count(*) FROM (SELECT 1 FROM {matches} LIMIT {rows})")
+        } else if has_narrow_index || has_times {
+            format!("SELECT count(*) FROM {matches}")
         } else {
             format!("SELECT coalesce(sum(tasks), 0) FROM {kinds}")
         };
         Self {
-            condition,
+            matches,
             count_sql,
             values,
         }
     }
+}
+
+/// What follows `FROM` in a query for the kinds that match. It adds its parameters to `values`.
+fn matching_kinds(filter: &ListFilter, values: &mut Vec<Value>) -> String {
+    let mut kinds = "kinds WHERE tasks > 0".to_owned();
+    for (column, allowed) in [
+        ("caller", filter.caller.as_slice()),
+        ("plan", filter.plan.as_slice()),
+        ("state", filter.states.as_slice()),
+    ] {
+        if !allowed.is_empty() {
+            kinds += &format!(" AND {column} IN ({})", vec!["?"; allowed.len()].join(","));
+            values.extend(allowed.iter().cloned().map(Value::from));
+        }
+    }
+    kinds
 }
 
 /// Every byte that has one of these bits, separated by commas. An index can look these values up,
@@ -132,9 +188,9 @@ fn bytes_with_any_of(bits: u8) -> String {
     numbers.join(",")
 }
 
-/// Selects what [`decode_task`] reads. After the condition's parameters, it takes the cursor's time
-/// and key, and the number of rows.
-fn page_sql(condition: &str, order: &SqlOrder) -> String {
+/// Selects what [`decode_task`] reads. After the parameters of `matches`, it takes the cursor's
+/// time and key, and the number of rows.
+fn page_sql(matches: &str, order: &SqlOrder) -> String {
     let SqlOrder {
         comparison,
         direction,
@@ -142,9 +198,8 @@ fn page_sql(condition: &str, order: &SqlOrder) -> String {
     } = order;
     format!(
         "SELECT key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent, \
-         length FROM chains JOIN kinds USING (kind) \
-         WHERE key IN (SELECT key FROM chains \
-                       WHERE {condition} AND (updated, key) {comparison} (?, ?) \
+         length, (SELECT body FROM labels WHERE chain = key) FROM chains JOIN kinds USING (kind) \
+         WHERE key IN (SELECT key FROM {matches} AND (updated, key) {comparison} (?, ?) \
                        ORDER BY updated {direction}, key {direction} LIMIT ?) \
          ORDER BY updated {direction}, key {direction}"
     )
@@ -163,7 +218,91 @@ fn decode_task(row: &Row<'_>) -> rusqlite::Result<ListedTask> {
         settled: row.get(7)?,
         needs: row.get::<_, Option<u8>>(8)?.unwrap_or(0),
         spent: row.get(9)?,
+        labels: read_labels(text_at(row, 11)),
         length: row.get(10).unwrap_or(0),
         cursor: ListCursor { time: updated, key },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use muster_base::Label;
+    use rusqlite::{Connection, StatementStatus};
+
+    fn label(text: &str) -> Label {
+        text.parse().unwrap()
+    }
+
+    /// Tasks of three kinds. All have the label `shop=a`, and task 7 has `order=7` too.
+    fn store_with(tasks: u32) -> Connection {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(include_str!("schema.sql")).unwrap();
+        db.execute_batch(include_str!("format2.sql")).unwrap();
+        let common = hex::encode(label("shop=a").digest());
+        let rare = hex::encode(label("order=7").digest());
+        db.execute_batch(&format!(
+            "INSERT INTO kinds VALUES
+                 (0, 'c', 'p', 'completed', 1), (1, 'c', 'p', 'failed', 1), (2, 'd', 'p', 'failed', 1);
+             WITH RECURSIVE keys (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM keys WHERE n < {tasks})
+             INSERT INTO chains (key, id, length, head, epoch, kind, updated)
+             SELECT n, randomblob(16), 1, x'', 1, n % 3, n FROM keys;
+             INSERT INTO label_index SELECT key, x'{common}', kind, updated FROM chains WHERE key > 0;
+             INSERT INTO label_index VALUES (7, x'{rare}', 1, 7);"
+        ))
+        .unwrap();
+        db
+    }
+
+    /// How many instructions SQLite runs for a query.
+    fn steps(db: &Connection, sql: &str, values: &[Value]) -> i32 {
+        let mut query = db.prepare(sql).unwrap();
+        let rows = query.query_map(params_from_iter(values), |_| Ok(()));
+        assert!(rows.unwrap().count() > 0);
+        query.get_status(StatementStatus::VmStep)
+    }
+
+    fn steps_of_first_page(db: &Connection, filter: &ListFilter) -> i32 {
+        let start = filter.page_start(None);
+        let mut sql = FilterSql::new(filter.clone());
+        let counting = steps(db, &sql.count_sql, &sql.values);
+        sql.values
+            .extend([start.time, start.key, 51].map(Value::from));
+        let page = page_sql(&sql.matches, &filter.sql_order());
+        counting + steps(db, &page, &sql.values)
+    }
+
+    #[test]
+    fn a_search_by_label_or_short_id_does_not_go_through_the_tasks() {
+        let small = store_with(4000);
+        let large = store_with(40_000);
+        let by_labels = |labels: &[&str]| ListFilter {
+            labels: labels.iter().copied().map(label).collect(),
+            ..ListFilter::default()
+        };
+        for filter in [
+            by_labels(&["order=7"]),
+            by_labels(&["shop=a"]),
+            by_labels(&["order=7", "shop=a"]),
+            ListFilter {
+                states: vec!["failed".into()],
+                oldest_first: true,
+                ..by_labels(&["shop=a"])
+            },
+            ListFilter {
+                updated_before: Some(Moment(3000)),
+                ..by_labels(&["shop=a"])
+            },
+        ] {
+            let in_small = steps_of_first_page(&small, &filter);
+            let in_large = steps_of_first_page(&large, &filter);
+            assert!(in_large < in_small * 11 / 10, "{in_small}, {in_large}");
+        }
+
+        let sql = "SELECT id FROM chains WHERE key = 7";
+        let id: Vec<u8> = large.query_row(sql, [], |row| row.get(0)).unwrap();
+        let last_bytes = Value::from(id[12..].to_vec());
+        let values = [last_bytes, Value::Null, Value::Null, 1.into()];
+        assert!(steps(&large, SHORT_ID_SQL, &values) < 1000);
+    }
 }

@@ -8,6 +8,7 @@ mod append;
 mod backup;
 mod inbox;
 mod kinds;
+mod labels;
 mod list;
 mod lock;
 mod log;

@@ -5,7 +5,7 @@ use crate::{
     Append, AppendTarget, ApprovalMark, ListFilter, ListedStatus, MarkId, Ownership, TaskMetadata,
     Webhook,
 };
-use muster_base::Moment;
+use muster_base::{Labels, Moment};
 
 on_both_stores!(
     lists_count_and_page_tasks_as_their_states_change,
@@ -47,7 +47,7 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
 
     let total = async |state: &str, updated_since| {
         let filter = ListFilter {
-            state: Some(state.into()),
+            states: vec![state.into()],
             updated_since,
             ..ListFilter::default()
         };
@@ -97,6 +97,7 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
         plan: ODD.into(),
         context: Some(ODD.into()),
         dedupe: None,
+        labels: Labels::default(),
     };
     let webhook = Webhook {
         id: ODD.into(),
@@ -132,7 +133,7 @@ async fn any_text_can_be_stored_and_searched_for(store: TestStore) {
         [ODD; 3]
     );
     let by_state = ListFilter {
-        state: Some(ODD.into()),
+        states: vec![ODD.into()],
         ..ListFilter::default()
     };
     assert!(find(by_state).await.is_none());

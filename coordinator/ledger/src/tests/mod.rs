@@ -24,6 +24,7 @@ macro_rules! on_both_stores {
 
 mod chains;
 mod integrity;
+mod labels;
 mod lists;
 mod webhooks;
 
@@ -31,7 +32,7 @@ use crate::{
     Append, AppendTarget, ChainId, Database, Dedupe, Ledger, LedgerResult, ListedStatus, NewRecord,
     Ownership, SqliteStore, TaskMetadata,
 };
-use muster_base::{Digest, Moment, TaskId};
+use muster_base::{Digest, Labels, Moment, TaskId};
 use rusqlite::config::DbConfig;
 use tempfile::TempDir;
 
@@ -113,6 +114,7 @@ fn metadata(dedupe_byte: Option<u8>) -> TaskMetadata {
         caller: "c".into(),
         plan: "p".into(),
         context: None,
+        labels: Labels::default(),
         dedupe: dedupe_byte.map(|byte| Dedupe {
             key: [byte; 16],
             content: Digest::of(&[byte]),
@@ -136,6 +138,7 @@ fn status(state: &'static str, updated: Moment) -> ListedStatus {
         updated,
         needs: 0,
         spent: Some(updated.0.to_string()),
+        has_labels: false,
     }
 }
 

@@ -20,13 +20,15 @@ import { capitalize, formatNumber, humanize, pluralize, relativeTime } from "../
 import { stackedBar } from "../ui/graph.js";
 import { NEED_LABELS } from "./overview.js";
 
-const STATES = ["working", "input_required", "auth_required", "completed", "failed", "canceled"];
+const STATES = ["working", "input_required", "auth_required", "completed", "partial", "failed", "canceled"];
 const AGE_LABELS_BY_HOURS = { 1: "In the last hour", 24: "In the last day", 168: "In the last week" };
 const MS_PER_HOUR = 3_600_000;
 // What the text of a search may be the name of.
 const SEARCH_FIELDS = ["plan", "caller", "context"];
 // A task's id is a UUID. An approval's id adds `.a` and a number, and a child's adds `.` and one.
 const ID_PATTERN = /^(?<taskId>[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})(?:\.(?<approval>a\d+)|\.(?<child>\d+))?$/i;
+// The end of a task's id, as `shortId` shows it.
+const SHORT_ID_PATTERN = /^[\da-f]{8}$/i;
 
 const COLUMNS = [
   { title: "Task", cell: taskLink },
@@ -62,10 +64,22 @@ async function mayBeTask(id) {
   }
 }
 
+/** If `text` is the short id of exactly one task, returns the path of its page. */
+async function pagePathForShortId(text) {
+  if (!SHORT_ID_PATTERN.test(text)) return null;
+  try {
+    const { id } = await get(path`/task-ids/${text}`);
+    return path`/tasks/${id}`;
+  } catch (error) {
+    if (error.code === "not_found") return null;
+    throw error;
+  }
+}
+
 /** If `text` is the id of a task, a child or an approval, returns the path of its page. */
 async function pagePathForId(text) {
   const match = ID_PATTERN.exec(text);
-  if (!match) return null;
+  if (!match) return pagePathForShortId(text);
   const { taskId, approval, child } = match.groups;
   if (approval) return path`/approvals/${text}`;
   if (child) return path`/tasks/${taskId}/children/${child}`;
@@ -121,7 +135,7 @@ function taskFilters(query, plans) {
   const searchBox = filterInput("find", query.find, {
     type: "search",
     class: "wide",
-    placeholder: "Whole id of a task, child or context; plan; caller",
+    placeholder: "Id of a task, child or context; plan; caller",
   });
   return filterForm(
     (values) => pageUrl("/tasks", values),
@@ -147,6 +161,7 @@ export async function tasksPage(query) {
   const fetchingPage = searchText ? search(searchText, preferredField, filter) : get("/tasks", filter);
   const [page, plans] = await Promise.all([fetchingPage, get("/plans")]);
   const isFiltered = Object.keys(query).length > 0;
+  const total = `${page.totalIsCapped ? "Over " : ""}${pluralize(page.total, "task")}`;
   return [
     heading("Tasks"),
     taskFilters(query, plans),
@@ -154,6 +169,6 @@ export async function tasksPage(query) {
     page.tasks.length
       ? table(COLUMNS, page.tasks, (task) => task.id)
       : emptyState(isFiltered ? "No task matches." : "There are no tasks yet."),
-    page.total > 0 && cursorPager(pluralize(page.total, "task"), "/tasks", query, page.next),
+    page.total > 0 && cursorPager(total, "/tasks", query, page.next),
   ];
 }

@@ -39,7 +39,8 @@ export function childLink(child) {
 }
 
 /** The task's state, and a badge for each thing that it needs from a person. */
-export const taskBadges = (task) => h("span.badges", badge(task.state), task.needs.map(badge));
+export const taskBadges = (task) =>
+  h("span.badges", badge(task.partial ? "partial" : task.state), task.needs.map(badge));
 
 /**
  * Each column is `{ title, cell, className }`, where `cell` gives the content for a row, and the

@@ -134,6 +134,7 @@ impl From<RuntimeError> for ServiceError {
             RuntimeError::TooLarge { .. } => {
                 a2a_types::Error::new(ErrorKind::InvalidParams, error.to_string()).into()
             }
+            RuntimeError::BadLabels(refusal) => (*refusal).into(),
             RuntimeError::Ledger(error) => error.into(),
         }
     }

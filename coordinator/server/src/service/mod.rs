@@ -61,11 +61,11 @@ pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
-pub(crate) use tasks::listing::TaskSummary;
-pub use tasks::listing::{TaskPage, TaskQuery};
+pub use tasks::listing::{TaskPage, TaskQuery, TaskSummary};
 pub use tasks::redrive::Redrive;
 pub use tasks::reply::ReplyRequest;
 pub use tasks::resolve::Resolve;
+pub use tasks::short_ids::WholeId;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};
 pub use tasks::views::{ChildView, StepView, TaskView};
@@ -105,13 +105,17 @@ impl Service {
         // A damaged registry must not stop `ledger verify` from reporting the damage. An operation
         // that needs the registry reads it again, and fails then.
         let _ = runtime.registry.refresh().await;
-        Ok(Arc::new(Self {
+        let service = Arc::new(Self {
             runtime,
             data: data.clone(),
             operator_token,
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
-        }))
+        });
+        if let Err(error) = Box::pin(service.task_views().identify_old_partial_tasks()).await {
+            tracing::warn!("some older partial tasks may be listed as completed for now: {error}");
+        }
+        Ok(service)
     }
 
     /// Shuts down: makes no new attempts, waits for open sends to be answered, and gives up this

@@ -1,12 +1,13 @@
 //! `muster approvals`.
 
 use crate::cli::client::ApiClient;
+use crate::cli::input::ids;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::Printer;
 use crate::cli::output::table::{PropertyTable, row};
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
-use muster_base::TaskId;
+use muster_base::{ShortApprovalId, TaskId};
 use muster_core::machine::{ApprovalId, ApprovalState};
 use muster_server::service::{ApprovalView, DecisionRequest, DecisionView, Service};
 use serde::Serialize;
@@ -21,7 +22,7 @@ pub(crate) enum ApprovalsCommand {
     /// Show the exact message, its recipient, the evidence and the expiry
     Show {
         /// The approval's id
-        id: ApprovalId,
+        id: ShortApprovalId,
     },
     /// Let exactly that message be sent
     Approve(DecideArgs),
@@ -32,7 +33,7 @@ pub(crate) enum ApprovalsCommand {
 #[derive(Args)]
 pub(crate) struct DecideArgs {
     /// The approval's id
-    id: ApprovalId,
+    id: ShortApprovalId,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
@@ -44,7 +45,7 @@ pub(crate) struct DecideArgs {
 pub(super) async fn run(api: &ApiClient, command: ApprovalsCommand, out: Printer) -> CommandResult {
     match command {
         ApprovalsCommand::List => list(api, out).await,
-        ApprovalsCommand::Show { id } => show(api, id, out).await,
+        ApprovalsCommand::Show { id } => show(api, ids::approval(api, id).await?, out).await,
         ApprovalsCommand::Approve(args) => decide(api, args, "approve", "approved", out).await,
         ApprovalsCommand::Deny(args) => decide(api, args, "deny", "denied", out).await,
     }
@@ -86,6 +87,7 @@ async fn decide(
     out: Printer,
 ) -> CommandResult {
     let DecideArgs { id, reason, digest } = args;
+    let id = ids::approval(api, id).await?;
     let path = format!("/approvals/{id}");
     let request = DecisionRequest { reason, digest };
     let mut approval: ApprovalView = api.post(&format!("{path}/{action}"), &request).await?;

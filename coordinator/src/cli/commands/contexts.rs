@@ -85,7 +85,7 @@ async fn list(api: &ApiClient, caller: Option<String>, limit: u32, out: Printer)
             &context.id,
             &context.caller,
             &context.tasks,
-            &format!("{} {}", latest.plan, latest.state),
+            &format!("{} {}", latest.plan, latest.listed_state()),
             &format!("{:.0}", latest.updated_at),
         ])
     });

@@ -88,6 +88,7 @@ async fn run_example(api: &ApiClient, out: Printer) -> Result<TaskView, ServiceE
     let task = CreateTaskRequest {
         plan: PlanChoice::Name(stored.name.to_string()),
         message: Message::user(vec![Part::data(input)]),
+        labels: serde_json::Map::new(),
     };
     let followed = run::submit_and_follow(api, task, SettleArgs::default(), out).await?;
     Ok(followed.task)

@@ -12,10 +12,10 @@ use crate::cli::output::files::{self, SaveArgs};
 use crate::cli::output::{self, Printer};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use muster_base::CalleeKind;
+use muster_base::{CalleeKind, Label};
 use muster_server::front::CreateTaskRequest;
 use muster_server::service::{AgentView, ErrorCode, PlanChoice, ServiceError, Submitted};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -75,6 +75,9 @@ pub(crate) struct RunArgs {
     /// Continue this context, for plans with `history` or `session: context`
     #[arg(long, value_name = "ID")]
     context: Option<String>,
+    /// A label to find the task by; may be given more than once
+    #[arg(long = "label", value_name = "KEY=VALUE")]
+    labels: Vec<Label>,
     #[command(flatten)]
     save: SaveArgs,
     #[command(flatten)]
@@ -96,10 +99,14 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
         message.message_id = key.into();
     }
     message.context_id = args.context.map(Into::into);
+    let request = CreateTaskRequest {
+        plan,
+        message,
+        labels: labels_by_key(&args.labels)?,
+    };
     let folder = args.save.prepare()?;
 
-    let mut followed =
-        submit_and_follow(api, CreateTaskRequest { plan, message }, args.settle, out).await?;
+    let mut followed = submit_and_follow(api, request, args.settle, out).await?;
     // For a goal, a person wants the model's answer on stdout, and not the step's whole result.
     let has_goal_answer = args.model.is_some() && !args.dry_run;
     let whole_result = followed.task.result.clone();
@@ -136,6 +143,20 @@ pub(super) async fn submit_and_follow(
         ));
     }
     follow(api, id, settle, &mut signals, FollowMode::Interactive, out).await
+}
+
+fn labels_by_key(labels: &[Label]) -> Result<Map<String, Value>, ServiceError> {
+    let mut by_key = Map::new();
+    for label in labels {
+        let key = label.key();
+        let earlier = by_key.insert(key.to_owned(), label.value().into());
+        if earlier.is_some_and(|earlier| earlier != label.value()) {
+            return Err(ErrorCode::Invalid.because(format!(
+                "`--label` gives `{key}` two values, and a label has only one; use two keys"
+            )));
+        }
+    }
+    Ok(by_key)
 }
 
 /// The API names the request's field, which the user knows as `--id`.

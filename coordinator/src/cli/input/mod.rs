@@ -1,6 +1,7 @@
 //! What a command reads: files, the values of flags, signals, and what a person types.
 
 pub(super) mod files;
+pub(super) mod ids;
 pub(super) mod message;
 pub(super) mod plan;
 pub(super) mod prompt;

@@ -109,6 +109,9 @@ pub(crate) fn describe(task: &TaskView) -> String {
     );
 
     let mut footer = Vec::new();
+    if !task.labels.is_empty() {
+        footer.push(format!("Labels: {}", task.labels));
+    }
     if task.report.questions.is_empty() {
         footer.push(task.status.clone());
     }

@@ -4,6 +4,7 @@ mod bad_input;
 mod commands;
 mod directories;
 mod file_formats;
+mod finding_tasks;
 mod getting_started;
 mod live_text;
 mod manual;

@@ -148,6 +148,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("GET", "/api/v1/tasks", Operators(200)),
         ("POST", "/api/v1/tasks", Operators(400)),
         ("GET", "/api/v1/tasks/{id}", Operators(200)),
+        ("GET", "/api/v1/task-ids/{id}", Operators(200)),
         ("POST", "/api/v1/tasks/{id}/pause", Operators(409)),
         ("POST", "/api/v1/tasks/{id}/resume", Operators(409)),
         ("POST", "/api/v1/tasks/{id}/cancel", Operators(200)),
@@ -164,6 +165,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/ledger/seal-checks", Operators(400)),
         ("GET", "/api/v1/approvals", AnyToken(200)),
         ("GET", "/api/v1/approvals/{id}", AnyToken(404)),
+        ("GET", "/api/v1/approval-ids/{id}", AnyToken(404)),
         ("POST", "/api/v1/approvals/{id}/approve", AnyToken(404)),
         ("POST", "/api/v1/approvals/{id}/deny", AnyToken(404)),
         ("POST", "/api/v1/ledger/tasks/{id}/erase", Operators(200)),
@@ -362,6 +364,7 @@ fn fill_path(template: &str, access: Access, task_id: &str) -> String {
         .replace("{task}", "{id}")
         .replace("{number}", "0")
         .replace("approvals/{id}", "approvals/{id}.a0")
+        .replace("approval-ids/{id}", "approval-ids/{id}.a0")
         .replace("{id}", task_id)
 }
 

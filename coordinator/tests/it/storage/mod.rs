@@ -7,5 +7,6 @@ mod damage;
 mod databases;
 mod erasure;
 mod exports_and_seals;
+mod labels;
 pub(crate) mod recorded;
 mod upgrades;

@@ -2,6 +2,7 @@
 
 use crate::storage::recorded::{recorded_database, recorded_file};
 use crate::support::harness::*;
+use serde_json::json;
 
 /// A `Muster` on SQLite whose data directory has the recorded ledger, not yet migrated.
 fn with_format_1_ledger() -> Muster {
@@ -43,6 +44,81 @@ fn a_kill_at_any_moment_of_a_migration_leaves_a_ledger_that_opens_whole() {
             .exits(0)
             .stdout_has("10 tasks, of which 1 erased");
     }
+}
+
+/// Runs a task of the plan `gappy`, which ends partial, and one of `mended`, which is complete
+/// although its first answer was refused. Both plans are stored with their tasks.
+fn run_partial_and_mended_tasks(muster: &Muster) {
+    let gappy = "s: { value: '${{ input.absent }}', on_failure: continue }";
+    muster.write("gappy.yaml", format!("name: gappy\nsteps: {{ {gappy} }}"));
+    muster.run("run gappy.yaml").exits(4);
+    let mended = "s: { agent: a, expect: any, retry: 1, check: '${{ attempt.number == 2 }}' }";
+    muster.write(
+        "mended.yaml",
+        format!("name: mended\nsteps: {{ {mended} }}"),
+    );
+    let agent = crate::support::mock::Mock::answering();
+    muster.add_agent("a", &agent.url);
+    muster.run("run mended.yaml").exits(0);
+}
+
+/// `muster` has the recorded ledger of format 1, and in it the tasks of
+/// [`run_partial_and_mended_tasks`], which that format lists as completed.
+fn check_that_old_partial_tasks_are_identified(muster: &Muster) {
+    // Several processes open it at once, and no task may be counted twice.
+    let opening: Vec<_> = (0..3).map(|_| muster.start("tasks list")).collect();
+    for process in opening {
+        process.finish().exits(0);
+    }
+    let server = muster.serve("");
+    let token = muster.operator_token();
+    let partial = server.read_api(&token, "/tasks?state=partial");
+    assert_eq!(column(&partial["tasks"], "plan"), json!(["gappy"]));
+    assert_eq!(partial["total"], 1);
+    let mended = server.read_api(&token, "/tasks?state=completed&plan=mended");
+    assert_eq!(column(&mended["tasks"], "partial"), json!([false]));
+    assert_eq!(mended["total"], 1);
+    muster.run("ledger verify").exits(0);
+}
+
+#[test]
+fn a_partial_task_of_format_1_is_listed_as_partial() {
+    let source = Muster::with_database(None);
+    run_partial_and_mended_tasks(&source);
+    let muster = with_format_1_ledger();
+    muster.sql(&format!(
+        "ATTACH '{}' AS new;
+         INSERT INTO kinds SELECT kind + 100, caller, plan, 'completed', tasks FROM new.kinds
+         WHERE tasks > 0;
+         INSERT INTO chains (key, id, length, head, epoch, kind, updated)
+         SELECT key + 100, id, length, head, epoch, kind + 100, updated FROM new.chains
+         WHERE key > 0;
+         INSERT INTO records SELECT NULL, chain + 100, seq, at, hash, digest, salt, body, payload
+         FROM new.records WHERE chain > 0;
+         SELECT 1",
+        source.path(".muster/ledger.db").display()
+    ));
+    check_that_old_partial_tasks_are_identified(&muster);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's server: add `-- --include-ignored`"]
+fn a_partial_task_of_format_1_is_listed_as_partial_in_a_database() {
+    let source = Muster::with_database(Some(scratch_postgres::SHARED.create_database()));
+    run_partial_and_mended_tasks(&source);
+    let muster = Muster::with_database(Some(recorded_database()));
+    for statements in [
+        "SELECT format('INSERT INTO chains (key, id, length, head, epoch, caller, plan, updated, \
+         state) VALUES (%s, %L, %s, %L, %s, %L, %L, %s, %L);', \
+         key + 100, id, length, head, epoch, caller, plan, updated, 'completed') \
+         FROM chains WHERE key > 0",
+        "SELECT format('INSERT INTO records VALUES (%s, %s, %s, %L, %L, %L, %L, %L);', \
+         chain + 100, seq, at, hash, digest, salt, body, payload) FROM records WHERE chain > 0",
+    ] {
+        muster.sql(&source.sql(statements));
+    }
+    muster.sql("INSERT INTO tallies SELECT 0, caller, plan, state, 1 FROM chains WHERE key > 100");
+    check_that_old_partial_tasks_are_identified(&muster);
 }
 
 /// Reads the format of a ledger in PostgreSQL.

@@ -9,7 +9,12 @@ impl Fold<'_> {
     /// Runs after an event about the child has been applied.
     pub(super) fn update_totals(&mut self, child: ChildNo, event: &EventKind) {
         let cost = self.cost_of(event);
-        if cost != Spent::default() {
+        // An agent is listed from the start of its first child, so that lists can filter on it.
+        let is_new_child = matches!(
+            event,
+            EventKind::ChildStarted { .. } | EventKind::UndoStarted { .. }
+        );
+        if is_new_child || cost != Spent::default() {
             let agent = &self.state.children[child.0].agent;
             self.state.totals.spent_at(agent).add(&cost);
         }

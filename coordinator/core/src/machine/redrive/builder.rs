@@ -71,6 +71,7 @@ impl RedriveBuilder {
             parent.deadline = None;
         }
         request.history.clone_from(&old.request.history);
+        request.labels.clone_from(&old.request.labels);
 
         let mut requesters = old.redrive().requesters().to_vec();
         requesters.push(by);

@@ -68,8 +68,10 @@ pub(crate) fn of_request(request: &Request) -> usize {
         .flat_map(|inheritance| &inheritance.work)
         .map(|work| size_of::<EarlierWork>() + work.result().map_or(0, of_value))
         .sum();
+    let label_bytes = |(key, value): (&str, &str)| KEY_BYTES + key.len() + value.len();
+    let labels: usize = request.labels.iter().map(label_bytes).sum();
     // The message counts twice, because expressions see a copy of it.
-    2 * message + found_input + history + earlier_work
+    2 * message + found_input + history + earlier_work + labels
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod drafts;
 mod fallbacks;
 mod illegal_transitions;
 mod input;
+mod labels;
 mod outages;
 mod panels;
 mod steps;

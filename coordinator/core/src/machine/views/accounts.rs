@@ -35,7 +35,7 @@ impl Accounts<'_> {
     }
 
     /// What the task has spent at each agent, as its row in the ledger stores that. `None` if it
-    /// has spent nothing. [`Spent::read`](crate::machine::Spent::read) reads it back.
+    /// has no child. [`Spent::read`](crate::machine::Spent::read) reads it back.
     pub fn spending_json(self) -> Option<String> {
         let by_agent = self.state.totals.stored_spending();
         (!by_agent.is_empty()).then(|| to_json(&by_agent))

@@ -11,7 +11,7 @@ impl Plan {
     pub(crate) fn lint(&self) -> Vec<Problem> {
         let root = KeyPath::default();
         let mut warnings = Vec::new();
-        for key in ["output", "text"] {
+        for key in ["output", "text", "labels"] {
             find_foreign_expressions(&self.document[key], &root.join(key), &mut warnings);
         }
         for step in self.declared_steps() {

@@ -18,6 +18,7 @@ pub(super) mod call;
 pub(super) mod cycles;
 pub(super) mod goal;
 pub(super) mod keys;
+pub(super) mod labels;
 pub(super) mod nesting;
 pub(super) mod panel;
 pub(super) mod retry;
@@ -101,6 +102,7 @@ impl Plan {
             .and_then(|schema| compiler.schema(&schema, &root.join("input")));
         let deadline = compiler.duration(parsed.deadline, &root.join("deadline"));
         let limits = compiler.limits(parsed.limits, &root.join("limits"));
+        let labels = compiler.labels(parsed.labels, &root.join("labels"));
         let name = compiler.parse_name(&parsed.name, &root.join("name"))?;
         Some(Self {
             name,
@@ -110,6 +112,7 @@ impl Plan {
             input,
             deadline: deadline.unwrap_or(DEFAULT_DEADLINE),
             limits,
+            labels: labels.unwrap_or_default(),
             body,
             text,
             attach,

@@ -6,6 +6,7 @@ use super::main_loop::{DriverLoop, Pass};
 use super::{Driver, STORE_RETRY_INTERVAL};
 use crate::runtime::drain::STORE_OUTAGE_TIMEOUT;
 use crate::runtime::{Runtime, records};
+use muster_core::machine::ListedState;
 use muster_ledger::{Append, AppendTarget, ChainPosition, LedgerError, ListedStatus, OwnerId};
 use std::mem::take;
 use std::time::Instant;
@@ -58,10 +59,11 @@ impl DriverLoop<'_> {
             epoch: state.epoch,
             ownership: pass.ownership,
             status: Some(ListedStatus {
-                state: state.stage().into_str(),
+                state: ListedState::of(state).into_str(),
                 updated: state.updated,
                 needs: state.accounts().need_bits(),
                 spent: state.accounts().spending_json(),
+                has_labels: !state.request.labels.is_empty(),
             }),
             consumed: take(&mut task.consumed_entries),
             since_last_commit: self.last_commit_at.map(|last| pass.started_at - last),

@@ -28,7 +28,7 @@ impl A2aCall {
             return Ok(response);
         }
         let query = TaskQuery {
-            state: stage,
+            state: stage.map(Into::into),
             plan: self.plan.clone(),
             context: request.context_id.map(|context| context.to_string()),
             since: request.status_timestamp_after,

@@ -52,6 +52,7 @@ impl A2aCall {
                     trace: self.trace.clone(),
                     version: self.version,
                     accepts: configuration.accepted_output_modes,
+                    ..RequestOptions::default()
                 };
                 self.start_task(message, options, webhook.as_ref()).await?
             }

@@ -8,6 +8,7 @@ use crate::front::FrontState;
 use crate::front::routes::Routes;
 use crate::service::ApprovalView;
 use axum::Extension;
+use muster_base::ShortApprovalId;
 use muster_core::machine::ApprovalId;
 
 type ApprovalParam = PathParam<ApprovalId>;
@@ -46,6 +47,16 @@ pub(super) fn routes() -> Routes {
             approve,
         )
         .operation(POST, "/approvals/{id}/deny", "Refuse it", deny)
+        .operation(
+            GET,
+            "/approval-ids/{id}",
+            "The whole id that a short one stands for",
+            async |front: FrontState,
+                   who: Authenticated,
+                   PathParam(short): PathParam<ShortApprovalId>| {
+                json(front.service.approvals().whole_id(&who, short).await)
+            },
+        )
 }
 
 async fn list_pending(

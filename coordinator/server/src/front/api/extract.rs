@@ -2,17 +2,18 @@
 //!
 //! Unlike axum's own extractors, these refuse a request with the API's usual JSON error.
 
-use crate::service::{ErrorCode, Principal, ServiceError};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskQuery};
 use axum::Extension;
 use axum::extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use futures::{Stream, StreamExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::str::FromStr;
+use url::form_urlencoded;
 
 /// An error may quote the request, so it is cut at this many characters.
 const MAX_ERROR_CHARS: usize = 400;
@@ -48,13 +49,44 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for QueryParams<T> {
     type Rejection = ServiceError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ServiceError> {
-        match Query::try_from_uri(&parts.uri) {
-            Ok(Query(params)) => Ok(Self(params)),
-            Err(rejection) => {
-                let why = rejection.body_text();
-                Err(ErrorCode::Invalid.because(format!("{why:.MAX_ERROR_CHARS$}")))
+        parse_query(&parts.uri).map(Self)
+    }
+}
+
+fn parse_query<T: DeserializeOwned>(uri: &Uri) -> Result<T, ServiceError> {
+    match Query::try_from_uri(uri) {
+        Ok(Query(params)) => Ok(params),
+        Err(rejection) => {
+            let why = rejection.body_text();
+            Err(ErrorCode::Invalid.because(format!("{why:.MAX_ERROR_CHARS$}")))
+        }
+    }
+}
+
+/// Like [`QueryParams`], but `label` may be repeated, which axum's parser does not allow.
+pub(super) struct TaskQueryParams(pub TaskQuery);
+
+impl<S: Sync> FromRequestParts<S> for TaskQueryParams {
+    type Rejection = ServiceError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ServiceError> {
+        let mut labels = Vec::new();
+        let mut others = Vec::new();
+        for parameter in parts.uri.query().unwrap_or_default().split('&') {
+            match form_urlencoded::parse(parameter.as_bytes()).next() {
+                Some((name, value)) if name == "label" => {
+                    let label = value.parse();
+                    labels.push(label.map_err(|why: String| ErrorCode::Invalid.because(why))?);
+                }
+                _ => others.push(parameter),
             }
         }
+        let uri = Uri::try_from(format!("/?{}", others.join("&")));
+        let uri = uri.map_err(|error| ErrorCode::Invalid.because(error))?;
+        Ok(Self(TaskQuery {
+            label: labels,
+            ..parse_query(&uri)?
+        }))
     }
 }
 

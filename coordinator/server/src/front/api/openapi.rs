@@ -13,12 +13,12 @@
 //! has a single generator for both, which is why it is not used here.
 
 use super::PREFIX;
-use super::extract::{JsonBody, PathParam, QueryParams};
+use super::extract::{JsonBody, PathParam, QueryParams, TaskQueryParams};
 use super::response::{
     BackupDownload, ErrorBody, JSON_LINES_MEDIA_TYPE, JsonLines, SQLITE_MEDIA_TYPE,
 };
 use crate::front::routes::RouteEntry;
-use crate::service::ServiceError;
+use crate::service::{ServiceError, TaskQuery};
 use axum::extract::State;
 use axum::{Extension, Json};
 use schemars::generate::SchemaSettings;
@@ -273,6 +273,12 @@ impl<T: JsonSchema> Describe for QueryParams<T> {
                 "schema": without_null(field_schema.clone()),
             }));
         }
+    }
+}
+
+impl Describe for TaskQueryParams {
+    fn describe(builder: &mut OperationBuilder<'_>) {
+        QueryParams::<TaskQuery>::describe(builder);
     }
 }
 

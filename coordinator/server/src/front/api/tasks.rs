@@ -2,7 +2,7 @@
 //!
 //! A route that changes a task returns the task as it is afterwards.
 
-use super::extract::{Authenticated, JsonBody, PathParam, QueryParams};
+use super::extract::{Authenticated, JsonBody, PathParam, QueryParams, TaskQueryParams};
 use super::response::{JsonLines, JsonResult, json};
 use super::{GET, POST};
 use crate::front::FrontState;
@@ -12,10 +12,11 @@ use crate::service::{
 };
 use axum::Extension;
 use futures::{Stream, StreamExt};
-use muster_base::{TaskId, json_schemas};
-use muster_core::machine::{ChildNo, RequestOptions};
+use muster_base::{ShortTaskId, TaskId, json_schemas};
+use muster_core::machine::{ChildNo, RequestOptions, add_labels_to_message};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub(super) type TaskParam = PathParam<TaskId>;
 
@@ -32,11 +33,19 @@ pub(super) fn routes() -> Routes {
             GET,
             "/tasks",
             "List tasks",
-            async |front: FrontState, who: Authenticated, QueryParams(query)| {
+            async |front: FrontState, who: Authenticated, TaskQueryParams(query)| {
                 json(front.service.task_views().list(&who, query).await)
             },
         )
         .operation(POST, "/tasks", "Start a task", create_task)
+        .operation(
+            GET,
+            "/task-ids/{id}",
+            "The whole id that a short one stands for",
+            async |front: FrontState, PathParam(short): PathParam<ShortTaskId>| {
+                json(front.service.task_views().whole_id(short).await)
+            },
+        )
         .operation(
             GET,
             "/tasks/{id}",
@@ -121,13 +130,17 @@ pub struct CreateTaskRequest {
     pub plan: PlanChoice,
     #[schemars(with = "json_schemas::Message")]
     pub message: a2a_types::Message,
+    /// Labels beside the plan's own. A value is a string, a number or a boolean.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub labels: Map<String, Value>,
 }
 
 async fn create_task(
     front: FrontState,
     who: Authenticated,
-    JsonBody(request): JsonBody<CreateTaskRequest>,
+    JsonBody(mut request): JsonBody<CreateTaskRequest>,
 ) -> JsonResult<Submitted> {
+    add_labels_to_message(&mut request.message, request.labels);
     let submission = Submission {
         who: &who,
         plan: request.plan,

@@ -5,6 +5,7 @@ use super::monitoring::AgentHealth;
 use crate::service::audit::describe;
 use crate::service::error::is_unreadable_task;
 use crate::service::tasks::children::{ChildRow, Urgency};
+use crate::service::tasks::listing::parse_stored_state;
 use crate::service::{ReportOps, ServiceError, TaskSummary};
 use muster_core::machine::{Need, Stage, State};
 use muster_engine::runtime::WaitUntil;
@@ -60,12 +61,12 @@ impl ReportOps<'_> {
             needs.insert(need, self.sample(filter, Some(need)).await?);
         }
         let slowest = ListFilter {
-            state: Some(Stage::Working.to_string()),
+            states: vec![Stage::Working.to_string()],
             oldest_first: true,
             ..ListFilter::default()
         };
         let failed = ListFilter {
-            state: Some(Stage::Failed.to_string()),
+            states: vec![Stage::Failed.to_string()],
             ..ListFilter::default()
         };
         Ok(Overview {
@@ -73,8 +74,19 @@ impl ReportOps<'_> {
             agents: self.service.monitoring().agent_health(),
             slowest: self.sample(slowest, None).await?,
             failed: self.sample(failed, None).await?,
-            states: BTreeMap::from_iter(self.runtime.ledger.count_by_state(None).await?),
+            states: self.count_by_stage().await?,
         })
+    }
+
+    /// Partial tasks count as completed, as they do in a list of the completed ones.
+    async fn count_by_stage(self) -> Result<BTreeMap<String, u32>, ServiceError> {
+        let mut counts = BTreeMap::new();
+        for (stored, count) in self.runtime.ledger.count_by_state(None).await? {
+            if let Some(state) = parse_stored_state(&stored) {
+                *counts.entry(state.stage().to_string()).or_default() += count;
+            }
+        }
+        Ok(counts)
     }
 
     /// `need` is the one that `filter` selects by, if it selects by one.

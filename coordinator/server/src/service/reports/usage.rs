@@ -163,7 +163,9 @@ impl UsageQuery {
         };
         let is_wanted = |agent: &str| self.agent.as_ref().is_none_or(|only| only == agent);
         let by_agent = task.spent.iter().flat_map(|text| Spent::read(text));
-        let wanted = by_agent.filter(|(agent, _)| is_wanted(agent));
+        // A row also names the agents at which nothing has been spent yet.
+        let wanted =
+            by_agent.filter(|(agent, spent)| is_wanted(agent) && *spent != Spent::default());
 
         let group_name = match self.by {
             Grouping::Plan => &task.plan,

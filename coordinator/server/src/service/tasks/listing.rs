@@ -1,11 +1,11 @@
 //! Lists of tasks. They are made from each task's row in the ledger, without reading any event.
 
-use crate::service::{Principal, ServiceError, TaskViewOps};
+use crate::service::{ErrorCode, Principal, ServiceError, TaskViewOps};
 use a2a_types::Error;
 use jiff::Timestamp;
-use muster_base::{Moment, TaskId, json_schemas};
-use muster_core::machine::{Need, Spent, Stage};
-use muster_ledger::{ListCursor, ListFilter, ListedTask};
+use muster_base::{AgentName, Label, Labels, MAX_LABELS, Moment, TaskId, json_schemas};
+use muster_core::machine::{ListedState, Need, Spent, Stage};
+use muster_ledger::{COMPLETED_OR_PARTIAL, ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,8 @@ const MAX_PAGE_SIZE: u32 = 1000;
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TaskQuery {
-    pub state: Option<Stage>,
+    /// `completed` includes the partial tasks.
+    pub state: Option<ListedState>,
     pub plan: Option<String>,
     pub caller: Option<String>,
     pub context: Option<String>,
@@ -23,6 +24,14 @@ pub struct TaskQuery {
     /// Only tasks that were updated at or after this time.
     #[schemars(with = "Option<json_schemas::Time>")]
     pub since: Option<Timestamp>,
+    /// Only tasks that were last updated before this time.
+    #[schemars(with = "Option<json_schemas::Time>")]
+    pub until: Option<Timestamp>,
+    /// Only tasks with this label, as `KEY=VALUE`. If it is repeated, a task must have them all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub label: Vec<Label>,
+    /// Only tasks that have a child at this agent, model or tool server.
+    pub agent: Option<AgentName>,
     /// Begin with the task that has gone the longest without an update.
     pub oldest: bool,
     /// Up to 1,000. The default is 50.
@@ -32,11 +41,15 @@ pub struct TaskQuery {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct TaskPage {
     pub tasks: Vec<TaskSummary>,
     /// The `after` of the next page.
     pub next: Option<String>,
     pub total: u32,
+    /// More tasks match than `total` says. A search by label or by agent counts only 1,000.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub total_is_capped: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -47,6 +60,9 @@ pub struct TaskSummary {
     pub plan: String,
     pub caller: String,
     pub state: Stage,
+    /// It has completed, but with something missing.
+    pub partial: bool,
+    pub labels: Labels,
     pub settled: bool,
     pub needs: Vec<Need>,
     /// How many of its attempts have ended.
@@ -66,12 +82,16 @@ pub struct TaskSummary {
 impl TaskViewOps<'_> {
     /// A principal that is no operator sees only its own tasks, whatever `query.caller` says.
     pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, ServiceError> {
+        query.check()?;
         let filter = ListFilter {
             caller: who.visible_caller().map(String::from).or(query.caller),
             plan: query.plan,
             context: query.context,
-            state: query.state.map(|state| state.to_string()),
+            states: query.state.map(stored_states).unwrap_or_default(),
             updated_since: query.since.map(Moment::at_or_after),
+            updated_before: query.until.map(Moment::at_or_after),
+            labels: query.label,
+            agent: query.agent.map(|agent| agent.to_string()),
             needs: query.needs.map(Need::bit),
             oldest_first: query.oldest,
             skip_total: false,
@@ -86,11 +106,55 @@ impl TaskViewOps<'_> {
             tasks: page.tasks.into_iter().filter_map(TaskSummary::of).collect(),
             next: page.next.map(|cursor| cursor.to_string()),
             total: page.total,
+            total_is_capped: page.is_total_capped,
         })
     }
 }
 
+impl TaskQuery {
+    fn check(&self) -> Result<(), ServiceError> {
+        if let Some(since) = self.since
+            && self.until.is_some_and(|until| since >= until)
+        {
+            return Err(ErrorCode::Invalid.because("`since` must come before `until`"));
+        }
+        if self.label.len() > MAX_LABELS {
+            return Err(ErrorCode::Invalid.because(format!(
+                "a task has at most {MAX_LABELS} labels, so search for no more than that"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The states in tasks' rows that a filter on `state` matches.
+fn stored_states(state: ListedState) -> Vec<String> {
+    let mut states = vec![state.to_string()];
+    if state == ListedState::Completed {
+        states.push(ListedState::Partial.to_string());
+        states.push(COMPLETED_OR_PARTIAL.to_owned());
+    }
+    states
+}
+
+/// Reads the state in a task's row.
+pub(in crate::service) fn parse_stored_state(stored: &str) -> Option<ListedState> {
+    match stored {
+        COMPLETED_OR_PARTIAL => Some(ListedState::Completed),
+        _ => stored.parse().ok(),
+    }
+}
+
 impl TaskSummary {
+    /// Its state as people are shown it.
+    pub fn listed_state(&self) -> ListedState {
+        if self.partial {
+            ListedState::Partial
+        } else {
+            self.state.into()
+        }
+    }
+
     /// `None` for a row that is not a task's, or whose state cannot be read.
     pub fn of(listed: ListedTask) -> Option<Self> {
         let needs = Need::ALL
@@ -101,13 +165,16 @@ impl TaskSummary {
         for (_agent, at_agent) in listed.spent.iter().flat_map(|text| Spent::read(text)) {
             spent.add(&at_agent);
         }
+        let state = parse_stored_state(&listed.state)?;
         Some(Self {
             id: listed.chain.task()?,
             // A task whose caller named no context is a context of its own.
             context_id: listed.context.unwrap_or_else(|| listed.chain.to_string()),
             plan: listed.plan,
             caller: listed.caller,
-            state: listed.state.parse().ok()?,
+            state: state.stage(),
+            partial: state == ListedState::Partial,
+            labels: listed.labels,
             settled: listed.settled,
             needs,
             calls: spent.calls(),

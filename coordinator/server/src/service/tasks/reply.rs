@@ -182,16 +182,23 @@ fn find_asker(state: &State, question: &MessageId) -> Result<AttemptId, ServiceE
         .ok_or_else(|| refusal(state, why))
 }
 
-/// The one of the `waiting` attempts whose child has this name. The name is the child's whole id,
-/// or just the number after its last dot.
+/// The one of the `waiting` attempts whose child has this name. The name is the child's id, in
+/// which the task's id may be short, or just the number after its last dot.
 pub(super) fn find_named_child(
     state: &State,
     waiting: &[AttemptId],
     name: &str,
 ) -> Result<AttemptId, ServiceError> {
+    let is_this_task = |text: &str| {
+        let short = text.parse::<muster_base::ShortTaskId>();
+        short.is_ok_and(|short| short.matches(state.id))
+    };
+    let number = match name.split_once('.') {
+        Some((task, number)) if is_this_task(task) => number,
+        _ => name,
+    };
     for attempt in waiting {
-        let child_id = state.ids().child_id(attempt.child);
-        if child_id == name || child_id.rsplit('.').next() == Some(name) {
+        if attempt.child.0.to_string() == number {
             return Ok(*attempt);
         }
     }

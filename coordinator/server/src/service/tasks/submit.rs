@@ -123,6 +123,7 @@ impl TaskOps<'_> {
                             return Ok(submitted(id, false));
                         }
                         RuntimeError::Busy(_)
+                        | RuntimeError::BadLabels(_)
                         | RuntimeError::OutOfMemory(_)
                         | RuntimeError::Draining => error.into(),
                         _ => return Err(error.into()),

@@ -4,7 +4,7 @@ use crate::service::audit::describe;
 use crate::service::{ServiceError, TaskViewOps};
 use a2a_types::{ContextId, Part};
 use jiff::Timestamp;
-use muster_base::{AgentName, Caller, TaskId, json_schemas};
+use muster_base::{AgentName, Caller, Labels, TaskId, json_schemas};
 use muster_core::machine::{Cancel, Child, Outcome, Report, Run, RunNo, Stage, State, StepPath};
 use muster_engine::runtime::WaitUntil;
 use schemars::JsonSchema;
@@ -48,6 +48,7 @@ pub struct TaskHeader {
     /// The status in words, as an A2A caller gets it.
     pub status: String,
     pub caller: Caller,
+    pub labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redrive_of: Option<TaskId>,
     /// Work that the redriven task did and did not undo, and that this redrive has not reused.
@@ -161,6 +162,7 @@ impl TaskHeader {
             text: ending.and_then(|ending| ending.text.clone()),
             status: describe::status(state),
             caller: state.caller.clone(),
+            labels: state.request.labels.clone(),
             redrive_of: state.redrive().earlier_task(),
             left_behind: left_behind.collect(),
             parked: state.only_waits_for_a_person(),

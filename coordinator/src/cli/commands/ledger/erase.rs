@@ -1,24 +1,25 @@
 //! `muster ledger erase`.
 
 use crate::cli::client::ApiClient;
+use crate::cli::input::ids;
 use crate::cli::input::prompt::confirm_erasing;
 use crate::cli::output::Printer;
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
-use muster_base::TaskId;
+use muster_base::{ShortTaskId, TaskId};
 use muster_server::service::{Erased, TaskView, WithWarnings};
 
 #[derive(Args)]
 pub(crate) struct EraseTaskArgs {
-    /// The task's id
-    id: TaskId,
+    /// The task's id, or its last 8 digits
+    id: ShortTaskId,
     /// Do not ask first
     #[arg(long)]
     yes: bool,
 }
 
 pub(super) async fn run(api: &ApiClient, args: EraseTaskArgs, out: Printer) -> CommandResult {
-    let id = args.id;
+    let id = ids::task(api, args.id).await?;
     if !args.yes {
         confirm_erasing(&describe_task(api, id).await, out)?;
     }

@@ -1,12 +1,13 @@
 //! `muster ledger export`.
 
 use crate::cli::client::ApiClient;
+use crate::cli::input::ids;
 use crate::cli::input::values::past_time;
 use crate::cli::output::Printer;
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use jiff::Timestamp;
-use muster_base::TaskId;
+use muster_base::ShortTaskId;
 use muster_server::service::ErrorCode;
 use serde_json::value::RawValue;
 
@@ -14,7 +15,7 @@ use serde_json::value::RawValue;
 pub(crate) struct ExportArgs {
     /// Only this task
     #[arg(conflicts_with_all = ["since", "until"])]
-    id: Option<TaskId>,
+    id: Option<ShortTaskId>,
     /// Only tasks that began at or after this: a date in UTC, a time with its offset, or so long
     /// ago, such as 7d
     #[arg(long, value_name = "WHEN", value_parser = past_time)]
@@ -31,7 +32,11 @@ pub(super) async fn run(api: &ApiClient, args: ExportArgs, out: Printer) -> Comm
     {
         return Err(ErrorCode::Invalid.because("`--since` must come before `--until`"));
     }
-    let mut response = api.get_stream(&route(&args)).await?;
+    let route = match args.id {
+        Some(id) => format!("/ledger/export/{}", ids::task(api, id).await?),
+        None => route_for_period(&args),
+    };
+    let mut response = api.get_stream(&route).await?;
     // Each line is passed on as it came, since its bytes are those that were hashed.
     while let Some(line) = response.next_line::<Box<RawValue>>().await? {
         out.line(line);
@@ -39,10 +44,7 @@ pub(super) async fn run(api: &ApiClient, args: ExportArgs, out: Printer) -> Comm
     Ok(Exit::Success)
 }
 
-fn route(args: &ExportArgs) -> String {
-    if let Some(id) = args.id {
-        return format!("/ledger/export/{id}");
-    }
+fn route_for_period(args: &ExportArgs) -> String {
     let mut parameters = Vec::new();
     if let Some(since) = args.since {
         parameters.push(format!("since={since}"));

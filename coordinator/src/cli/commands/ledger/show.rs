@@ -1,20 +1,22 @@
 //! `muster ledger show`, which prints the audit trail of a task or of the registry.
 
 use crate::cli::client::ApiClient;
+use crate::cli::input::ids;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
-use muster_base::{TaskId, clip, to_json};
+use muster_base::{ShortTaskId, clip, to_json};
 use muster_server::service::{ErrorCode, RegistryEvent, TrailEntry};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The parts of a payload that are printed beneath their event, as a JSON pointer and a label.
-const SHOWN_PAYLOAD_PARTS: [(&str, &str); 7] = [
+const SHOWN_PAYLOAD_PARTS: [(&str, &str); 8] = [
     ("/reply/parts", "reply"),
     ("/evidence", "evidence"),
     ("/digest", "digest"),
     ("/request/message/parts", "asked"),
+    ("/request/labels", "labels"),
     ("/parts", "message"),
     ("/answer", "answer"),
     ("/result", "result"),
@@ -35,11 +37,11 @@ pub(super) async fn run(api: &ApiClient, args: ShowChainArgs, out: Printer) -> C
     if args.chain == "registry" {
         return print_events(api, "/ledger/registry", describe_registry_event, out).await;
     }
-    let id: TaskId = args
+    let id: ShortTaskId = args
         .chain
         .parse()
         .map_err(|why| ErrorCode::Invalid.because(why))?;
-    let path = format!("/ledger/tasks/{id}");
+    let path = format!("/ledger/tasks/{}", ids::task(api, id).await?);
     print_events(api, &path, describe_task_event, out).await
 }
 

@@ -1,23 +1,38 @@
 //! `muster tasks list`.
 
 use crate::cli::client::{ApiClient, with_query};
+use crate::cli::input::values::past_time;
 use crate::cli::output::Printer;
 use crate::cli::output::table::row;
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use muster_base::PlanName;
-use muster_core::machine::{Need, Stage};
-use muster_server::service::{TaskPage, TaskQuery};
+use jiff::Timestamp;
+use muster_base::{AgentName, Label, PlanName};
+use muster_core::machine::{ListedState, Need};
+use muster_server::service::{TaskPage, TaskQuery, TaskSummary};
 use serde::de::DeserializeOwned;
 
 const MAX_PAGE_SIZE: u32 = 1000;
 
 #[derive(Args)]
 pub(crate) struct ListTasksArgs {
-    /// Only tasks in this state
-    #[arg(long, value_parser = one_of::<Stage>(Stage::ALL.map(<&str>::from)))]
-    state: Option<Stage>,
+    /// Only tasks in this state; completed includes partial
+    #[arg(long, value_parser = one_of::<ListedState>(ListedState::ALL.map(<&str>::from)))]
+    state: Option<ListedState>,
+    /// Only tasks with this label; given more than once, a task must have them all
+    #[arg(long = "label", value_name = "KEY=VALUE")]
+    labels: Vec<Label>,
+    /// Only tasks last updated at or after this: a date in UTC, a time with its offset, or so long
+    /// ago, such as 7d
+    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    since: Option<Timestamp>,
+    /// Only tasks last updated before this
+    #[arg(long, value_name = "WHEN", value_parser = past_time)]
+    until: Option<Timestamp>,
+    /// Only tasks that have a child at this agent, model or tool server
+    #[arg(long, value_name = "NAME")]
+    agent: Option<AgentName>,
     /// Only tasks of this plan
     #[arg(long)]
     plan: Option<PlanName>,
@@ -52,6 +67,9 @@ pub(super) async fn run(api: &ApiClient, args: ListTasksArgs, out: Printer) -> C
         caller: args.caller,
         context: args.context,
         needs: args.needs,
+        since: args.since,
+        until: args.until,
+        agent: args.agent,
         oldest: args.oldest,
         ..TaskQuery::default()
     };
@@ -59,26 +77,20 @@ pub(super) async fn run(api: &ApiClient, args: ListTasksArgs, out: Printer) -> C
     let total = loop {
         let remaining = args.limit - tasks.len() as u32;
         query.limit = Some(remaining.min(MAX_PAGE_SIZE));
-        let page: TaskPage = api.get(&with_query("/tasks", &query)).await?;
+        let page: TaskPage = api.get(&route(&query, &args.labels)).await?;
         tasks.extend(page.tasks);
         query.after = page.next;
         if query.after.is_none() || tasks.len() >= args.limit as usize {
-            break page.total;
+            let over = if page.total_is_capped { "over " } else { "" };
+            break format!("{over}{}", page.total);
         }
     };
 
-    let heading = ["ID", "STATE", "PLAN", "CALLER", "UPDATED"];
-    out.list(&tasks, &heading, "No tasks.", |task| {
-        let is_settling = task.state.has_ended() && !task.settled;
-        let settling = if is_settling { ", settling" } else { "" };
-        row([
-            &task.id,
-            &format!("{}{settling}", task.state),
-            &task.plan,
-            &task.caller,
-            &format!("{:.0}", task.updated_at),
-        ])
-    });
+    let mut heading = vec!["ID", "STATE", "PLAN", "CALLER", "UPDATED"];
+    if tasks.iter().any(|task| !task.labels.is_empty()) {
+        heading.push("LABELS");
+    }
+    out.list(&tasks, &heading, "No tasks.", table_row);
     let has_more = query.after.is_some();
     if has_more {
         let which = if args.oldest { "oldest" } else { "latest" };
@@ -88,4 +100,29 @@ pub(super) async fn run(api: &ApiClient, args: ListTasksArgs, out: Printer) -> C
         ));
     }
     Ok(Exit::Success)
+}
+
+/// A query string has `label` once for each label, which `with_query` cannot write.
+fn route(query: &TaskQuery, labels: &[Label]) -> String {
+    let mut route = with_query("/tasks", query);
+    for label in labels {
+        route.push_str("&label=");
+        route.extend(url::form_urlencoded::byte_serialize(
+            label.to_string().as_bytes(),
+        ));
+    }
+    route
+}
+
+fn table_row(task: &TaskSummary) -> Vec<String> {
+    let is_settling = task.state.has_ended() && !task.settled;
+    let settling = if is_settling { ", settling" } else { "" };
+    row([
+        &task.id,
+        &format!("{}{settling}", task.listed_state()),
+        &task.plan,
+        &task.caller,
+        &format!("{:.0}", task.updated_at),
+        &task.labels,
+    ])
 }

@@ -8,13 +8,14 @@ mod watch;
 
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::ids;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::Printer;
 use crate::cli::output::files::{self, SaveArgs};
 use crate::cli::output::task::{describe, describe_with_result};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
-use muster_base::TaskId;
+use muster_base::{ShortTaskId, TaskId};
 use muster_server::service::TaskView;
 
 #[derive(Subcommand)]
@@ -23,15 +24,15 @@ pub(crate) enum TasksCommand {
     List(list::ListTasksArgs),
     /// Show a task, its steps and its children
     Show {
-        /// The task's id
-        id: TaskId,
+        /// The task's id, or its last 8 digits
+        id: ShortTaskId,
         #[command(flatten)]
         save: SaveArgs,
     },
     /// Print a task's events as they happen, until it settles
     Watch {
-        /// The task's id
-        id: TaskId,
+        /// The task's id, or its last 8 digits
+        id: ShortTaskId,
     },
     /// Answer a child's question, and go on with its task
     Reply(reply::ReplyArgs),
@@ -41,20 +42,20 @@ pub(crate) enum TasksCommand {
     Resolve(resolve::ResolveArgs),
     /// Hold a task's new sends; children already running finish
     Pause {
-        /// The task's id
-        id: TaskId,
+        /// The task's id, or its last 8 digits
+        id: ShortTaskId,
     },
     /// Undo `pause`
     Resume {
-        /// The task's id
-        id: TaskId,
+        /// The task's id, or its last 8 digits
+        id: ShortTaskId,
         #[command(flatten)]
         settle: SettleArgs,
     },
     /// Cancel a task and its children
     Cancel {
-        /// The task's id
-        id: TaskId,
+        /// The task's id, or its last 8 digits
+        id: ShortTaskId,
         #[command(flatten)]
         settle: SettleArgs,
     },
@@ -63,14 +64,18 @@ pub(crate) enum TasksCommand {
 pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) -> CommandResult {
     match command {
         TasksCommand::List(args) => list::run(api, args, out).await,
-        TasksCommand::Show { id, save } => show(api, id, save, out).await,
-        TasksCommand::Watch { id } => watch::run(api, id, out).await,
+        TasksCommand::Show { id, save } => show(api, ids::task(api, id).await?, save, out).await,
+        TasksCommand::Watch { id } => watch::run(api, ids::task(api, id).await?, out).await,
         TasksCommand::Reply(args) => reply::run(api, args, out).await,
         TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
         TasksCommand::Resolve(args) => resolve::run(api, args, out).await,
-        TasksCommand::Pause { id } => pause(api, id, out).await,
-        TasksCommand::Resume { id, settle } => resume(api, id, settle, out).await,
-        TasksCommand::Cancel { id, settle } => cancel(api, id, settle, out).await,
+        TasksCommand::Pause { id } => pause(api, ids::task(api, id).await?, out).await,
+        TasksCommand::Resume { id, settle } => {
+            resume(api, ids::task(api, id).await?, settle, out).await
+        }
+        TasksCommand::Cancel { id, settle } => {
+            cancel(api, ids::task(api, id).await?, settle, out).await
+        }
     }
 }
 

@@ -3,18 +3,19 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::ids;
 use crate::cli::input::plan;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer, files};
 use clap::Args;
-use muster_base::TaskId;
+use muster_base::ShortTaskId;
 use muster_server::service::{Redrive, Submitted};
 use std::path::PathBuf;
 
 #[derive(Args)]
 pub(crate) struct RedriveArgs {
-    /// The task's id
-    id: TaskId,
+    /// The task's id, or its last 8 digits
+    id: ShortTaskId,
     /// A plan's file, or a stored plan's name, to run in place of the task's own
     #[arg(long)]
     plan: Option<PathBuf>,
@@ -23,7 +24,7 @@ pub(crate) struct RedriveArgs {
 }
 
 pub(super) async fn run(api: &ApiClient, args: RedriveArgs, out: Printer) -> CommandResult {
-    let original = args.id;
+    let original = ids::task(api, args.id).await?;
     let request = Redrive {
         plan: args.plan.as_deref().map(plan::file_or_stored).transpose()?,
     };

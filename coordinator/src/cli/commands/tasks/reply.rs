@@ -3,11 +3,12 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::ids;
 use crate::cli::input::message;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer, files};
 use clap::{ArgGroup, Args};
-use muster_base::TaskId;
+use muster_base::ShortTaskId;
 use muster_server::service::{ReplyRequest, TaskView};
 use std::path::PathBuf;
 
@@ -19,8 +20,8 @@ use std::path::PathBuf;
         .args(["positional_text", "text", "input", "files"])
 )]
 pub(crate) struct ReplyArgs {
-    /// The task's id
-    id: TaskId,
+    /// The task's id, or its last 8 digits
+    id: ShortTaskId,
     /// The reply, in words
     #[arg(value_name = "TEXT", conflicts_with = "text")]
     positional_text: Option<String>,
@@ -41,7 +42,7 @@ pub(crate) struct ReplyArgs {
 }
 
 pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> CommandResult {
-    let id = args.id;
+    let id = ids::task(api, args.id).await?;
     let text = args.positional_text.or(args.text);
     let request = ReplyRequest {
         child: args.child,

@@ -3,10 +3,11 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::ids;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer};
 use clap::{ArgGroup, Args};
-use muster_base::TaskId;
+use muster_base::ShortTaskId;
 use muster_core::machine::Resolution;
 use muster_core::plan::json;
 use muster_server::service::{Resolve, TaskView};
@@ -15,8 +16,8 @@ use serde_json::Value;
 #[derive(Args)]
 #[command(group = ArgGroup::new("resolution").required(true).args(["happened", "did_not_happen"]))]
 pub(crate) struct ResolveArgs {
-    /// The task's id
-    id: TaskId,
+    /// The task's id, or its last 8 digits
+    id: ShortTaskId,
     /// The child's id, if several wait
     #[arg(long, value_name = "ID")]
     child: Option<String>,
@@ -34,7 +35,7 @@ pub(crate) struct ResolveArgs {
 }
 
 pub(super) async fn run(api: &ApiClient, args: ResolveArgs, out: Printer) -> CommandResult {
-    let id = args.id;
+    let id = ids::task(api, args.id).await?;
     // clap has checked that exactly one of `--happened` and `--did-not-happen` was given.
     let resolution = match args.happened {
         Some(result) => Resolution::Happened(result),

@@ -5,8 +5,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::Value as SqlValue;
 use std::path::Path;
 
-const POSTGRES_TABLES: [&str; 7] = [
-    "settings", "chains", "records", "inbox", "webhooks", "marks", "tallies",
+const POSTGRES_TABLES: [&str; 8] = [
+    "settings", "chains", "records", "inbox", "webhooks", "marks", "tallies", "labels",
 ];
 
 impl Muster {
