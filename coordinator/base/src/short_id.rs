@@ -69,7 +69,8 @@ impl FromStr for ShortTaskId {
         let is_hex = digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         match u128::from_str_radix(&digits, 16) {
             Ok(_) if is_hex && digits.len() < MIN_DIGITS => Err(format!(
-                "`{text:.100}` is too short for a task id; give its last {MIN_DIGITS} digits or more"
+                "`{text:.100}` is too short for a task id; give its last {MIN_DIGITS} digits or \
+                 more"
             )),
             Ok(number) if is_hex && digits.len() < ALL_DIGITS => Ok(Self {
                 number,

@@ -187,7 +187,7 @@ impl ListSubqueries {
         );
 
         // Digests have no statistics, so the planner may take a common label for a rare one, and
-        // fetch and sort all its tasks. A limit that it cannot see makes it read the index in order.
+        // fetch and sort all its tasks. With a limit that it cannot see, it reads them in order.
         let total = if let Some(rows) = filter.rows_to_count() {
             let of_kind = format!("SELECT FROM {tasks_of_kind} {order_by} LIMIT (SELECT {rows})");
             count_of(filter, &format!("{kinds}, LATERAL ({of_kind}) AS one"))

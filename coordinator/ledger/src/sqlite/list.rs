@@ -243,11 +243,15 @@ mod tests {
         let rare = hex::encode(label("order=7").digest());
         db.execute_batch(&format!(
             "INSERT INTO kinds VALUES
-                 (0, 'c', 'p', 'completed', 1), (1, 'c', 'p', 'failed', 1), (2, 'd', 'p', 'failed', 1);
-             WITH RECURSIVE keys (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM keys WHERE n < {tasks})
+                 (0, 'c', 'p', 'completed', 1),
+                 (1, 'c', 'p', 'failed', 1),
+                 (2, 'd', 'p', 'failed', 1);
+             WITH RECURSIVE keys (n) AS
+                 (SELECT 1 UNION ALL SELECT n + 1 FROM keys WHERE n < {tasks})
              INSERT INTO chains (key, id, length, head, epoch, kind, updated)
              SELECT n, randomblob(16), 1, x'', 1, n % 3, n FROM keys;
-             INSERT INTO label_index SELECT key, x'{common}', kind, updated FROM chains WHERE key > 0;
+             INSERT INTO label_index
+             SELECT key, x'{common}', kind, updated FROM chains WHERE key > 0;
              INSERT INTO label_index VALUES (7, x'{rare}', 1, 7);"
         ))
         .unwrap();
