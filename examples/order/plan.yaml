@@ -1,6 +1,7 @@
 name: order
 description: Reserves an order's goods, waits for its payment, and ships it. If that fails, all is undone.
 input: schemas/order.json
+labels: { order: "${{ input.order }}" }
 # The task's own deadline must cover all of its waits.
 deadline: 7d
 steps:

@@ -132,6 +132,23 @@ const TABLES: &[CopiedTable] = &[
             (ColumnType::Text, &["label"]),
         ],
     },
+    CopiedTable {
+        postgres_name: "labels",
+        sqlite_name: "flat_labels",
+        columns: &[
+            (ColumnType::Integer, &["chain"]),
+            (ColumnType::Text, &["body"]),
+        ],
+    },
+    CopiedTable {
+        postgres_name: "label_index",
+        sqlite_name: "flat_label_index",
+        columns: &[
+            (ColumnType::Integer, &["chain", "updated"]),
+            (ColumnType::Bytes, &["digest"]),
+            (ColumnType::Text, &["caller", "plan", "state"]),
+        ],
+    },
 ];
 
 impl CopiedTable {

@@ -208,7 +208,12 @@ impl BatchWriter {
         self.last_batch_number += 1;
         let batch = EncodedBatch::new(jobs.iter().map(|job| &job.hashed));
         let changes = batch.changes.as_str();
-        let call = "muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let labelled = batch.labelled.as_deref();
+        let append = "muster.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let call = match labelled {
+            Some(_) => format!("muster.write_labels({append}, $12)"),
+            None => append.to_owned(),
+        };
         let params = params![
             owner.0,
             self.last_batch_number,
@@ -221,6 +226,7 @@ impl BatchWriter {
             batch.salts,
             batch.bodies,
             batch.payloads,
+            labelled,
         ];
         let mut params = params.to_vec();
         let wait_changes = encode_wait_changes(jobs.iter().map(|job| &job.hashed));

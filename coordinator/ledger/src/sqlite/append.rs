@@ -4,7 +4,7 @@
 use super::kinds::{self, KindDeltas};
 use super::signals::waits;
 use super::write::WriteReply;
-use super::{inbox, marks, outbox, read};
+use super::{inbox, labels, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
 use crate::{AppendTarget, ChainPosition, ChainRow, LedgerError, Ownership, Record, TaskMetadata};
 use rusqlite::{Transaction, params};
@@ -40,6 +40,7 @@ pub(super) fn write(
             }
         }
     }
+    labels::write(db, row, append)?;
     marks::apply(db, row.key, &append.marks)?;
     waits::apply(db, row.key, &append.waits)?;
     inbox::delete_entries(db, &append.consumed)?;
@@ -49,6 +50,7 @@ pub(super) fn write(
     if hashed.kind == AppendKind::Erasure {
         erase_content(db, row.key)?;
         waits::erase(db, row.key)?;
+        labels::erase(db, row.key)?;
     }
     Ok(Ok(row))
 }

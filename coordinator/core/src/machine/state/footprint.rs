@@ -81,8 +81,10 @@ pub(crate) fn of_request(request: &Request) -> usize {
                 + inheritance.times.len() * KEY_BYTES
         })
         .sum();
+    let label_bytes = |(key, value): (&str, &str)| KEY_BYTES + key.len() + value.len();
+    let labels: usize = request.labels.iter().map(label_bytes).sum();
     // The message counts twice, because expressions see a copy of it.
-    2 * message + found_input + history + earlier_work + earlier_waits
+    2 * message + found_input + history + earlier_work + earlier_waits + labels
 }
 
 #[cfg(test)]

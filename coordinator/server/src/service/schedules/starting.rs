@@ -8,7 +8,7 @@ use crate::service::plans::stored_plan;
 use crate::service::tasks::new_task::PlanOrigin;
 use crate::service::{ErrorCode, Principal, ScheduleOps, Service, ServiceError, Submitted};
 use a2a_types::{Message, Metadata, Part};
-use muster_base::{Caller, Digest, Moment, ScheduleName, TaskId, counted};
+use muster_base::{Caller, Digest, Label, Moment, ScheduleName, TaskId, counted};
 use muster_core::machine::Request;
 use muster_core::plan::Plan;
 use muster_core::schedule::{
@@ -77,7 +77,13 @@ impl ScheduleOps<'_> {
         let about = json!({"name": name, "time": format!("{:.0}", time.timestamp())});
         message.metadata = Metadata::from_iter([("schedule".to_owned(), about)]);
 
-        let make_request = |plan: &Plan| Request::admit(message, plan);
+        let label = Label::new("schedule", name.as_str())
+            .map_err(|why| a2a_types::Error::invalid_field("name", why))?;
+        let make_request = |plan: &Plan| {
+            let mut request = Request::admit(message, plan)?;
+            request.labels.insert(label);
+            Ok(request)
+        };
         let tasks = self.service.tasks();
         tasks
             .new_task(who, plan, PlanOrigin::Stored, make_request)

@@ -68,7 +68,7 @@ fn parse(folder: &Path, path: &Path, content: Value) -> Result<AddSchedule, Serv
     let file: ScheduleFile =
         serde_path_to_error::deserialize(content).map_err(|why| files::unusable(path, why))?;
     let input = match file.input {
-        Some(Value::String(input_file)) => Some(message::read_input(&folder.join(input_file))?),
+        Some(Value::String(input_file)) => Some(message::read_input(&folder.join(input_file), "")?),
         inline => inline,
     };
     Ok(AddSchedule {

@@ -17,6 +17,7 @@ const POSTGRES_TABLES: &[&str] = &[
     "schedule_inputs",
     "signals",
     "signal_waits",
+    "labels",
 ];
 
 impl Muster {
