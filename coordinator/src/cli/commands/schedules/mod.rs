@@ -114,7 +114,11 @@ async fn add(api: &ApiClient, args: AddScheduleArgs, out: Printer) -> CommandRes
         cron: args.cron,
         zone: args.zone,
         every: args.every,
-        input: args.input.as_deref().map(message::read_input).transpose()?,
+        input: args
+            .input
+            .as_deref()
+            .map(|path| message::read_input(path, ""))
+            .transpose()?,
         overlap: args.overlap,
         missed: args.missed,
         replace: args.replace,
