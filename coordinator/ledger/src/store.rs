@@ -417,6 +417,12 @@ impl Ledger {
         in_both_stores!(self.offers(task, first_wait, limit))
     }
 
+    /// What sending the signal would come to, if a stored one has its idempotency key. It stores
+    /// nothing.
+    pub async fn earlier_signal(&self, signal: NewSignal) -> LedgerResult<Option<SendOutcome>> {
+        in_both_stores!(self.earlier_signal(signal))
+    }
+
     /// The task that a signal with this address would be offered to now.
     pub async fn task_waiting_at(&self, address: SignalAddress) -> LedgerResult<Option<ChainId>> {
         in_both_stores!(self.task_waiting_at(address))

@@ -81,9 +81,11 @@ async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
         None => serde_json::json!({}),
     };
     let request = SendSignal {
-        key: args.key,
+        key: Some(args.key),
+        key_from: None,
         for_caller: args.for_caller,
         id: args.id,
+        id_from: None,
     };
     let path = format!("/signals/{}/{}", args.plan, args.name);
     let mut sent: SentSignal = api.post(&with_query(&path, &request), &body).await?;

@@ -109,3 +109,40 @@ fn a_key_that_may_signal_opens_no_other_route_even_once_it_is_replaced() {
     let (status, _) = server.request("POST", "/console/session", &[], sign_in);
     assert_eq!(status, 403);
 }
+
+#[test]
+fn a_scheduled_task_gets_the_signals_that_are_for_muster() {
+    let muster = Muster::new();
+    add_order_plan(&muster, "");
+    muster.create_key("shop");
+    muster.write("order.json", r#"{"order": "k"}"#);
+    muster
+        .run("schedules add s --plan order --every 1s --input order.json")
+        .exits(0);
+    let _server = muster.serve("");
+    let id = eventually(|| {
+        let tasks = muster
+            .run("tasks list --caller muster --json")
+            .exits(0)
+            .json();
+        tasks.get(0).map(|task| task["id"].clone())
+    });
+    for flags in ["--key k", "--key k --for s"] {
+        pay(&muster, 1, flags).exits(2).stderr_has("--for muster");
+    }
+    pay(&muster, 2, "--key k --for muster").exits(0);
+    assert_eq!(amount_paid(&muster, &id), 2);
+}
+
+#[test]
+fn only_an_operator_is_told_the_names_of_other_plans() {
+    let muster = Muster::new();
+    muster.add_plan("orders", "steps: { s: { value: 1 } }");
+    let token = muster.create_key("payments --may-signal order/payment --for operator");
+    let server = muster.serve("");
+    for (token, is_told) in [(token, false), (muster.operator_token(), true)] {
+        let (status, reply) = post_payment(&server, &token, "key=k&for=operator", &json!({}));
+        assert_eq!(status, 404);
+        assert_eq!(reply.to_string().contains("orders"), is_told, "{reply}");
+    }
+}

@@ -170,3 +170,50 @@ fn signals_that_nobody_awaits_meet_a_limit_and_expire() {
     wait_until(|| muster.sql("SELECT count(body) FROM signals") == "0");
     assert_eq!(signal_states(&muster), json!(["expired"]));
 }
+
+#[test]
+fn a_stored_signal_may_be_sent_again_after_its_plan_has_become_stricter() {
+    let muster = Muster::new();
+    add_order_plan(&muster, "");
+    pay(&muster, 1, "--key k --id evt").exits(0);
+    let step = "signal: { name: payment, key: k }, expect: { type: string }";
+    muster.add_plan("order", &format!("steps: {{ paid: {{ {step} }} }}"));
+    pay(&muster, 1, "--key k --id evt")
+        .exits(0)
+        .stdout_has("is pending");
+    pay(&muster, 2, "--key k --id evt")
+        .exits(1)
+        .stderr_has("another key or body");
+    pay(&muster, 1, "--key k --id new")
+        .exits(2)
+        .stderr_has("was not stored");
+    assert_eq!(signal_states(&muster), json!(["pending"]));
+}
+
+#[test]
+fn a_fixed_url_takes_the_key_and_the_id_from_the_body() {
+    let muster = Muster::new();
+    add_order_plan(&muster, "");
+    let server = muster.serve("");
+    let token = muster.operator_token();
+    let body = json!({"id": "evt", "amount": 3, "data": {"order": 1042}});
+    for (query, cause) in [
+        ("key=k&key_from=/id", "only one"),
+        ("key=k&id=evt&id_from=/id", "only one"),
+        ("key_from=data.order", "JSON Pointer"),
+        ("key_from=/order", "nothing at `/order`"),
+        ("key=k&id_from=/data", "text or a whole number"),
+    ] {
+        let (status, reply) = post_payment(&server, &token, query, &body);
+        assert_eq!(status, 400, "{reply}");
+        assert_contains(&reply["error"]["message"], cause);
+    }
+
+    let id = start_order(&muster, &server, "1042");
+    for is_repeat in [false, true] {
+        let (_, sent) = post_payment(&server, &token, "key_from=/data/order&id_from=/id", &body);
+        assert_eq!(sent["idempotencyKey"], "evt");
+        assert_eq!(sent["isRepeat"], is_repeat);
+    }
+    assert_eq!(amount_paid(&muster, &id), 3);
+}

@@ -79,20 +79,9 @@ pub fn decide(
     now: Moment,
     admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
 ) -> Decided {
-    state.decided_at = now;
-    let mut decider = Decider {
-        state,
-        program,
-        now,
-        admit,
-        events: Vec::new(),
-        unsent: HashSet::new(),
-        effort: 0,
-    };
+    let mut decider = Decider::new(state, program, now, admit);
     // Inputs come before timers, so an answer that is already here wins over its own time-out.
-    for input in inputs {
-        decider.handle_input(input);
-    }
+    decider.handle_inputs(inputs);
     if decider.continue_look() == LookStatus::Over {
         decider.fire_timers();
         decider.advance();
@@ -104,8 +93,9 @@ pub fn decide(
     }
 }
 
-/// Like [`decide`], but it only handles the inputs. It fires no timer and starts nothing, so the
-/// caller must decide again. Use it when more inputs are known to have come before a due timer.
+/// Like [`decide`], but it only handles the inputs, and ends the steps, frames and task that they
+/// have finished. It fires no timer and starts no work, so the caller must decide again. Use it
+/// when the inputs are known to have come before a timer that is due.
 pub fn decide_on_inputs(
     state: &mut State,
     program: &Program,
@@ -113,19 +103,9 @@ pub fn decide_on_inputs(
     now: Moment,
     admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
 ) -> Decided {
-    state.decided_at = now;
-    let mut decider = Decider {
-        state,
-        program,
-        now,
-        admit,
-        events: Vec::new(),
-        unsent: HashSet::new(),
-        effort: 0,
-    };
-    for input in inputs {
-        decider.handle_input(input);
-    }
+    let mut decider = Decider::new(state, program, now, admit);
+    decider.handle_inputs(inputs);
+    decider.finish_without_starting_work();
     Decided {
         has_more_work: true,
         events: decider.events,
@@ -148,6 +128,30 @@ struct Decider<'a> {
 }
 
 impl<'a> Decider<'a> {
+    fn new(
+        state: &'a mut State,
+        program: &'a Program,
+        now: Moment,
+        admit: &'a mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
+    ) -> Self {
+        state.decided_at = now;
+        Self {
+            state,
+            program,
+            now,
+            admit,
+            events: Vec::new(),
+            unsent: HashSet::new(),
+            effort: 0,
+        }
+    }
+
+    fn handle_inputs(&mut self, inputs: Vec<Input>) {
+        for input in inputs {
+            self.handle_input(input);
+        }
+    }
+
     /// Records an event, and applies it to the state.
     fn emit(&mut self, kind: EventKind) {
         let event = Event { at: self.now, kind };
@@ -232,6 +236,25 @@ impl<'a> Decider<'a> {
             self.state.pending.must_review = false;
             self.review_held_queues();
         }
+    }
+
+    /// Works through the part of the agenda that takes no time: steps are skipped, values are
+    /// computed, and what is done ends. The rest stays on the agenda until the timers have fired,
+    /// since it may be in a frame that is overdue.
+    fn finish_without_starting_work(&mut self) {
+        let mut put_off = Vec::new();
+        while !self.is_out_of_effort()
+            && self.state.ending.is_none()
+            && self.state.result_bytes <= MAX_KEPT_BYTES
+            && let Some(item) = self.state.pending.agenda.pop_first()
+        {
+            match item {
+                AgendaItem::Frame(frame) => self.advance_frame(frame),
+                AgendaItem::Run(run) if !self.has_work_to_start(run) => self.advance_run(run),
+                _ => put_off.push(item),
+            }
+        }
+        self.state.pending.agenda.extend(put_off);
     }
 
     fn work_on(&mut self, item: AgendaItem) {

@@ -29,6 +29,16 @@ impl TestTask {
         self.state.signals().changes(&self.events[known..])
     }
 
+    /// Decides as the runtime does when it finds signals that came before a timer that is due.
+    fn decide_ahead_of_timers(&mut self, inputs: Vec<Input>) -> &mut Self {
+        let capabilities = self.capabilities;
+        let mut admit = |_: AdmissionRequest<'_>| Admission::Go(capabilities);
+        let decided =
+            decide_on_inputs(&mut self.state, &self.program, inputs, self.now, &mut admit);
+        self.events.extend(decided.events);
+        self.decide(Vec::new())
+    }
+
     fn seconds_taken(&self) -> u64 {
         self.now.since(self.state.created).as_secs()
     }
@@ -265,6 +275,77 @@ fn a_signal_wins_over_a_time_out_in_the_same_decision_and_not_after_it() {
     assert_eq!(changes, [SignalChange::Closed(WaitNo(0))]);
     assert!(task.failure().contains("no signal `payment`"));
     assert_eq!(task.changes_of(vec![offer(0, "a", json!(1))]), []);
+}
+
+#[test]
+fn a_signal_is_late_after_any_deadline_around_its_wait() {
+    let signal = "signal: { name: n, key: k }";
+    for plan in [
+        format!("steps: {{ s: {{ {signal}, deadline: 1h }} }}"),
+        format!("steps: {{ g: {{ deadline: 1h, steps: {{ s: {{ {signal} }} }} }} }}"),
+        format!("deadline: 1h\nsteps: {{ s: {{ {signal} }} }}"),
+    ] {
+        let task = TestTask::new(&plan);
+        let waits = task.state.step_waits();
+        let after = |seconds| task.now + Duration::from_secs(seconds);
+        assert!(waits.is_in_time(WaitNo(0), after(3599)), "{plan}");
+        assert!(!waits.is_in_time(WaitNo(0), after(3600)), "{plan}");
+        assert!(!waits.is_in_time(WaitNo(1), after(0)), "{plan}");
+    }
+}
+
+#[test]
+fn a_signal_that_came_in_time_finishes_its_overdue_group_and_task() {
+    let plan = "
+steps:
+  g:
+    deadline: 1h
+    steps:
+      paid: { signal: { name: payment, key: k } }
+      twice: { value: '${{ steps.paid.result * 2 }}' }
+";
+    for downtime in [7200, 2 * 86_400] {
+        let mut task = TestTask::new(plan);
+        task.sleep(downtime)
+            .decide_ahead_of_timers(vec![Input::Claim, offer(0, "a", json!(5))]);
+        assert_eq!(task.result(), json!({"g": {"paid": 5, "twice": 10}}));
+    }
+}
+
+#[test]
+fn a_signal_that_came_in_time_leads_to_a_message_only_where_no_deadline_has_passed() {
+    let paid = "paid: { signal: { name: payment, key: k } }";
+    let ship = "agent: a, expect: any";
+    let inside =
+        format!("g: {{ deadline: 1h, steps: {{ {paid}, s: {{ needs: paid, {ship} }} }} }}");
+    let after = format!("g: {{ deadline: 1h, steps: {{ {paid} }} }}, s: {{ needs: g, {ship} }}");
+    for (steps, downtime, messages) in [(&inside, 7200, 0), (&after, 7200, 1), (&after, 86_400, 0)]
+    {
+        let mut task = TestTask::new(&format!("steps: {{ {steps} }}"));
+        task.sleep(downtime)
+            .decide_ahead_of_timers(vec![Input::Claim, offer(0, "a", json!(5))]);
+        assert_eq!(task.count_events("attempt_started"), messages, "{steps}");
+        assert_eq!(task.state.ending.is_some(), messages == 0, "{steps}");
+    }
+}
+
+#[test]
+fn a_wait_fails_at_its_hundredth_rejection() {
+    let mut task = TestTask::new(PAYMENT);
+    let bad = |number: u32| offer(0, &number.to_string(), json!(-1));
+    task.decide((1..100).map(bad).collect());
+    assert!(task.state.step_waits().is_open(WaitNo(0)));
+
+    let wait = WaitNo(0);
+    let signal = SignalId("100".into());
+    assert_eq!(
+        task.changes_of(vec![bad(100), bad(101)]),
+        [
+            SignalChange::Rejected { wait, signal },
+            SignalChange::Closed(wait)
+        ]
+    );
+    assert!(task.failure().contains("100 rejected signals"));
 }
 
 #[test]

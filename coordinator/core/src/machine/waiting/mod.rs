@@ -13,7 +13,7 @@
 //!    the store open a wait in the same commit.
 //! 2. The store *offers* a signal to the wait. It reaches the machine as a [`SignalDelivery`].
 //! 3. A decision uses the signal, which ends the wait, or rejects it, which leaves the wait open.
-//!    The same commit tells the store.
+//!    The same commit tells the store. A wait that has rejected too many fails.
 //!
 //! # What must hold
 //!

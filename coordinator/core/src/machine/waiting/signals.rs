@@ -50,7 +50,7 @@ pub enum SignalChange {
         wait: WaitNo,
         signal: SignalId,
     },
-    /// The signal fails the step's `expect` or `check`. The wait is still open.
+    /// The signal fails the step's `expect` or `check`. That alone does not end the wait.
     Rejected {
         wait: WaitNo,
         signal: SignalId,

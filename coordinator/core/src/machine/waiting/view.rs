@@ -81,6 +81,12 @@ impl<'a> StepWaits<'a> {
         wait.is_some_and(|wait| wait.verdict.is_none())
     }
 
+    /// Whether a signal that was sent at this time beats the wait's deadline, and all those around
+    /// it. False for a wait that is not open, as when another process has the task now.
+    pub fn is_in_time(self, number: WaitNo, sent_at: Moment) -> bool {
+        self.is_open(number) && sent_at < self.latest_end(self.get(number))
+    }
+
     /// The waits that have not ended, oldest first. Questions are left out.
     pub fn open(self) -> impl ExactSizeIterator<Item = &'a StepWait> {
         let numbers = self.state.wait_table.open.iter();

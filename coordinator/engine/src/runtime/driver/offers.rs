@@ -15,8 +15,9 @@
 //! - A signal that was acknowledged before its wait's deadline beats the time-out. So the time of a
 //!   decision is taken before the offers are read. And a timer waits while earlier signals are
 //!   being answered, because a good one may be queued behind one that is rejected.
-//! - A signal that was sent after the deadline loses, even if no process has run the task since.
-//!   The wait then times out, and the store takes the signal back.
+//! - A signal that was sent after the deadline of its wait, of a group around that, or of the task
+//!   loses, even if no process has run the task since. The wait then times out, and the store takes
+//!   the signal back.
 
 use super::STORE_RETRY_INTERVAL;
 use super::loaded_task::LoadedTask;
@@ -142,15 +143,9 @@ async fn read_timely_offers(
     }
 }
 
-/// False for a wait that this state does not have open, as when another process has the task now.
 fn is_timely(offer: &Offer, state: &State) -> bool {
     let waits = state.step_waits();
-    let number = WaitNo(offer.wait);
-    waits.is_open(number)
-        && waits
-            .get(number)
-            .until
-            .is_none_or(|end| offer.sent_at < end)
+    waits.is_in_time(WaitNo(offer.wait), offer.sent_at)
 }
 
 fn into_input(offer: Offer) -> Input {

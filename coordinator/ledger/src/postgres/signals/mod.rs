@@ -147,6 +147,34 @@ impl PostgresStore {
             .ok_or_else(|| LedgerError::Store("the signal was stored, and is gone already".into()))
     }
 
+    pub(crate) async fn earlier_signal(
+        &self,
+        signal: NewSignal,
+    ) -> LedgerResult<Option<SendOutcome>> {
+        let sql = "SELECT id, content = $4 FROM muster.signals \
+                   WHERE topic = $1 AND caller = $2 AND idempotency_key = $3";
+        let rows = self
+            .query(
+                sql,
+                params![
+                    signal.address.topic.as_str(),
+                    signal.address.stored_caller().as_bytes(),
+                    signal.idempotency_key.as_deref().map(str::as_bytes),
+                    signal.content.0.as_slice(),
+                ],
+            )
+            .await?;
+        let Some(row) = rows.first() else {
+            return Ok(None);
+        };
+        let has_same_content: bool = row.get(1);
+        if !has_same_content {
+            return Ok(Some(SendOutcome::Conflict));
+        }
+        let earlier = self.signal(row.get(0)).await?;
+        Ok(earlier.map(SendOutcome::Repeated))
+    }
+
     pub(crate) async fn signal(&self, id: Uuid) -> LedgerResult<Option<StoredSignal>> {
         let sql = format!("{SELECT_SIGNALS} WHERE id = $2");
         let rows = self.query(&sql, params![now().0, id]).await?;

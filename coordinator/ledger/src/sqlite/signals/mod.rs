@@ -147,6 +147,13 @@ impl SqliteStore {
             .await
     }
 
+    pub(crate) async fn earlier_signal(
+        &self,
+        signal: NewSignal,
+    ) -> LedgerResult<Option<SendOutcome>> {
+        self.read(move |db| compare_with_earlier(db, &signal)).await
+    }
+
     pub(crate) async fn signal(&self, id: Uuid) -> LedgerResult<Option<StoredSignal>> {
         let sql = format!("{SELECT_SIGNALS} WHERE id = ?2");
         let mut found = self

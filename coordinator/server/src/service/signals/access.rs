@@ -24,7 +24,7 @@ pub(super) fn check_may_send(who: &Principal, topic: &SignalTopic) -> Result<(),
 
 impl SignalOps<'_> {
     /// The caller whose tasks a signal is for, given the one that its sender has `named`. `None`
-    /// stands for the local operator and anonymous callers, while there are no others.
+    /// stands for the local operator, schedules and anonymous callers, while there are no others.
     pub(super) async fn recipient(
         self,
         who: &Principal,
@@ -43,8 +43,8 @@ impl SignalOps<'_> {
             (None, None) if self.service.auth().must_authenticate() => {
                 return Err(ErrorCode::Invalid.because(
                     "callers authenticate here, so a signal must say whose tasks it is for; give \
-                     `--for CALLER`, or `for=CALLER` in the URL. The tasks of `muster run` are \
-                     those of `operator`",
+                     `--for CALLER`, or `for=CALLER` in the URL. Use `--for operator` for the \
+                     tasks of `muster run`, and `--for muster` for those of schedules",
                 ));
             }
             (None, None) => return Ok(None),
@@ -54,7 +54,8 @@ impl SignalOps<'_> {
         if is_unknown(&catalogue) {
             return Err(ErrorCode::Invalid.because(format!(
                 "`{caller:.100}` is no caller that has tasks; name the key that starts them, an \
-                 issuer's subject as ISSUER#SUBJECT, or `operator`"
+                 issuer's subject as ISSUER#SUBJECT, `--for operator` for the tasks of \
+                 `muster run`, or `--for muster` for those of schedules"
             )));
         }
         Ok(Some(caller))

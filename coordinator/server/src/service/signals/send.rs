@@ -6,7 +6,7 @@ use crate::service::{ErrorCode, Principal, ServiceError};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, SignalTopic, did_you_mean, format_duration, to_json};
 use muster_core::machine::State;
-use muster_core::plan::{Plan, signal_key};
+use muster_core::plan::{Plan, json, signal_key};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::WaitUntil;
 use muster_ledger::{
@@ -44,13 +44,17 @@ const FIRST_VERDICT_PAUSE: Duration = Duration::from_millis(4);
 #[serde(deny_unknown_fields)]
 pub struct SendSignal {
     /// What the waiting step's `key` came to, such as an order number.
-    pub key: String,
+    pub key: Option<String>,
+    /// In place of `key`: a JSON Pointer to the key in the body, such as `/data/order`.
+    pub key_from: Option<String>,
     /// Whose tasks it is for. Once callers authenticate it is needed, unless the sender's key
     /// names one.
     #[serde(rename = "for")]
     pub for_caller: Option<String>,
     /// The same id again is the same signal. The header `Idempotency-Key` does the same.
     pub id: Option<String>,
+    /// In place of `id`: a JSON Pointer to the id in the body.
+    pub id_from: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -63,15 +67,53 @@ pub struct SentSignal {
 }
 
 impl SendSignal {
-    fn validate(&self) -> Result<(), ServiceError> {
-        signal_key(&self.key.as_str().into()).map_err(|why| ErrorCode::Invalid.because(why))?;
-        if let Some(id) = &self.id
-            && !(1..=MAX_ID_BYTES).contains(&id.len())
-        {
-            let why = format!("a signal's id must have 1 to {MAX_ID_BYTES} bytes, or be left out");
-            return Err(ErrorCode::Invalid.because(why));
+    fn read_key(&self, body: &Value) -> Result<String, String> {
+        let key = given_or_in_body("key", self.key.as_deref(), self.key_from.as_deref(), body)?;
+        let key = key.ok_or("a signal needs `key`, or `key_from` to find the key in its body")?;
+        signal_key(&key.into())
+    }
+
+    fn read_id(&self, body: &Value) -> Result<Option<String>, String> {
+        match given_or_in_body("id", self.id.as_deref(), self.id_from.as_deref(), body)? {
+            Some(id) if !(1..=MAX_ID_BYTES).contains(&id.len()) => Err(format!(
+                "a signal's id must have 1 to {MAX_ID_BYTES} bytes, or be left out"
+            )),
+            id => Ok(id),
         }
-        Ok(())
+    }
+}
+
+/// The value of the parameter `name`: either as it is `given`, or what `pointer` finds in the body.
+fn given_or_in_body(
+    name: &str,
+    given: Option<&str>,
+    pointer: Option<&str>,
+    body: &Value,
+) -> Result<Option<String>, String> {
+    let Some(pointer) = pointer else {
+        return Ok(given.map(str::to_owned));
+    };
+    if given.is_some() {
+        return Err(format!(
+            "the signal has both its {name} and `{name}_from`; give only one of them"
+        ));
+    }
+    if !pointer.starts_with('/') {
+        return Err(format!(
+            "`{name}_from` must be a JSON Pointer that starts with `/`, such as `/data/{name}`"
+        ));
+    }
+    let Some(found) = body.pointer(pointer) else {
+        return Err(format!(
+            "`{name}_from`: the body has nothing at `{pointer:.100}`"
+        ));
+    };
+    match json::normalised(found.clone()) {
+        Value::String(text) => Ok(Some(text)),
+        Value::Number(number) if !number.is_f64() => Ok(Some(number.to_string())),
+        _ => Err(format!(
+            "`{name}_from`: the body must have text or a whole number at `{pointer:.100}`"
+        )),
     }
 }
 
@@ -85,11 +127,13 @@ impl SignalOps<'_> {
         body: Value,
     ) -> Result<SentSignal, ServiceError> {
         check_may_send(who, topic)?;
-        request.validate()?;
+        let invalid = |why: String| ErrorCode::Invalid.because(why);
+        let key = request.read_key(&body).map_err(invalid)?;
+        let idempotency_key = request.read_id(&body).map_err(invalid)?;
         let address = SignalAddress {
             topic: topic.to_string(),
             caller: self.recipient(who, request.for_caller).await?,
-            key: request.key,
+            key,
         };
 
         // A plan that was run from a file, or has been changed or removed, may still have tasks
@@ -97,11 +141,12 @@ impl SignalOps<'_> {
         let lacks_signal = |catalogue: &Catalogue| find_plan(catalogue, topic).is_err();
         let catalogue = self.service.catalogue().refreshed_if(lacks_signal).await?;
         let plan = find_plan(&catalogue, topic);
+        let mut refusal = None;
         if let Ok(plan) = &plan
-            && let Err(refusal) = check_against_plan(plan, topic, &body)
+            && let Err(error) = check_against_plan(plan, topic, &body)
             && !self.is_awaited_by_other_version(&address, plan).await?
         {
-            return Err(refusal);
+            refusal = Some(error);
         }
 
         let sent_at = Moment::from(Timestamp::now());
@@ -110,13 +155,19 @@ impl SignalOps<'_> {
             content: content_digest(&address.key, &body),
             address,
             sender: who.caller.clone(),
-            idempotency_key: request.id,
+            idempotency_key,
             body: body.to_string(),
             sent_at,
             expires_at: sent_at + self.retention(),
             may_be_early: plan.is_ok(),
         };
-        let (stored, is_repeat) = match self.runtime.ledger.send_signal(signal, LIMITS).await? {
+        let ledger = &self.runtime.ledger;
+        let outcome = match refusal {
+            // It may have been stored under its id before the plan changed.
+            Some(refusal) => ledger.earlier_signal(signal).await?.ok_or(refusal)?,
+            None => ledger.send_signal(signal, LIMITS).await?,
+        };
+        let (stored, is_repeat) = match outcome {
             SendOutcome::Stored(stored) => (stored, false),
             SendOutcome::Repeated(stored) => (stored, true),
             SendOutcome::Conflict => {
@@ -126,7 +177,14 @@ impl SignalOps<'_> {
                 )));
             }
             SendOutcome::NotAwaited => {
-                let why = plan.err().unwrap_or_default();
+                // The details name other plans and signals, which only an operator may know of.
+                let why = match plan {
+                    Err(details) if who.is_operator() => details,
+                    _ => format!(
+                        "no stored plan takes the signal `{topic}`, and no task waits for it with \
+                         this key; ask an operator to check the names"
+                    ),
+                };
                 return Err(ErrorCode::NotFound.because(why));
             }
             SendOutcome::CallerFull => {

@@ -152,6 +152,13 @@ impl Decider<'_> {
         }
     }
 
+    /// Whether the run has slots yet to start, other than values to compute.
+    pub(crate) fn has_work_to_start(&self, number: RunNo) -> bool {
+        let step = self.state.steps().step_of(self.program, number);
+        let run = self.state.run(number);
+        run.slots.len() < run.slot_count && !matches!(step.work, Work::Value(_))
+    }
+
     fn start_slot(&mut self, step: &Step, run: RunNo, slot: usize) {
         match &step.work {
             Work::Value(value) => self.compute_slots(step, value, run),

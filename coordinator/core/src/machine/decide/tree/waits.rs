@@ -15,6 +15,8 @@ use serde_json::Value;
 
 /// The most sleeps, delays and waits for signals that one task may begin.
 const MAX_WAITS: usize = 200_000;
+/// For each wait. A sender that never stops sending bad signals must not fill the ledger.
+const MAX_REJECTED_SIGNALS: usize = 100;
 
 impl Decider<'_> {
     /// Starts the sleep of the run's next slot.
@@ -164,12 +166,24 @@ impl Decider<'_> {
         let body = json::normalised(body);
         match self.check_signal_body(open.slot, &body) {
             Ok(()) => self.use_signal(wait, signal, by, body),
-            Err(why) => self.emit(EventKind::SignalRejected {
-                wait,
-                signal,
-                by,
-                payload: payload::Detail::new(why),
-            }),
+            Err(why) => self.reject_signal(wait, signal, by, &why),
+        }
+    }
+
+    /// The wait goes on, unless it has now rejected too many.
+    fn reject_signal(&mut self, wait: WaitNo, signal: SignalId, by: Caller, why: &str) {
+        self.emit(EventKind::SignalRejected {
+            wait,
+            signal,
+            by,
+            payload: payload::Detail::new(why),
+        });
+        let awaited = self.state.step_waits().get(wait).signal.as_ref();
+        if awaited.is_some_and(|awaited| awaited.rejected.len() >= MAX_REJECTED_SIGNALS) {
+            let why = format!(
+                "the limit of {MAX_REJECTED_SIGNALS} rejected signals was reached; the last: {why}"
+            );
+            self.stop_wait(wait, Outcome::Invalid, &why);
         }
     }
 
