@@ -1,6 +1,6 @@
 //! The compiled forms of `sleep`, `signal` and a repeat's `delay`, and the rules for their values.
 
-use super::{Budget, Expect, Plan, Scope, Template, Work, json};
+use super::{Body, Budget, Expect, OnFailure, Plan, Scope, Template, Work, json};
 use muster_base::{Moment, StepName, clip, format_duration, parse_duration};
 use serde_json::Value;
 use std::time::Duration;
@@ -24,6 +24,16 @@ impl WaitTime {
         }
     }
 
+    /// The time, if the plan gives it as a constant timestamp.
+    fn constant_end(&self) -> Option<Moment> {
+        match self {
+            Self::Computed(Template::Literal(time)) => {
+                time.as_str()?.parse().ok().map(Moment::at_or_after)
+            }
+            _ => None,
+        }
+    }
+
     /// When a wait that begins `now` is over. That is never before `now`.
     pub(crate) fn end(
         &self,
@@ -44,6 +54,34 @@ impl WaitTime {
             Self::Computed(Template::Literal(time)) => json::to_text(time),
             Self::Computed(template) => template.source().unwrap_or("a computed time").to_owned(),
         }
+    }
+}
+
+impl Body {
+    /// Each step, at any depth, whose `sleep` or `deadline` is a constant timestamp, with that time.
+    /// A step that may be skipped or may fail is left out, and so are the steps inside it.
+    pub(crate) fn unconditional_wait_ends(&self) -> Vec<(&StepName, Moment)> {
+        let mut ends = Vec::new();
+        for step in &self.steps {
+            let must_complete = matches!(step.on_failure, OnFailure::Fail);
+            if step.condition.is_some() || step.for_each.is_some() || !must_complete {
+                continue;
+            }
+            let time = match &step.work {
+                Work::Sleep(time) => Some(time),
+                Work::Signal(signal) => signal.deadline.as_ref(),
+                Work::Ask(ask) => ask.deadline.as_ref(),
+                Work::Group(body, _) | Work::Repeat(body, _) => {
+                    ends.extend(body.unconditional_wait_ends());
+                    None
+                }
+                _ => None,
+            };
+            if let Some(end) = time.and_then(WaitTime::constant_end) {
+                ends.push((&step.name, end));
+            }
+        }
+        ends
     }
 }
 

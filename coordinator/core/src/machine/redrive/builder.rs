@@ -1,6 +1,6 @@
 //! Makes a redrive's request from the task that it redrives.
 
-use super::{EarlierWork, Inheritance, WorkOutput, call_digest};
+use super::{EarlierTimes, EarlierWork, Inheritance, WorkOutput, call_digest};
 use crate::machine::event::ChildNo;
 use crate::machine::state::tree::Slot;
 use crate::machine::{Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State};
@@ -86,7 +86,7 @@ impl RedriveBuilder {
             times: if program.uses_now() {
                 old.redrive().times_to_pass_on()
             } else {
-                BTreeMap::new()
+                EarlierTimes::default()
             },
         });
         Ok(request)

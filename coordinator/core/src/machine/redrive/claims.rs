@@ -9,7 +9,7 @@ use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
 use muster_base::{AgentName, Digest, to_json};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// How many pieces with the same message are tried for an item that has both moved and changed.
 const MAX_CANDIDATES: usize = 1000;
@@ -82,6 +82,8 @@ fn lineage_key(call: Digest, lineage: &[Digest]) -> [u8; 32] {
 pub struct ItemDigests {
     in_order: Vec<Digest>,
     as_set: HashSet<Digest>,
+    /// For each item: how many equal items come before it.
+    occurrences: Vec<usize>,
 }
 
 impl Run {
@@ -94,7 +96,18 @@ impl Run {
                 .map(|item| Digest::of(to_json(item).as_bytes()))
                 .collect();
             let as_set = in_order.iter().copied().collect();
-            Box::new(ItemDigests { in_order, as_set })
+            let mut counts = HashMap::<Digest, usize>::new();
+            let mut occurrences = Vec::with_capacity(in_order.len());
+            for digest in &in_order {
+                let count = counts.entry(*digest).or_default();
+                occurrences.push(*count);
+                *count += 1;
+            }
+            Box::new(ItemDigests {
+                in_order,
+                as_set,
+                occurrences,
+            })
         }))
     }
 }
@@ -104,6 +117,8 @@ struct Level<'a> {
     digest: Digest,
     /// For an item: the digests of all the items of its list.
     list: Option<&'a HashSet<Digest>>,
+    /// How many equal items come before it in that list.
+    occurrence: usize,
 }
 
 /// Whether the slot at these levels may take over the work without taking it from another item.
@@ -130,12 +145,14 @@ impl<'a> RedriveInfo<'a> {
             levels.push(Level {
                 digest: Digest::of(format!("round {round}").as_bytes()),
                 list: None,
+                occurrence: 0,
             });
         }
         if let Some(items) = run.item_digests() {
             levels.push(Level {
                 digest: items.in_order[slot],
                 list: Some(&items.as_set),
+                occurrence: items.occurrences[slot],
             });
         }
         levels
@@ -145,6 +162,12 @@ impl<'a> RedriveInfo<'a> {
     pub(super) fn lineage(self, run: &'a Run, slot: usize) -> Vec<Digest> {
         let levels = self.levels(run, slot);
         levels.iter().map(|level| level.digest).collect()
+    }
+
+    /// What tells apart slots with the same lineage, which a list with equal items has.
+    pub(super) fn occurrences(self, run: &'a Run, slot: usize) -> Vec<usize> {
+        let levels = self.levels(run, slot);
+        levels.iter().map(|level| level.occurrence).collect()
     }
 
     /// Whether the slot may take over something with this lineage, and rob no other item of it.

@@ -24,7 +24,7 @@ use a2a_types::Part;
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use times::EarlierTimes;
 use uuid::Uuid;
 
 /// What a redrive's request holds about the tasks before it. A redrive can be redriven in turn,
@@ -47,9 +47,9 @@ pub(super) struct Inheritance {
     /// Sorted by identity, and then by path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<waits::EarlierWait>,
-    /// What `now()` gave in the work of each slot, by the slot's path.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub times: BTreeMap<String, Moment>,
+    /// What `now()` gave in the work of each slot.
+    #[serde(default, skip_serializing_if = "EarlierTimes::is_empty")]
+    pub times: EarlierTimes,
 }
 
 /// Work of the earlier task that a redrive has left behind.

@@ -2,13 +2,38 @@
 //!
 //! A redrive knows earlier work by its message, so a message with the present time in it would
 //! never match. In a slot's work, `now()` is therefore the time at which the slot began, and a
-//! redrive inherits that time for each slot whose work still stands.
+//! redrive inherits that time for each slot whose work still stands. Like the work, the time
+//! stays with its item, wherever in the list that item is now.
 
 use super::RedriveInfo;
 use crate::machine::state::tree::Slot;
 use crate::machine::{Child, Outcome, Run, SlotId};
-use muster_base::Moment;
+use muster_base::{Digest, Moment, to_json};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// What `now()` gave in the work of the earlier tasks' slots.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct EarlierTimes {
+    /// By a digest of the step, the items and the rounds. `None` if the work does not stand.
+    by_item: BTreeMap<String, Option<Moment>>,
+    /// By the slot's path, for an item that has changed in a part that its message leaves out.
+    by_path: BTreeMap<String, TimeAtPath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct TimeAtPath {
+    time: Moment,
+    /// The digests of the items and rounds that the slot was part of, from the outside in.
+    lineage: Vec<Digest>,
+}
+
+impl EarlierTimes {
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_item.is_empty()
+    }
+}
 
 impl RedriveInfo<'_> {
     /// What `now()` gives in the work of the slot, such as its `send` or its `value`.
@@ -24,8 +49,23 @@ impl RedriveInfo<'_> {
         if run.recheck_for.is_some() {
             return None;
         }
-        let run = run.number;
-        times.get(&self.path_of(SlotId { run, slot })).copied()
+        if let Some(time) = times.by_item.get(&self.item_key(run, slot)) {
+            return *time;
+        }
+        let path = self.path_of(SlotId {
+            run: run.number,
+            slot,
+        });
+        let earlier = times.by_path.get(&path)?;
+        self.may_take_over(run, slot, &earlier.lineage)
+            .then_some(earlier.time)
+    }
+
+    /// Names a slot in a way that does not change when its item moves in its list.
+    fn item_key(self, run: &Run, slot: usize) -> String {
+        let step = self.state.paths().of_run(run, None).step;
+        let identity = (step, self.lineage(run, slot), self.occurrences(run, slot));
+        Digest::of(to_json(&identity).as_bytes()).to_string()
     }
 
     /// `None` for a panel that has no child yet.
@@ -39,8 +79,8 @@ impl RedriveInfo<'_> {
         }
     }
 
-    /// The times that a redrive of this task inherits, by the paths of their slots.
-    pub(super) fn times_to_pass_on(self) -> BTreeMap<String, Moment> {
+    /// The times that a redrive of this task inherits.
+    pub(super) fn times_to_pass_on(self) -> EarlierTimes {
         let state = self.state;
         let inherited = self.inheritance().map(|old| old.times.clone());
         let mut times = inherited.unwrap_or_default();
@@ -56,10 +96,13 @@ impl RedriveInfo<'_> {
                         verdict.is_some_and(|verdict| verdict.outcome == Outcome::Accepted)
                     }
                 };
-                if stands {
-                    times.insert(path, self.time_of_work(run, position));
+                let time = stands.then(|| self.time_of_work(run, position));
+                times.by_item.insert(self.item_key(run, position), time);
+                if let Some(time) = time {
+                    let lineage = self.lineage(run, position);
+                    times.by_path.insert(path, TimeAtPath { time, lineage });
                 } else {
-                    times.remove(&path);
+                    times.by_path.remove(&path);
                 }
             }
         }

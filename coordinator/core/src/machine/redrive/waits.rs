@@ -4,7 +4,7 @@
 use super::RedriveInfo;
 use crate::machine::waiting::StepWait;
 use crate::machine::{SignalId, SlotId};
-use muster_base::{Caller, Digest, PlanName, to_json};
+use muster_base::{Caller, Digest, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -62,12 +62,11 @@ impl<'a> RedriveInfo<'a> {
     pub(crate) fn find_earlier_signal(
         self,
         slot: SlotId,
-        plan: &PlanName,
         name: &str,
         key: &str,
     ) -> Option<(usize, &'a UsedSignal)> {
         self.inheritance()?;
-        let identity = self.identity_of_signal(slot, plan, name, key);
+        let identity = self.identity_of_signal(slot, name, key);
         let position = self.find_earlier_wait(slot, identity)?;
         Some((position, self.earlier_wait(position)?.signal.as_ref()?))
     }
@@ -144,7 +143,7 @@ impl<'a> RedriveInfo<'a> {
         };
         let (id, by) = signal.used.clone()?;
         Some(EarlierWait {
-            identity: self.identity_of_signal(wait.slot, &signal.plan, &signal.name, &signal.key),
+            identity: self.identity_of_signal(wait.slot, &signal.name, &signal.key),
             path,
             lineage,
             signal: Some(UsedSignal {
@@ -170,10 +169,11 @@ impl<'a> RedriveInfo<'a> {
         Digest::of(to_json(&("ask", step, lineage, question)).as_bytes())
     }
 
-    fn identity_of_signal(self, slot: SlotId, plan: &PlanName, name: &str, key: &str) -> Digest {
+    /// It leaves out the plan's name, because a redrive may run another plan.
+    fn identity_of_signal(self, slot: SlotId, name: &str, key: &str) -> Digest {
         let run = self.state.run(slot.run);
         let step = self.state.paths().of_run(run, None).step;
-        Digest::of(to_json(&("signal", step, plan, name, key)).as_bytes())
+        Digest::of(to_json(&("signal", step, name, key)).as_bytes())
     }
 
     pub(super) fn path_of(self, slot: SlotId) -> String {

@@ -119,12 +119,25 @@ fn a_deadline_fails_the_step_and_withdraws_its_question() {
     let detail = task.state.runs[0].detail.as_deref();
     assert_eq!(detail, Some("no reply came within 1h (timed_out)"));
 
-    // A reply that is there when the deadline is noticed wins.
     let mut task = one_ask("deadline: 1h");
-    assert_eq!(task.sleep(3600).reply("a").result(), json!({"s": "a"}));
+    assert_eq!(task.sleep(3599).reply("a").result(), json!({"s": "a"}));
 
     let task = one_ask("deadline: \"${{ '2d' }}\"");
     assert!(task.failure().contains("longer `deadline`"));
+}
+
+#[test]
+fn a_late_reply_loses_even_if_no_timer_has_fired() {
+    for plan in [
+        "steps: { s: { ask: Soon?, deadline: 1h } }",
+        "steps: { g: { deadline: 1h, steps: { s: { ask: Soon? } } } }",
+        "deadline: 1h\nsteps: { s: { ask: Soon? } }",
+    ] {
+        let mut task = TestTask::new(plan);
+        task.sleep(3600).reply("a");
+        assert!(task.state.replies.is_empty(), "{plan}");
+        assert!(task.state.step_waits().has_timed_out(WaitNo(0)), "{plan}");
+    }
 }
 
 #[test]

@@ -363,3 +363,114 @@ steps:
     redrive.decide(vec![offer(0, "b", json!(4))]);
     assert_eq!(redrive.result(), json!({"paid": [4, 5]}));
 }
+
+#[test]
+fn a_redrive_leaves_each_time_with_its_item() {
+    let plan = |items: &str| {
+        format!(
+            "steps:
+  s: {{ for_each: {items}, concurrency: 1, agent: a, send: '${{{{ [item, now()] }}}}', expect: any }}
+  last: {{ needs: s, agent: b, expect: any }}"
+        )
+    };
+    let mut task = TestTask::new(&plan("[x, y, y]"));
+    for child in 0..3 {
+        task.sleep(60).observe(child, completed(json!(child)));
+    }
+    task.observe(3, failed());
+
+    let shorter = task.redrive_under(compile(&plan("[y, y]")));
+    assert_eq!(shorter.outcomes(), ["accepted", "accepted", "working"]);
+
+    // A new item does not get the time of the one whose position it has taken.
+    let longer = task.redrive_under(compile(&plan("[z, x]")));
+    let sent = to_json(&longer.sent_message(0).parts);
+    assert!(sent.contains("1970-01-01T01:19:40"), "{sent}");
+}
+
+#[test]
+fn a_redrive_skips_a_duration_and_waits_for_a_time_that_is_still_ahead() {
+    let plan = |keys: &str, starts: &str| {
+        format!(
+            "steps:
+  book: {{ value: '1970-01-01T{starts}:00Z' }}
+  nap: {{ {keys} }}
+  s: {{ needs: nap, agent: a, expect: any }}"
+        )
+    };
+    for (time, is_ahead) in [
+        ("steps.book.result", true),
+        ("timestamp(steps.book.result) - now()", true),
+        ("now() + duration('10m')", false),
+        ("duration('10m')", false),
+    ] {
+        let time = format!("\"${{{{ {time} }}}}\"");
+        let delay = format!("value: 1, repeat: {{ max: 2, on_max: last, delay: {time} }}");
+        for keys in [format!("sleep: {time}"), delay] {
+            let mut task = TestTask::new(&plan(&keys, "01:00"));
+            task.run_to_next_timer().observe(0, failed());
+            let redrive = task.redrive_under(compile(&plan(&keys, "09:00")));
+            assert_eq!(redrive.agents().is_empty(), is_ahead, "{keys}");
+        }
+    }
+}
+
+#[test]
+fn a_redrive_under_another_plans_name_keeps_its_signal() {
+    let steps = "
+steps:
+  paid: { signal: { name: payment, key: k } }
+  ship: { needs: paid, agent: a, expect: any }
+";
+    let mut task = TestTask::new(steps);
+    task.decide(vec![offer(0, "a", json!(5))])
+        .observe(0, failed());
+    let text = format!("name: other{steps}");
+    let source = Source::gather("plan.yaml".into(), text, |_| Err(String::new()));
+    let (program, _) = source
+        .check(&BTreeMap::new(), Some(&pins()))
+        .unwrap_or_else(|problems| panic!("{}", problems[0].rendered));
+    assert_eq!(task.redrive_under(program).outcomes(), ["working"]);
+}
+
+#[test]
+fn a_constant_time_past_the_deadline_fails_the_task_before_any_step_acts() {
+    let start = |keys: &str| {
+        let keys = keys.replace("FAR", "'2031-01-31T09:00:00Z'");
+        TestTask::new(&format!(
+            "steps: {{ first: {{ agent: a, expect: any }}, s: {{ needs: first, {keys} }} }}"
+        ))
+    };
+    for keys in [
+        "sleep: FAR",
+        "steps: { inner: { sleep: FAR } }",
+        "signal: { name: n, key: k }, deadline: FAR",
+        "ask: Sure?, deadline: FAR",
+    ] {
+        let task = start(keys);
+        assert!(task.agents().is_empty(), "{keys}");
+        assert!(task.failure().contains("would wait until 2031"), "{keys}");
+    }
+    for keys in [
+        "sleep: '1970-01-01T09:00:00Z'",
+        "sleep: FAR, if: '${{ false }}'",
+        "sleep: FAR, on_failure: continue",
+    ] {
+        assert_eq!(start(keys).outcomes(), ["working"], "{keys}");
+    }
+}
+
+#[test]
+fn items_that_would_queue_behind_waits_get_a_warning() {
+    for (keys, count) in [
+        ("value: 1, repeat: { max: 2, delay: 1m }", 1),
+        ("steps: { t: { sleep: 1m } }", 1),
+        ("steps: { t: { sleep: 1m } }, concurrency: 64", 0),
+        ("steps: { t: { value: 1 } }", 0),
+        ("sleep: 1m", 0),
+    ] {
+        let items = json!(vec![1; 65]);
+        let program = compile(&format!("steps: {{ s: {{ for_each: {items}, {keys} }} }}"));
+        assert_eq!(program.root.lint().len(), count, "{keys}");
+    }
+}

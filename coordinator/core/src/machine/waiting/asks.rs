@@ -9,6 +9,7 @@
 //!   reply goes to it.
 //! - Each rejection gives the question a new number, and a reply names a number. So a reply that is
 //!   delivered twice is recorded once.
+//! - No reply is recorded at or after a deadline of the step, or of anything around it.
 //! - Like any other wait, it is over only with its `WaitEnded`.
 
 use crate::machine::decide::part_from;

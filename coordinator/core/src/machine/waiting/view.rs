@@ -2,7 +2,7 @@
 
 use super::{StepWait, WaitKind, WaitNo};
 use crate::machine::state::tree::Slot;
-use crate::machine::{State, StepPath};
+use crate::machine::{Outcome, State, StepPath};
 use jiff::Timestamp;
 use muster_base::{Moment, json_schemas};
 use schemars::JsonSchema;
@@ -81,6 +81,12 @@ impl<'a> StepWaits<'a> {
         wait.is_some_and(|wait| wait.verdict.is_none())
     }
 
+    /// Whether the wait's own deadline, or one around it, has ended it.
+    pub fn has_timed_out(self, number: WaitNo) -> bool {
+        let verdict = self.get(number).verdict.as_ref();
+        verdict.is_some_and(|verdict| verdict.outcome == Outcome::TimedOut)
+    }
+
     /// The waits that have not ended, oldest first. Questions are left out.
     pub fn open(self) -> impl ExactSizeIterator<Item = &'a StepWait> {
         let numbers = self.state.wait_table.open.iter();
@@ -112,7 +118,8 @@ impl<'a> StepWaits<'a> {
         }
     }
 
-    fn latest_end(self, wait: &StepWait) -> Moment {
+    /// The wait's own time, or a deadline around it if that is sooner.
+    pub(crate) fn latest_end(self, wait: &StepWait) -> Moment {
         let state = self.state;
         let frames = state.tree().ancestry(state.run(wait.slot.run).frame);
         frames

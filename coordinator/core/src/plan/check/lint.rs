@@ -1,7 +1,8 @@
 //! Warnings about things that are legal in a plan, but probably not what was meant.
 
-use crate::plan::Plan;
+use crate::plan::compile::step::DEFAULT_CONCURRENCY;
 use crate::plan::problem::{KeyPath, Problem};
+use crate::plan::{Plan, Step, Work};
 use serde_json::Value;
 
 /// Text in braces is taken for an attempt at an expression if it starts with one of these.
@@ -28,7 +29,39 @@ impl Plan {
                 warnings.push(problem.help(help).into_warning());
             }
         }
+        let steps = self.body.all_steps().into_iter();
+        warnings.extend(steps.filter_map(|step| self.warn_of_queued_waits(step)));
         warnings
+    }
+
+    /// Warns if the default `concurrency` may keep items from starting while others only wait.
+    fn warn_of_queued_waits(&self, step: &Step) -> Option<Problem> {
+        if step.for_each.is_none() || step.concurrency != DEFAULT_CONCURRENCY || !has_wait(step) {
+            return None;
+        }
+        let document = self.step_document(step);
+        let items = document["for_each"].as_array();
+        let is_short = items.is_some_and(|items| items.len() <= DEFAULT_CONCURRENCY);
+        if is_short || document.get("concurrency").is_some() {
+            return None;
+        }
+        let what = format!(
+            "runs {DEFAULT_CONCURRENCY} items at a time, and those that wait hold up the rest"
+        );
+        let help = "give the step a `concurrency`, as large as the list if all should wait at once";
+        let problem = Problem::about(&step.path.join("for_each"), what);
+        Some(problem.help(help).into_warning())
+    }
+}
+
+/// Whether the step, or one inside it, has a `sleep`, a `signal`, or a `delay` between rounds.
+fn has_wait(step: &Step) -> bool {
+    match &step.work {
+        Work::Sleep(_) | Work::Signal(_) => true,
+        Work::Repeat(_, repeat) if repeat.delay.is_some() => true,
+        _ => step
+            .body()
+            .is_some_and(|body| body.steps.iter().any(has_wait)),
     }
 }
 

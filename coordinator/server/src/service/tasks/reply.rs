@@ -75,8 +75,9 @@ impl TaskOps<'_> {
     }
 
     async fn send_reply(self, id: TaskId, reply: QuestionReply) -> Result<(), ServiceError> {
+        let waiter = reply.to;
         let until = WaitUntil::Answered {
-            waiter: reply.to,
+            waiter,
             question: reply.question,
         };
         let message = Arc::clone(&reply.message);
@@ -86,16 +87,12 @@ impl TaskOps<'_> {
         let was_taken = move |state: &State| {
             until
                 .is_met_by(state)
-                .then(|| state.replies.contains(&message))
+                .then(|| check_reply_was_taken(state, waiter, &message))
         };
         let closed = self.runtime.inspect(id, until, was_taken);
         match timeout(COMMAND_TIMEOUT, closed).await.unwrap_or(Ok(None))? {
-            Some(true) => Ok(()),
-            Some(false) => {
-                let why = "that question was answered or withdrawn just before, so this reply was \
-                           not passed on";
-                Err(Error::new(ErrorKind::UnsupportedOperation, why).into())
-            }
+            Some(Ok(())) => Ok(()),
+            Some(Err(why)) => Err(Error::new(ErrorKind::UnsupportedOperation, why).into()),
             None => {
                 let why =
                     format!("the owner of task {id} has not recorded the reply yet; send it again");
@@ -167,6 +164,23 @@ impl ReplyRequest {
         }
         Ok(true)
     }
+}
+
+/// For a question that has closed: fails with the reason if `message` was not its reply.
+fn check_reply_was_taken(
+    state: &State,
+    waiter: Waiter,
+    message: &Arc<Message>,
+) -> Result<(), &'static str> {
+    if state.replies.contains(message) {
+        return Ok(());
+    }
+    Err(match waiter {
+        Waiter::Step(wait) if state.step_waits().has_timed_out(wait) => {
+            "the deadline for that question has passed, so this reply was not accepted"
+        }
+        _ => "that question was answered or withdrawn just before, so this reply was not passed on",
+    })
 }
 
 /// The attempt or the step whose open question has this id.

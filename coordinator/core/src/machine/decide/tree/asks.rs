@@ -96,9 +96,14 @@ impl Decider<'_> {
         Ok((question, until))
     }
 
-    /// Accepts or rejects a reply to the wait's question, which must be open.
+    /// Accepts or rejects a reply to the wait's question, which must be open. A late reply is
+    /// ignored, even if no owner was there to fire the deadline's timer, which then fires next.
     pub(crate) fn judge_reply(&mut self, wait: WaitNo, reply: QuestionReply) {
-        let slot = self.state.step_waits().get(wait).slot;
+        let waits = self.state.step_waits();
+        if waits.latest_end(waits.get(wait)) <= self.now {
+            return;
+        }
+        let slot = waits.get(wait).slot;
         let step = self.state.steps().step_of(self.program, slot.run);
         let result = read_reply(&reply.message.parts, &step.expect)
             .and_then(|value| self.check_reply_value(slot, &value).map(|()| value));

@@ -112,6 +112,10 @@ impl Decider<'_> {
     /// Starts the frame's steps that are ready, and ends the frame if all of them have ended.
     pub(crate) fn advance_frame(&mut self, frame: FrameNo) {
         let (body, plan) = self.state.steps().body_of(self.program, frame);
+        let is_start_of_plan = plan.is_some() && self.state.frame(frame).runs.is_empty();
+        if is_start_of_plan && let Err(why) = self.check_constant_times(frame, body) {
+            return self.fail_frame(frame, Reason::Deadline, &why);
+        }
         for step in &body.steps {
             // Starting a step can fail the frame.
             if self.has_frame_ended(frame) {
@@ -269,14 +273,14 @@ impl Decider<'_> {
         let round = self.state.frame(frame).round;
         let is_last_round = round == Some(repeat.max);
         let again = !is_done && !is_last_round;
-        let next_round_at = match &repeat.delay {
+        let delay = match &repeat.delay {
             Some(delay) if again => {
-                let end = delay.end(self.now, &view, budget);
-                Some(end.map_err(|why| format!("`delay`: {why}"))?)
+                let delay = self.evaluate_sleep(delay, slot, round, view, budget);
+                Some(delay.map_err(|why| format!("`delay`: {why}"))?)
             }
             _ => None,
         };
-        if let Some(Err(why)) = next_round_at.map(|time| self.check_sleep(slot, round, time)) {
+        if let Some(Err(why)) = delay.map(|delay| self.check_sleep(delay)) {
             self.fail_frame(frame, Reason::StepFailed, &why);
             return Ok(());
         }
@@ -293,8 +297,8 @@ impl Decider<'_> {
             again,
             payload,
         });
-        if let Some((round, time)) = round.zip(next_round_at) {
-            self.start_delay(slot, round, time);
+        if let Some(delay) = delay {
+            self.start_delay(delay);
         }
         Ok(())
     }

@@ -9,12 +9,26 @@ use crate::machine::scope::ExpressionScope;
 use crate::machine::{
     EventKind, Outcome, Reason, RunNo, SignalDelivery, SignalId, SlotId, WaitNo, payload,
 };
-use crate::plan::{Budget, Signal, WaitTime, json, signal_key};
+use crate::plan::{Body, Budget, Signal, WaitTime, json, signal_key};
 use muster_base::{Caller, Moment, PlanName, format_duration};
 use serde_json::Value;
+use std::time::Duration;
 
 /// The most sleeps, delays and waits for signals that one task may begin.
 const MAX_WAITS: usize = 200_000;
+/// How far the clock is moved to see whether a sleep's length depends on it. It is a day, an hour,
+/// a minute, a second and a millisecond, so that it shows in whichever unit an expression uses.
+const CLOCK_SHIFT: Duration = Duration::from_millis(90_061_001);
+
+/// A sleep, or the delay after a round, that is about to begin.
+#[derive(Clone, Copy)]
+pub(super) struct Sleep {
+    slot: SlotId,
+    after_round: Option<usize>,
+    until: Moment,
+    /// In a redrive: the position of the earlier task's sleep that this one takes over.
+    earlier: Option<usize>,
+}
 
 impl Decider<'_> {
     /// Starts the sleep of the run's next slot.
@@ -24,49 +38,72 @@ impl Decider<'_> {
         }
         let budget = Budget::default();
         let view = ExpressionScope::of_slot(self.state, self.state.run(run), slot);
-        let until = time.end(self.now, &view, &budget);
+        let sleep = self.evaluate_sleep(time, SlotId { run, slot }, None, view, &budget);
         self.effort += budget.spent();
-        let until = match until {
-            Ok(until) => until,
+        let sleep = match sleep {
+            Ok(sleep) => sleep,
             Err(why) => return self.fail_step_at_slot(run, slot, format!("`sleep`: {why}")),
         };
-        let slot = SlotId { run, slot };
-        match self.check_sleep(slot, None, until) {
-            Ok(()) => self.sleep(slot, None, until),
+        match self.check_sleep(sleep) {
+            Ok(()) => self.sleep(sleep),
             Err(why) => self.fail_next_slot(run, &why),
         }
     }
 
-    /// Fails if a sleep, or the delay after a round, could not end before its plan's deadline.
-    pub(super) fn check_sleep(
+    /// Works out when a sleep or a delay ends. A redrive does not sleep out a duration again, but
+    /// it does wait for a point in time that is still ahead.
+    pub(super) fn evaluate_sleep(
         &self,
+        time: &WaitTime,
         slot: SlotId,
         after_round: Option<usize>,
-        until: Moment,
-    ) -> Result<(), String> {
-        let redrive = self.state.redrive();
-        if until <= self.now || redrive.find_earlier_sleep(slot, after_round).is_some() {
+        view: ExpressionScope<'_>,
+        budget: &Budget,
+    ) -> Result<Sleep, String> {
+        let until = time.end(self.now, &view, budget)?;
+        // A duration is as long whenever it begins, even if it is written `now() + duration(...)`.
+        let is_duration = || {
+            let later = self.now + CLOCK_SHIFT;
+            time.end(later, &view.at(later), budget) == Ok(until + CLOCK_SHIFT)
+        };
+        let earlier = self.state.redrive().find_earlier_sleep(slot, after_round);
+        let earlier = earlier.filter(|_| until <= self.now || is_duration());
+        Ok(Sleep {
+            slot,
+            after_round,
+            until: if earlier.is_some() { self.now } else { until },
+            earlier,
+        })
+    }
+
+    /// Fails if a sleep, or the delay after a round, could not end before its plan's deadline.
+    pub(super) fn check_sleep(&self, sleep: Sleep) -> Result<(), String> {
+        if sleep.until <= self.now {
             return Ok(());
         }
-        let what = match after_round {
+        let what = match sleep.after_round {
             Some(_) => "its next round would begin at",
             None => "it would sleep until",
         };
-        self.check_end_of_wait(slot.run, what, until)
+        self.check_end_of_wait(sleep.slot.run, what, sleep.until)
     }
 
     /// Starts the delay that follows a round which has just ended.
-    pub(super) fn start_delay(&mut self, slot: SlotId, after_round: usize, until: Moment) {
+    pub(super) fn start_delay(&mut self, delay: Sleep) {
         if self.make_room_for_wait() == LimitCheck::Within {
-            self.sleep(slot, Some(after_round), until);
+            self.sleep(delay);
         }
     }
 
-    /// Records a sleep or a delay. It ends at once if it is due, or was slept before a redrive.
-    fn sleep(&mut self, slot: SlotId, after_round: Option<usize>, until: Moment) {
+    /// Records a sleep or a delay. It ends at once if it is due.
+    fn sleep(&mut self, sleep: Sleep) {
+        let Sleep {
+            slot,
+            after_round,
+            until,
+            earlier,
+        } = sleep;
         let wait = self.next_wait_number();
-        let earlier = self.state.redrive().find_earlier_sleep(slot, after_round);
-        let until = if earlier.is_some() { self.now } else { until };
         self.emit(EventKind::SleepStarted {
             wait,
             run: slot.run,
@@ -94,7 +131,7 @@ impl Decider<'_> {
         let earlier = self
             .state
             .redrive()
-            .find_earlier_signal(slot, &plan, &signal.name, &key)
+            .find_earlier_signal(slot, &signal.name, &key)
             .filter(|(_, had)| self.check_signal_body(slot, &had.body).is_ok())
             .map(|(position, had)| (position, had.clone()));
 
@@ -237,10 +274,24 @@ impl Decider<'_> {
         what: &str,
         until: Moment,
     ) -> Result<(), String> {
+        self.check_end_in_frame(self.state.run(run).frame, what, until)
+    }
+
+    /// Fails if the plan, whose frame has just opened, is bound to wait until a constant time that
+    /// is past its deadline. `plans check` cannot tell, since that depends on when the plan begins.
+    pub(super) fn check_constant_times(&self, frame: FrameNo, body: &Body) -> Result<(), String> {
+        for (step, until) in body.unconditional_wait_ends() {
+            let what = format!("step `{step}` would wait until");
+            self.check_end_in_frame(frame, &what, until)?;
+        }
+        Ok(())
+    }
+
+    fn check_end_in_frame(&self, frame: FrameNo, what: &str, until: Moment) -> Result<(), String> {
         let state = &*self.state;
         let deadline = state
             .tree()
-            .ancestry(state.run(run).frame)
+            .ancestry(frame)
             .map(|frame| state.frame(frame))
             .filter(|frame| frame.request.is_some())
             .filter_map(|frame| frame.deadline)

@@ -17,7 +17,8 @@ struct Asked<'a> {
 }
 
 /// A reply is recorded once, by the question that it was for. It is accepted exactly if it is
-/// valid, and is then the result. No question times out early, or outlasts its task.
+/// valid, and is then the result. No question times out early, takes a late reply, or outlasts its
+/// task.
 pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     let mut open = BTreeMap::<WaitNo, Asked<'_>>::new();
     for event in &world.ledger {
@@ -40,6 +41,8 @@ pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult 
             | EventKind::ReplyRejected { wait, payload, .. } => {
                 let asked = open.get_mut(wait).ok_or("a closed question got a reply")?;
                 let reply = payload.reply.as_deref().ok_or("a reply was not stored")?;
+                let is_in_time = asked.deadline.is_none_or(|time| event.at < time);
+                ensure!(is_in_time, "{wait:?} took a reply after its deadline");
                 asked.replies += 1;
                 let id = reply.message_id.as_str();
                 let question = format!("{}.{}.", wait.0, asked.replies);
