@@ -22,6 +22,9 @@ pub struct Label {
 }
 
 impl Label {
+    /// The key of the label that names the schedule which started a task. Only Muster sets it.
+    pub const SCHEDULE_KEY: &str = "schedule";
+
     /// An error says what is wrong with the key or the value.
     pub fn new(key: &str, value: &str) -> Result<Self, String> {
         Self::check_key(key)?;
@@ -50,6 +53,17 @@ impl Label {
             "`{key:.100}` cannot be a label's key: use up to {MAX_KEY_CHARS} letters, digits, `-`, \
              `_`, `.` and `/`, starting with a letter or digit"
         ))
+    }
+
+    /// Like [`Self::check_key`], for a label that a plan or a caller wants to set.
+    pub fn check_settable_key(key: &str) -> Result<(), String> {
+        if key == Self::SCHEDULE_KEY {
+            return Err(format!(
+                "the label `{key}` is reserved: it is set by Muster on the tasks that a schedule \
+                 starts; use another key"
+            ));
+        }
+        Self::check_key(key)
     }
 
     pub fn key(&self) -> &str {

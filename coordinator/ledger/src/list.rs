@@ -12,7 +12,7 @@ pub const COMPLETED_OR_PARTIAL: &str = "completed_or_partial";
 
 /// A filter on labels or on an agent counts no more matches than this, so that a common label costs
 /// no more to search for in a large store than in a small one.
-const MAX_COUNTED_MATCHES: u32 = 1000;
+pub(crate) const MAX_COUNTED_MATCHES: u32 = 1000;
 
 /// Which tasks to list, and how. A task must match every field that is set.
 #[derive(Clone, Default)]

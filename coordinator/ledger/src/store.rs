@@ -1,6 +1,7 @@
 //! [`Ledger`]: the operations on the ledger, whichever store keeps it.
 
 use crate::batch::{AppendKind, HashedAppend};
+use crate::list::MAX_COUNTED_MATCHES;
 use crate::postgres::{Database, PostgresStore};
 use crate::schedules::{SaltedInput, ScheduleRow};
 use crate::sqlite::SqliteStore;
@@ -14,7 +15,7 @@ use crate::{
 use crate::{
     NewSignal, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits, StoredSignal,
 };
-use muster_base::{Digest, Moment, ShortTaskId, TaskId};
+use muster_base::{Digest, Label, Moment, ShortTaskId, TaskId};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -225,19 +226,37 @@ impl Ledger {
     }
 
     /// A store goes through the tasks that have the first label, and checks each for the others.
-    async fn put_rarest_label_first(&self, filter: &mut ListFilter) -> LedgerResult<()> {
+    ///
+    /// Counts are capped. Of the labels that pass the cap, the rarest is taken to be the one whose
+    /// newest matches reach furthest back.
+    pub(crate) async fn put_rarest_label_first(&self, filter: &mut ListFilter) -> LedgerResult<()> {
+        let labels = std::mem::take(&mut filter.labels);
+        let only = |label: &Label, skip_total: bool| ListFilter {
+            labels: vec![label.clone()],
+            agent: None,
+            oldest_first: false,
+            skip_total,
+            ..filter.clone()
+        };
         let mut counted = BTreeSet::new();
-        for label in std::mem::take(&mut filter.labels) {
-            let alone = ListFilter {
-                labels: vec![label.clone()],
-                agent: None,
-                skip_total: false,
-                ..filter.clone()
-            };
+        for label in labels {
+            let alone = only(&label, false);
             let page = in_both_stores!(self.list(alone, None, 0))?;
-            counted.insert((page.total, label));
+            counted.insert((page.total, page.is_total_capped, label));
         }
-        filter.labels = counted.into_iter().map(|(_, label)| label).collect();
+        let are_all_capped = counted.iter().all(|(_, is_capped, _)| *is_capped);
+        let mut ranked = Vec::new();
+        for (_, _, label) in counted {
+            let mut reaches_back_to = None;
+            if are_all_capped {
+                let alone = only(&label, true);
+                let page = in_both_stores!(self.list(alone, None, MAX_COUNTED_MATCHES))?;
+                reaches_back_to = page.next;
+            }
+            ranked.push((reaches_back_to, label));
+        }
+        ranked.sort_by_key(|(reaches_back_to, _)| *reaches_back_to);
+        filter.labels = ranked.into_iter().map(|(_, label)| label).collect();
         Ok(())
     }
 

@@ -7,6 +7,8 @@
 //! 1. Those that the request has already: Muster's own, or those of the task that it redrives.
 //! 2. The plan's `labels`.
 //! 3. The caller's, in its message's metadata. One that contradicts another source is refused.
+//!
+//! Neither a plan nor a caller may use the key [`Label::SCHEDULE_KEY`].
 
 use super::Request;
 use super::scope::message_value;

@@ -14,6 +14,12 @@ pub(super) const MAX_HISTORY: usize = 50;
 pub(super) const MAX_MADE_UP_TICKS: usize = 100;
 /// How late a tick may start under [`MissedPolicy::None`].
 const MAX_LATENESS: Duration = Duration::from_secs(60);
+/// A task counts as ending from this long before its deadline.
+pub(super) const NEAR_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a tick is held for a task that is ending, before it is skipped.
+const GRACE: Duration = Duration::from_secs(60);
+/// If a grace has been over for this long, no server ran to see it end, and it begins again.
+const UNWATCHED_GRACE: Duration = Duration::from_secs(10);
 /// Bounds the work of one decision. A longer downtime takes several.
 const MAX_TICKS_PER_DECISION: usize = 20_000;
 
@@ -27,11 +33,29 @@ pub struct Progress {
     pub starting: Option<Moment>,
     /// While missed ticks are made up one after another, those until this time wait for their turn.
     catching_up_until: Moment,
+    /// The last tick that was held. It may have been decided since.
+    held: Option<HeldTick>,
     last_tick_task: Option<TaskId>,
     last_manual_task: Option<TaskId>,
     /// Oldest first.
     pub history: Vec<TickRecord>,
     pub totals: TickTotals,
+}
+
+/// A tick that stays undecided for a while, since the task in its way is about to settle.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct HeldTick {
+    tick: Moment,
+    running: TaskId,
+    until: Moment,
+}
+
+/// A task of the schedule that has not settled.
+#[derive(Clone, Copy)]
+pub(super) struct RunningTask {
+    pub id: TaskId,
+    /// Its deadline has passed, or is within [`NEAR_DEADLINE`].
+    pub is_ending: bool,
 }
 
 /// One tick, or several in a row that had the same outcome.
@@ -111,6 +135,16 @@ impl Progress {
         self.last_tick_task.into_iter().chain(self.last_manual_task)
     }
 
+    /// Whether this is a missed tick that waits for the task before it, however long that takes.
+    pub(super) fn waits_for_its_turn(&self, schedule: &Schedule, tick: Moment) -> bool {
+        schedule.definition.missed == MissedPolicy::All && tick <= self.catching_up_until
+    }
+
+    /// Whether a tick has been held for this task, which is therefore known to be ending.
+    pub(super) fn has_held_for(&self, task: TaskId) -> bool {
+        self.held.is_some_and(|held| held.running == task)
+    }
+
     /// Decides some of the ticks that are due by `now`, and returns what it has recorded. It may
     /// choose one tick as [`Self::starting`], and must not be called while there is such a one.
     ///
@@ -119,7 +153,7 @@ impl Progress {
         &mut self,
         schedule: &Schedule,
         now: Moment,
-        running: Option<TaskId>,
+        running: Option<RunningTask>,
     ) -> Vec<TickRecord> {
         for ended in &schedule.ended_series {
             let left_over = due(ended.ticks_after(self.decided_until), now);
@@ -132,17 +166,22 @@ impl Progress {
         let due = due(schedule.ticks_after(self.decided_until), now);
         let policy = schedule.definition.missed;
         let (missed, wanted) = due.split_at(count_missed(&due, policy, now));
-        let cause = MissCause::Late;
-        let mut records = Vec::from_iter(self.record(missed, TickOutcome::Missed { cause }));
+        let mut records = self.give_up(missed);
         let more_may_be_due = due.len() == MAX_TICKS_PER_DECISION;
         let Some(&tick) = wanted.first().filter(|_| !more_may_be_due) else {
             return records;
         };
 
-        let waits_for_its_turn = policy == MissedPolicy::All && tick <= self.catching_up_until;
+        let waits_for_its_turn = self.waits_for_its_turn(schedule, tick);
         match running.filter(|_| schedule.definition.overlap == OverlapPolicy::Skip) {
-            Some(_) if waits_for_its_turn => {}
-            Some(running) => records.extend(self.record(wanted, TickOutcome::Skipped { running })),
+            // While the oldest tick waits for its turn, nobody has looked at the task's deadline.
+            Some(_) if self.waits_for_its_turn(schedule, due[0]) => {}
+            Some(task) => {
+                let running = task.id;
+                if !task.is_ending || self.hold(tick, running, now) <= now {
+                    records.extend(self.record(wanted, TickOutcome::Skipped { running }));
+                }
+            }
             None => {
                 self.starting = Some(tick);
                 self.decided_until = tick;
@@ -151,6 +190,36 @@ impl Progress {
                 }
             }
         }
+        records
+    }
+
+    /// Begins the tick's grace, unless it has one. Returns when that ends.
+    ///
+    /// It counts from now, since after downtime the tick and the deadline are both long past.
+    fn hold(&mut self, tick: Moment, running: TaskId, now: Moment) -> Moment {
+        let until = match self.held {
+            Some(held) if held.tick == tick && now < held.until + UNWATCHED_GRACE => held.until,
+            _ => now + GRACE,
+        };
+        self.held = Some(HeldTick {
+            tick,
+            running,
+            until,
+        });
+        until
+    }
+
+    /// Records ticks that are too late to run. One that is late because it was held is skipped.
+    fn give_up(&mut self, mut ticks: &[Moment]) -> Vec<TickRecord> {
+        let mut records = Vec::new();
+        if let Some(HeldTick { tick, running, .. }) = self.held
+            && ticks.first() == Some(&tick)
+        {
+            records.extend(self.record(&[tick], TickOutcome::Skipped { running }));
+            ticks = &ticks[1..];
+        }
+        let cause = MissCause::Late;
+        records.extend(self.record(ticks, TickOutcome::Missed { cause }));
         records
     }
 

@@ -19,11 +19,13 @@
 //! - A step reads the clock, then the progress, then the schedule. However long it stalls, it
 //!   cannot take a time after a pause for a tick, or a removed schedule for a new one.
 
+use super::progress::{NEAR_DEADLINE, RunningTask};
 use super::{MissCause, OverlapPolicy, Progress, Schedule, TickOutcome, TickRecord};
 use muster_base::{Moment, TaskId};
 use std::time::Duration;
 
-/// How often a missed tick that waits for its turn checks whether the task before it has settled.
+/// How often a tick that is held, or waits for its turn, checks whether the task before it has
+/// settled.
 const TURN_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The world, as one schedule's ticks need it. After an error, a write may or may not have happened.
@@ -46,6 +48,9 @@ pub trait TickHost {
     ) -> impl Future<Output = Result<(), Self::Error>>;
 
     fn has_settled(&self, task: TaskId) -> impl Future<Output = Result<bool, Self::Error>>;
+
+    /// The task's deadline. `None` if the task is unreadable, and will stay so.
+    fn deadline(&self, task: TaskId) -> impl Future<Output = Result<Option<Moment>, Self::Error>>;
 
     /// The task that the tick has, even if that has been erased.
     fn find_task(&self, tick: Moment) -> impl Future<Output = Result<Option<TaskId>, Self::Error>>;
@@ -97,17 +102,18 @@ pub async fn step<Host: TickHost>(host: &Host) -> Result<NextStep, Host::Error> 
         return Ok(NextStep::Now);
     }
 
-    match progress.next_undecided(&schedule) {
+    let tick = match progress.next_undecided(&schedule) {
         None => return Ok(NextStep::Never),
         Some(tick) if tick > now => return Ok(NextStep::At(tick)),
-        Some(_) => {}
-    }
+        Some(tick) => tick,
+    };
     let running = match schedule.definition.overlap {
-        OverlapPolicy::Skip => running_task(host, progress).await?,
+        OverlapPolicy::Skip => running_task(host, progress, &schedule, tick, now).await?,
         OverlapPolicy::Allow => None,
     };
+    let before = progress.clone();
     let records = progress.decide(&schedule, now, running);
-    if records.is_empty() && progress.starting.is_none() {
+    if *progress == before {
         return Ok(NextStep::At(now + TURN_POLL_INTERVAL));
     }
     host.save(&stored, &records).await?;
@@ -133,14 +139,29 @@ async fn start<Host: TickHost>(
     })
 }
 
+/// The task that is in the way of `tick`. Of two, it is one that is not ending, if there is such.
 async fn running_task<Host: TickHost>(
     host: &Host,
     progress: &Progress,
-) -> Result<Option<TaskId>, Host::Error> {
-    for task in progress.last_tasks() {
-        if !host.has_settled(task).await? {
-            return Ok(Some(task));
+    schedule: &Schedule,
+    tick: Moment,
+    now: Moment,
+) -> Result<Option<RunningTask>, Host::Error> {
+    let mut running = None;
+    for id in progress.last_tasks() {
+        if host.has_settled(id).await? {
+            continue;
+        }
+        // Finding a deadline may mean reading the whole task, so a tick that polls does not ask.
+        let mut is_ending = progress.has_held_for(id);
+        if !is_ending && !progress.waits_for_its_turn(schedule, tick) {
+            let deadline = host.deadline(id).await?;
+            is_ending = deadline.is_some_and(|deadline| deadline <= now + NEAR_DEADLINE);
+        }
+        running = Some(RunningTask { id, is_ending });
+        if !is_ending {
+            break;
         }
     }
-    Ok(None)
+    Ok(running)
 }

@@ -11,6 +11,7 @@ use muster_base::{Caller, Label, Moment};
 on_both_stores!(
     labels_combine_with_each_other_and_with_every_other_filter,
     a_common_label_is_paged_in_order_and_counted_only_so_far,
+    of_two_common_labels_a_search_goes_through_the_sparser,
     labels_go_with_an_erasure_and_a_refused_task_leaves_none,
     a_short_id_finds_the_tasks_that_end_or_begin_with_it,
 );
@@ -137,6 +138,22 @@ async fn a_common_label_is_paged_in_order_and_counted_only_so_far(store: TestSto
     assert!(second.next.is_none());
     let tasks = first.tasks.iter().chain(&second.tasks);
     assert!(tasks.map(|task| task.updated.0).eq((1..=1001).rev()));
+}
+
+async fn of_two_common_labels_a_search_goes_through_the_sparser(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let add = |labels, updated| ledger.append(new_labelled(labels, updated, metadata(None)));
+    let with_both = (1..=1001).map(|updated| add("env=prod shop=berlin", updated));
+    try_join_all(with_both).await.unwrap();
+    add("env=prod zone=a", 1002).await.unwrap();
+    for (labels, rarest) in [
+        ("env=prod shop=berlin", "shop"),
+        ("env=prod shop=berlin zone=a", "zone"),
+    ] {
+        let mut filter = by_labels(labels);
+        ledger.put_rarest_label_first(&mut filter).await.unwrap();
+        assert_eq!(filter.labels[0].key(), rarest);
+    }
 }
 
 async fn labels_go_with_an_erasure_and_a_refused_task_leaves_none(store: TestStore) {

@@ -95,3 +95,24 @@ fn a_wrong_schedule_is_refused_with_its_cause_and_nothing_is_stored() {
     assert_ne!(output.stderr_has("there is no schedule `s`").code, 0);
     assert_eq!(muster.sql("SELECT count(*) FROM schedule_inputs"), "0");
 }
+
+#[test]
+fn a_schedule_is_checked_against_its_plans_labels_as_a_tick_would_be() {
+    let muster = Muster::new();
+    let plan_with = |key: &str| {
+        let order = ["order: '${{ input.", key, " }}'"].concat();
+        let rest = "at: '${{ message.metadata.schedule.time }}' }\nsteps: { s: { value: 1 } }";
+        ["labels: { ", order.as_str(), ", ", rest].concat()
+    };
+    muster.add_plan("orders", &plan_with("order"));
+    let add = "schedules add s --plan orders --every 1h";
+    muster.run(add).exits(2).stderr_has("labels.order");
+
+    muster.write("in.json", r#"{"order": 7}"#);
+    muster.run(&format!("{add} --input in.json")).exits(0);
+    assert!(show(&muster, "s")["problem"].is_null());
+
+    muster.add_plan("orders", &plan_with("number"));
+    let problem = show(&muster, "s")["problem"].to_string();
+    assert!(problem.contains("labels.order"), "{problem}");
+}

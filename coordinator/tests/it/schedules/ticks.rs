@@ -160,3 +160,26 @@ fn a_tick_that_meets_a_full_server_starts_when_there_is_room() {
     let schedule = wait_for_total(&muster, "s", "started", 1);
     assert_eq!(seconds(&entries(&schedule, "started")[0]["time"]), first);
 }
+
+#[test]
+fn the_schedules_label_finds_its_ticks_tasks_and_no_caller_can_set_it() {
+    let muster = with_echo_plan(Muster::new());
+    muster.add_plan("plain", "steps: { s: { value: 1 } }");
+    add_schedule(&muster, EVERY_TICK);
+    let _server = muster.serve("--no-dedupe");
+    wait_for_total(&muster, "s", "started", 1);
+    let schedule = pause_and_settle(&muster, "s");
+    muster.write("in.json", "{}");
+    muster.run("run plain --input in.json").exits(0);
+    muster
+        .run("run plain --input in.json --label schedule=s")
+        .exits(2)
+        .stderr_has("`schedule` is reserved");
+
+    let found = muster.run("tasks list --label schedule=s --limit 1000 --json");
+    let found = found.exits(0).json();
+    let found = found.as_array().unwrap();
+    assert_eq!(found.len() as u64, total(&schedule, "started"));
+    let started = entries(&schedule, "started");
+    assert!(found.iter().any(|task| task["id"] == started[0]["task"]));
+}

@@ -78,6 +78,7 @@ fn a_label_that_cannot_be_set_refuses_the_task_and_says_why() {
         (json!({"order": "x".repeat(257)}), json!({}), "limit of 256"),
         (good(), json!(["a=b"]), "must be an object"),
         (good(), json!({"a b": 1}), "cannot be a label's key"),
+        (good(), json!({"schedule": "x"}), "`schedule` is reserved"),
         (good(), json!({"a": {}}), "`a` is a map"),
         (good(), numbered(32), "would have 33, past the limit of 32"),
     ] {
@@ -92,6 +93,7 @@ fn a_plan_with_a_wrong_label_does_not_compile() {
     for (labels, cause) in [
         ("[order]", "must be a map"),
         ("{ 'an order': 1 }", "cannot be a label's key"),
+        ("{ schedule: nightly }", "`schedule` is reserved"),
         ("{ order: [1] }", "is a list"),
         ("{ order: '${{ steps.s.result }}' }", "before any step runs"),
         ("{ order: '${{ item }}' }", "item"),

@@ -12,7 +12,7 @@ const VARIABLES: [Variable; 3] = [Variable::Input, Variable::Message, Variable::
 
 /// The label that a value gives. A number or a boolean becomes text, and a null gives none.
 pub(crate) fn label_from_json(key: &str, value: &Value) -> Result<Option<Label>, String> {
-    Label::check_key(key)?;
+    Label::check_settable_key(key)?;
     match value {
         Value::Null => Ok(None),
         Value::String(text) => Label::new(key, text).map(Some),
@@ -49,7 +49,7 @@ impl Compiler<'_> {
     }
 
     fn label(&mut self, key: &str, value: Value, path: &KeyPath) -> Option<Template> {
-        if let Err(why) = Label::check_key(key) {
+        if let Err(why) = Label::check_settable_key(key) {
             return self.fail(Problem::new(path, why).on_key());
         }
         let as_written = label_from_json(key, &value);

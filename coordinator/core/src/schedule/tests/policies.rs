@@ -1,7 +1,7 @@
 //! What becomes of ticks that overlap, are missed, or meet a pause, a change or a restore.
 
 use super::*;
-use crate::schedule::progress::{MAX_HISTORY, MAX_MADE_UP_TICKS};
+use crate::schedule::progress::{MAX_HISTORY, MAX_MADE_UP_TICKS, RunningTask};
 use muster_base::{Caller, to_json};
 
 /// Decides all that is due at second `now`, as if each task settled at once. Returns the seconds of
@@ -18,6 +18,20 @@ fn catch_up(progress: &mut Progress, schedule: &Schedule, now: i64) -> Vec<i64> 
         }
     }
     started
+}
+
+fn running(number: u128) -> Option<RunningTask> {
+    Some(RunningTask {
+        id: task(number),
+        is_ending: false,
+    })
+}
+
+fn ending(number: u128) -> Option<RunningTask> {
+    Some(RunningTask {
+        id: task(number),
+        is_ending: true,
+    })
 }
 
 fn missed(first: i64, last: i64, count: u64, cause: MissCause) -> TickRecord {
@@ -68,14 +82,14 @@ fn a_tick_is_skipped_while_a_task_runs_unless_overlap_is_allowed() {
     let schedule = every(10, OverlapPolicy::Skip, MissedPolicy::Latest);
     let mut progress = Progress::default();
     for now in [10, 20] {
-        progress.decide(&schedule, second(now), Some(task(1)));
+        progress.decide(&schedule, second(now), running(1));
     }
     assert_eq!(progress.starting, None);
     assert_eq!(progress.history.len(), 1);
     assert_eq!(progress.totals.skipped, 2);
 
     let schedule = every(10, OverlapPolicy::Allow, MissedPolicy::Latest);
-    progress.decide(&schedule, second(30), Some(task(1)));
+    progress.decide(&schedule, second(30), running(1));
     assert_eq!(progress.starting, Some(second(30)));
 }
 
@@ -87,7 +101,7 @@ fn missed_ticks_that_may_not_overlap_take_turns() {
     progress.finish_starting(TickOutcome::Started { task: task(1) });
     assert!(
         progress
-            .decide(&schedule, second(31), Some(task(1)))
+            .decide(&schedule, second(31), running(1))
             .is_empty()
     );
     assert_eq!(progress.starting, None);
@@ -96,7 +110,7 @@ fn missed_ticks_that_may_not_overlap_take_turns() {
     assert_eq!(progress.starting, Some(second(20)));
     progress.finish_starting(TickOutcome::Started { task: task(2) });
     // The tick at 30 was not missed. It came while a task ran.
-    progress.decide(&schedule, second(32), Some(task(2)));
+    progress.decide(&schedule, second(32), running(2));
     assert_eq!(progress.totals.skipped, 1);
 }
 
@@ -153,4 +167,28 @@ fn a_manual_run_is_recorded_once_and_stored_progress_is_read_whole() {
     );
     assert_eq!(to_json(&progress), stored);
     assert_eq!(serde_json::from_str::<Progress>(&stored).unwrap(), progress);
+}
+
+#[test]
+fn a_tick_is_held_for_a_minute_that_a_server_has_watched_and_is_then_skipped() {
+    let schedule = every(1000, OverlapPolicy::Skip, MissedPolicy::Latest);
+    let mut progress = Progress::default();
+    // No server runs from 1000 to 1500.
+    for now in [1000, 1500, 1559] {
+        progress.decide(&schedule, second(now), ending(1));
+        assert_eq!(progress.next_undecided(&schedule), Some(second(1000)));
+    }
+    progress.decide(&schedule, second(1560), ending(1));
+    assert_eq!(progress.totals.skipped, 1);
+}
+
+#[test]
+fn a_held_tick_that_the_next_one_overtakes_is_skipped_and_not_missed() {
+    let schedule = every(10, OverlapPolicy::Skip, MissedPolicy::Latest);
+    let mut progress = Progress::default();
+    for now in [10, 20] {
+        progress.decide(&schedule, second(now), ending(1));
+    }
+    assert_eq!(catch_up(&mut progress, &schedule, 21), [20]);
+    assert_eq!((progress.totals.skipped, progress.totals.missed), (1, 0));
 }

@@ -40,6 +40,7 @@ struct World {
 struct SimulatedTask {
     id: TaskId,
     created: Moment,
+    deadline: Moment,
     settles: Moment,
 }
 
@@ -102,6 +103,14 @@ impl TickHost for Node<'_> {
         .await
     }
 
+    async fn deadline(&self, id: TaskId) -> Result<Option<Moment>, Fault> {
+        self.call(|world| {
+            let task = world.tasks.values().find(|task| task.id == id);
+            task.map(|task| task.deadline)
+        })
+        .await
+    }
+
     async fn find_task(&self, tick: Moment) -> Result<Option<TaskId>, Fault> {
         self.call(|world| world.tasks.get(&tick).map(|task| task.id))
             .await
@@ -159,9 +168,12 @@ impl World {
             self.count("a second start met the dedupe key");
         } else {
             let runs_for = Duration::from_millis(self.random.u64(..2 * INTERVAL_MS as u64));
+            // Some tasks settle before their deadlines, and some long after.
+            let allowed = Duration::from_millis(self.random.u64(..4 * INTERVAL_MS as u64));
             let task = SimulatedTask {
                 id: task(self.tasks.len() as u128),
                 created: self.now,
+                deadline: self.now + allowed,
                 settles: self.now + runs_for,
             };
             self.tasks.insert(tick, task);
@@ -245,7 +257,7 @@ fn simulate(seed: u64) -> World {
     world.into_inner()
 }
 
-/// Lets one node with a true clock work until no tick is due, or waits for its turn.
+/// Lets one node with a true clock work until no tick is due.
 fn finish_alone(world: &RefCell<World>) {
     world.borrow_mut().now.0 += MAX_CLOCK_ERROR_MS;
     let node = Node {
@@ -349,4 +361,31 @@ fn a_tick_that_was_starting_when_the_backup_was_made_is_not_started_from_it() {
     assert!(world.tasks.is_empty());
     let cause = MissCause::Restored;
     assert_eq!(world.records[0].outcome, TickOutcome::Missed { cause });
+}
+
+#[test]
+fn a_tick_is_not_lost_to_a_task_that_is_near_or_past_its_deadline() {
+    // The first tick's task settles five seconds after a node comes to the latest tick.
+    for (now, deadline, is_started) in [(200, 201, true), (450, 150, true), (200, 290, false)] {
+        let mut world = World::new(0);
+        world.has_faults = false;
+        world.schedule = every(INTERVAL_SECONDS, OverlapPolicy::Skip, MissedPolicy::Latest);
+        world.now = second(100);
+        let world = RefCell::new(world);
+        finish_alone(&world);
+
+        let mut world = world.into_inner();
+        world.now = second(now);
+        let first = world.tasks.get_mut(&second(100)).unwrap();
+        first.deadline = second(deadline);
+        first.settles = second(now + 5);
+        let world = RefCell::new(world);
+        finish_alone(&world);
+
+        let mut world = world.into_inner();
+        let latest = second(now / 100 * 100);
+        assert_eq!(world.tasks.contains_key(&latest), is_started, "{deadline}");
+        check_no_tick_is_lost_or_doubled(&mut world, 0);
+        check_policies(&world, 0);
+    }
 }

@@ -8,11 +8,10 @@
 //! 4. `clean_up` deletes whatever the registry no longer refers to.
 
 use super::now;
-use super::starting::input_message;
+use super::starting::scheduled_request;
 use crate::service::plans::stored_plan;
 use crate::service::{ErrorCode, ScheduleOps, ServiceError};
-use muster_base::{Digest, PlanName, ScheduleName, to_json};
-use muster_core::machine::Request;
+use muster_base::{Caller, Digest, PlanName, ScheduleName, TaskId, to_json};
 use muster_core::schedule::{MissedPolicy, OverlapPolicy, ScheduleDefinition, Timing};
 use muster_engine::registry::{Catalogue, RegistryChange};
 use schemars::JsonSchema;
@@ -110,7 +109,12 @@ impl ScheduleOps<'_> {
 impl WantedSchedule<'_> {
     /// Fails unless the plan is stored, and takes the input.
     pub(in crate::service) fn check_plan(&self, catalogue: &Catalogue) -> Result<(), ServiceError> {
-        check_input(catalogue, &self.definition.plan, self.input.cloned())
+        check_input(
+            catalogue,
+            self.name,
+            &self.definition.plan,
+            self.input.cloned(),
+        )
     }
 
     /// `None` if the schedule is there just as it is wanted.
@@ -132,16 +136,16 @@ impl WantedSchedule<'_> {
     }
 }
 
-/// Fails unless the plan is stored, and takes this input.
+/// Fails unless the plan is stored, takes this input, and can set its labels as for a tick now.
 pub(super) fn check_input(
     catalogue: &Catalogue,
+    name: &ScheduleName,
     plan: &PlanName,
     input: Option<Value>,
 ) -> Result<(), ServiceError> {
     let plan = stored_plan(catalogue, plan.as_str())?;
-    let message = input_message(input);
-    message.validate()?;
-    Request::admit(message, &plan)?;
+    let mut request = scheduled_request(name, &plan, input, now())?;
+    request.complete_labels(&plan, TaskId(uuid::Uuid::now_v7()), &Caller::Muster)?;
     Ok(())
 }
 

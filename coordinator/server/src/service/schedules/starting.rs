@@ -9,13 +9,13 @@ use crate::service::tasks::new_task::PlanOrigin;
 use crate::service::{ErrorCode, Principal, ScheduleOps, Service, ServiceError, Submitted};
 use a2a_types::{Message, Metadata, Part};
 use muster_base::{Caller, Digest, Label, Moment, ScheduleName, TaskId, counted};
-use muster_core::machine::Request;
+use muster_core::machine::{Request, State};
 use muster_core::plan::Plan;
 use muster_core::schedule::{
     Schedule, ScheduleId, StoredProgress, TickHost, TickOutcome, TickRecord, TickStart,
 };
 use muster_engine::registry::Grant;
-use muster_engine::runtime::{RuntimeError, TaskSpec};
+use muster_engine::runtime::{RuntimeError, TaskSpec, WaitUntil};
 use muster_ledger::{Dedupe, LedgerError};
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -73,17 +73,8 @@ impl ScheduleOps<'_> {
     ) -> Result<TaskSpec, ServiceError> {
         let catalogue = self.service.catalogue().current();
         let plan = stored_plan(&catalogue, schedule.definition.plan.as_str())?;
-        let mut message = input_message(self.input_of(name, schedule).await?);
-        let about = json!({"name": name, "time": format!("{:.0}", time.timestamp())});
-        message.metadata = Metadata::from_iter([("schedule".to_owned(), about)]);
-
-        let label = Label::new("schedule", name.as_str())
-            .map_err(|why| a2a_types::Error::invalid_field("name", why))?;
-        let make_request = |plan: &Plan| {
-            let mut request = Request::admit(message, plan)?;
-            request.labels.insert(label);
-            Ok(request)
-        };
+        let input = self.input_of(name, schedule).await?;
+        let make_request = |plan: &Plan| scheduled_request(name, plan, input, time);
         let tasks = self.service.tasks();
         tasks
             .new_task(who, plan, PlanOrigin::Stored, make_request)
@@ -91,9 +82,24 @@ impl ScheduleOps<'_> {
     }
 }
 
-/// The message that carries a schedule's input, as `muster run` would send it.
-pub(super) fn input_message(input: Option<Value>) -> Message {
-    Message::user(vec![Part::data(input.unwrap_or_else(|| json!({})))])
+/// The request of a schedule's task: the input as `muster run` would send it, with the schedule's
+/// metadata and label.
+pub(super) fn scheduled_request(
+    name: &ScheduleName,
+    plan: &Plan,
+    input: Option<Value>,
+    time: Moment,
+) -> Result<Request, a2a_types::Error> {
+    let mut message = Message::user(vec![Part::data(input.unwrap_or_else(|| json!({})))]);
+    let about = json!({"name": name, "time": format!("{:.0}", time.timestamp())});
+    message.metadata = Metadata::from_iter([("schedule".to_owned(), about)]);
+    message.validate()?;
+
+    let label = Label::new(Label::SCHEDULE_KEY, name.as_str())
+        .map_err(|why| a2a_types::Error::invalid_field("name", why))?;
+    let mut request = Request::admit(message, plan)?;
+    request.labels.insert(label);
+    Ok(request)
 }
 
 /// Carries out the reads and writes of one schedule's ticks.
@@ -177,6 +183,20 @@ impl TickHost for Ticker {
     async fn has_settled(&self, task: TaskId) -> Result<bool, ServiceError> {
         let position = self.service.runtime.ledger.position(task.into()).await?;
         Ok(position.is_none_or(|position| position.owner.is_none()))
+    }
+
+    async fn deadline(&self, task: TaskId) -> Result<Option<Moment>, ServiceError> {
+        let runtime = &self.service.runtime;
+        match runtime.inspect(task, WaitUntil::Now, State::deadline).await {
+            Ok(deadline) => Ok(Some(deadline)),
+            Err(
+                RuntimeError::NotFound(_)
+                | RuntimeError::Erased(_)
+                | RuntimeError::Damaged { .. }
+                | RuntimeError::TooLarge { .. },
+            ) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
     }
 
     async fn find_task(&self, tick: Moment) -> Result<Option<TaskId>, ServiceError> {

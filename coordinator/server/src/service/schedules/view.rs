@@ -85,7 +85,8 @@ impl ScheduleOps<'_> {
         let problem = match self.input_of(name, schedule).await {
             Ok(input) => {
                 view.input.clone_from(&input);
-                self.check_can_start(&catalogue, &view.plan, input).err()
+                self.check_can_start(&catalogue, name, &view.plan, input)
+                    .err()
             }
             Err(failure) if failure.code == ErrorCode::Damaged => Some(failure),
             Err(failure) => return Err(failure),
@@ -97,10 +98,11 @@ impl ScheduleOps<'_> {
     fn check_can_start(
         self,
         catalogue: &Catalogue,
+        name: &ScheduleName,
         plan: &PlanName,
         input: Option<Value>,
     ) -> Result<(), ServiceError> {
-        check_input(catalogue, plan, input)?;
+        check_input(catalogue, name, plan, input)?;
         let plan = stored_plan(catalogue, plan.as_str())?;
         self.service.tasks().link(plan).map(drop)
     }
@@ -120,7 +122,7 @@ impl ScheduleOps<'_> {
             if has_new_plan
                 && is_unchanged
                 && let Ok(input) = self.input_of(name, schedule).await
-                && let Err(failure) = check_input(after, plan, input)
+                && let Err(failure) = check_input(after, name, plan, input)
             {
                 warnings.push(format!("schedule `{name}`: its ticks will fail: {failure}"));
             }
