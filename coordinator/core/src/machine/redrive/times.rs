@@ -30,6 +30,10 @@ struct TimeAtPath {
 }
 
 impl EarlierTimes {
+    pub(crate) fn entry_count(&self) -> usize {
+        self.by_item.len() + self.by_path.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.by_item.is_empty()
     }

@@ -78,7 +78,7 @@ pub(crate) fn of_request(request: &Request) -> usize {
             bodies
                 + replies.sum::<usize>()
                 + size_of_val(&inheritance.waits[..])
-                + inheritance.times.len() * KEY_BYTES
+                + inheritance.times.entry_count() * KEY_BYTES
         })
         .sum();
     let label_bytes = |(key, value): (&str, &str)| KEY_BYTES + key.len() + value.len();
