@@ -29,7 +29,8 @@ def contained(value: Any, key: str = "") -> Any:
 
 
 def make_real(case: "schemathesis.Case[Any]") -> None:
-    real = {"name": KNOWN["name"], "number": 0, "id": KNOWN["approval" if "approvals" in case.path else "task"]}
+    known_id = KNOWN["approval" if "approvals" in case.path else "task"]
+    real = {"name": KNOWN["name"], "plan": KNOWN["name"], "number": 0, "id": known_id}
     case.path_parameters = {name: real[name] for name in case.path_parameters or {}}
     if case.path.endswith("/turns"):
         case.query = {"id": KNOWN["task"]}

@@ -16,7 +16,7 @@ pub(crate) fn past_time(text: &str) -> Result<Timestamp, String> {
     if let Some(time) = exact_time(text) {
         return Ok(time);
     }
-    let age = parse_retention(text).map_err(suggest_exact_time)?;
+    let age = parse_retention(text).map_err(|why| suggest_exact_time(text, &why))?;
     Ok(Timestamp::now() - age)
 }
 
@@ -25,7 +25,7 @@ pub(crate) fn future_time(text: &str) -> Result<Timestamp, String> {
     if let Some(time) = exact_time(text) {
         return Ok(time);
     }
-    let delay = parse_duration(text).map_err(suggest_exact_time)?;
+    let delay = parse_duration(text).map_err(|why| suggest_exact_time(text, &why))?;
     Ok(Timestamp::now() + delay)
 }
 
@@ -36,6 +36,9 @@ fn exact_time(text: &str) -> Option<Timestamp> {
         .ok()
 }
 
-fn suggest_exact_time(why: String) -> String {
+fn suggest_exact_time(text: &str, why: &str) -> String {
+    if text.parse::<jiff::civil::DateTime>().is_ok() {
+        return "a time needs its offset, as in 2030-01-31T10:00Z or 2030-01-31T10:00+01:00".into();
+    }
     format!("{why}; or give a date, or a time with its offset, such as 2030-01-31T10:00Z")
 }

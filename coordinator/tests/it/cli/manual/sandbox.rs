@@ -360,7 +360,7 @@ impl Sandbox {
     fn provide_id(&mut self, command: &str) -> Value {
         let has_word = |word: &str| command.contains(&format!(" {word} "));
         if has_word("approvals") {
-            self.provide_approval()
+            self.provide_approval(command)
         } else if ["reply", "cancel", "pause", "resume"]
             .into_iter()
             .any(has_word)
@@ -377,15 +377,18 @@ impl Sandbox {
         }
     }
 
-    /// Returns the id of a pending approval. Unless the shell has a token already, it gets that of
-    /// someone who may decide the approval.
-    fn provide_approval(&mut self) -> Value {
+    /// Returns the id of a pending approval. Unless the shell or the command has a token already,
+    /// the shell gets that of someone who may decide the approval.
+    fn provide_approval(&mut self, command: &str) -> Value {
         let first_pending = || self.run_ok("approvals list --json").json()[0]["id"].clone();
         if first_pending().is_null() {
             let step = "agent: text, send: a, expect: any, approval: { role: compliance-officer }";
             self.muster.run_step(step).exits(3).json();
         }
         let id = first_pending();
+        if command.starts_with("MUSTER_TOKEN=") {
+            return id;
+        }
         let unique_name = format!("approver{}", self.substitutions.len());
         let token = self
             .muster

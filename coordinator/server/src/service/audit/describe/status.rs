@@ -64,6 +64,10 @@ fn accepted_children(state: &State) -> String {
 
 fn completed(state: &State) -> String {
     let accepted = accepted_children(state);
+    let only_waited = state.worker_count() == 0 && !state.step_waits().all().is_empty();
+    if state.is_complete() && only_waited {
+        return "Complete.".into();
+    }
     if state.is_complete() {
         return format!("Complete: {accepted}.");
     }
