@@ -163,7 +163,7 @@ fn a_manual_run_is_recorded_once_and_stored_progress_is_read_whole() {
     assert_eq!(Vec::from_iter(progress.last_tasks()), [task(1)]);
     let id = task(1);
     let stored = format!(
-        r#"{{"decided_until":0,"starting":null,"catching_up_until":0,"last_tick_task":null,"last_manual_task":"{id}","history":[{{"first":5000,"last":5000,"count":1,"outcome":"manual","task":"{id}","by":"operator"}}],"totals":{{"started":0,"skipped":0,"missed":0,"failed":0}}}}"#
+        r#"{{"decided_until":0,"starting":null,"catching_up_until":0,"held":null,"last_tick_task":null,"last_manual_task":"{id}","history":[{{"first":5000,"last":5000,"count":1,"outcome":"manual","task":"{id}","by":"operator"}}],"totals":{{"started":0,"skipped":0,"missed":0,"failed":0}}}}"#
     );
     assert_eq!(to_json(&progress), stored);
     assert_eq!(serde_json::from_str::<Progress>(&stored).unwrap(), progress);
