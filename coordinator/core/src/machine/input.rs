@@ -29,6 +29,8 @@ pub enum Input {
     ApprovalDecided(ApprovalDecision),
     /// The store offers a signal to one of the task's waits.
     Signal(SignalDelivery),
+    /// The store may have more offers than this decision is given. The next one will get them.
+    MoreSignals,
     /// The ledger was restored from a backup, and the original may have gone further.
     Restored,
     Pause(Caller),

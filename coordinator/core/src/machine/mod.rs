@@ -60,7 +60,6 @@ pub use apply::IllegalTransition;
 pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
-    decide_on_inputs,
 };
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{

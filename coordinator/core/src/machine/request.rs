@@ -47,6 +47,9 @@ pub struct Request {
     /// What people find the task by. See [`Self::complete_labels`].
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    /// For a tick's task: the latest that its deadline may be. Only the deadline is stored.
+    #[serde(skip)]
+    pub deadline_cap: Option<Moment>,
     /// Set for a redrive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) inheritance: Option<Inheritance>,
@@ -146,6 +149,7 @@ impl Request {
             may_call: Box::default(),
             history: None,
             labels: Labels::default(),
+            deadline_cap: None,
             inheritance: None,
         })
     }

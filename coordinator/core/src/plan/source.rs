@@ -6,6 +6,7 @@
 use super::problem::{Diagnostic, KeyPath, Problem, Severity};
 use super::yaml::{YamlFile, read_yaml};
 use super::{Pins, Plan, PlanLookup, Program};
+use muster_base::Moment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -56,9 +57,32 @@ impl Source {
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
     /// Without `pins`, it may name any agent.
     pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {
+        self.link_and_check(stored, pins, None)
+    }
+
+    /// Like [`Self::check`], and also refuses a wait until a constant time that is past the
+    /// deadline of a task that begins `now`. Use this for a plan that a user checks, adds or runs.
+    pub fn check_at(
+        &self,
+        stored: &dyn PlanLookup,
+        pins: Option<&Pins>,
+        now: Moment,
+    ) -> CompileResult<Program> {
+        self.link_and_check(stored, pins, Some(now))
+    }
+
+    fn link_and_check(
+        &self,
+        stored: &dyn PlanLookup,
+        pins: Option<&Pins>,
+        now: Option<Moment>,
+    ) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
                 problems.extend(program.root.overlong_waits(Some(&program)));
+                if let Some(now) = now {
+                    problems.extend(program.times_past_deadline(now));
+                }
                 if let Some(pins) = pins {
                     problems.extend(program.check_agents(pins));
                 }

@@ -25,7 +25,7 @@ impl WaitTime {
     }
 
     /// The time, if the plan gives it as a constant timestamp.
-    fn constant_end(&self) -> Option<Moment> {
+    pub(super) fn constant_end(&self) -> Option<Moment> {
         match self {
             Self::Computed(Template::Literal(time)) => {
                 time.as_str()?.parse().ok().map(Moment::at_or_after)

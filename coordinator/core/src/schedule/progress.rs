@@ -20,6 +20,11 @@ pub(super) const NEAR_DEADLINE: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(60);
 /// If a grace has been over for this long, no server ran to see it end, and it begins again.
 const UNWATCHED_GRACE: Duration = Duration::from_secs(10);
+/// How far past a tick a late start may push a task's deadline. It is well within
+/// [`NEAR_DEADLINE`], so that the tick is held even by a node whose clock is a little slow.
+const MAX_OVERHANG: Duration = Duration::from_secs(5);
+/// A task gives up at most one part in this many of its time, to end by a tick.
+const MAX_CUT_DIVISOR: u32 = 10;
 /// Bounds the work of one decision. A longer downtime takes several.
 const MAX_TICKS_PER_DECISION: usize = 20_000;
 
@@ -277,6 +282,25 @@ impl Progress {
         }
         let excess = self.history.len().saturating_sub(MAX_HISTORY);
         self.history.drain(..excess);
+    }
+}
+
+impl Schedule {
+    /// The latest deadline for the task of `tick`, which starts `now` and whose plan allows it this
+    /// long. `None` leaves the deadline as the plan has it.
+    ///
+    /// Take a daily task that always times out after 24 hours. The next tick is held until it has
+    /// settled, so each task starts later than the last, and ends later too. In the end a deadline
+    /// would be too far off to hold a tick for. So a task that starts a little late does not push
+    /// its deadline past a tick by which it would have ended had it started on time.
+    pub fn deadline_cap(&self, tick: Moment, now: Moment, allowed: Duration) -> Option<Moment> {
+        if self.definition.overlap == OverlapPolicy::Allow {
+            return None;
+        }
+        let just_before_deadline = tick + allowed - Duration::from_millis(1);
+        let cap = self.ticks_after(just_before_deadline).next()? + MAX_OVERHANG;
+        let cut = (now + allowed).since(cap);
+        (cut <= GRACE.min(allowed / MAX_CUT_DIVISOR)).then_some(cap)
     }
 }
 

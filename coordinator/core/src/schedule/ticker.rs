@@ -56,6 +56,7 @@ pub trait TickHost {
     fn find_task(&self, tick: Moment) -> impl Future<Output = Result<Option<TaskId>, Self::Error>>;
 
     /// Starts the tick's task, unless it has one. A refusal that may pass by itself is an error.
+    /// The task's deadline must keep to [`Schedule::deadline_cap`].
     fn start_task(
         &self,
         schedule: &Schedule,

@@ -8,7 +8,7 @@ use super::director::Director;
 use super::world::{Occurrence, World};
 use crate::machine::{Input, SignalChange, SignalDelivery, SignalId, SignalWait, WaitNo};
 use crate::plan::test_file::SentSignal;
-use muster_base::Caller;
+use muster_base::{Caller, Moment};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -18,11 +18,14 @@ pub(super) struct SignalStore {
     pub open_waits: BTreeMap<WaitNo, SignalWait>,
     /// The offers that a committed decision took in, and neither used nor rejected.
     pub unanswered: Vec<SignalDelivery>,
+    /// For each wait that closed while a signal was next in line for it: when that was stored.
+    pub passed_over: BTreeMap<WaitNo, Moment>,
 }
 
 pub(super) struct StoredSignal {
     pub id: SignalId,
     pub sent: SentSignal,
+    pub stored_at: Moment,
     pub state: SignalState,
 }
 
@@ -59,7 +62,12 @@ impl SignalStore {
                 SignalChange::Rejected { wait, signal } => {
                     self.answer_offer(wait, Some(&signal), SignalState::Rejected(wait));
                 }
-                SignalChange::Closed(wait) => closed.push(wait),
+                SignalChange::Closed(wait) => {
+                    if let Some(stored_at) = self.next_in_line(wait).map(|it| it.stored_at) {
+                        self.passed_over.insert(wait, stored_at);
+                    }
+                    closed.push(wait);
+                }
             }
         }
         for input in inputs {
@@ -73,6 +81,17 @@ impl SignalStore {
             self.open_waits.remove(&wait);
             self.answer_offer(wait, None, SignalState::Pending);
         }
+    }
+
+    /// The signal that is offered to the wait, or else the one that would be offered next.
+    fn next_in_line(&self, number: WaitNo) -> Option<&StoredSignal> {
+        let wait = self.open_waits.get(&number)?;
+        let first_in_state = |state| {
+            let mut all = self.signals.iter();
+            all.find(|signal| signal.state == state && is_for(&signal.sent, wait))
+        };
+        first_in_state(SignalState::Offered(number))
+            .or_else(|| first_in_state(SignalState::Pending))
     }
 
     fn is_still_offered(&self, delivery: &SignalDelivery) -> bool {
@@ -100,6 +119,7 @@ impl SignalStore {
                     signal: signal.id.clone(),
                     by: Caller::Operator,
                     body: signal.sent.body.clone(),
+                    sent_at: signal.stored_at,
                 });
             }
         }
@@ -127,6 +147,7 @@ impl<D: Director> World<'_, D> {
         self.signal_store.signals.push(StoredSignal {
             id: SignalId(id),
             sent,
+            stored_at: self.now,
             state: SignalState::Pending,
         });
         self.offer_signals();

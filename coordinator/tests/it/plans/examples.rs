@@ -81,6 +81,7 @@ fn an_order_ships_once_it_is_paid_and_one_that_cannot_ship_is_undone() {
     muster.run("plans add examples/order/plan.yaml").exits(0);
     muster.write("payment.json", r#"{"reference": "pay", "amount": 40}"#);
 
+    let mut last_task = json!(null);
     for (order, city, end) in [("A-1", "Porto", "completed"), ("A-2", "Atlantis", "failed")] {
         let input = json!({"order": order, "item": "lamp", "quantity": 1});
         muster.write("order.json", input.to_string());
@@ -99,6 +100,7 @@ fn an_order_ships_once_it_is_paid_and_one_that_cannot_ship_is_undone() {
             ))
             .exits(0);
         assert_eq!(muster.wait_for_task(&task["id"], is_settled)["state"], end);
+        last_task = task;
     }
 
     let listed = call(
@@ -110,6 +112,23 @@ fn an_order_ships_once_it_is_paid_and_one_that_cannot_ship_is_undone() {
         listed["task"]["artifacts"][0]["parts"][0]["data"],
         json!({"reserved": ["A-1"], "paid": ["A-1"]})
     );
+
+    // The second order's payment was refunded, so its redrive takes a new one.
+    muster.write("payment.json", r#"{"reference": "again", "amount": 40}"#);
+    muster
+        .run("signals send order payment --key A-2 --input payment.json")
+        .exits(0);
+    let redrive = muster
+        .run(&format!("tasks redrive {} --json", task_id(&last_task)))
+        .exits(1)
+        .json();
+    let results: Vec<_> = muster
+        .events(&redrive["id"], "wait_ended")
+        .iter()
+        .map(|event| event["payload"]["result"].clone())
+        .collect();
+    let payment = json!({"reference": "again", "amount": 40});
+    assert_eq!(results, [json!("Atlantis"), payment]);
 }
 
 #[test]

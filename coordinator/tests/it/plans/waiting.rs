@@ -143,3 +143,19 @@ tests:
         .exits(1)
         .stderr_has("did you mean `payment`?");
 }
+
+#[test]
+fn a_constant_time_past_the_deadline_is_refused_before_the_plan_is_stored_or_run() {
+    let muster = Muster::new();
+    let plan =
+        |year: u32| format!("name: p\nsteps: {{ s: {{ sleep: '{year}-01-01T00:00:00Z' }} }}");
+    muster.write("p.yaml", plan(2999));
+    for command in ["plans check", "plans add", "run"] {
+        muster
+            .run(&format!("{command} p.yaml"))
+            .exits(1)
+            .stderr_has("may wait until 2999-01-01T00:00:00Z");
+    }
+    muster.write("p.yaml", plan(2001));
+    muster.run("plans check p.yaml").exits(0);
+}

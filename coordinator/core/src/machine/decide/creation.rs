@@ -33,10 +33,16 @@ pub fn create(
     program: &Program,
     agents: TaskAgents,
     (caller, caller_auth): (Caller, CallerAuth),
-    request: Request,
+    mut request: Request,
     now: Moment,
 ) -> (State, Event) {
     let root = &program.root;
+    let deadline = now + root.deadline;
+    let deadline = request
+        .deadline_cap
+        .take()
+        .unwrap_or(deadline)
+        .min(deadline);
     let created = EventKind::TaskCreated {
         format: FORMAT,
         plan: PlanRef {
@@ -48,7 +54,7 @@ pub fn create(
         offers: agents.offers,
         caller,
         caller_auth,
-        deadline: now + root.deadline,
+        deadline,
         redriven_by: request.redrivers().last().cloned(),
         streams: program.streams(),
         payload: payload::TaskCreated {

@@ -16,6 +16,8 @@ impl Decider<'_> {
             Input::Reply(reply) => self.accept_reply(reply),
             Input::ApprovalDecided(ruling) => self.on_approval_decision(ruling),
             Input::Signal(delivery) => self.on_signal(delivery),
+            // It only holds back the timers.
+            Input::MoreSignals => {}
             Input::Restored => self.emit(EventKind::Restored),
             Input::ReplyTurnedAway(by) => {
                 if self.state.waits.was_withdrawn {

@@ -11,6 +11,10 @@
 //!    changed. Then send the messages that are queued for agents.
 //! 4. Settle the task, if it has ended and nothing is left to stop or undo.
 //!
+//! If a signal was stored in time for a wait that is now overdue, the decision fires no timer and
+//! starts no work. It only ends what the inputs have finished, and asks to be called again.
+//! [`Decider::must_hold_timers`] says why.
+//!
 //! What must hold:
 //!
 //! - The state changes only by [`Decider::emit`], so that folding the events gives the same state.
@@ -80,34 +84,18 @@ pub fn decide(
     admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
 ) -> Decided {
     let mut decider = Decider::new(state, program, now, admit);
+    let must_hold_timers = decider.must_hold_timers(&inputs);
     // Inputs come before timers, so an answer that is already here wins over its own time-out.
     decider.handle_inputs(inputs);
-    if decider.continue_look() == LookStatus::Over {
+    if must_hold_timers {
+        decider.finish_without_starting_work();
+    } else if decider.continue_look() == LookStatus::Over {
         decider.fire_timers();
         decider.advance();
     }
     decider.settle_if_finished();
     Decided {
-        has_more_work: decider.is_out_of_effort(),
-        events: decider.events,
-    }
-}
-
-/// Like [`decide`], but it only handles the inputs, and ends the steps, frames and task that they
-/// have finished. It fires no timer and starts no work, so the caller must decide again. Use it
-/// when the inputs are known to have come before a timer that is due.
-pub fn decide_on_inputs(
-    state: &mut State,
-    program: &Program,
-    inputs: Vec<Input>,
-    now: Moment,
-    admit: &mut dyn FnMut(AdmissionRequest<'_>) -> Admission,
-) -> Decided {
-    let mut decider = Decider::new(state, program, now, admit);
-    decider.handle_inputs(inputs);
-    decider.finish_without_starting_work();
-    Decided {
-        has_more_work: true,
+        has_more_work: must_hold_timers || decider.is_out_of_effort(),
         events: decider.events,
     }
 }
@@ -175,6 +163,24 @@ impl<'a> Decider<'a> {
 
     fn is_out_of_effort(&self) -> bool {
         self.effort >= Budget::LIMIT
+    }
+
+    /// Whether the timers must wait for the next decision, so that none beats an earlier signal.
+    ///
+    /// The store offers a wait one signal at a time, so a good one may be queued behind one that
+    /// this decision rejects. And a signal that is used may finish its group or its task, whose
+    /// deadline then no longer counts. Each wait can put off the timers only so often, since it
+    /// takes no signal from after its end, and rejects a limited number.
+    fn must_hold_timers(&self, inputs: &[Input]) -> bool {
+        let waits = self.state.step_waits();
+        inputs.iter().any(|input| match input {
+            Input::Signal(delivery) => {
+                waits.is_in_time(delivery.wait, delivery.sent_at)
+                    && waits.latest_end(waits.get(delivery.wait)) <= self.now
+            }
+            Input::MoreSignals => self.state.may_fire_timers(self.now),
+            _ => false,
+        })
     }
 
     fn fire_timers(&mut self) {

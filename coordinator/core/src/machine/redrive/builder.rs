@@ -82,7 +82,7 @@ impl RedriveBuilder {
             by: requesters,
             was_restored: old.is_restored() || predates_restore,
             work: self.take_all_work(old, program),
-            waits: old.redrive().waits_to_pass_on(),
+            waits: old.redrive().waits_to_pass_on(program),
             times: if program.uses_now() {
                 old.redrive().times_to_pass_on()
             } else {

@@ -8,11 +8,12 @@
 //!    the plan as it is now. No piece of work is taken over twice.
 //!
 //! A redrive also keeps signals and finished sleeps (`waits.rs`), and what `now()` gave
-//! (`times.rs`).
+//! (`times.rs`). It keeps no signal if work that was built on that was undone (`undone.rs`).
 
 mod builder;
 pub(super) mod claims;
 mod times;
+mod undone;
 mod waits;
 
 pub use builder::RedriveBuilder;

@@ -2,8 +2,10 @@
 //! the sleeps and delays that it finished. None is taken over twice.
 
 use super::RedriveInfo;
+use super::undone::UndoneWork;
 use crate::machine::waiting::StepWait;
 use crate::machine::{SignalId, SlotId};
+use crate::plan::Program;
 use muster_base::{Caller, Digest, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -104,9 +106,13 @@ impl<'a> RedriveInfo<'a> {
     }
 
     /// What a redrive of this task inherits: the waits that this task finished, and those that it
-    /// inherited and did not take over. They are sorted.
-    pub(super) fn waits_to_pass_on(self) -> Vec<EarlierWait> {
-        let own = self.state.step_waits().all().iter();
+    /// inherited and did not take over. They are sorted. A signal is left out if work that was built
+    /// on it was undone. `program` is the one that this task ran.
+    pub(super) fn waits_to_pass_on(self, program: &Program) -> Vec<EarlierWait> {
+        let undone = UndoneWork::of(self.state, program);
+        let still_counts =
+            |wait: &&StepWait| wait.signal.is_none() || !undone.is_built_on(self.state, wait.slot);
+        let own = self.state.step_waits().all().iter().filter(still_counts);
         let mut all: Vec<_> = own.filter_map(|wait| self.as_earlier(wait)).collect();
         let inherited = self.inheritance().into_iter().flat_map(|old| &old.waits);
         for (position, wait) in inherited.enumerate() {

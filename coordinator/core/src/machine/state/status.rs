@@ -102,6 +102,12 @@ impl State {
         self.restored.is_some()
     }
 
+    /// Whether a decision at this time could fire a timer. Any decision may end a new owner's look,
+    /// and then fires the timers that the look has held back.
+    pub fn may_fire_timers(&self, now: Moment) -> bool {
+        self.takeover_check.is_some() || self.next_timer().is_some_and(|time| time <= now)
+    }
+
     /// When the machine next has something to decide, if no input comes before.
     pub fn next_timer(&self) -> Option<Moment> {
         if let Some(takeover_check) = &self.takeover_check {

@@ -14,6 +14,7 @@ mod input;
 mod labels;
 mod outages;
 mod panels;
+mod redriven_signals;
 mod steps;
 mod waits;
 

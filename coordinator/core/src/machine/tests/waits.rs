@@ -12,12 +12,18 @@ steps:
     deadline: 2d
 ";
 
-fn offer(wait: u32, id: &str, body: Value) -> Input {
+/// A signal that was stored before the task began.
+pub(super) fn offer(wait: u32, id: &str, body: Value) -> Input {
+    offer_sent_at(Moment(0), wait, id, body)
+}
+
+fn offer_sent_at(sent_at: Moment, wait: u32, id: &str, body: Value) -> Input {
     Input::Signal(SignalDelivery {
         wait: WaitNo(wait),
         signal: SignalId(id.into()),
         by: Caller::Operator,
         body,
+        sent_at,
     })
 }
 
@@ -29,14 +35,14 @@ impl TestTask {
         self.state.signals().changes(&self.events[known..])
     }
 
-    /// Decides as the runtime does when it finds signals that came before a timer that is due.
-    fn decide_ahead_of_timers(&mut self, inputs: Vec<Input>) -> &mut Self {
+    /// Makes one decision, which must ask for another.
+    fn decide_once(&mut self, inputs: Vec<Input>) -> &mut Self {
         let capabilities = self.capabilities;
         let mut admit = |_: AdmissionRequest<'_>| Admission::Go(capabilities);
-        let decided =
-            decide_on_inputs(&mut self.state, &self.program, inputs, self.now, &mut admit);
+        let decided = decide(&mut self.state, &self.program, inputs, self.now, &mut admit);
+        assert!(decided.has_more_work);
         self.events.extend(decided.events);
-        self.decide(Vec::new())
+        self
     }
 
     fn seconds_taken(&self) -> u64 {
@@ -56,7 +62,7 @@ impl TestTask {
     }
 
     /// The task's redrive, an hour later, after its first decision.
-    fn redrive(&self) -> Self {
+    pub(super) fn redrive(&self) -> Self {
         let root = std::sync::Arc::clone(&self.program.root);
         self.redrive_under(Program::link(root, &BTreeMap::new()).unwrap())
     }
@@ -199,6 +205,37 @@ fn a_constant_wait_that_would_pass_the_deadline_is_refused_unless_the_plan_is_st
 }
 
 #[test]
+fn a_constant_time_is_refused_if_a_task_that_began_now_would_not_reach_it() {
+    let source = |name: &str, keys: &str| {
+        let keys = keys.replace("NOON", "'1970-01-02T12:00:00Z'");
+        let text = format!("name: {name}\nsteps: {{ s: {{ {keys} }} }}");
+        Source::gather("plan.yaml".into(), text, |_| Err(String::new()))
+    };
+    // A plan that is stored already still loads.
+    let (inner, _) = source("inner", "sleep: NOON").compile().unwrap();
+    let stored = BTreeMap::from([(inner.name.clone(), inner)]);
+    let a_day_before = Moment(12 * 3_600_000);
+    for keys in [
+        "sleep: NOON",
+        "sleep: NOON, if: '${{ false }}'",
+        "steps: { t: { sleep: NOON } }",
+        "value: 1, repeat: { max: 2, delay: NOON }",
+        "signal: { name: n, key: k }, deadline: NOON",
+        "ask: Sure?, deadline: NOON",
+        "plan: inner",
+    ] {
+        let check_at = |now| source("p", keys).check_at(&stored, None, now).err();
+        let errors = check_at(a_day_before).expect(keys);
+        let cause = "until 1970-01-02T12:00:00Z, but the task's deadline is 24h by default";
+        assert!(errors[0].message.contains(cause), "{}", errors[0].message);
+        assert_eq!((errors.len(), errors[0].line), (1, 2), "{keys}");
+        for later in [Duration::from_secs(1), Duration::from_secs(9 * 86_400)] {
+            assert!(check_at(a_day_before + later).is_none(), "{keys}");
+        }
+    }
+}
+
+#[test]
 fn only_an_operators_plan_may_wait_for_a_signal() {
     let propose = |step: Value| {
         let document = json!({"steps": {"s": step}});
@@ -285,13 +322,40 @@ fn a_signal_is_late_after_any_deadline_around_its_wait() {
         format!("steps: {{ g: {{ deadline: 1h, steps: {{ s: {{ {signal} }} }} }} }}"),
         format!("deadline: 1h\nsteps: {{ s: {{ {signal} }} }}"),
     ] {
-        let task = TestTask::new(&plan);
-        let waits = task.state.step_waits();
-        let after = |seconds| task.now + Duration::from_secs(seconds);
-        assert!(waits.is_in_time(WaitNo(0), after(3599)), "{plan}");
-        assert!(!waits.is_in_time(WaitNo(0), after(3600)), "{plan}");
-        assert!(!waits.is_in_time(WaitNo(1), after(0)), "{plan}");
+        for (seconds, is_in_time) in [(3599, true), (3600, false)] {
+            let mut task = TestTask::new(&plan);
+            let sent_at = task.now + Duration::from_secs(seconds);
+            task.sleep(7200)
+                .decide(vec![offer_sent_at(sent_at, 0, "a", json!(1))]);
+            assert_eq!(task.state.is_complete(), is_in_time, "{plan}");
+            let has_timed_out = task.state.step_waits().has_timed_out(WaitNo(0));
+            assert_eq!(has_timed_out, !is_in_time, "{plan}");
+        }
     }
+}
+
+#[test]
+fn a_time_out_waits_for_signals_behind_a_rejected_one_or_on_a_later_page() {
+    for first in [offer(0, "bad", json!(-1)), Input::MoreSignals] {
+        let mut task = TestTask::new(PAYMENT);
+        task.sleep(3 * 86_400).decide_once(vec![first.clone()]);
+        task.decide(vec![offer(0, "good", json!(1))]);
+        assert_eq!(task.result(), json!({"paid": 1}));
+
+        let mut task = TestTask::new(PAYMENT);
+        task.sleep(3 * 86_400).decide(vec![first]);
+        assert!(task.failure().contains("no signal `payment`"));
+    }
+}
+
+#[test]
+fn the_end_of_a_look_times_out_no_wait_that_has_signals_to_answer() {
+    let mut task = TestTask::new(&format!("{PAYMENT}  s: {{ agent: a, expect: any }}"));
+    task.observe(0, acknowledged()).sleep(3 * 86_400).claim();
+    let answer = Input::Observed(task.last_attempt(0), completed(json!(2)));
+    task.decide_once(vec![answer, offer(0, "bad", json!(-1))]);
+    task.decide(vec![offer(0, "good", json!(1))]);
+    assert_eq!(task.result(), json!({"paid": 1, "s": 2}));
 }
 
 #[test]
@@ -307,7 +371,7 @@ steps:
     for downtime in [7200, 2 * 86_400] {
         let mut task = TestTask::new(plan);
         task.sleep(downtime)
-            .decide_ahead_of_timers(vec![Input::Claim, offer(0, "a", json!(5))]);
+            .decide(vec![Input::Claim, offer(0, "a", json!(5))]);
         assert_eq!(task.result(), json!({"g": {"paid": 5, "twice": 10}}));
     }
 }
@@ -323,7 +387,7 @@ fn a_signal_that_came_in_time_leads_to_a_message_only_where_no_deadline_has_pass
     {
         let mut task = TestTask::new(&format!("steps: {{ {steps} }}"));
         task.sleep(downtime)
-            .decide_ahead_of_timers(vec![Input::Claim, offer(0, "a", json!(5))]);
+            .decide(vec![Input::Claim, offer(0, "a", json!(5))]);
         assert_eq!(task.count_events("attempt_started"), messages, "{steps}");
         assert_eq!(task.state.ending.is_some(), messages == 0, "{steps}");
     }

@@ -20,7 +20,11 @@
 //! - Each wait that the store was told of is ended by exactly one `Used` or `Closed`.
 //! - A delivery for a wait that has ended causes no event. The store then offers that signal to
 //!   another wait, so none is lost.
-//! - A delivery wins over a deadline that is due in the same decision.
+//! - A signal that was stored before the end of its wait wins over the time-out, however late the
+//!   decision is. For that, a decision that [may fire timers](super::State::may_fire_timers) must
+//!   be given the offers as they are at its time or later.
+//! - A signal that was stored after the deadline of its wait, of a group around that, or of the task
+//!   causes no event. The wait times out, and the store takes the signal back.
 //! - No sleep ends before its time, unless it is stopped or a redrive has slept it already.
 
 mod asks;

@@ -2,7 +2,7 @@
 
 use super::WaitNo;
 use crate::machine::{Event, EventKind, State};
-use muster_base::Caller;
+use muster_base::{Caller, Moment};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,6 +39,8 @@ pub struct SignalDelivery {
     /// Who sent the signal.
     pub by: Caller,
     pub body: Value,
+    /// When the signal was stored.
+    pub sent_at: Moment,
 }
 
 /// What the store must record in the same commit as a decision's events.

@@ -3,12 +3,15 @@
 //! A step is reckoned to begin after the sleeps that are sure to come before it, and to take all of
 //! its rounds. Calls and computed times count as no time, since nothing is known of them here.
 //!
+//! A constant timestamp is held against the deadline of a task that begins at the time of the check.
+//! A later task has a later deadline, so a plan that has passed will always pass.
+//!
 //! A plan with such a step is refused when it is added, run from a file or proposed. A stored plan
 //! is not checked again.
 
 use crate::plan::problem::Problem;
 use crate::plan::{Body, Plan, Program, Step, WaitTime, Work};
-use muster_base::{PlanName, format_duration};
+use muster_base::{Moment, PlanName, format_duration};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -64,13 +67,53 @@ impl Plan {
         if !start.is_zero() {
             what += &format!(", after {} of sleep", format_duration(start));
         }
+        what += &format!(", but {}", self.describe_deadline());
+        Problem::about(&step.path, what).on_key().help(help)
+    }
+
+    fn describe_deadline(&self) -> String {
         let default = match self.document.get("deadline") {
             Some(_) => "",
             None => " by default",
         };
         let deadline = format_duration(self.deadline);
-        what += &format!(", but the task's deadline is {deadline}{default}");
-        Problem::about(&step.path, what).on_key().help(help)
+        format!("the task's deadline is {deadline}{default}")
+    }
+}
+
+impl Program {
+    /// Finds the waits until a constant time that a task which begins `now` would not live to see.
+    pub(crate) fn times_past_deadline(&self, now: Moment) -> Vec<Problem> {
+        let deadline = now + self.root.deadline;
+        let check = |step: &Step| {
+            let until = constant_end(step).filter(|until| *until >= deadline)?;
+            let what = format!(
+                "may wait until {:.0}, but {}, so a task that begins now ends at {:.0}",
+                until.timestamp(),
+                self.root.describe_deadline(),
+                deadline.timestamp()
+            );
+            let help = "give the plan a longer `deadline`, or wait until an earlier time";
+            Some(Problem::about(&step.path, what).on_key().help(help))
+        };
+        let own_steps = self.root.body.all_steps().into_iter();
+        let mut problems: Vec<_> = own_steps.filter_map(check).collect();
+        for nested in self.nested.values() {
+            let found = nested.plan.body.all_steps().into_iter().filter_map(check);
+            problems.extend(found.map(|it| it.in_nested_plan(&nested.plan, &nested.entry)));
+        }
+        problems
+    }
+}
+
+/// The step's `sleep`, `delay` or `deadline`, if that is a constant timestamp.
+fn constant_end(step: &Step) -> Option<Moment> {
+    match &step.work {
+        Work::Sleep(time) => time.constant_end(),
+        Work::Signal(signal) => signal.deadline.as_ref()?.constant_end(),
+        Work::Ask(ask) => ask.deadline.as_ref()?.constant_end(),
+        Work::Repeat(_, repeat) => repeat.delay.as_ref()?.constant_end(),
+        _ => None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tests of schedules, all in virtual time.
 
+mod late_starts;
 mod policies;
 mod simulation;
 mod timing;

@@ -4,7 +4,7 @@ use super::chaos::{Chaos, ChaosWorld, FoldCheck};
 use super::plans::{GeneratedPlan, PlanFeatures};
 use super::random::Draw;
 use super::rules::{self, RuleResult};
-use crate::machine::{Input, RedriveBuilder, Request};
+use crate::machine::{Input, RedriveBuilder, Request, add_labels_to_message};
 use crate::plan::test_file::{Outage, OutageKind};
 use crate::simulation::director::{Crash, Director};
 use crate::simulation::ownership::Disruption;
@@ -12,6 +12,7 @@ use crate::simulation::world::{Occurrence, World};
 use a2a_types::{Message, Part};
 use fastrand::Rng;
 use muster_base::{AgentName, Caller, TaskId};
+use serde_json::{Map, Value};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -40,14 +41,29 @@ pub(super) fn chat_plan_for_seed(seed: u64) -> GeneratedPlan {
     GeneratedPlan::generate_chat(seed / SEEDS_PER_PLAN)
 }
 
+pub(super) fn first_task_id(seed: u64) -> TaskId {
+    TaskId(Uuid::from_u128(seed.into()))
+}
+
+/// Every other seed's caller gives its task a label.
+pub(super) fn callers_labels(seed: u64) -> Map<String, Value> {
+    let label = ("seed".to_owned(), seed.to_string().into());
+    Map::from_iter(seed.is_multiple_of(2).then_some(label))
+}
+
 /// A world with a new task of the plan, and nothing scheduled. The seed is the task's id.
 pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: D) -> World<'_, D> {
-    let message = Message {
+    let mut message = Message {
         parts: vec![Part::text("go")],
         ..Message::default()
     };
-    let request = Request::admit(message, &plan.program.root).unwrap();
-    let id = TaskId(Uuid::from_u128(seed.into()));
+    add_labels_to_message(&mut message, callers_labels(seed));
+    let root = &plan.program.root;
+    let id = first_task_id(seed);
+    let mut request = Request::admit(message, root).unwrap();
+    request
+        .complete_labels(root, id, &Caller::Operator)
+        .unwrap();
     World::new(id, &plan.program, &plan.pins, request, director)
 }
 
@@ -72,12 +88,15 @@ pub(super) fn simulate_redrive<'a>(
     for event in &first.ledger {
         builder.add_event(event);
     }
-    let request = builder
+    let mut request = builder
         .build(&first.state, program, &program.root, Caller::Operator, None)
         .unwrap();
 
     let mut rng = Rng::with_seed(!seed);
     let id = TaskId(Uuid::from_u64_pair(1, seed));
+    request
+        .complete_labels(&program.root, id, &Caller::Operator)
+        .unwrap();
     let chaos = Chaos::new(plan, rng.fork(), FoldCheck::WhenSettled);
     let world = World::new(id, program, &plan.pins, request, chaos);
     let mut redrive = run_under_faults(plan, world, rng);

@@ -9,18 +9,19 @@ use super::plans::{GeneratedPlan, PlanFeatures};
 use super::random::Draw;
 use super::scenario::{FAULT_WINDOW, SEEDS_PER_PLAN};
 use super::{QUICK_SET, assert_no_rule_is_broken, chosen_seeds, simulate_with_redrive};
+use crate::machine::waiting::StepWait;
 use crate::machine::{EventKind, Outcome, SignalWait, WaitKind};
 use crate::plan::test_file::SentSignal;
 use crate::simulation::signals::SignalState;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A signal that races a time-out comes within this of it, on either side.
 const RACE_MARGIN_MS: u64 = 20;
 const MIN_OCCURRENCES: usize = 10;
-const MUST_OCCUR: [&str; 13] = [
+const MUST_OCCUR: [&str; 16] = [
     "sleeps slept",
     "delays slept",
     "sleeps stopped",
@@ -30,6 +31,9 @@ const MUST_OCCUR: [&str; 13] = [
     "signals rejected",
     "signals that came before their wait",
     "signals used at or after their deadline",
+    "signals rejected at or after their deadline",
+    "signals that came too late for an open wait",
+    "signals dropped by a redrive",
     "signals left pending",
     "waits timed out",
     "waits for signals stopped",
@@ -131,7 +135,34 @@ fn occurrences(world: &ChaosWorld<'_>) -> Vec<&'static str> {
             }
         }
     }
+    for event in &world.ledger {
+        if let EventKind::SignalRejected { wait, .. } = event.kind
+            && let Some(until) = world.state.step_waits().get(wait).until
+            && until <= event.at
+        {
+            labels.push("signals rejected at or after their deadline");
+        }
+    }
+    for wait in world.signal_store.passed_over.keys() {
+        if world.state.step_waits().has_timed_out(*wait) {
+            labels.push("signals that came too late for an open wait");
+        }
+    }
     labels
+}
+
+/// How many of the redrive's waits are for a signal that the first task had at the same path.
+fn count_dropped_signals(first: &ChaosWorld<'_>, redrive: &ChaosWorld<'_>) -> usize {
+    let paths = |world: &ChaosWorld<'_>, is_wanted: fn(&StepWait) -> bool| -> BTreeSet<String> {
+        let waits = world.state.step_waits();
+        let all = waits.all().iter();
+        all.filter(|wait| wait.kind == WaitKind::Signal && is_wanted(wait))
+            .map(|wait| waits.describe(wait).step_path.to_string())
+            .collect()
+    };
+    let used = paths(first, |wait| wait.signal.as_ref().unwrap().used.is_some());
+    let awaited_anew = paths(redrive, |wait| !wait.is_reused);
+    used.intersection(&awaited_anew).count()
 }
 
 #[test]
@@ -147,6 +178,10 @@ fn no_seed_loses_a_signal_or_cuts_a_sleep_short() {
         assert_no_rule_is_broken(&plan, seed, &tasks);
         for label in tasks.iter().flat_map(|task| occurrences(&task.world)) {
             *counts.entry(label).or_default() += 1;
+        }
+        if let [first, redrive] = &tasks[..] {
+            let dropped = count_dropped_signals(&first.world, &redrive.world);
+            *counts.entry("signals dropped by a redrive").or_default() += dropped;
         }
     }
 

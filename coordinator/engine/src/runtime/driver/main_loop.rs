@@ -4,11 +4,12 @@
 use super::calls::RunningCalls;
 use super::loaded_task::LoadedTask;
 use super::mailbox::{Mail, StateReader};
-use super::offers::{self, DecisionTime, OfferReader};
+use super::offers::{self, OfferReader};
 use super::parking::Residency;
 use super::{Driver, FirstCommitSender};
 use crate::runtime::limits::memory_pool::HUGE_BYTES;
 use crate::runtime::{Command, LARGE_BYTES, Runtime, RuntimeError, locked, now};
+use muster_base::Moment;
 use muster_core::machine::{
     self, Admission, AdmissionRequest, AttemptId, Event, EventKind, Input, State,
 };
@@ -140,7 +141,7 @@ impl<'a> DriverLoop<'a> {
 
     /// Step 1: runs the machine on `task.inputs`, adds to `task.events`, and works out who owns the
     /// task next.
-    fn decide(&mut self, task: &mut LoadedTask, time: DecisionTime) -> Pass {
+    fn decide(&mut self, task: &mut LoadedTask, time: Moment) -> Pass {
         let catalogue = self.driver.runtime.registry.catalogue();
         let is_draining = self.driver.runtime.is_draining();
         let permits = &mut self.driver.permits;
@@ -158,16 +159,11 @@ impl<'a> DriverLoop<'a> {
             }
         };
         let started_at = Instant::now();
-        let decide = if time.holds_timers {
-            machine::decide_on_inputs
-        } else {
-            machine::decide
-        };
         let may_be_slow = program.has_costly_expressions()
             || self.was_last_decision_slow
             || task.state.memory().footprint() >= HUGE_BYTES;
         let inputs = take(&mut task.inputs);
-        let run_machine = || decide(&mut task.state, program, inputs, time.now, &mut admit);
+        let run_machine = || machine::decide(&mut task.state, program, inputs, time, &mut admit);
         // `block_in_place` moves this thread's other Tokio tasks to another thread. That costs more
         // than the usual decision does, so only slow ones get it.
         let decided = if may_be_slow {

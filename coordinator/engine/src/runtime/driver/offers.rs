@@ -8,16 +8,13 @@
 //! - In the driver's first pass, and after mail that says so.
 //! - After a commit that opened a wait or rejected a signal, since the store may have made an offer
 //!   in that very transaction. Until then the task is not parked, nor shown to readers as waiting.
-//! - Whenever a timer is due.
+//! - Whenever the decision may fire a timer.
 //!
 //! # What must hold
 //!
-//! - A signal that was acknowledged before its wait's deadline beats the time-out. So the time of a
-//!   decision is taken before the offers are read. And a timer waits while earlier signals are
-//!   being answered, because a good one may be queued behind one that is rejected.
-//! - A signal that was sent after the deadline of its wait, of a group around that, or of the task
-//!   loses, even if no process has run the task since. The wait then times out, and the store takes
-//!   the signal back.
+//! The machine decides whether a signal beats a time-out. It must know of every signal that was
+//! acknowledged before the time of its decision. So that time is taken before the offers are read,
+//! and the machine is told if there may be more than one page of them.
 
 use super::STORE_RETRY_INTERVAL;
 use super::loaded_task::LoadedTask;
@@ -36,22 +33,12 @@ const OFFERS_PER_PAGE: u32 = 64;
 pub(super) struct OfferReader {
     /// There may be an offer that has not been read.
     may_have_news: bool,
-    /// When the timers that are being held back were first found due.
-    timers_held_since: Option<Moment>,
-}
-
-/// How the next decision is to be made.
-pub(super) struct DecisionTime {
-    pub now: Moment,
-    /// It takes in its inputs, and leaves the timers to a later decision.
-    pub holds_timers: bool,
 }
 
 impl OfferReader {
     pub(super) fn new() -> Self {
         Self {
             may_have_news: true,
-            timers_held_since: None,
         }
     }
 
@@ -59,16 +46,17 @@ impl OfferReader {
         self.may_have_news = true;
     }
 
-    /// Adds the task's offers to its inputs, if it may have any.
+    /// Adds the task's offers to its inputs, if it may have any. Returns the time of the decision
+    /// that is to take them in.
     pub(super) async fn read(
         &mut self,
         runtime: &Runtime,
         task: &mut LoadedTask,
-    ) -> Result<DecisionTime, LedgerError> {
+    ) -> Result<Moment, LedgerError> {
         // The events of one record share a time, and a new task has its first event already.
         let now = task.events.first().map_or_else(now, |first| first.at);
-        let is_timer_due = task.state.next_timer().is_some_and(|time| time <= now);
-        let should_read = std::mem::take(&mut self.may_have_news) || is_timer_due;
+        let should_read =
+            std::mem::take(&mut self.may_have_news) || task.state.may_fire_timers(now);
         let offers = match task.target {
             AppendTarget::After(position) if should_read && awaits_signals(&task.state) => {
                 Box::pin(read_with_retries(runtime, position, &task.state)).await?
@@ -77,13 +65,12 @@ impl OfferReader {
         };
 
         let is_page_full = offers.len() >= OFFERS_PER_PAGE as usize;
-        let held_since = self.timers_held_since.unwrap_or(now);
-        let has_earlier_signal = offers.iter().any(|offer| offer.sent_at <= held_since);
-        let holds_timers = is_timer_due && (has_earlier_signal || is_page_full);
-        self.timers_held_since = holds_timers.then_some(held_since);
         self.may_have_news = is_page_full;
         task.inputs.extend(offers.into_iter().map(into_input));
-        Ok(DecisionTime { now, holds_timers })
+        if is_page_full {
+            task.inputs.push(Input::MoreSignals);
+        }
+        Ok(now)
     }
 
     /// Returns whether the offers must be read again once these changes are committed.
@@ -123,7 +110,8 @@ async fn read_with_retries(
     }
 }
 
-/// Reads until it has a page of offers that were sent in time, or there are no more.
+/// Reads until it has a page of offers that were sent in time, or there are no more. The machine
+/// answers no late offer, so a page of those would hide the ones behind it for ever.
 async fn read_timely_offers(
     runtime: &Runtime,
     position: ChainPosition,
@@ -156,6 +144,7 @@ fn into_input(offer: Offer) -> Input {
         signal: SignalId(offer.signal.to_string()),
         by: offer.sender,
         body,
+        sent_at: offer.sent_at,
     })
 }
 

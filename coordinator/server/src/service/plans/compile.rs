@@ -4,6 +4,7 @@
 
 use crate::service::{ErrorCode, PlanOps, Principal, ServiceError};
 use a2a_types::{COORDINATION_URI, Error};
+use jiff::Timestamp;
 use muster_core::plan::{Diagnostic, Plan, Source, narrow_pins};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,7 +24,9 @@ impl PlanOps<'_> {
     pub(crate) async fn compile(self, source: Source) -> Result<CompiledPlan, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let compiling = spawn_blocking(move || {
-            let (program, warnings) = source.check(&*catalogue, Some(&catalogue.snapshots))?;
+            let pins = Some(&catalogue.snapshots);
+            let (program, warnings) =
+                source.check_at(&*catalogue, pins, Timestamp::now().into())?;
             Ok(CompiledPlan {
                 plan: program.root,
                 warnings,

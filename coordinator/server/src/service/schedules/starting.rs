@@ -124,6 +124,7 @@ impl Ticker {
         let schedules = self.service.schedules();
         let mut task = schedules.new_task(&who, &self.name, schedule, tick).await?;
         task.dedupe = Some(self.dedupe(tick));
+        task.request.deadline_cap = schedule.deadline_cap(tick, now(), task.program.root.deadline);
         let started = self.service.runtime.start(task).await;
         if let Err(RuntimeError::Ledger(LedgerError::Duplicate { first, .. })) = &started
             && let Some(id) = first.task()

@@ -191,8 +191,9 @@ impl Decider<'_> {
             signal,
             by,
             body,
+            sent_at,
         } = delivery;
-        if !self.state.step_waits().is_open(wait) {
+        if !self.state.step_waits().is_in_time(wait, sent_at) {
             return;
         }
         let open = self.state.step_waits().get(wait);
@@ -292,7 +293,8 @@ impl Decider<'_> {
     }
 
     /// Fails if the plan, whose frame has just opened, is bound to wait until a constant time that
-    /// is past its deadline. `plans check` cannot tell, since that depends on when the plan begins.
+    /// is past its deadline. `plans check` knows only the task's deadline, and not every plan has
+    /// been through it.
     pub(super) fn check_constant_times(&self, frame: FrameNo, body: &Body) -> Result<(), String> {
         for (step, until) in body.unconditional_wait_ends() {
             let what = format!("step `{step}` would wait until");

@@ -1,6 +1,7 @@
 //! Writes a random plan, as JSON. To have the simulator use a new step key, set it here.
 
 use super::callees::{AGENTS, MODELS, TOOL_SERVER, TOOLS};
+use super::labels::add_labels;
 use super::streams::add_stream_keys;
 use super::waits::{WaitSpec, add_times, wait_step};
 use super::{
@@ -80,6 +81,8 @@ impl PlanGenerator {
         for document in &mut documents {
             add_stream_keys(document, &mut drafts_rng);
         }
+
+        add_labels(&mut documents, &self.rng);
 
         let proposed_call = CallSpec {
             max_retries: PROPOSED_STEP_RETRIES,
@@ -167,7 +170,10 @@ impl PlanGenerator {
         let may_nest = context.depth < MAX_DEPTH;
         let may_use_providers = self.features != PlanFeatures::TimeIndependent;
         let may_wait = self.features == PlanFeatures::AllWithWaits;
-        let mut wait_spec = WaitSpec::default();
+        let mut wait_spec = WaitSpec {
+            dependency: context.dependency.clone(),
+            ..WaitSpec::default()
+        };
         let mut step = match self.rng.u8(..12) {
             5..=9 if may_wait && !self.rng.one_in(8) => self.wait(context, &mut wait_spec),
             0 | 1 if may_nest => self.group(context),

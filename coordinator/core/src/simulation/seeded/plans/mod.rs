@@ -15,6 +15,7 @@
 pub(super) mod callees;
 mod chat;
 mod generator;
+mod labels;
 mod streams;
 pub(super) mod waits;
 

@@ -18,6 +18,8 @@ pub(in crate::simulation::seeded) struct WaitSpec {
     pub delay: Option<Duration>,
     /// The `deadline` of a `signal` step.
     pub signal_deadline: Option<Duration>,
+    /// The earlier step of the same body that it waits for.
+    pub dependency: Option<String>,
 }
 
 /// Draws a length, and writes it in one of the ways that a plan may. Only a top-level step gets a

@@ -21,11 +21,13 @@ mod asks;
 mod drafts;
 mod endings;
 mod goals;
+mod labels;
 mod outages;
 mod providers;
 mod repeats;
 mod results;
 mod sends;
+mod undone_signals;
 mod undos;
 mod waits;
 
@@ -88,6 +90,11 @@ const RULES: &[(&str, Checker)] = &[
     ("no signal is used twice", waits::check_none_is_used_twice),
     ("no sleep ends early", waits::check_nothing_is_early),
     ("a reply answers its own question, once", asks::check),
+    (
+        "the earlier of a signal and a time-out wins",
+        waits::check_races,
+    ),
+    ("a task keeps its labels", labels::check),
 ];
 
 /// These come after [`RULES`]. A chat plan's task is held to these alone.

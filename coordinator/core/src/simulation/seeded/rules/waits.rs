@@ -1,12 +1,14 @@
 //! The rules on sleeps, delays and signals.
 
 use super::RuleResult;
+use super::undone_signals::is_under_undone_work;
 use crate::machine::{EventKind, Outcome, RunNo, WaitNo};
 use crate::plan::json;
 use crate::simulation::seeded::chaos::ChaosWorld;
 use crate::simulation::seeded::plans::waits::WaitSpec;
 use crate::simulation::seeded::plans::{GeneratedPlan, N_LIMIT, data_of};
 use crate::simulation::signals::{SignalState, StoredSignal};
+use muster_base::Moment;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,8 +23,38 @@ fn end_of<'a>(world: &'a ChaosWorld<'_>, number: WaitNo) -> Option<&'a EventKind
     events.find(|event| matches!(event, EventKind::WaitEnded { wait, .. } if *wait == number))
 }
 
+/// The earliest of the wait's own deadline, those of the frames around it, and the task's.
+fn time_out_of(world: &ChaosWorld<'_>, number: WaitNo) -> Moment {
+    let state = &world.state;
+    let wait = state.step_waits().get(number);
+    let frames = state.tree().ancestry(state.run(wait.slot.run).frame);
+    let deadlines = frames.filter_map(|frame| state.frame(frame).deadline);
+    deadlines
+        .chain(wait.until)
+        .fold(state.deadline(), Moment::min)
+}
+
+/// No wait times out while a signal that was stored in time is next in line for it, even behind one
+/// that was rejected. No wait answers a signal that was stored too late.
+pub(super) fn check_races(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
+    for (wait, stored_at) in &world.signal_store.passed_over {
+        let has_timed_out = world.state.step_waits().has_timed_out(*wait);
+        ensure!(
+            !has_timed_out || *stored_at >= time_out_of(world, *wait),
+            "{wait:?} timed out ahead of a signal from {stored_at:?}"
+        );
+    }
+    for signal in &world.signal_store.signals {
+        if let SignalState::Used(wait) | SignalState::Rejected(wait) = signal.state {
+            let is_in_time = signal.stored_at < time_out_of(world, wait);
+            ensure!(is_in_time, "{} came too late for {wait:?}", signal.id);
+        }
+    }
+    Ok(())
+}
+
 /// Every wait is closed in the end. A signal that a decision took in was used if it is valid, and
-/// else rejected, unless the wait had been stopped. So no time-out wins over a signal that is here.
+/// else rejected, unless it came too late or the wait had been stopped.
 pub(super) fn check_none_is_lost(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     let store = &world.signal_store;
     ensure!(
@@ -38,7 +70,8 @@ pub(super) fn check_none_is_lost(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> R
                 ..
             })
         );
-        ensure!(was_canceled, "{offer:?} got no answer");
+        let is_late = offer.sent_at >= time_out_of(world, offer.wait);
+        ensure!(was_canceled || is_late, "{offer:?} got no answer");
     }
     for signal in &store.signals {
         match signal.state {
@@ -179,7 +212,8 @@ fn finished_waits(world: &ChaosWorld<'_>) -> BTreeMap<(String, Option<usize>), V
 }
 
 /// A redrive keeps exactly the signals and the finished sleeps that the `first` task had at the
-/// same paths. A result that stands is not asked for again because of the time in its message.
+/// same paths, but no signal under work that was undone. A result that stands is not asked for
+/// again because of the time in its message.
 pub(in crate::simulation::seeded) fn check_redrive_of_waits(
     plan: &GeneratedPlan,
     first: &ChaosWorld<'_>,
@@ -190,6 +224,9 @@ pub(in crate::simulation::seeded) fn check_redrive_of_waits(
     for wait in redrive.state.step_waits().all() {
         let path = redrive.state.step_waits().describe(wait).step_path;
         let had = before.get(&(path.to_string(), wait.after_round));
+        let had = had.filter(|_| {
+            wait.signal.is_none() || !is_under_undone_work(plan, first, &path.to_string())
+        });
         let result = wait.verdict.as_ref().and_then(|verdict| verdict.accepted());
         let kept = result.filter(|_| wait.is_reused);
         ensure!(had == kept, "{RULE}: {path} had {had:?}, and kept {kept:?}");

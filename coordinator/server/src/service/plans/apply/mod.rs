@@ -20,6 +20,7 @@ pub use lock::LockedPins;
 use super::new_problems;
 use crate::service::{AddAgent, AddSchedule, ErrorCode, PlanOps, ServiceError, WithWarnings};
 use changes::AppliedChange;
+use jiff::Timestamp;
 use lock::LockedPin;
 use muster_base::{AgentName, Caller};
 use muster_core::plan::{Diagnostic, Plan, Source};
@@ -132,7 +133,8 @@ impl Apply {
     fn check_plans(&self, catalogue: &Catalogue) -> Result<Vec<Diagnostic>, ServiceError> {
         let mut all_warnings = Vec::new();
         for source in &self.plans {
-            let (_program, warnings) = source.check(catalogue, Some(&catalogue.snapshots))?;
+            let pins = Some(&catalogue.snapshots);
+            let (_program, warnings) = source.check_at(catalogue, pins, Timestamp::now().into())?;
             all_warnings.extend(warnings);
         }
         Ok(all_warnings)
