@@ -150,10 +150,10 @@ fn a_constant_time_past_the_deadline_is_refused_before_the_plan_is_stored_or_run
     let plan =
         |year: u32| format!("name: p\nsteps: {{ s: {{ sleep: '{year}-01-01T00:00:00Z' }} }}");
     muster.write("p.yaml", plan(2999));
-    for command in ["plans check", "plans add", "run"] {
+    for (command, status) in [("plans check", 1), ("plans add", 1), ("run", 2)] {
         muster
             .run(&format!("{command} p.yaml"))
-            .exits(1)
+            .exits(status)
             .stderr_has("may wait until 2999-01-01T00:00:00Z");
     }
     muster.write("p.yaml", plan(2001));
