@@ -7,6 +7,7 @@
 
 pub mod drafts;
 pub mod frameworks;
+pub mod input;
 pub mod machine;
 pub mod plan;
 pub mod schedule;

@@ -59,6 +59,7 @@ pub use waits::{
     MAX_SIGNAL_KEY_BYTES, MAX_SIGNAL_NAME_BYTES, Signal, SignalStep, WaitTime, check_signal_name,
     signal_key,
 };
+pub(crate) use yaml::MAX_FILE_BYTES as MAX_YAML_BYTES;
 pub use yaml::read_yaml;
 
 use muster_base::{AgentName, Digest, PlanName, StepName};

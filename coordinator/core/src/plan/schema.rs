@@ -163,6 +163,14 @@ impl Schema {
             Ok(self.validator.validate(value)?)
         }
     }
+
+    /// Every place where `value` fails the schema.
+    pub(crate) fn violations<'a>(
+        &'a self,
+        value: &'a Value,
+    ) -> impl Iterator<Item = Violation> + 'a {
+        self.validator.iter_errors(value).map(Violation::from)
+    }
 }
 
 fn top_level_keys(schema: &Value) -> Vec<String> {

@@ -10,7 +10,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub(super) const MAX_FILE_BYTES: usize = 1 << 20;
+pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 48;
 /// How many values aliases may add to a file.
 const MAX_ALIASED_VALUES: usize = 100_000;

@@ -1,5 +1,6 @@
 //! What a command reads: files, the values of flags, signals, and what a person types.
 
+pub(super) mod data;
 pub(super) mod files;
 pub(super) mod ids;
 pub(super) mod message;

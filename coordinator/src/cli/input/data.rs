@@ -1,0 +1,87 @@
+//! `--input`, with the flags that say how to read it.
+
+use super::files;
+use crate::cli::output::Printer;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use muster_core::input::{DecimalMark, InputError, InputFormat, InputText};
+use muster_server::service::{ErrorCode, ServiceError};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use strum::VariantNames;
+
+#[derive(Args, Default)]
+pub(crate) struct InputArgs {
+    /// A file of JSON, JSON Lines, YAML, CSV or TSV, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// The format of --input [default: by its extension, or else json]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        requires = "input",
+        value_parser = PossibleValuesParser::new(InputFormat::VARIANTS)
+            .try_map(|word| word.parse::<InputFormat>())
+    )]
+    pub input_format: Option<InputFormat>,
+    /// The decimal mark in a table, if its numbers could be read both ways, as 1.234 can
+    #[arg(
+        long,
+        value_name = "MARK",
+        requires = "input",
+        value_parser = PossibleValuesParser::new(DecimalMark::VARIANTS)
+            .try_map(|word| word.parse::<DecimalMark>())
+    )]
+    pub input_decimal: Option<DecimalMark>,
+}
+
+impl InputArgs {
+    /// Reads the input, and prints any warnings about it. `None` if there is no `--input`.
+    ///
+    /// `schema` is the JSON Schema that the input must pass, if that is known. It types the columns
+    /// of a table.
+    pub(crate) fn read(&self, schema: Option<&Value>) -> Result<Option<Value>, ServiceError> {
+        let Some(path) = &self.input else {
+            return Ok(None);
+        };
+        if !path.exists() && path.to_string_lossy().starts_with(['{', '[']) {
+            return Err(
+                ErrorCode::Invalid.because("`--input` takes a file; pipe JSON to `--input -`")
+            );
+        }
+        let file = InputText {
+            format: self
+                .format(path)
+                .map_err(|why| files::unusable(path, why))?,
+            text: files::read_text(path)?,
+            decimal: self.input_decimal,
+        };
+        let is_json_by_default = file.format == InputFormat::Json && self.input_format.is_none();
+        let hint = if is_json_by_default && !file.text.trim_start().starts_with(['{', '[']) {
+            "; name another format with `--input-format`, or send plain text with `--text`"
+        } else {
+            ""
+        };
+        let parsed = file
+            .read(schema)
+            .map_err(|why| files::unusable(path, format_args!("{why}{hint}")))?;
+        for warning in parsed.warnings {
+            Printer { json: false }.warn(files::unusable(path, warning));
+        }
+        Ok(Some(parsed.value))
+    }
+
+    /// Whether [`Self::read`] would use a schema, so that it is worth a request to get one.
+    pub(crate) fn uses_schema(&self) -> bool {
+        let format = self.input.as_deref().map(|path| self.format(path));
+        matches!(
+            format,
+            Some(Ok(InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl))
+        )
+    }
+
+    fn format(&self, path: &Path) -> Result<InputFormat, InputError> {
+        let by_name = InputFormat::of_file(&path.to_string_lossy())?;
+        Ok(self.input_format.unwrap_or(by_name))
+    }
+}
