@@ -190,6 +190,14 @@ impl Ledger {
     ) -> LedgerResult<Option<(ChainId, Digest)>> {
         in_both_stores!(self.find_by_dedupe_key(key))
     }
+
+    /// For each of these dedupe keys, in their order: the task that has it.
+    pub async fn find_by_dedupe_keys(
+        &self,
+        keys: Vec<[u8; 16]>,
+    ) -> LedgerResult<Vec<Option<ChainId>>> {
+        in_both_stores!(self.find_by_dedupe_keys(keys))
+    }
 }
 
 /// Waiting for other processes. See `wakeup.rs`.

@@ -23,6 +23,10 @@ pub enum Input {
     Observed(AttemptId, Observation),
     /// An operator says whether this attempt's work happened.
     Resolve(AttemptId, Resolution, Option<Caller>),
+    /// An operator says that the work of none of these attempts happened.
+    NoneHappened(Vec<AttemptId>, Caller),
+    /// A later task in this one's chain of redrives is about to settle.
+    RedriveSettled(super::RedriveNews),
     Reply(QuestionReply),
     /// A person's reply was refused, and they were told that a question had been withdrawn.
     ReplyTurnedAway(Option<Caller>),

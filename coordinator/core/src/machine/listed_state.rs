@@ -48,6 +48,24 @@ impl ListedState {
         }
     }
 
+    /// What the row of this task stores as its state.
+    pub fn stored_for(state: &State) -> &'static str {
+        let listed = Self::of(state);
+        let superseded = state.redrive().superseded_by().and(listed.if_superseded());
+        superseded.unwrap_or(listed.into_str())
+    }
+
+    /// What a row stores in place of this state, once a redrive has completed in the task's place.
+    /// `None` for a state in which a task has not fallen short.
+    pub fn if_superseded(self) -> Option<&'static str> {
+        match self {
+            Self::Partial => Some("partial_superseded"),
+            Self::Failed => Some("failed_superseded"),
+            Self::Canceled => Some("canceled_superseded"),
+            _ => None,
+        }
+    }
+
     /// The state as A2A has it, where a partial task is completed.
     pub fn stage(self) -> Stage {
         match self {

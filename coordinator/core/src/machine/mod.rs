@@ -76,7 +76,7 @@ pub use outcomes::{
     WaitCause,
 };
 pub use outgoing::{MatchRule, Outgoing, Recipient, SearchKey};
-pub use redrive::RedriveBuilder;
+pub use redrive::{RedriveBuilder, RedriveNews, ShorterList, unordered_digest};
 pub use report::{Question, Report};
 pub use request::{Request, RequestOptions, ResultFormat};
 pub use scope::first_part_value;

@@ -3,7 +3,7 @@
 //! [`Runtime::send_command`] takes the first of these routes that applies:
 //!
 //! 1. If the task has a driver in this process, the command goes to that driver's mailbox.
-//! 2. If the task has settled and the command is a resolution, this process reopens the task.
+//! 2. If the task has settled and the command can still change it, this process reopens the task.
 //! 3. Otherwise the command is stored in the task's *inbox* in the ledger. The owner polls that,
 //!    and deletes the entry in the same commit as the events that answer it.
 //!
@@ -16,7 +16,7 @@ use super::follower::WhenMemoryIsFull;
 use super::{Follower, Runtime, RuntimeError};
 use futures::future::try_join_all;
 use muster_base::{Caller, TaskId, to_json};
-use muster_core::machine::{AttemptId, Input, QuestionReply, Resolution};
+use muster_core::machine::{AttemptId, Input, QuestionReply, RedriveNews, Resolution};
 use muster_ledger::{ChainFault, ChainPosition, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -37,6 +37,13 @@ pub enum Command {
         #[serde(skip_serializing_if = "Option::is_none")]
         by: Option<Caller>,
     },
+    /// An operator says that the work of none of these attempts happened.
+    NoneHappened {
+        attempts: Vec<AttemptId>,
+        by: Caller,
+    },
+    /// A later task in this one's chain of redrives is about to settle.
+    RedriveSettled(RedriveNews),
     /// A person answers the question of a child or of an `ask` step.
     Reply(QuestionReply),
     /// A person's reply was refused, which has told them that the question was withdrawn.
@@ -70,6 +77,13 @@ impl Command {
         serde_json::from_str(&entry.body).unwrap_or_else(|_| Self::Unreadable(entry.body.clone()))
     }
 
+    fn can_change_a_settled_task(&self) -> bool {
+        matches!(
+            self,
+            Self::Resolve { .. } | Self::NoneHappened { .. } | Self::RedriveSettled(_)
+        )
+    }
+
     /// Whether it pauses or resumes the task.
     pub(super) fn changes_pause(&self) -> bool {
         matches!(
@@ -88,6 +102,8 @@ impl Command {
                 resolution,
                 by,
             } => Input::Resolve(attempt, resolution, by),
+            Self::NoneHappened { attempts, by } => Input::NoneHappened(attempts, by),
+            Self::RedriveSettled(news) => Input::RedriveSettled(news),
             Self::Reply(reply) => Input::Reply(reply),
             Self::TurnedAway { by } => Input::ReplyTurnedAway(by),
             Self::Rule(ruling) => Input::ApprovalDecided(ruling),
@@ -121,7 +137,7 @@ impl Runtime {
 
             let position = self.position(id).await?;
             let is_settled = position.owner.is_none();
-            let must_reopen = is_settled && matches!(command, Command::Resolve { .. });
+            let must_reopen = is_settled && command.can_change_a_settled_task();
             if !must_reopen {
                 // This works for an orphan too. Whoever claims it reads its inbox before deciding,
                 // so nothing new is sent ahead of a cancel.
@@ -215,6 +231,8 @@ mod tests {
             r#"{"type":"reply","attempt":[0,1],"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
             r#"{"type":"reply","wait":3,"question":2,"message":{"messageId":"m","role":"ROLE_USER","parts":[{"text":"yes"}]}}"#,
             r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen","by":"ann"}"#,
+            r#"{"type":"none_happened","attempts":[[0,1],[4,2]],"by":"ann"}"#,
+            r#"{"type":"redrive_settled","redrive":"00000000-0000-0000-0000-000000000007","is_complete":true,"keys":[]}"#,
             r#"{"type":"turned_away"}"#,
             r#"{"type":"rule","approval":0,"by":"ann","is_granted":false,"why":"too dear"}"#,
             r#"{"type":"restored"}"#,

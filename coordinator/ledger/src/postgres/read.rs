@@ -162,6 +162,18 @@ impl PostgresStore {
         Ok(rows.first().map(decode))
     }
 
+    pub(crate) async fn find_by_dedupe_keys(
+        &self,
+        keys: Vec<[u8; 16]>,
+    ) -> LedgerResult<Vec<Option<ChainId>>> {
+        let sql = "SELECT (SELECT id FROM muster.chains WHERE dedupe = wanted) \
+                   FROM unnest($1) WITH ORDINALITY AS keys (wanted, place) ORDER BY place";
+        let keys: Vec<_> = keys.iter().map(|key| &key[..]).collect();
+        let rows = self.query(sql, params![keys]).await?;
+        let decode = |row: &Row| row.get::<_, Option<uuid::Uuid>>(0).map(ChainId);
+        Ok(rows.iter().map(decode).collect())
+    }
+
     pub(crate) async fn settled_before(
         &self,
         time: Moment,

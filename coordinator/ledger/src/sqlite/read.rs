@@ -174,6 +174,17 @@ impl SqliteStore {
         self.read(move |db| by_dedupe_key(db, key).optional()).await
     }
 
+    pub(crate) async fn find_by_dedupe_keys(
+        &self,
+        keys: Vec<[u8; 16]>,
+    ) -> LedgerResult<Vec<Option<ChainId>>> {
+        self.read(move |db| {
+            let find = |key: &[u8; 16]| by_dedupe_key(db, *key).map(|(chain, _)| chain).optional();
+            keys.iter().map(find).collect()
+        })
+        .await
+    }
+
     pub(crate) async fn settled_before(
         &self,
         time: Moment,

@@ -84,7 +84,9 @@ export async function childPage(_query, taskId, childNumber) {
     h("a", { href: "#/tasks" }, "Tasks"),
     h("a", { href: pageUrl(path`/tasks/${taskId}`) }, shortId(taskId)),
   ];
-  const advice = adviceFor(child);
+  // The advice for an invalid answer is to redrive, which a task can be only once.
+  const isAdviceStale = child.outcome === "invalid" && !child.needs && details.redrivenAs;
+  const advice = isAdviceStale ? null : adviceFor(child);
   const nextAtLabel = child.activity === "retrying" ? "Next try" : "Time is up";
   const eventsTable = table(EVENT_COLUMNS, events, (event) => event.seq);
   return [

@@ -138,6 +138,6 @@ export async function overviewPage() {
     driftedAgents.length > 0 && section("Drifted agents", h("ul.items", driftedAgents.map(driftedAgentItem))),
     downAgents.length > 0 && section("Agents that are down", h("ul.items", downAgents.map(downAgentItem))),
     tasksSection("Working, and longest without news", slowest, { state: "working", oldest: true }),
-    tasksSection("Latest failures", failed, { state: "failed" }),
+    tasksSection("Latest failures", failed, { state: "failed", outstanding: true }),
   ];
 }

@@ -156,6 +156,7 @@ function taskProperties(task) {
     Deadline: !task.endedAt && relativeTime(task.deadline),
     "Redrive of": task.redriveOf && taskLink({ id: task.redriveOf }),
     "Redriven as": task.redrivenAs && taskLink({ id: task.redrivenAs }),
+    "Superseded by": task.supersededBy && taskLink({ id: task.supersededBy }),
   });
 }
 

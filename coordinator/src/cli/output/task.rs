@@ -115,6 +115,12 @@ pub(crate) fn describe(task: &TaskView) -> String {
     if let Some(original) = task.redrive_of {
         footer.push(format!("It redrives task {original}."));
     }
+    if let Some(redrive) = task.redriven_as {
+        footer.push(format!("It was redriven as task {redrive}."));
+    }
+    if let Some(redrive) = task.superseded_by {
+        footer.push(format!("Task {redrive} has completed in its place."));
+    }
     footer.extend(action_lines(task));
     footer.extend(undo_lines(task));
     footer.extend(warnings(task));

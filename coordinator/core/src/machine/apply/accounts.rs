@@ -57,7 +57,7 @@ impl Fold<'_> {
         cost
     }
 
-    fn update_need(&mut self, number: ChildNo) {
+    pub(super) fn update_need(&mut self, number: ChildNo) {
         let need = self.current_need(self.state.child(number));
         let agent = &self.state.children[number.0].agent;
         self.state.totals.set_need(number, agent, need);

@@ -91,6 +91,7 @@ impl State {
             decided_at: first.at,
             epoch: 1,
             unclaimed,
+            superseded: Default::default(),
             restored: is_restored.then(BTreeSet::new),
             frames: vec![root],
             message_bytes: footprint::of_request(&request),

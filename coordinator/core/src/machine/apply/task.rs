@@ -7,7 +7,7 @@ use crate::machine::state::holds::AgentHold;
 use crate::machine::state::tree::WorkVerdict;
 use crate::machine::state::{TakeoverCheck, TaskEnding};
 use crate::machine::{EventKind, Outcome, Reason, TaskEnd, payload};
-use muster_base::{Caller, Moment};
+use muster_base::{Caller, Moment, TaskId};
 use std::collections::BTreeSet;
 
 impl Fold<'_> {
@@ -63,6 +63,11 @@ impl Fold<'_> {
                 self.state.settled = true;
                 self.state.pause = None;
             }
+            EventKind::Superseded {
+                redrive,
+                wholly,
+                ref children,
+            } => self.supersede(wholly.then_some(redrive), children)?,
             _ if let Some(approval) = event.approval() => {
                 self.apply_to_approval(approval, event)?;
             }
@@ -98,6 +103,18 @@ impl Fold<'_> {
                 child.gives_up_at = child.gives_up_at.map(|time| time.max(at_least));
             })?;
         }
+        Some(())
+    }
+
+    /// The task then settles again, so that `task_settled` stays its last event.
+    fn supersede(&mut self, by: Option<TaskId>, children: &[ChildNo]) -> Option<()> {
+        self.state.superseded.by = self.state.superseded.by.or(by);
+        for child in children {
+            self.state.children.get(child.0)?;
+            self.state.superseded.children.insert(*child);
+            self.update_need(*child);
+        }
+        self.state.settled = false;
         Some(())
     }
 

@@ -3,13 +3,23 @@
 use super::Decider;
 use crate::machine::event::FrameNo;
 use crate::machine::{AttemptId, EventKind, Input, Observation, Reason, payload};
-use muster_base::Caller;
+use muster_base::{Caller, Resolution};
 
 impl Decider<'_> {
     pub(super) fn handle_input(&mut self, input: Input) {
         match input {
-            // Only a resolution can still change a settled task.
+            // Only a resolution, or a redrive, can still change a settled task.
             Input::Resolve(id, resolution, by) => self.resolve(id, resolution, by),
+            Input::NoneHappened(attempts, by) => {
+                for id in attempts {
+                    self.resolve(id, Resolution::DidNotHappen, Some(by.clone()));
+                }
+            }
+            Input::RedriveSettled(news) => {
+                if let Some(event) = self.state.redrive().event_for(&news) {
+                    self.emit(event);
+                }
+            }
             _ if self.state.settled => {}
             Input::Claim => self.claim(),
             Input::Cancel(by) => self.cancel_task(by),

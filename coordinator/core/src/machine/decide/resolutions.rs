@@ -63,6 +63,23 @@ impl Resolutions<'_> {
         !was_already_waiting
     }
 
+    /// Whether an earlier resolution may have started the child's last attempt: as a resend, as an
+    /// undo, or by letting the task go on. A request for many attempts could be that same
+    /// resolution, sent again.
+    pub fn may_follow_a_resolution(self, child: ChildNo) -> bool {
+        let Some(first_resolved) = self.state.first_resolved else {
+            return false;
+        };
+        let child = self.state.child(child);
+        let began = child
+            .attempts
+            .last()
+            .map_or(child.started, |last| last.began);
+        // These two do not rest on clocks, which differ between nodes.
+        let is_undo_again = child.undoes.is_some() && child.repeat > 0;
+        child.was_resolved || is_undo_again || began >= first_resolved
+    }
+
     /// For an attempt that was resolvable: whether an operator has said that it did not happen.
     pub fn did_not_happen(self, id: AttemptId) -> bool {
         let child = self.state.child(id.child);

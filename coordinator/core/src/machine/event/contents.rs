@@ -146,6 +146,7 @@ macro_rules! with_payload {
             | EventKind::ContactRegained { .. }
             | EventKind::SendResumed { .. }
             | EventKind::ReplyTurnedAway { .. }
+            | EventKind::Superseded { .. }
             | EventKind::TaskSettled => $otherwise,
         }
     };

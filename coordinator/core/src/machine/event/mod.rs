@@ -557,6 +557,13 @@ pub enum EventKind {
         #[serde(skip)]
         payload: payload::OperatorResult,
     },
+    /// A later task has a result for the unresolved work of these children. With `wholly`, it has
+    /// completed in this task's place.
+    Superseded {
+        redrive: muster_base::TaskId,
+        wholly: bool,
+        children: Vec<ChildNo>,
+    },
     /// The agent threw, and has left the attempt's task unstarted. It is asked to cancel that task.
     /// The attempt goes on until the task is seen to end.
     CancelRequested {

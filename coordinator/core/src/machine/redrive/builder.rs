@@ -1,12 +1,14 @@
 //! Makes a redrive's request from the task that it redrives.
 
-use super::{EarlierTimes, EarlierWork, Inheritance, WorkOutput, call_digest};
+use super::new_input::{CallersParts, message_with_input};
+use super::{EarlierTimes, EarlierWork, Inheritance, WorkOutput};
 use crate::machine::event::ChildNo;
 use crate::machine::state::tree::Slot;
 use crate::machine::{Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State};
 use crate::plan::{Call, Combine, Plan, Program};
 use a2a_types::{Message, Part};
 use muster_base::{Caller, Moment};
+use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -18,9 +20,15 @@ pub struct RedriveBuilder {
     first_messages: HashMap<ChildNo, Option<Arc<[Part]>>>,
     /// Each child's latest answer that was invalid or late.
     unused_answers: HashMap<ChildNo, Box<Answer>>,
+    new_input: Option<Value>,
 }
 
 impl RedriveBuilder {
+    /// Gives the redrive this input. The rest of the caller's message stays as it was.
+    pub fn set_input(&mut self, input: Value) {
+        self.new_input = Some(input);
+    }
+
     /// Call this with each of the task's events, in order.
     pub fn add_event(&mut self, event: &Event) {
         match event.kind {
@@ -61,9 +69,19 @@ impl RedriveBuilder {
         by: Caller,
         restored_at: Option<Moment>,
     ) -> Result<Request, a2a_types::Error> {
+        let new_input = self.new_input.take();
+        let new_message = new_input.and_then(|input| message_with_input(&old.request, input));
+        let has_new_input = new_message.is_some();
+        let callers_parts = match &new_message {
+            Some(message) => Some(CallersParts::after_change(&old.request, message)),
+            None => old
+                .redrive()
+                .inheritance()
+                .and_then(|old| old.callers_parts),
+        };
         let message = Message {
             context_id: Some(old.context_id()),
-            ..old.request.message.clone()
+            ..new_message.unwrap_or_else(|| old.request.message.clone())
         };
         let mut request = Request::admit(message, plan)?;
         // A calling coordinator's deadline was for the earlier task.
@@ -72,6 +90,19 @@ impl RedriveBuilder {
         }
         request.history.clone_from(&old.request.history);
         request.labels.clone_from(&old.request.labels);
+        if has_new_input {
+            // The plan's own labels may follow from the input, so the plan sets them again.
+            for (key, _) in &plan.labels {
+                if program
+                    .root
+                    .labels
+                    .iter()
+                    .any(|(old_key, _)| old_key == key)
+                {
+                    request.labels.remove(key);
+                }
+            }
+        }
 
         let mut requesters = old.redrive().requesters().to_vec();
         requesters.push(by);
@@ -79,6 +110,9 @@ impl RedriveBuilder {
         request.inheritance = Some(Inheritance {
             of: old.id,
             origin: old.redrive().origin(),
+            before: old.redrive().earlier_tasks(),
+            has_new_input,
+            callers_parts,
             by: requesters,
             was_restored: old.is_restored() || predates_restore,
             work: self.take_all_work(old, program),
@@ -89,6 +123,12 @@ impl RedriveBuilder {
                 EarlierTimes::default()
             },
         });
+        if has_new_input && let Some(inheritance) = &mut request.inheritance {
+            // A reply that is about no item was given for the old input, so it is asked for again.
+            inheritance
+                .waits
+                .retain(|wait| !wait.is_reply_about_no_item());
+        }
         Ok(request)
     }
 
@@ -160,14 +200,19 @@ impl RedriveBuilder {
                 .remove(&child.number)
                 .map(WorkOutput::Answer),
         };
+        let inherited = child.earlier.and_then(|at| old.redrive().earlier_work(at));
+        let was_unresolved = inherited.is_some_and(|work| work.is_unresolved);
         Some(EarlierWork {
-            call_digest: call_digest(&path, &child.agent, call, parts.as_deref()),
+            call_digest: old
+                .redrive()
+                .call_digest(&path, &child.agent, call, parts.as_deref()),
             path: path.to_string(),
             lineage,
             agent: child.agent.clone(),
             idempotency_key: old.ids().idempotency_key(child),
             output: done,
             shortfall: old.shortfalls.get(&child.number).cloned(),
+            is_unresolved: was_unresolved || old.reports().has_unresolved_work(child),
         })
     }
 }

@@ -4,11 +4,12 @@
 //! item of a list sends the same message. Then work stays with its item, wherever in the list that
 //! item is now, because the results may differ and other work may have been built on them.
 
-use super::{EarlierWork, RedriveInfo, call_digest};
+use super::{EarlierWork, RedriveInfo};
 use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
 use muster_base::{AgentName, Digest, to_json};
+use serde_json::Value;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// How many pieces with the same message are tried for an item that has both moved and changed.
@@ -18,8 +19,8 @@ const MAX_CANDIDATES: usize = 1000;
 #[derive(Debug, Default)]
 pub(crate) struct Unclaimed {
     positions: BTreeSet<usize>,
-    /// The same positions, each after the [`lineage_key`] of its work.
-    by_lineage: BTreeSet<([u8; 32], usize)>,
+    /// The same positions, each after the [`lineage_key`] of its work and whether that has no output.
+    by_lineage: BTreeSet<([u8; 32], bool, usize)>,
 }
 
 impl Unclaimed {
@@ -27,7 +28,7 @@ impl Unclaimed {
         let by_lineage = all_work
             .iter()
             .enumerate()
-            .map(|(position, work)| (lineage_key(work.call_digest, &work.lineage), position))
+            .map(|(position, work)| lineage_entry(position, work))
             .collect();
         Self {
             positions: (0..all_work.len()).collect(),
@@ -41,15 +42,16 @@ impl Unclaimed {
 
     /// Removes the work, which is at this position. Returns whether it was still unclaimed.
     pub(in crate::machine) fn remove(&mut self, position: usize, work: &EarlierWork) -> bool {
-        let key = lineage_key(work.call_digest, &work.lineage);
-        self.by_lineage.remove(&(key, position));
+        self.by_lineage.remove(&lineage_entry(position, work));
         self.positions.remove(&position)
     }
 
-    /// The first piece that made this call for exactly these items and rounds.
+    /// The first piece that made this call for exactly these items and rounds. Work that was done
+    /// comes first.
     fn first_with_lineage(&self, call: Digest, lineage: &[Digest]) -> Option<usize> {
         let key = lineage_key(call, lineage);
-        let (_, position) = self.by_lineage.range((key, 0)..=(key, usize::MAX)).next()?;
+        let with_key = (key, false, 0)..=(key, true, usize::MAX);
+        let (_, _, position) = self.by_lineage.range(with_key).next()?;
         Some(*position)
     }
 
@@ -66,6 +68,26 @@ impl Unclaimed {
             .copied()
             .take_while(move |position| all_work[*position].call_digest == call)
     }
+}
+
+fn lineage_entry(position: usize, work: &EarlierWork) -> ([u8; 32], bool, usize) {
+    let key = lineage_key(work.call_digest, &work.lineage);
+    (key, work.output.is_none(), position)
+}
+
+/// An entry of another step's `items` has its position as `index`. That is left out, so that the
+/// entry is still the same item after its list has shifted.
+fn item_digest(item: &Value) -> Digest {
+    let is_entry = ["index", "item", "ok", "outcome"].map(|key| item.get(key).is_some());
+    if is_entry.contains(&false) {
+        return Digest::of(to_json(item).as_bytes());
+    }
+    let content = (
+        item_digest(&item["item"]),
+        &item["result"],
+        &item["outcome"],
+    );
+    Digest::of(to_json(&content).as_bytes())
 }
 
 /// One digest for a call together with the items and rounds that it was made for.
@@ -91,10 +113,7 @@ impl Run {
     fn item_digests(&self) -> Option<&ItemDigests> {
         let items = self.items.as_ref()?;
         Some(self.digests.get_or_init(|| {
-            let in_order: Vec<_> = items
-                .iter()
-                .map(|item| Digest::of(to_json(item).as_bytes()))
-                .collect();
+            let in_order: Vec<_> = items.iter().map(item_digest).collect();
             let as_set = in_order.iter().copied().collect();
             let mut counts = HashMap::<Digest, usize>::new();
             let mut occurrences = Vec::with_capacity(in_order.len());
@@ -196,7 +215,7 @@ impl<'a> RedriveInfo<'a> {
         }
         let unclaimed = &self.state.unclaimed;
         let path = self.state.paths().of_run(run, Some(slot));
-        let call = call_digest(&path, agent, call, parts);
+        let call = self.call_digest(&path, agent, call, parts);
         let path = path.to_string();
         let levels = self.levels(run, slot);
         let lineage: Vec<_> = levels.iter().map(|level| level.digest).collect();
@@ -205,8 +224,10 @@ impl<'a> RedriveInfo<'a> {
             .with_call(all_work, call, &path)
             .next()
             .filter(|position| all_work[*position].path == path);
+        // A new input may have one item where the old had two equal ones, of which one was done.
         if let Some(position) = at_same_path
             && all_work[position].lineage == lineage
+            && (all_work[position].output.is_some() || !self.has_new_input())
         {
             return Some(position);
         }

@@ -8,14 +8,19 @@
 //!    the plan as it is now. No piece of work is taken over twice.
 //!
 //! A redrive also keeps signals and finished sleeps (`waits.rs`), and what `now()` gave
-//! (`times.rs`).
+//! (`times.rs`). It may be given another input (`new_input.rs`). When it settles, the tasks before
+//! it learn what it has dealt with (`superseding.rs`).
 
 mod builder;
 pub(super) mod claims;
+mod new_input;
+pub(super) mod superseding;
 mod times;
 mod waits;
 
 pub use builder::RedriveBuilder;
+pub use new_input::{ShorterList, unordered_digest};
+pub use superseding::RedriveNews;
 
 use super::event::ChildNo;
 use super::{Answer, Child, Request, State, StepPath};
@@ -35,6 +40,15 @@ pub(super) struct Inheritance {
     of: TaskId,
     /// The first task of the chain. The redrive goes on in that task's `session` contexts.
     origin: TaskId,
+    /// The tasks of the chain before the one that is redriven.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    before: Vec<TaskId>,
+    /// The redrive was given another input than the earlier task had.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_new_input: bool,
+    /// Set once any redrive of the chain has had another input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    callers_parts: Option<new_input::CallersParts>,
     /// Who asked for each redrive of the chain. The last asked for this one.
     #[serde(default)]
     by: Vec<Caller>,
@@ -62,7 +76,7 @@ pub struct UnwantedWork<'a> {
 /// The work of one child of an earlier task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct EarlierWork {
-    /// See [`call_digest`].
+    /// See [`RedriveInfo::call_digest`].
     #[serde(rename = "kind")]
     call_digest: Digest,
     /// The path of its slot, as in `doc[2].edit#3`.
@@ -79,6 +93,9 @@ pub(super) struct EarlierWork {
     /// What its result lacks, if that is another coordinator's partial one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortfall: Option<String>,
+    /// Some earlier task lists it as unresolved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_unresolved: bool,
 }
 
 impl EarlierWork {
@@ -101,12 +118,6 @@ pub(super) enum WorkOutput {
     Result(Value),
     /// An answer that was late, or was invalid under the plan as it was then.
     Answer(Box<Answer>),
-}
-
-/// A digest of the step, the agent, the skill and the message. The positions of items are left out,
-/// because a list may have shifted. `None` stands for the caller's parts, which a redrive keeps.
-fn call_digest(path: &StepPath, agent: &AgentName, call: &Call, parts: Option<&[Part]>) -> Digest {
-    Digest::of(to_json(&(&path.step, agent, &call.skill, parts)).as_bytes())
 }
 
 impl Request {
@@ -147,6 +158,28 @@ impl<'a> RedriveInfo<'a> {
     /// caller has, and so may not approve it.
     pub fn requesters(self) -> &'a [Caller] {
         self.state.request.redrivers()
+    }
+
+    /// Whether this redrive was given another input than the task before it had.
+    pub fn has_new_input(self) -> bool {
+        self.inheritance().is_some_and(|old| old.has_new_input)
+    }
+
+    /// A digest of the step, the agent, the skill and the message. The positions of items are left
+    /// out, because a list may have shifted. `None` stands for the caller's parts.
+    fn call_digest(
+        self,
+        path: &StepPath,
+        agent: &AgentName,
+        call: &Call,
+        parts: Option<&[Part]>,
+    ) -> Digest {
+        let digest = Digest::of(to_json(&(&path.step, agent, &call.skill, parts)).as_bytes());
+        let callers_parts = self.inheritance().and_then(|old| old.callers_parts);
+        match callers_parts.and_then(new_input::CallersParts::if_changed) {
+            Some(changed) if parts.is_none() => Digest::of_fields(&[&digest.0, &changed.0]),
+            _ => digest,
+        }
     }
 
     /// The first task of the chain, which is this one if it is no redrive.

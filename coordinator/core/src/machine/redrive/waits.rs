@@ -37,6 +37,11 @@ pub(crate) struct UsedSignal {
 }
 
 impl EarlierWait {
+    /// Whether it is the reply to an `ask` step that is in no `for_each`.
+    pub(super) fn is_reply_about_no_item(&self) -> bool {
+        !self.reply.is_null() && !self.path.contains('[')
+    }
+
     fn sort_key(&self) -> ([u8; 32], &str) {
         (self.identity.0, &self.path)
     }

@@ -20,6 +20,7 @@ pub(super) mod waits;
 
 use super::event::{ChildNo, FrameNo};
 use super::redrive::claims::Unclaimed;
+use super::redrive::superseding::Superseded;
 use super::waiting::{WaitNo, WaitTable};
 use super::{AttemptId, Child, Outcome, PlanRef, Reason, Request, Run, RunNo, SlotId, TaskEnd};
 use a2a_types::{Message, Part};
@@ -87,6 +88,7 @@ pub struct State {
     pub(super) restored: Option<BTreeSet<WorkId>>,
     /// In a redrive: the earlier work that no child has taken over yet.
     pub(super) unclaimed: Unclaimed,
+    pub(super) superseded: Superseded,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
     /// The accepted children whose results are partial, and what each result lacks.

@@ -207,6 +207,9 @@ impl Reports<'_> {
         if let Some(undone) = child.undoes {
             return self.failed_undo(child, undone).into_iter().collect();
         }
+        if self.state.superseded.children.contains(&child.number) {
+            return Vec::new();
+        }
         // Only an idempotent child tries again after doubt. Its attempts have one effect between
         // them, which an accepted attempt confirms.
         let last_attempt = child.attempts.last();

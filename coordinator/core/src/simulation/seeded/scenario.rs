@@ -42,8 +42,18 @@ pub(super) fn chat_plan_for_seed(seed: u64) -> GeneratedPlan {
 
 /// A world with a new task of the plan, and nothing scheduled. The seed is the task's id.
 pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: D) -> World<'_, D> {
+    new_world_with(plan, seed, Part::text("go"), director)
+}
+
+/// As [`new_world`], for a task whose caller sends this part.
+pub(super) fn new_world_with<D: Director>(
+    plan: &GeneratedPlan,
+    seed: u64,
+    part: Part,
+    director: D,
+) -> World<'_, D> {
     let message = Message {
-        parts: vec![Part::text("go")],
+        parts: vec![part],
         ..Message::default()
     };
     let request = Request::admit(message, &plan.program.root).unwrap();
@@ -64,11 +74,34 @@ pub(super) fn simulate_redrive<'a>(
     seed: u64,
     first: &ChaosWorld<'_>,
 ) -> Option<CheckedTask<'a>> {
+    if first.state.is_complete() {
+        return None;
+    }
+    let mut redrive = run_redrive(plan, seed, first, None)?;
+    if redrive.result.is_ok() {
+        redrive.result = rules::check_redrive(plan, first, &redrive.world);
+    }
+    if redrive.result.is_ok() {
+        redrive.result = rules::check_redrive_of_waits(plan, first, &redrive.world);
+    }
+    Some(redrive)
+}
+
+/// Runs a redrive, and holds it only to the rules for any task. `None` if unresolved work blocks it.
+pub(super) fn run_redrive<'a>(
+    plan: &'a GeneratedPlan,
+    seed: u64,
+    first: &ChaosWorld<'_>,
+    new_input: Option<serde_json::Value>,
+) -> Option<CheckedTask<'a>> {
     let program = &plan.program;
-    if first.state.is_complete() || !first.state.redrive().blockers(program).is_empty() {
+    if !first.state.redrive().blockers(program).is_empty() {
         return None;
     }
     let mut builder = RedriveBuilder::default();
+    if let Some(input) = new_input {
+        builder.set_input(input);
+    }
     for event in &first.ledger {
         builder.add_event(event);
     }
@@ -80,14 +113,7 @@ pub(super) fn simulate_redrive<'a>(
     let id = TaskId(Uuid::from_u64_pair(1, seed));
     let chaos = Chaos::new(plan, rng.fork(), FoldCheck::WhenSettled);
     let world = World::new(id, program, &plan.pins, request, chaos);
-    let mut redrive = run_under_faults(plan, world, rng);
-    if redrive.result.is_ok() {
-        redrive.result = rules::check_redrive(plan, first, &redrive.world);
-    }
-    if redrive.result.is_ok() {
-        redrive.result = rules::check_redrive_of_waits(plan, first, &redrive.world);
-    }
-    Some(redrive)
+    Some(run_under_faults(plan, world, rng))
 }
 
 pub(super) fn run_under_faults<'a>(

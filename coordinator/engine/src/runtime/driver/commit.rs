@@ -60,7 +60,7 @@ impl DriverLoop<'_> {
             epoch: state.epoch,
             ownership: pass.ownership,
             status: Some(ListedStatus {
-                state: ListedState::of(state).into_str(),
+                state: ListedState::stored_for(state),
                 updated: state.updated,
                 needs: state.accounts().need_bits(),
                 spent: state.accounts().spending_json(),

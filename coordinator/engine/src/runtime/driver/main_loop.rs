@@ -74,9 +74,13 @@ impl Driver {
         loop {
             let runtime = &driver_loop.driver.runtime;
             let time = driver_loop.offers.read(runtime, &mut task).await?;
-            let pass = driver_loop.decide(&mut task, time);
+            let mut pass = driver_loop.decide(&mut task, time);
             if pass.needs_commit(&task) {
-                driver_loop.commit(&mut task, &pass).await?;
+                if let Some(news) = super::redrives::news_to_tell(&task) {
+                    Box::pin(driver_loop.commit_and_tell(&mut task, &mut pass, news)).await?;
+                } else {
+                    driver_loop.commit(&mut task, &pass).await?;
+                }
                 driver_loop.act(&mut task).await;
             }
             driver_loop.answer(&task, &pass);

@@ -64,6 +64,7 @@ pub(super) mod mailbox;
 mod main_loop;
 mod offers;
 pub(super) mod parking;
+mod redrives;
 mod reporter;
 mod unloading;
 mod waiting;

@@ -99,6 +99,34 @@ pub(super) fn routes() -> Routes {
             resolve_unknown_work,
         )
         .operation(
+            GET,
+            "/tasks/{id}/unresolved",
+            "The attempts that wait to be resolved",
+            async |front: FrontState, PathParam(id): TaskParam| {
+                json(front.service.task_views().unresolved(id).await)
+            },
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/resolve-many",
+            "Say that none of these attempts happened",
+            async |front: FrontState,
+                   who: Authenticated,
+                   PathParam(id): TaskParam,
+                   JsonBody(request)| {
+                let tasks = front.service.tasks();
+                json(tasks.resolve_many(&who.caller, id, request).await)
+            },
+        )
+        .operation(
+            POST,
+            "/tasks/{id}/redrive-preview",
+            "What a redrive would meet",
+            async |front: FrontState, PathParam(id): TaskParam, JsonBody(request)| {
+                json(front.service.tasks().preview_redrive(id, request).await)
+            },
+        )
+        .operation(
             POST,
             "/tasks/{id}/reply",
             "Answer a child's question",

@@ -29,8 +29,6 @@ pub(crate) struct TaskOutline {
     /// The parts of the caller's message.
     #[schemars(with = "Vec<json_schemas::Part>")]
     asked: Vec<Part>,
-    /// The task that redrives this one.
-    redriven_as: Option<TaskId>,
     graph: Vec<GraphNode>,
     /// Each key is a step's name after those of the steps around it, joined by dots.
     steps: BTreeMap<String, StepTally>,
@@ -58,7 +56,7 @@ impl ReportOps<'_> {
         let catalogue = self.runtime.registry.catalogue();
         let outline_of = move |state: &State| TaskOutline::of(state, &catalogue);
         let mut outline = self.runtime.inspect(id, WaitUntil::Now, outline_of).await?;
-        outline.redriven_as = find_redrive(&self.runtime.ledger, id).await?;
+        outline.header.redriven_as = find_redrive(&self.runtime.ledger, id).await?;
         Ok(outline)
     }
 }
@@ -81,7 +79,6 @@ impl TaskOutline {
             header: TaskHeader::of(state),
             short_status: describe::short_status(state),
             asked: state.request.message.parts.clone(),
-            redriven_as: None,
             graph,
             steps,
             needy,

@@ -23,7 +23,7 @@ pub(crate) struct Overview {
     agents: Vec<AgentHealth>,
     /// The working tasks that have gone the longest without an update.
     slowest: TaskSample,
-    /// The latest tasks that have failed.
+    /// The latest tasks that have failed, without those that a redrive has superseded.
     failed: TaskSample,
     /// How many tasks are in each state.
     states: BTreeMap<String, u32>,

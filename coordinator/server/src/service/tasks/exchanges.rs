@@ -31,6 +31,9 @@ pub struct ChildExchanges {
     /// The task that this one redrives.
     #[serde(rename = "earlier")]
     redrive_of: Option<TaskId>,
+    /// The task that redrives this one.
+    #[serde(rename = "redrivenAs")]
+    redriven_as: Option<TaskId>,
     /// One for each attempt.
     exchanges: Vec<AttemptExchange>,
     /// Its events, in words.
@@ -103,6 +106,7 @@ impl TaskViewOps<'_> {
             add_event(&mut exchanges, state, program.as_ref(), event.kind);
         }
 
+        let redriven_as = super::redrive::find_redrive(&self.runtime.ledger, id).await?;
         let state = &follower.state;
         let Some(child) = state.children.get(number.0) else {
             return Err(ErrorCode::NotFound.because(format!("task {id} has no child {}", number.0)));
@@ -119,6 +123,7 @@ impl TaskViewOps<'_> {
             schema,
             reused_result: child.is_reused().then(|| child.result().clone()),
             redrive_of: state.redrive().earlier_task(),
+            redriven_as,
             exchanges,
             events,
         })

@@ -21,6 +21,9 @@ pub struct TaskQuery {
     pub caller: Option<String>,
     pub context: Option<String>,
     pub needs: Option<Need>,
+    /// Only tasks that have failed or are partial, and that no redrive has superseded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outstanding: bool,
     /// Only tasks that were updated at or after this time.
     #[schemars(with = "Option<json_schemas::Time>")]
     pub since: Option<Timestamp>,
@@ -62,6 +65,12 @@ pub struct TaskSummary {
     pub state: Stage,
     /// It has completed, but with something missing.
     pub partial: bool,
+    /// The task that redrives this one. Only a list of tasks gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redriven_as: Option<TaskId>,
+    /// That redrive, or a later one, has completed in its place with nothing missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
     pub labels: Labels,
     pub settled: bool,
     pub needs: Vec<Need>,
@@ -83,11 +92,12 @@ impl TaskViewOps<'_> {
     /// A principal that is no operator sees only its own tasks, whatever `query.caller` says.
     pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, ServiceError> {
         query.check()?;
+        let states = query.stored_states()?;
         let filter = ListFilter {
             caller: who.visible_caller().map(String::from).or(query.caller),
             plan: query.plan,
             context: query.context,
-            states: query.state.map(stored_states).unwrap_or_default(),
+            states,
             updated_since: query.since.map(Moment::at_or_after),
             updated_before: query.until.map(Moment::at_or_after),
             labels: query.label,
@@ -102,8 +112,10 @@ impl TaskViewOps<'_> {
             .unwrap_or(DEFAULT_PAGE_SIZE)
             .clamp(1, MAX_PAGE_SIZE);
         let page = self.runtime.ledger.list(filter, after, limit).await?;
+        let mut tasks: Vec<_> = page.tasks.into_iter().filter_map(TaskSummary::of).collect();
+        super::redrive::name_redrives(&self.runtime.ledger, &mut tasks).await?;
         Ok(TaskPage {
-            tasks: page.tasks.into_iter().filter_map(TaskSummary::of).collect(),
+            tasks,
             next: page.next.map(|cursor| cursor.to_string()),
             total: page.total,
             total_is_capped: page.is_total_capped,
@@ -112,6 +124,19 @@ impl TaskViewOps<'_> {
 }
 
 impl TaskQuery {
+    /// The states in tasks' rows that it matches. None at all stands for any.
+    fn stored_states(&self) -> Result<Vec<String>, ServiceError> {
+        use ListedState::{Failed, Partial};
+        match (self.outstanding, self.state) {
+            (false, state) => Ok(state.map(stored_states).unwrap_or_default()),
+            (true, None) => Ok(vec![Failed.to_string(), Partial.to_string()]),
+            (true, Some(state @ (Failed | Partial))) => Ok(vec![state.to_string()]),
+            (true, Some(state)) => Err(ErrorCode::Invalid.because(format!(
+                "an outstanding task is failed or partial, and never {state}; leave one filter out"
+            ))),
+        }
+    }
+
     fn check(&self) -> Result<(), ServiceError> {
         if let Some(since) = self.since
             && self.until.is_some_and(|until| since >= until)
@@ -130,8 +155,9 @@ impl TaskQuery {
 /// The states in tasks' rows that a filter on `state` matches.
 fn stored_states(state: ListedState) -> Vec<String> {
     let mut states = vec![state.to_string()];
+    states.extend(state.if_superseded().map(String::from));
     if state == ListedState::Completed {
-        states.push(ListedState::Partial.to_string());
+        states.extend(stored_states(ListedState::Partial));
         states.push(COMPLETED_OR_PARTIAL.to_owned());
     }
     states
@@ -141,7 +167,10 @@ fn stored_states(state: ListedState) -> Vec<String> {
 pub(in crate::service) fn parse_stored_state(stored: &str) -> Option<ListedState> {
     match stored {
         COMPLETED_OR_PARTIAL => Some(ListedState::Completed),
-        _ => stored.parse().ok(),
+        _ => {
+            let mut all = ListedState::ALL.into_iter();
+            all.find(|state| state.into_str() == stored || state.if_superseded() == Some(stored))
+        }
     }
 }
 
@@ -174,6 +203,8 @@ impl TaskSummary {
             caller: listed.caller,
             state: state.stage(),
             partial: state == ListedState::Partial,
+            redriven_as: None,
+            superseded: state.if_superseded() == Some(listed.state.as_str()),
             labels: listed.labels,
             settled: listed.settled,
             needs,

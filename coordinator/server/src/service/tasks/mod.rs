@@ -23,6 +23,7 @@ pub(super) mod resolve;
 pub(super) mod short_ids;
 mod states;
 pub(super) mod submit;
+pub(super) mod unresolved;
 pub(super) mod views;
 pub(super) mod watch;
 pub(super) mod webhooks;

@@ -2,23 +2,71 @@
 
 use super::new_task::PlanOrigin;
 use crate::service::plans::stored_plan;
-use crate::service::{ErrorCode, PlanChoice, Principal, ServiceError, Submitted, TaskOps};
-use muster_base::{Caller, Digest, TaskId, to_json};
-use muster_core::machine::{RedriveBuilder, State};
-use muster_core::plan::{Diagnostic, Plan, Program};
+use crate::service::{
+    ErrorCode, PlanChoice, Principal, ServiceError, Submitted, TaskOps, TaskSummary,
+};
+use muster_base::{Caller, Digest, TaskId, counted, to_json};
+use muster_core::machine::{RedriveBuilder, ShorterList, State, unordered_digest};
+use muster_core::plan::{Diagnostic, Plan, PlanSide, Program};
 use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{RuntimeError, program_of};
 use muster_ledger::{ChainId, Dedupe, Ledger, LedgerError};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 use std::sync::Arc;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Redrive {
     /// The default is the task's own plan: a stored one as it is now, and one from a file as it
     /// was.
     pub plan: Option<PlanChoice>,
+    /// The whole input, in place of the task's own. Work whose message it leaves the same is kept.
+    #[serde(
+        deserialize_with = "null_as_a_value",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub input: Option<Value>,
+    /// Accept an `input` in which a list is shorter than it was.
+    pub allow_fewer: bool,
+}
+
+fn null_as_a_value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(json).map(Some)
+}
+
+/// What a redrive of a task would meet. Asking for it changes nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RedrivePreview {
+    /// Set if the task is a redrive itself.
+    pub redrive_of: Option<TaskId>,
+    /// Why the task cannot be redriven now.
+    pub refusal: Option<ServiceError>,
+    /// The `input` of the plan that would run.
+    pub input_schema: Option<Value>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PreviewRedrive {
+    /// As for a redrive.
+    pub plan: Option<PlanChoice>,
+}
+
+/// The bytes of a request's content digest that stand for its plan. The rest stand for its input.
+const PLAN_DIGEST_BYTES: usize = 16;
+
+impl Redrive {
+    /// It has a part for the plan and one for the input, since a repeat may name only one of them.
+    fn content_digest(&self) -> Digest {
+        let mut content = Digest::of(to_json(&self.plan).as_bytes());
+        if let Some(input) = &self.input {
+            content.0[PLAN_DIGEST_BYTES..].copy_from_slice(&unordered_digest(input).first_half());
+        }
+        content
+    }
 }
 
 /// The plan that a redrive will run.
@@ -37,15 +85,28 @@ impl TaskOps<'_> {
         id: TaskId,
         request: Redrive,
     ) -> Result<Submitted, ServiceError> {
+        if request.input.as_ref().is_some_and(a2a_types::is_too_deep) {
+            return Err(a2a_types::Error::invalid_field("input", "nests too deeply").into());
+        }
         let key = redrive_key(id);
-        let content = Digest::of(to_json(&request.plan).as_bytes());
+        let content = request.content_digest();
         let names_plan = request.plan.is_some();
+        let names_input = request.input.is_some();
         let existing_redrive = |first: ChainId, first_content: Digest| {
-            if names_plan && first_content != content {
-                return Err(ErrorCode::Conflict.because(format!(
-                    "task {id} has been redriven as {first}, with another plan; redrive that one \
-                     instead"
-                )));
+            let (plan, input) = content.0.split_at(PLAN_DIGEST_BYTES);
+            let has_other_plan = names_plan && !first_content.0.starts_with(plan);
+            let has_other_input = names_input && !first_content.0.ends_with(input);
+            if has_other_plan || has_other_input {
+                // Erasing a task keeps its dedupe key, and blanks the digest of its content.
+                let why = if first_content == Digest::default() {
+                    "which has since been erased; start a new task"
+                } else if has_other_plan {
+                    "with another plan; redrive that one instead"
+                } else {
+                    "with another input; redrive that one instead"
+                };
+                return Err(ErrorCode::Conflict
+                    .because(format!("task {id} has been redriven as {first}, {why}")));
             }
             let Some(id) = first.task() else {
                 return Err(ErrorCode::Damaged.because("the registry is listed as a redrive"));
@@ -60,7 +121,7 @@ impl TaskOps<'_> {
             return existing_redrive(first, first_content);
         }
 
-        let (old, builder) = self.fold_for_redrive(id).await?;
+        let (old, mut builder) = self.fold_for_redrive(id).await?;
         let catalogue = self.service.catalogue().refreshed().await?;
         let old_program = program_of(&old, &catalogue)?;
         check_safe_to_redrive(&old, &old_program)?;
@@ -69,12 +130,21 @@ impl TaskOps<'_> {
             .plan_for_redrive(request.plan, &who, &old, &old_program, &catalogue)
             .await?;
 
+        let mut shorter_list = None;
+        if let Some(input) = request.input {
+            shorter_list = ShorterList::find(&old.request.input(), &input);
+            builder.set_input(input);
+        }
         let make_request = |plan: &Plan| {
             builder.build(&old, &old_program, plan, by.clone(), catalogue.restored_at)
         };
         let mut task = self
             .new_task(&who, chosen.plan, chosen.origin, make_request)
             .await?;
+        // This comes after the check against the schema, whose errors say more.
+        if let Some(list) = shorter_list.filter(|_| !request.allow_fewer) {
+            return Err(fewer_items_refusal(&list));
+        }
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
             Ok(id) => Ok(Submitted {
@@ -89,6 +159,25 @@ impl TaskOps<'_> {
             })) => existing_redrive(first, first_content),
             Err(error) => Err(error.into()),
         }
+    }
+
+    pub async fn preview_redrive(
+        self,
+        id: TaskId,
+        request: PreviewRedrive,
+    ) -> Result<RedrivePreview, ServiceError> {
+        let (old, _) = self.fold_for_redrive(id).await?;
+        let catalogue = self.service.catalogue().refreshed().await?;
+        let old_program = program_of(&old, &catalogue)?;
+        let who = self.service.auth().caller_of(&old, &catalogue)?;
+        let chosen = self
+            .plan_for_redrive(request.plan, &who, &old, &old_program, &catalogue)
+            .await?;
+        Ok(RedrivePreview {
+            redrive_of: old.redrive().earlier_task(),
+            refusal: check_safe_to_redrive(&old, &old_program).err(),
+            input_schema: chosen.plan.schema_of(PlanSide::Input).cloned(),
+        })
     }
 
     /// Reads all of a task's events. The builder collects from them the work that can be reused.
@@ -151,6 +240,30 @@ pub(crate) async fn find_redrive(
     Ok(found.and_then(|(chain, _)| chain.task()))
 }
 
+/// Sets `redriven_as` in each of the tasks, with one query.
+pub(super) async fn name_redrives(
+    ledger: &Ledger,
+    tasks: &mut [TaskSummary],
+) -> Result<(), ServiceError> {
+    let keys = tasks.iter().map(|task| redrive_key(task.id)).collect();
+    let redrives = ledger.find_by_dedupe_keys(keys).await?;
+    for (task, redrive) in tasks.iter_mut().zip(redrives) {
+        task.redriven_as = redrive.and_then(|chain| chain.task());
+    }
+    Ok(())
+}
+
+fn fewer_items_refusal(list: &ShorterList) -> ServiceError {
+    let problem = format!(
+        "is needed if items were removed on purpose: `{:.200}` had {}, and now has {}. A redrive \
+         takes the whole input, and not only the items that were corrected. Nothing was started",
+        list.path,
+        counted(list.old_length, "item"),
+        list.new_length
+    );
+    a2a_types::Error::invalid_field("allowFewer", problem).into()
+}
+
 /// The dedupe key of a task's redrive. It is a digest of three fields, and a caller's key is one of
 /// two, so they never collide.
 fn redrive_key(TaskId(uuid): TaskId) -> [u8; 16] {
@@ -185,11 +298,15 @@ fn check_safe_to_redrive(old: &State, program: &Program) -> Result<(), ServiceEr
         0 => String::new(),
         count => format!(", and {count} more,"),
     };
+    let all = match others.len() {
+        0 => "",
+        _ => ". `--all --did-not-happen` says that of them all",
+    };
     let child = old.child(first);
     Err(ErrorCode::Conflict.because(format!(
         "{label}{and_more} is unresolved, so a redrive might do work twice. Find out what became \
          of it, and say so with `muster tasks resolve {id} --child {child_id} --attempt {attempt} \
-         --happened JSON` or `--did-not-happen`",
+         --happened JSON` or `--did-not-happen`{all}",
         label = old.paths().label(child),
         id = old.id,
         child_id = old.ids().child_id(first),

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(10);
+pub(super) const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Resolve {

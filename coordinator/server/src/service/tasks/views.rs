@@ -51,6 +51,12 @@ pub struct TaskHeader {
     pub labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redrive_of: Option<TaskId>,
+    /// The task that redrives this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redriven_as: Option<TaskId>,
+    /// That redrive, or a later one, if it has completed in this task's place with nothing missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<TaskId>,
     /// Work that the redriven task did and did not undo, and that this redrive has not reused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_behind: Vec<LeftBehind>,
@@ -127,10 +133,18 @@ pub struct ChildView {
 
 impl TaskViewOps<'_> {
     pub async fn show(self, id: TaskId) -> Result<TaskView, ServiceError> {
-        Ok(self
-            .runtime
-            .inspect(id, WaitUntil::Now, TaskView::of)
-            .await?)
+        let reading = self.runtime.inspect(id, WaitUntil::Now, TaskView::of);
+        let mut task = reading.await?;
+        self.name_redrive(&mut task.header).await?;
+        Ok(task)
+    }
+
+    /// Sets `redriven_as`, which a task's own state does not know.
+    pub(crate) async fn name_redrive(self, task: &mut TaskHeader) -> Result<(), ServiceError> {
+        if task.ended_at.is_some() {
+            task.redriven_as = super::redrive::find_redrive(&self.runtime.ledger, task.id).await?;
+        }
+        Ok(())
     }
 }
 
@@ -167,6 +181,8 @@ impl TaskHeader {
             caller: state.caller.clone(),
             labels: state.request.labels.clone(),
             redrive_of: state.redrive().earlier_task(),
+            redriven_as: None,
+            superseded_by: state.redrive().superseded_by(),
             left_behind: left_behind.collect(),
             parked: state.only_waits_for_a_person(),
             dormant: state.is_dormant(),

@@ -1,5 +1,8 @@
 //! `muster tasks`.
 
+mod bulk;
+mod cancel;
+mod filters;
 mod list;
 mod redrive;
 mod reply;
@@ -36,7 +39,7 @@ pub(crate) enum TasksCommand {
     },
     /// Answer a task's question, and go on with the task
     Reply(reply::ReplyArgs),
-    /// Run a settled task again, keeping the results that stand
+    /// Run a settled task again, keeping the results that stand; or all the tasks that match
     Redrive(redrive::RedriveArgs),
     /// Say what became of work whose outcome is unknown, and go on with its task
     Resolve(resolve::ResolveArgs),
@@ -52,13 +55,8 @@ pub(crate) enum TasksCommand {
         #[command(flatten)]
         settle: SettleArgs,
     },
-    /// Cancel a task and its children
-    Cancel {
-        /// The task's id, or its last 8 digits
-        id: ShortTaskId,
-        #[command(flatten)]
-        settle: SettleArgs,
-    },
+    /// Cancel a task and its children, or all the tasks that match
+    Cancel(cancel::CancelArgs),
 }
 
 pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) -> CommandResult {
@@ -73,9 +71,7 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
         TasksCommand::Resume { id, settle } => {
             resume(api, ids::task(api, id).await?, settle, out).await
         }
-        TasksCommand::Cancel { id, settle } => {
-            cancel(api, ids::task(api, id).await?, settle, out).await
-        }
+        TasksCommand::Cancel(args) => cancel::run(api, args, out).await,
     }
 }
 
@@ -105,17 +101,6 @@ async fn resume(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -
             .await?
             .task;
     }
-    out.json_or(&task, describe);
-    Ok(Exit::Success)
-}
-
-async fn cancel(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -> CommandResult {
-    let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/cancel");
-    api.post::<TaskView>(&path, &()).await?;
-    let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
-        .await?
-        .task;
     out.json_or(&task, describe);
     Ok(Exit::Success)
 }

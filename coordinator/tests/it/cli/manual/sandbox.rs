@@ -285,6 +285,9 @@ impl Sandbox {
             let token = self.muster.create_key("officer --role compliance-officer");
             self.add_substitution("mst_…", token);
         }
+        if text.contains(" corrected.json") {
+            self.muster.write("corrected.json", r#"{"rows": [1, 2]}"#);
+        }
         if text.split(' ').any(|word| word == "ID") {
             let id = self.provide_id(text);
             self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));

@@ -4,7 +4,9 @@
 //! takes a plan key, or in [`schedule_rare_inputs`] if it takes an input.
 
 use super::{HISTORIES_FILE, History, meaning_of, records_of, stored_coverage};
-use crate::machine::{AttemptId, ChildNo, Input, Observation, Resolution};
+use crate::machine::{
+    Admission, AdmissionRequest, AttemptId, ChildNo, Input, Observation, Resolution, decide,
+};
 use crate::simulation::seeded::QUICK_SET;
 use crate::simulation::seeded::asks::asking_plan_for_seed;
 use crate::simulation::seeded::chaos::{Chaos, ChaosWorld, FoldCheck};
@@ -134,7 +136,7 @@ fn candidates_of(seed: u64) -> Vec<CandidateLine> {
     schedule_rare_inputs(&mut world, &mut rng);
 
     // The rules know neither the handwritten plan nor the rare inputs, so their result is ignored.
-    let first = run_under_faults(&plan, world, rng).world;
+    let mut first = run_under_faults(&plan, world, rng).world;
     if !first.state.settled {
         return Vec::new();
     }
@@ -143,6 +145,19 @@ fn candidates_of(seed: u64) -> Vec<CandidateLine> {
         && redrive.world.state.settled
     {
         candidates.push(CandidateLine::new(&plan, &redrive.world));
+        if let Some(news) = redrive.world.state.redrive().news() {
+            let inputs = vec![Input::RedriveSettled(news)];
+            let mut admit = |_: AdmissionRequest<'_>| Admission::Draining;
+            let decided = decide(
+                &mut first.state,
+                &plan.program,
+                inputs,
+                first.now,
+                &mut admit,
+            );
+            first.ledger.extend(decided.events);
+            candidates.push(CandidateLine::new(&plan, &first));
+        }
     }
     candidates
 }

@@ -18,6 +18,7 @@ macro_rules! ensure {
 
 mod approvals;
 mod asks;
+mod corrections;
 mod drafts;
 mod endings;
 mod goals;
@@ -29,6 +30,7 @@ mod sends;
 mod undos;
 mod waits;
 
+pub(super) use corrections::check_corrected_redrive;
 pub(super) use drafts::DraftFates;
 pub(super) use repeats::check_redrive;
 pub(super) use waits::check_redrive_of_waits;

@@ -32,6 +32,7 @@ pub fn event(state: &State, event: &Event) -> String {
         | EventKind::LookEnded
         | EventKind::Restored
         | EventKind::ReplyTurnedAway { .. }
+        | EventKind::Superseded { .. }
         | EventKind::TaskEnded { .. }
         | EventKind::TaskSettled => task::describe_task(state, event),
 

@@ -44,6 +44,20 @@ pub(super) fn describe_task(state: &State, event: &Event) -> String {
             Some(reason) if *end != TaskEnd::Canceled => format!("task {end} ({reason})"),
             _ => format!("task {end}"),
         },
+        EventKind::Superseded {
+            redrive,
+            wholly,
+            children,
+        } => {
+            let unresolved = muster_base::counted(children.len(), "child");
+            let settled = format!("has settled the unresolved work of {unresolved}");
+            let completed = "has completed in this task's place";
+            match (wholly, children.is_empty()) {
+                (true, true) => format!("the redrive {redrive} {completed}"),
+                (true, false) => format!("the redrive {redrive} {completed}, and {settled}"),
+                (false, _) => format!("the redrive {redrive} {settled}"),
+            }
+        }
         EventKind::TaskSettled => "task settled".to_owned(),
         _ => unreachable!("the event is not about the task as a whole"),
     }
@@ -55,6 +69,9 @@ fn describe_origin(state: &State) -> String {
     if let Some(old) = state.redrive().earlier_task() {
         let by = by_whom(state.redrive().requesters().last());
         clauses += &format!(", as a redrive of {old}{by}");
+        if state.redrive().has_new_input() {
+            clauses += ", with a new input";
+        }
     }
     if let Some(version) = state.request.protocol {
         clauses += &format!(", over A2A {version}");
