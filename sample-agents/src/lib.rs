@@ -30,6 +30,7 @@ mod librarian;
 mod meeting;
 mod metrics;
 mod portfolio;
+mod purchasing;
 mod sentiment;
 mod shop;
 mod skill;
@@ -56,7 +57,7 @@ use std::sync::Arc;
 pub const NAMES: &[&str] = &[
     "metrics", "portfolio", "text", "chaos", "tally", "negation", "last-word", "triage", "billing",
     "support", "writer", "editor", "chair", "sales", "design", "legal", "travel", "compliance",
-    "book", "router", "storyteller", "accountant", "analyst", "shop", "carrier",
+    "book", "router", "storyteller", "accountant", "analyst", "shop", "carrier", "purchasing",
 ];
 
 /// The routes of every sample agent in [`NAMES`], for a server that callers reach at `origin`.
@@ -109,6 +110,7 @@ fn all_agents(origin: &str) -> AgentsByName {
     add("travel", travel::SKILL, boxed(travel::agency()));
     add("shop", shop::SHOP, boxed(shop::shop()));
     add("carrier", shop::CARRIER, boxed(shop::carrier()));
+    add("purchasing", purchasing::SKILL, boxed(purchasing::work));
 
     let fund = fund::SharedFund::default();
     add(

@@ -34,9 +34,11 @@ def make_real(case: "schemathesis.Case[Any]") -> None:
     case.path_parameters = {name: real[name] for name in case.path_parameters or {}}
     if case.path.endswith("/turns"):
         case.query = {"id": KNOWN["task"]}
+    if case.path.endswith("/results"):
+        case.query = {"step": "s"}
     if isinstance(case.body, dict) and "text" in case.body:
         case.body["text"] = KNOWN["plan"]
-    if isinstance(case.body, dict) and case.path.endswith("/tasks"):
+    if isinstance(case.body, dict) and case.path.endswith(("/tasks", "/task-uploads")):
         case.body["plan"] = {"source": {"file": "other.yaml", "text": KNOWN["plan"]}}
 
 

@@ -5,14 +5,13 @@
 
 /// The item's position in its list, from 0.
 pub const INDEX: &str = "muster.index";
-/// The step's name with the positions of the groups around it, as in `each[2].size`.
-pub const STEP: &str = "muster.step";
+/// The step with the position of each item around it, as in `order[2].line[0]`.
+pub const PATH: &str = "muster.path";
 /// The whole item, if it cannot be split into columns.
 pub const ITEM: &str = "muster.item";
 /// The reader knows a table of results by this column.
 pub const STATE: &str = "muster.state";
 pub const OUTCOME: &str = "muster.outcome";
-pub const FAILED_STEP: &str = "muster.failed_step";
 pub const DETAIL: &str = "muster.detail";
 /// The whole result, and the start of the name of each of its fields.
 pub const RESULT: &str = "result";

@@ -39,6 +39,7 @@ mod decide;
 mod event;
 pub mod goal;
 mod input;
+pub mod item_results;
 mod labels;
 mod listed_state;
 mod outcomes;

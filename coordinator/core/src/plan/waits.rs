@@ -174,6 +174,14 @@ pub struct SignalStep<'a> {
 }
 
 impl SignalStep<'_> {
+    /// The step's `expect`, if that is a schema.
+    pub fn schema(&self) -> Option<Value> {
+        match self.expect {
+            Expect::Schema(schema) => Some(schema.to_json()),
+            _ => None,
+        }
+    }
+
     /// Checks a signal's body against the step's `expect`. Only a task can run the step's `check`.
     pub fn check_body(&self, body: &Value) -> Result<(), String> {
         self.expect.check(&json::normalised(body.clone()))

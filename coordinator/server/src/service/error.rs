@@ -1,6 +1,7 @@
 //! The error of every operation. The operator API sends it to its clients as JSON.
 
 use a2a_types::ErrorKind;
+use muster_core::input::InputFault;
 use muster_core::plan::Diagnostic;
 use muster_engine::runtime::RuntimeError;
 use muster_ledger::LedgerError;
@@ -39,6 +40,7 @@ impl ErrorCode {
             code: self,
             message: message.to_string(),
             diagnostics: Vec::new(),
+            faults: Vec::new(),
             violation: None,
             a2a_error: None,
             is_in_doubt: false,
@@ -54,6 +56,9 @@ pub struct ServiceError {
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
+    /// The first faults in the text of an input's file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<InputFault>,
     /// Set if one field of an A2A message is at fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub violation: Option<Box<FieldViolation>>,

@@ -71,6 +71,7 @@ pub use tasks::listing::{TaskPage, TaskQuery, TaskSummary};
 pub use tasks::redrive::Redrive;
 pub use tasks::reply::ReplyRequest;
 pub use tasks::resolve::Resolve;
+pub use tasks::results::ResultsQuery;
 pub use tasks::short_ids::WholeId;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};

@@ -6,6 +6,7 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, FollowedTask, SettleArgs, follow};
+use crate::cli::input::data::InputArgs;
 use crate::cli::input::signals::Signals;
 use crate::cli::input::{message, plan};
 use crate::cli::output::files::{self, SaveArgs};
@@ -60,9 +61,8 @@ pub(crate) struct RunArgs {
     /// With --agent: a JSON Schema or the path of one, or text, parts or any [default: any]
     #[arg(long, value_name = "SCHEMA")]
     expect: Option<String>,
-    /// A JSON file to send as the input, or - for standard input
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// Text to send
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
@@ -94,7 +94,8 @@ pub(super) async fn run(api: &ApiClient, args: RunArgs, out: Printer) -> Command
     };
 
     let text = args.goal.or(args.text);
-    let mut message = message::from_flags(args.input.as_deref(), text, &args.files)?;
+    let schema = args.input.schema_of_plan(api, &plan).await?;
+    let mut message = message::from_flags(&args.input, schema.as_ref(), text, &args.files)?;
     if let Some(key) = args.id {
         message.message_id = key.into();
     }

@@ -1,20 +1,22 @@
 //! `muster signals`.
 
 use crate::cli::client::{ApiClient, with_query};
-use crate::cli::input::message::read_input;
+use crate::cli::input::data::InputArgs;
 use crate::cli::input::signals::Signals as ProcessSignals;
 use crate::cli::output::Printer;
 use crate::cli::output::table::row;
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::{PlanName, SignalName, parse_nonzero};
+use muster_core::plan::Plan;
 use muster_ledger::SignalState;
 use muster_server::service::{
-    SendSignal, SentSignal, Service, ServiceError, SignalPage, SignalQuery, SignalView,
+    ErrorCode, PlanView, SendSignal, SentSignal, Service, ServiceError, SignalPage, SignalQuery,
+    SignalView,
 };
+use serde_json::Value;
 use std::fmt::Display;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 
 #[derive(Subcommand)]
 pub(crate) enum SignalsCommand {
@@ -33,9 +35,8 @@ pub(crate) struct SendArgs {
     /// What the step's `key` came to, such as an order number
     #[arg(long, allow_hyphen_values = true)]
     key: String,
-    /// A JSON file with the signal's body, or - for standard input [default: {}]
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// Your own id for it; the same id again is the same signal
     #[arg(long)]
     id: Option<String>,
@@ -76,10 +77,9 @@ pub(super) async fn run(api: &ApiClient, command: SignalsCommand, out: Printer) 
 }
 
 async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
-    let body = match &args.input {
-        Some(path) => read_input(path, "")?,
-        None => serde_json::json!({}),
-    };
+    let schema = schema_of_signal(api, &args).await?;
+    let body = args.input.read(schema.as_ref())?;
+    let body = body.unwrap_or_else(|| serde_json::json!({}));
     let request = SendSignal {
         key: Some(args.key),
         key_from: None,
@@ -102,6 +102,27 @@ async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
     }
     out.json_or(&sent, |sent| describe(&sent.signal));
     Ok(Exit::Success)
+}
+
+/// The `expect` of the step that waits for the signal, if that is a schema and the body is a table.
+async fn schema_of_signal(api: &ApiClient, args: &SendArgs) -> Result<Option<Value>, ServiceError> {
+    if !args.input.uses_schema() {
+        return Ok(None);
+    }
+    let document = match api.get::<PlanView>(&format!("/plans/{}", args.plan)).await {
+        Ok(plan) => plan.document,
+        // A key that may only send signals cannot read the plan, so its cells stay text.
+        Err(refusal) if matches!(refusal.code, ErrorCode::Forbidden | ErrorCode::Unauthorized) => {
+            None
+        }
+        Err(failure) => return Err(failure),
+    };
+    let Some(Ok(plan)) = document.map(Plan::compile) else {
+        return Ok(None);
+    };
+    let steps = plan.signal_steps();
+    let mut awaiting = steps.iter().filter(|step| step.name == args.name.as_str());
+    Ok(awaiting.find_map(|step| step.schema()))
 }
 
 /// Runs the task that has been offered the signal, and returns the signal as it is afterwards.

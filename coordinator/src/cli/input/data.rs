@@ -1,16 +1,18 @@
 //! `--input`, with the flags that say how to read it.
 
 use super::files;
+use crate::cli::client::ApiClient;
 use crate::cli::output::Printer;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_core::input::{DecimalMark, InputError, InputFormat, InputText};
-use muster_server::service::{ErrorCode, ServiceError};
+use muster_server::service::{ErrorCode, PlanChoice, PlanView, ServiceError};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use strum::VariantNames;
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub(crate) struct InputArgs {
     /// A file of JSON, JSON Lines, YAML, CSV or TSV, or - for standard input
     #[arg(long, value_name = "FILE")]
@@ -41,6 +43,15 @@ impl InputArgs {
     /// `schema` is the JSON Schema that the input must pass, if that is known. It types the columns
     /// of a table.
     pub(crate) fn read(&self, schema: Option<&Value>) -> Result<Option<Value>, ServiceError> {
+        self.read_with_hint(schema, "")
+    }
+
+    /// Like [`Self::read`]. `hint` ends the error for a file that is taken for JSON, and is not.
+    pub(super) fn read_with_hint(
+        &self,
+        schema: Option<&Value>,
+        hint: &str,
+    ) -> Result<Option<Value>, ServiceError> {
         let Some(path) = &self.input else {
             return Ok(None);
         };
@@ -58,9 +69,9 @@ impl InputArgs {
         };
         let is_json_by_default = file.format == InputFormat::Json && self.input_format.is_none();
         let hint = if is_json_by_default && !file.text.trim_start().starts_with(['{', '[']) {
-            "; name another format with `--input-format`, or send plain text with `--text`"
+            format!("; `--input-format` names another format{hint}")
         } else {
-            ""
+            String::new()
         };
         let parsed = file
             .read(schema)
@@ -78,6 +89,25 @@ impl InputArgs {
             format,
             Some(Ok(InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl))
         )
+    }
+
+    /// The input schema of a plan, if it has one and [`Self::read`] would use it.
+    pub(crate) async fn schema_of_plan(
+        &self,
+        api: &ApiClient,
+        plan: &PlanChoice,
+    ) -> Result<Option<Value>, ServiceError> {
+        let document = match plan {
+            _ if !self.uses_schema() => None,
+            PlanChoice::Source(source) => Some(Arc::clone(&source.compile()?.0.document)),
+            PlanChoice::Name(name) => {
+                api.get::<PlanView>(&format!("/plans/{name}"))
+                    .await?
+                    .document
+            }
+            PlanChoice::Own(_) | PlanChoice::Only => None,
+        };
+        Ok(document.and_then(|document| document.get("input").cloned()))
     }
 
     fn format(&self, path: &Path) -> Result<InputFormat, InputError> {

@@ -12,6 +12,7 @@ pub(super) mod pending_file;
 mod printer;
 pub(super) mod progress;
 pub(super) mod question;
+pub(super) mod results_csv;
 pub(super) mod table;
 pub(super) mod task;
 mod text;

@@ -52,6 +52,7 @@ const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
     ("plans schema", "GET", "/plan-schema"),
     ("tasks list", "GET", "/tasks"),
     ("tasks show", "GET", "/tasks/{id}"),
+    ("tasks results", "GET", "/tasks/{id}/results"),
     ("tasks watch", "GET", "/tasks/{id}/watch"),
     ("tasks cancel", "POST", "/tasks/{id}/cancel"),
     ("tasks reply", "POST", "/tasks/{id}/reply"),

@@ -85,7 +85,10 @@ fn a_wrong_signal_is_refused_with_its_cause_and_is_not_stored() {
         ("order pay/ment --key k", "cannot name a signal"),
         ("order payment --key k", "/amount"),
         ("order payment --key k --input text.json", "/amount"),
-        ("order payment --key k --input order.yaml", "not valid JSON"),
+        (
+            "order payment --key k --input order.yaml --input-format json",
+            "not valid JSON",
+        ),
         ("order payment --key=", "must not be empty"),
         ("order payment --key k --id=", "1 to 256 bytes"),
         ("order payment --key k --for nobody", "is no caller"),

@@ -15,6 +15,7 @@ use super::json::some_even_if_null;
 use super::problem::{Diagnostic, KeyPath, Problem};
 use super::yaml::YamlFile;
 use super::{Pins, Program, Template};
+use crate::input::DecimalMark;
 use muster_base::{AgentName, Resolution, did_you_mean};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -41,6 +42,8 @@ struct FileDocument {
 struct TestDocument {
     expect: Value,
     input: Option<Value>,
+    input_file: Option<String>,
+    input_decimal: Option<DecimalMark>,
     text: Option<String>,
     history: Option<Vec<Value>>,
     labels: Option<Map<String, Value>>,
@@ -171,6 +174,9 @@ pub struct Expected {
 pub struct PlanTest {
     pub name: String,
     pub input: Option<Value>,
+    /// The file from which the caller is to fill in `input`.
+    pub input_file: Option<String>,
+    pub input_decimal: Option<DecimalMark>,
     pub text: Option<String>,
     pub history: Vec<Value>,
     /// The caller's own labels.
@@ -253,6 +259,14 @@ impl<'a> PlanTestFile<'a> {
     /// The files of the plans that the plan under test runs.
     pub fn plan_files(&self) -> &[String] {
         self.document.plans.as_deref().unwrap_or_default()
+    }
+
+    /// The files from which tests take their inputs.
+    pub fn input_files(&self) -> BTreeSet<&str> {
+        let tests = self.document.tests.values();
+        tests
+            .filter_map(|test| test["input_file"].as_str())
+            .collect()
     }
 
     /// The tests, and a pin for each agent that the file gives a skill to.
@@ -339,6 +353,10 @@ impl Compiler<'_> {
         known: &KnownNames<'_>,
     ) -> Option<PlanTest> {
         let document: TestDocument = self.read_as(value, path)?;
+        if document.input.is_some() && document.input_file.is_some() {
+            let problem = Problem::about(path, "has both `input` and `input_file`");
+            return self.fail(problem.help("keep one of the two"));
+        }
         let expect_path = path.join("expect");
         let mut expected = self.expected(&document.expect, &expect_path, known)?;
         let rules = self.rules(document.agents, &path.join("agents"), known);
@@ -358,6 +376,8 @@ impl Compiler<'_> {
         Some(PlanTest {
             name: name.to_owned(),
             input: document.input,
+            input_file: document.input_file,
+            input_decimal: document.input_decimal,
             text: document.text,
             history: document.history.unwrap_or_default(),
             labels: document.labels.unwrap_or_default(),

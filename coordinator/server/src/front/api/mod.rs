@@ -20,6 +20,7 @@ mod providers;
 mod response;
 mod schedules;
 mod signals;
+mod tables;
 mod tasks;
 
 pub(super) use extract::JsonBody;
@@ -65,6 +66,7 @@ fn routes_for_operators() -> Routes {
         .merge(plans::routes())
         .merge(schedules::routes())
         .merge(tasks::routes())
+        .merge(tables::routes())
         .merge(contexts::routes())
         .merge(signals::routes())
         .merge(ledger::routes())

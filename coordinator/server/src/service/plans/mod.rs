@@ -2,6 +2,7 @@
 
 pub(super) mod apply;
 mod compile;
+mod input_files;
 pub(super) mod plan_tests;
 
 use super::schedules::missing_plans;

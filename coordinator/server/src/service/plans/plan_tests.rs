@@ -1,14 +1,17 @@
 //! `muster plans test`: runs a plan's tests in a simulation, with virtual time and modelled agents.
 
+use super::input_files::refused_input;
 use crate::service::audit::describe;
 use crate::service::{ErrorCode, ServiceError};
 use muster_base::{TaskId, clip, counted, format_duration};
+use muster_core::input::{InputFormat, InputText};
 use muster_core::machine::{Event, State};
-use muster_core::plan::test_file::PlanTestFile;
-use muster_core::plan::{Program, Source};
+use muster_core::plan::test_file::{PlanTest, PlanTestFile};
+use muster_core::plan::{PlanSide, Program, Source};
 use muster_core::simulation::{PlanTestOutcome, run_plan_test};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 const MAX_EVENTS_SHOWN: usize = 60;
@@ -25,6 +28,9 @@ pub struct TestPlan {
     pub file: String,
     /// The text of that file.
     pub tests: String,
+    /// The text of each file that a test names as its `input_file`, by that name.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -48,11 +54,39 @@ impl TestPlan {
         let program = self.link()?;
         let (tests, pins) = test_file.compile(&program)?;
         let mut results = Vec::new();
-        for test in tests {
+        for mut test in tests {
+            if let Some(input) = self.read_input_file(&test, &program)? {
+                test.input = Some(input);
+            }
             let verdict = run_plan_test(&program, &pins, &test);
             results.push(self.result_of(test.name, verdict));
         }
         Ok(results)
+    }
+
+    /// `None` if the test has no `input_file`.
+    fn read_input_file(
+        &self,
+        test: &PlanTest,
+        program: &Program,
+    ) -> Result<Option<Value>, ServiceError> {
+        let Some(name) = &test.input_file else {
+            return Ok(None);
+        };
+        let Some(text) = self.inputs.get(name) else {
+            let why = format!("`inputs` lacks `{name:.200}`, which a test takes its input from");
+            return Err(ErrorCode::Invalid.because(why));
+        };
+        let parsed = InputFormat::of_file(name).and_then(|format| {
+            let file = InputText {
+                text: text.clone(),
+                format,
+                decimal: test.input_decimal,
+            };
+            file.read(program.root.schema_of(PlanSide::Input))
+        });
+        let parsed = parsed.map_err(|error| refused_input(name, error))?;
+        Ok(Some(parsed.value))
     }
 
     /// Links the plan with `nested`, and not with the stored plans.

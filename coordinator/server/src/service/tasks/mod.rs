@@ -20,6 +20,7 @@ mod old_partials;
 pub(super) mod redrive;
 pub(super) mod reply;
 pub(super) mod resolve;
+pub(super) mod results;
 pub(super) mod short_ids;
 mod states;
 pub(super) mod submit;

@@ -9,7 +9,7 @@ use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
 use muster_base::did_you_mean;
 use muster_core::plan::{Source, read_yaml};
-use muster_server::service::{AddAgent, AddSchedule, ErrorCode, ServiceError};
+use muster_server::service::{AddAgent, ErrorCode, ServiceError};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use walkdir::WalkDir;
 pub(super) struct FolderContents {
     pub agents: Vec<AddAgent>,
     pub plans: Vec<Source>,
-    pub schedules: Vec<AddSchedule>,
+    pub schedules: Vec<schedule_file::PendingSchedule>,
     pub warnings: Vec<String>,
 }
 

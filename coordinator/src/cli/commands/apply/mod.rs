@@ -82,10 +82,11 @@ async fn apply(
         Some(LockFileWriter::open(&args.folder, &lock_path)?)
     };
 
+    let schedules = schedule_file::read_inputs(api, contents.schedules, &contents.plans).await?;
     let request = Apply {
         agents: contents.agents,
         plans: contents.plans,
-        schedules: contents.schedules,
+        schedules,
         lock: lock_file.pins(env),
         locked: args.locked,
         dry_run: args.dry_run,

@@ -2,11 +2,14 @@
 //!
 //! A file is named after its schedule, and its keys are the flags of `schedules add`.
 
-use crate::cli::input::{files, message};
+use crate::cli::client::ApiClient;
+use crate::cli::input::data::InputArgs;
+use crate::cli::input::files;
 use muster_base::PlanName;
-use muster_core::plan::read_yaml;
+use muster_core::input::{DecimalMark, InputFormat};
+use muster_core::plan::{Source, read_yaml};
 use muster_core::schedule::{MissedPolicy, OverlapPolicy};
-use muster_server::service::{AddSchedule, ErrorCode, ServiceError};
+use muster_server::service::{AddSchedule, ErrorCode, PlanChoice, ServiceError};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -18,16 +21,56 @@ struct ScheduleFile {
     cron: Option<String>,
     zone: Option<String>,
     every: Option<String>,
-    /// A string names a JSON file, from this file's folder. Anything else is the input itself.
+    /// A string names a file, from this file's folder. Anything else is the input itself.
     input: Option<Value>,
+    input_format: Option<InputFormat>,
+    input_decimal: Option<DecimalMark>,
     #[serde(default)]
     overlap: OverlapPolicy,
     #[serde(default)]
     missed: MissedPolicy,
 }
 
+/// A schedule whose input's file, if it names one, is yet to be read.
+pub(super) struct PendingSchedule {
+    request: AddSchedule,
+    input_file: InputArgs,
+}
+
+/// Reads the schedules' inputs. A table is typed by its plan, which is one of `plans` or else stored.
+pub(super) async fn read_inputs(
+    api: &ApiClient,
+    schedules: Vec<PendingSchedule>,
+    plans: &[Source],
+) -> Result<Vec<AddSchedule>, ServiceError> {
+    let name_of = |source: &Source| {
+        let document = read_yaml(&source.file, &source.text).ok()?;
+        document["name"].as_str().map(str::to_owned)
+    };
+    let mut requests = Vec::new();
+    let names: Vec<_> = plans.iter().map(name_of).collect();
+    for PendingSchedule {
+        mut request,
+        input_file,
+    } in schedules
+    {
+        let name = request.plan.to_string();
+        let plan = match names.iter().position(|own| own.as_ref() == Some(&name)) {
+            Some(position) => PlanChoice::Source(plans[position].clone()),
+            None => PlanChoice::Name(name),
+        };
+        let schema = input_file.schema_of_plan(api, &plan).await?;
+        request.input = input_file.read(schema.as_ref())?.or(request.input);
+        requests.push(request);
+    }
+    Ok(requests)
+}
+
 /// Reads the files as schedules, and leaves out those that another names as its input.
-pub(super) fn read_all(folder: &Path, paths: &[PathBuf]) -> Result<Vec<AddSchedule>, ServiceError> {
+pub(super) fn read_all(
+    folder: &Path,
+    paths: &[PathBuf],
+) -> Result<Vec<PendingSchedule>, ServiceError> {
     let contents: Vec<_> = paths.iter().map(|path| read_document(path)).collect();
     let input_paths: Vec<_> = contents
         .iter()
@@ -62,16 +105,21 @@ fn is_cron_line_that_needs_quotes(line: &str) -> bool {
     value.is_some_and(|value| value.trim_start().starts_with(['*', '@']))
 }
 
-fn parse(folder: &Path, path: &Path, content: Value) -> Result<AddSchedule, ServiceError> {
+fn parse(folder: &Path, path: &Path, content: Value) -> Result<PendingSchedule, ServiceError> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let name = stem.parse().map_err(|why| files::unusable(path, why))?;
     let file: ScheduleFile =
         serde_path_to_error::deserialize(content).map_err(|why| files::unusable(path, why))?;
-    let input = match file.input {
-        Some(Value::String(input_file)) => Some(message::read_input(&folder.join(input_file), "")?),
-        inline => inline,
+    let (input_path, input) = match file.input {
+        Some(Value::String(input_file)) => (Some(folder.join(input_file)), None),
+        inline => (None, inline),
     };
-    Ok(AddSchedule {
+    let input_file = InputArgs {
+        input: input_path,
+        input_format: file.input_format,
+        input_decimal: file.input_decimal,
+    };
+    let request = AddSchedule {
         name,
         plan: file.plan,
         cron: file.cron,
@@ -81,5 +129,9 @@ fn parse(folder: &Path, path: &Path, content: Value) -> Result<AddSchedule, Serv
         overlap: file.overlap,
         missed: file.missed,
         replace: true,
+    };
+    Ok(PendingSchedule {
+        request,
+        input_file,
     })
 }

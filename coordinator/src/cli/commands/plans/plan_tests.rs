@@ -5,9 +5,10 @@ use crate::cli::input::plan;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use muster_base::{counted, format_duration};
+use muster_core::input::InputFormat;
 use muster_core::plan::test_file::PlanTestFile;
 use muster_server::service::{PlanTestResult, ServiceError, TestPlan};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use walkdir::{DirEntry, WalkDir};
@@ -100,11 +101,18 @@ fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, ServiceError> {
     Err(files::unusable(test_file, why))
 }
 
-/// Reads a test file, the plan beside it, and the nested plans that the test file lists.
+/// Reads a test file, the plan beside it, and the nested plans and the inputs that it names.
 fn read_with_plans(test_file: &Path) -> Result<TestPlan, ServiceError> {
     let file = test_file.display().to_string();
     let tests = files::read_text(test_file)?;
-    let nested_names = PlanTestFile::read(&file, &tests)?.plan_files().to_vec();
+    let parsed = PlanTestFile::read(&file, &tests)?;
+    let nested_names = parsed.plan_files().to_vec();
+    let mut inputs = BTreeMap::new();
+    for name in parsed.input_files() {
+        let path = test_file.with_file_name(name);
+        InputFormat::of_file(name).map_err(|why| files::unusable(&path, why))?;
+        inputs.insert(name.to_owned(), files::read_text(&path)?);
+    }
 
     let plan = plan::read(&plan_of_test_file(test_file)?)?;
     let mut nested = Vec::new();
@@ -116,6 +124,7 @@ fn read_with_plans(test_file: &Path) -> Result<TestPlan, ServiceError> {
         nested,
         file,
         tests,
+        inputs,
     })
 }
 

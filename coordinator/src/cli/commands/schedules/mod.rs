@@ -4,7 +4,7 @@ mod describe;
 
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
-use crate::cli::input::message;
+use crate::cli::input::data::InputArgs;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer, files};
 use crate::cli::{CommandResult, Exit};
@@ -12,13 +12,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Subcommand};
 use muster_base::{PlanName, ScheduleName};
 use muster_core::schedule::{MissedPolicy, OverlapPolicy};
-use muster_server::service::{AddSchedule, Removed, ScheduleView, Submitted, WithWarnings};
-use std::path::PathBuf;
+use muster_server::service::{
+    AddSchedule, PlanChoice, Removed, ScheduleView, Submitted, WithWarnings,
+};
 use strum::VariantNames;
 
 #[derive(Subcommand)]
 pub(crate) enum SchedulesCommand {
-    /// Have `muster serve` start a stored plan by a cron line, or at an interval
+    /// Have `muster serve` start a stored plan by a cron line, or at an interval; --input is read now
     Add(AddScheduleArgs),
     /// List the schedules, each with its next tick and its last
     List,
@@ -69,9 +70,8 @@ pub(crate) struct AddScheduleArgs {
     /// An interval of 1s or more, counted from now
     #[arg(long, value_name = "TIME")]
     every: Option<String>,
-    /// A JSON file to send as each task's input, or - for standard input; it is read now
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// What a tick does while the schedule's last task runs
     #[arg(
         long,
@@ -108,17 +108,15 @@ pub(super) async fn run(api: &ApiClient, command: SchedulesCommand, out: Printer
 }
 
 async fn add(api: &ApiClient, args: AddScheduleArgs, out: Printer) -> CommandResult {
+    let plan = PlanChoice::Name(args.plan.to_string());
+    let schema = args.input.schema_of_plan(api, &plan).await?;
     let request = AddSchedule {
         name: args.name,
         plan: args.plan,
         cron: args.cron,
         zone: args.zone,
         every: args.every,
-        input: args
-            .input
-            .as_deref()
-            .map(|path| message::read_input(path, ""))
-            .transpose()?,
+        input: args.input.read(schema.as_ref())?,
         overlap: args.overlap,
         missed: args.missed,
         replace: args.replace,

@@ -4,6 +4,7 @@ mod list;
 mod redrive;
 mod reply;
 mod resolve;
+mod results;
 mod watch;
 
 use crate::cli::client::ApiClient;
@@ -29,6 +30,8 @@ pub(crate) enum TasksCommand {
         #[command(flatten)]
         save: SaveArgs,
     },
+    /// Print a row for each item of a step, with its result or why it has none
+    Results(results::ResultsArgs),
     /// Print a task's events as they happen, until it settles
     Watch {
         /// The task's id, or its last 8 digits
@@ -66,6 +69,7 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
         TasksCommand::List(args) => list::run(api, args, out).await,
         TasksCommand::Show { id, save } => show(api, ids::task(api, id).await?, save, out).await,
         TasksCommand::Watch { id } => watch::run(api, ids::task(api, id).await?, out).await,
+        TasksCommand::Results(args) => results::run(api, args, out).await,
         TasksCommand::Reply(args) => reply::run(api, args, out).await,
         TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
         TasksCommand::Resolve(args) => resolve::run(api, args, out).await,

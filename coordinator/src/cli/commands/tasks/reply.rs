@@ -3,13 +3,15 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{FollowMode, SettleArgs, follow};
+use crate::cli::input::data::InputArgs;
 use crate::cli::input::ids;
 use crate::cli::input::message;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::{self, Printer, files};
 use clap::{ArgGroup, Args};
-use muster_base::ShortTaskId;
-use muster_server::service::{ReplyRequest, TaskView};
+use muster_base::{ShortTaskId, TaskId};
+use muster_server::service::{ReplyRequest, ServiceError, TaskView};
+use serde_json::Value;
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -28,9 +30,8 @@ pub(crate) struct ReplyArgs {
     /// The same, for words that start with a hyphen
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
-    /// A JSON file to reply with, or - for standard input; --data is the data directory
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// A file to send; may be given more than once
     #[arg(long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
@@ -46,11 +47,12 @@ pub(crate) struct ReplyArgs {
 
 pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> CommandResult {
     let id = ids::task(api, args.id).await?;
+    let schema = schema_of_question(api, id, &args).await?;
     let text = args.positional_text.or(args.text);
     let request = ReplyRequest {
         child: args.child,
         question: args.question.map(Into::into),
-        message: message::from_flags(args.input.as_deref(), text, &args.files)?,
+        message: message::from_flags(&args.input, schema.as_ref(), text, &args.files)?,
     };
     let mut signals = Signals::catch()?;
     let path = format!("/tasks/{id}/reply");
@@ -60,4 +62,27 @@ pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> Comma
     output::task::print_result(&followed, out);
     files::offer_to_save(&followed.task, out);
     Ok(output::task::exit_status(&followed.task))
+}
+
+/// The schema of the question that is being answered, if it has one and the reply is a table.
+async fn schema_of_question(
+    api: &ApiClient,
+    id: TaskId,
+    args: &ReplyArgs,
+) -> Result<Option<Value>, ServiceError> {
+    if !args.input.uses_schema() {
+        return Ok(None);
+    }
+    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let mut questions = task.header.report.questions.into_iter();
+    let answered = questions.find(|open| match (&args.question, &args.child) {
+        (Some(wanted), _) => open.id.as_ref().is_some_and(|id| id.as_str() == wanted),
+        // A child is named by its id, or by the number at the end of that.
+        (_, Some(wanted)) => open
+            .child
+            .as_ref()
+            .is_some_and(|child| child == wanted || child.ends_with(&format!(".{wanted}"))),
+        _ => true,
+    });
+    Ok(answered.and_then(|question| question.schema))
 }
