@@ -70,6 +70,7 @@ fn plan_source(text: &str) -> Source {
 
 fn run_plan_tests(plan: &str, tests: &str) {
     let request = TestPlan {
+        inputs: Default::default(),
         plan: plan_source(plan),
         nested: Vec::new(),
         file: "p.test.yaml".into(),

@@ -11,3 +11,4 @@ mod server;
 mod signals;
 mod storage;
 mod support;
+mod tables;

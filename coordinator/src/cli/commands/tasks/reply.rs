@@ -77,11 +77,11 @@ async fn schema_of_question(
     let mut questions = task.header.report.questions.into_iter();
     let answered = questions.find(|open| match (&args.question, &args.child) {
         (Some(wanted), _) => open.id.as_ref().is_some_and(|id| id.as_str() == wanted),
-        // A child is named by its id, or by the number at the end of that.
-        (_, Some(wanted)) => open
-            .child
-            .as_ref()
-            .is_some_and(|child| child == wanted || child.ends_with(&format!(".{wanted}"))),
+        // A child is known by the number at the end of its id, which may also be given alone.
+        (_, Some(wanted)) => {
+            let number = open.child.as_ref().and_then(|id| id.rsplit('.').next());
+            number == wanted.rsplit('.').next()
+        }
         _ => true,
     });
     Ok(answered.and_then(|question| question.schema))

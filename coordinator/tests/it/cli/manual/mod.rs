@@ -19,7 +19,11 @@ const BUILDERS: [&str; 5] = [
 const SERVERS: [&str; 3] = ["muster serve", "muster samples", "demo --serve"];
 
 /// Example plans in which some children fail on purpose.
-const PARTIAL_PLANS: [&str; 2] = ["carbon-intensity/plan.yaml", "faults.yaml"];
+const PARTIAL_PLANS: [&str; 3] = [
+    "carbon-intensity/plan.yaml",
+    "faults.yaml",
+    "batch/suppliers.csv",
+];
 
 /// The plans in `waiting.md` hold one of these.
 const LONG_WAITS: [&str; 3] = [
@@ -135,6 +139,8 @@ fn run_plan(sandbox: &mut Sandbox, text: &str) {
     let (input, exit_code) = if plan_name(text) == Some("payable") {
         sandbox.provide_payment();
         ("--input order.json", 0)
+    } else if plan_name(text) == Some("suppliers") {
+        ("--input examples/batch/suppliers.csv", 4)
     } else if text.contains("input.holdings") {
         ("--input portfolio.json", 4)
     } else if text.contains("input.texts") {

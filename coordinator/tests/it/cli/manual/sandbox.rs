@@ -370,6 +370,9 @@ impl Sandbox {
                 .muster
                 .run("run examples/handoff.yaml --text charged --json");
             output.exits(3).json()["id"].take()
+        } else if has_word("results") || command.contains("examples/batch") {
+            let batch = "run examples/batch/plan.yaml --input examples/batch/suppliers.csv --json";
+            self.muster.run(batch).exits(4).json()["id"].take()
         } else if has_word("resolve") {
             self.provide_task_in_doubt()
         } else {
