@@ -1,16 +1,18 @@
 //! Reads the formats whose values have types of their own: JSON, JSON Lines and YAML.
 
+use super::error::{line_at, quoted};
 use super::rows::{self, SizeBudget};
 use super::shape::ListShape;
 use super::{InputError, InputFault};
 use crate::plan::{self, json};
 use a2a_types::MAX_JSON_DEPTH;
 use a2a_types::unreadable::{describe_number, first_inexact_number};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 pub(super) fn read_json(text: &str) -> Result<Value, InputError> {
     if let Some((offset, number)) = first_inexact_number(text.as_bytes()) {
-        let line = text[..offset].matches('\n').count() + 1;
+        let line = line_at(text, offset);
         let why = format!("line {line} has {}", describe_number(number));
         return Err(InputError::of_file(why));
     }
@@ -51,6 +53,12 @@ pub(super) fn read_json_lines(text: &str, schema: Option<&Value>) -> Result<Valu
         return Err(InputError::of_file("it is empty"));
     }
     let is_whole = error.faults.is_empty();
+    if !is_whole && serde_json::from_str::<IgnoredAny>(&text).is_ok() && text.trim().contains('\n')
+    {
+        return Err(InputError::of_file(
+            "it is one JSON value over several lines, and not JSON Lines; name it .json",
+        ));
+    }
     let input = list.wrap(values);
     for violation in rows::violations(&list, &input) {
         match violation.row {
@@ -73,10 +81,9 @@ fn read_line(line: &str) -> Result<Value, String> {
     serde_json::from_str(line)
         .map(json::normalised)
         .map_err(|error| {
-            format!(
-                "it is not valid JSON at character {}; each line must hold one whole value",
-                error.column()
-            )
+            // The parser has seen only this line, so its own number for the line would mislead.
+            let why = error.to_string().replace(" line 1 ", " ");
+            format!("it is not valid JSON: {why}; each line must hold one whole value")
         })
 }
 
@@ -86,6 +93,16 @@ pub(super) fn read_yaml(text: &str) -> Result<Value, InputError> {
             "it is larger than the limit of {} MiB for YAML; save it as JSON, JSON Lines or CSV",
             plan::MAX_YAML_BYTES >> 20
         )));
+    }
+    if text.trim().is_empty() {
+        return Err(InputError::of_file("it is empty"));
+    }
+    if let Some((offset, number)) = plan::first_padded_number(text) {
+        let why = format!(
+            "YAML would read {} as a number, and drop the zero in front; put it in quotes",
+            quoted(&number)
+        );
+        return Err(InputFault::in_line(line_at(text, offset), why).into());
     }
     plan::read_yaml("input", text).map_err(|diagnostics| {
         let mut error = InputError::default();

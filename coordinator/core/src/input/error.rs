@@ -148,6 +148,11 @@ pub(super) fn quoted(text: &str) -> String {
     format!("`{}`", clip(text, MAX_QUOTED_CHARS).replace('\n', " "))
 }
 
+/// The number of the line that holds the byte at `offset`, from 1.
+pub(super) fn line_at(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
 /// `A` for position 0, `Z` for 25, `AA` for 26.
 pub(super) fn column_letters(position: usize) -> String {
     let last = char::from(b'A' + (position % 26) as u8);

@@ -5,7 +5,7 @@
 
 use super::cells::KnownMark;
 use super::columns::{Column, Header};
-use super::error::quoted;
+use super::error::{line_at, quoted};
 use super::layout::{Layout, MAX_CELLS_IN_A_ROW};
 use super::numbers::{Spelling, is_shortened};
 use super::records::{Record, trim};
@@ -31,10 +31,9 @@ pub(super) fn read(
              give the input as JSON Lines, or make the schema's items objects",
         ));
     }
-    if text.contains('\0') {
-        return Err(InputError::of_file(
-            "it is not text, or not UTF-8; save it as CSV (UTF-8)",
-        ));
+    if let Some(offset) = text.find('\0') {
+        let why = "it holds a NUL character; remove that, or save the file as CSV (UTF-8)";
+        return Err(InputFault::in_line(line_at(text, offset), why).into());
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let names = KnownNames::new(&list.row.property_names());

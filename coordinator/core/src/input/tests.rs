@@ -344,6 +344,15 @@ fn json_lines_and_yaml_name_the_line_at_fault() {
     assert_eq!(parsed.value, json!([{"a": 1, "b": "no"}]));
     let error = parse(InputFormat::Yaml, "a: 1\na: 2", &Value::Null).unwrap_err();
     assert_eq!(error.faults[0].line, Some(2));
+    let error = parse(InputFormat::Yaml, "a: 0\nb: '01'\nzip: 01234", &Value::Null).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with("line 3: YAML would read `01234`"),
+        "{error}"
+    );
+    let error = parse(InputFormat::Jsonl, "[\n  1\n]", &Value::Null).unwrap_err();
+    assert!(error.to_string().contains("not JSON Lines"), "{error}");
 }
 
 #[test]

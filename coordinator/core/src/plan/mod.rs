@@ -59,8 +59,8 @@ pub use waits::{
     MAX_SIGNAL_KEY_BYTES, MAX_SIGNAL_NAME_BYTES, Signal, SignalStep, WaitTime, check_signal_name,
     signal_key,
 };
-pub(crate) use yaml::MAX_FILE_BYTES as MAX_YAML_BYTES;
 pub use yaml::read_yaml;
+pub(crate) use yaml::{MAX_FILE_BYTES as MAX_YAML_BYTES, first_padded_number};
 
 use muster_base::{AgentName, Digest, PlanName, StepName};
 use problem::KeyPath;

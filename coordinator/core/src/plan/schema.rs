@@ -93,6 +93,7 @@ impl From<ValidationError<'_>> for Violation {
             ValidationErrorKind::Format { format } if format == "date-time" => {
                 ", such as 2026-01-31T09:00:00Z with its zone"
             }
+            ValidationErrorKind::Format { format } if format == "date" => ", such as 2026-01-31",
             ValidationErrorKind::Format { format } if format == "time" => {
                 ", such as 09:00:00Z with its zone"
             }

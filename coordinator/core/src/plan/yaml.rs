@@ -37,6 +37,23 @@ pub fn read_yaml(file: &str, text: &str) -> Result<Value, Vec<Diagnostic>> {
     }
 }
 
+/// The offset and the text of the first unquoted number with a zero in front, which YAML would drop.
+pub(crate) fn first_padded_number(text: &str) -> Option<(usize, String)> {
+    let mut events = Parser::new_from_str(text).map_while(Result::ok);
+    events.find_map(|(event, span)| {
+        let scalar = plain_scalar(&event)?;
+        let is_padded = scalar.len() > 1
+            && scalar.starts_with('0')
+            && scalar.bytes().all(|byte| byte.is_ascii_digit());
+        is_padded.then(|| {
+            (
+                span.byte_range().unwrap_or_default().start,
+                scalar.to_owned(),
+            )
+        })
+    })
+}
+
 /// What the parser will read next, in one of the lists or maps that it is inside.
 enum ParserPosition {
     /// In a list, before the item at this position.
