@@ -13,8 +13,13 @@ use std::mem::{replace, take};
 
 /// The task's news, if it is a redrive and its next commit would settle it.
 pub(super) fn news_to_tell(task: &LoadedTask) -> Option<RedriveNews> {
-    let last_event = task.events.last()?;
-    if !matches!(last_event.kind, EventKind::TaskSettled) {
+    let (last_event, others) = task.events.split_last()?;
+    // A task that was reopened only to be superseded has told its own news before.
+    let is_only_superseded = matches!(
+        others,
+        [only] if matches!(only.kind, EventKind::Superseded { .. })
+    );
+    if !matches!(last_event.kind, EventKind::TaskSettled) || is_only_superseded {
         return None;
     }
     task.state.redrive().news()

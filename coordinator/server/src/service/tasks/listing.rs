@@ -113,7 +113,9 @@ impl TaskViewOps<'_> {
             .clamp(1, MAX_PAGE_SIZE);
         let page = self.runtime.ledger.list(filter, after, limit).await?;
         let mut tasks: Vec<_> = page.tasks.into_iter().filter_map(TaskSummary::of).collect();
-        super::redrive::name_redrives(&self.runtime.ledger, &mut tasks).await?;
+        if who.is_operator() {
+            super::redrive::name_redrives(&self.runtime.ledger, &mut tasks).await?;
+        }
         Ok(TaskPage {
             tasks,
             next: page.next.map(|cursor| cursor.to_string()),

@@ -13,7 +13,7 @@ use muster_engine::runtime::{Command, WaitUntil};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 /// The most attempts that one request may name.
 pub const MAX_ATTEMPTS_RESOLVED: usize = 10_000;
@@ -140,40 +140,35 @@ impl TaskOps<'_> {
             )));
         }
         let named = request.did_not_happen.into_iter().map(AttemptId::from);
-        let sending = self.send_until_none_waits(by, id, named.collect());
-        match timeout(COMMAND_TIMEOUT, sending).await {
-            Ok(result) => result,
-            Err(_) => Err(not_recorded_yet(id, "these resolutions")),
-        }
-    }
-
-    /// The command may have to be sent again, for the same reason as a single resolution.
-    async fn send_until_none_waits(
-        self,
-        by: &Caller,
-        id: TaskId,
-        named: Arc<[AttemptId]>,
-    ) -> Result<Resolved, ServiceError> {
+        let named: Arc<[AttemptId]> = named.collect();
         let standing_of = move |state: &State| Standing::of(state, &named);
-        let mut until = WaitUntil::Now;
-        loop {
-            let standing = self.runtime.inspect(id, until, standing_of.clone()).await?;
-            let Some(&last) = standing.waiting.last() else {
-                let recorded = standing.recorded;
-                return Ok(Resolved { recorded });
-            };
-            if self.runtime.is_draining() {
-                return Err(not_recorded_yet(id, "these resolutions"));
-            }
-            if until != WaitUntil::Now {
-                sleep(PAUSE_BEFORE_RESEND).await;
-            }
+        let reading = self
+            .runtime
+            .inspect(id, WaitUntil::Now, standing_of.clone());
+        let mut standing = reading.await?;
+
+        // The command may have to be sent again, for the same reason as a single resolution.
+        let deadline = Instant::now() + COMMAND_TIMEOUT;
+        while let Some(&last) = standing.waiting.last() {
             let command = Command::NoneHappened {
                 attempts: standing.waiting,
                 by: by.clone(),
             };
             self.runtime.send_command(id, command).await?;
-            until = WaitUntil::Resolved(last);
+            let until = WaitUntil::Resolved(last);
+            let reading = self.runtime.inspect(id, until, standing_of.clone());
+            let too_late = || not_recorded_yet(id, "these resolutions");
+            standing = timeout(COMMAND_TIMEOUT, reading)
+                .await
+                .map_err(|_| too_late())??;
+            if !standing.waiting.is_empty() {
+                if self.runtime.is_draining() || Instant::now() > deadline {
+                    return Err(too_late());
+                }
+                sleep(PAUSE_BEFORE_RESEND).await;
+            }
         }
+        let recorded = standing.recorded;
+        Ok(Resolved { recorded })
     }
 }

@@ -132,7 +132,8 @@ async fn resolve_one(
     };
     let mut signals = Signals::catch()?;
     let path = format!("/tasks/{id}/resolve");
-    api.post::<IgnoredAny>(&path, &request).await?;
+    let answer = api.post::<IgnoredAny>(&path, &request).await;
+    answer.map_err(|failure| suggest_all(failure, &request))?;
     out.note("The resolution is recorded.");
 
     let task = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out)
@@ -140,6 +141,18 @@ async fn resolve_one(
         .task;
     out.json_or(&task, output::task::describe_with_result);
     Ok(output::task::exit_status(&task))
+}
+
+/// Adds a hint to the refusal of a request that names no child, when several wait.
+fn suggest_all(mut failure: ServiceError, request: &Resolve) -> ServiceError {
+    let violation = failure.violation.as_ref();
+    if violation.is_some_and(|violation| violation.field == "child")
+        && request.child.is_none()
+        && matches!(request.resolution, Resolution::DidNotHappen)
+    {
+        failure.message += "; name one with `--child`, or take them all with `--all`";
+    }
+    failure
 }
 
 /// Resolves the matching children of the task `id`, or else of the tasks that match.
