@@ -2,8 +2,6 @@
 
 use crate::support::harness::*;
 use crate::support::mock::*;
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,16 +15,19 @@ steps:
   s: { agent: a, for_each: '${{ input }}', require: any, expect: any, idempotent: true }";
 
 /// The agent `a` fails a row whose name is `bad`. Until the flag is set, it also fails the row
-/// `later`, and leaves the row `doubt` in doubt.
+/// `later`, and loses the task of the row `doubt`.
 fn batch_muster() -> (Muster, Mock, Arc<AtomicBool>) {
     let muster = Muster::new();
     let is_mended = Arc::new(AtomicBool::new(false));
     let mended = Arc::clone(&is_mended);
     let agent = Mock::polled(move |call| {
+        if !call.is_send() {
+            return refuse(error_code::TASK_NOT_FOUND, "no such task");
+        }
         let row = sent_data(call);
         match (row["name"].as_str(), mended.load(SeqCst)) {
             (Some("bad"), _) | (Some("later"), false) => reply(call, task("t", "FAILED")),
-            (Some("doubt"), false) => StatusCode::BAD_GATEWAY.into_response(),
+            (Some("doubt"), false) => reply(call, task("t", "WORKING")),
             _ => reply(call, completed_task("t", json!([row]))),
         }
     });

@@ -31,6 +31,7 @@ fn add_doubtful_agent(muster: &Muster) -> Mock {
 #[test]
 fn a_command_with_no_id_and_no_filter_or_with_both_is_refused() {
     let muster = Muster::new();
+    muster.run_step("value: 1").exits(0);
     for command in ["redrive", "cancel", "resolve --did-not-happen"] {
         muster
             .run(&format!("tasks {command} --yes"))
