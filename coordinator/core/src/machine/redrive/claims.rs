@@ -4,7 +4,7 @@
 //! item of a list sends the same message. Then work stays with its item, wherever in the list that
 //! item is now, because the results may differ and other work may have been built on them.
 
-use super::{EarlierWork, RedriveInfo};
+use super::{EarlierWork, RedriveInfo, WorkOutput};
 use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
@@ -19,8 +19,8 @@ const MAX_CANDIDATES: usize = 1000;
 #[derive(Debug, Default)]
 pub(crate) struct Unclaimed {
     positions: BTreeSet<usize>,
-    /// The same positions, each after the [`lineage_key`] of its work and whether that has no output.
-    by_lineage: BTreeSet<([u8; 32], bool, usize)>,
+    /// The same positions, each after the [`lineage_key`] of its work and by what that produced.
+    by_lineage: BTreeSet<([u8; 32], Produced, usize)>,
 }
 
 impl Unclaimed {
@@ -50,7 +50,7 @@ impl Unclaimed {
     /// comes first.
     fn first_with_lineage(&self, call: Digest, lineage: &[Digest]) -> Option<usize> {
         let key = lineage_key(call, lineage);
-        let with_key = (key, false, 0)..=(key, true, usize::MAX);
+        let with_key = (key, Produced::Result, 0)..=(key, Produced::Nothing, usize::MAX);
         let (_, _, position) = self.by_lineage.range(with_key).next()?;
         Some(*position)
     }
@@ -70,9 +70,22 @@ impl Unclaimed {
     }
 }
 
-fn lineage_entry(position: usize, work: &EarlierWork) -> ([u8; 32], bool, usize) {
+/// What a piece of work has left to reuse, with the most useful first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Produced {
+    Result,
+    Answer,
+    Nothing,
+}
+
+fn lineage_entry(position: usize, work: &EarlierWork) -> ([u8; 32], Produced, usize) {
     let key = lineage_key(work.call_digest, &work.lineage);
-    (key, work.output.is_none(), position)
+    let produced = match work.output {
+        Some(WorkOutput::Result(_)) => Produced::Result,
+        Some(WorkOutput::Answer(_)) => Produced::Answer,
+        None => Produced::Nothing,
+    };
+    (key, produced, position)
 }
 
 /// An entry of another step's `items` has its position as `index`. That is left out, so that the
@@ -227,7 +240,7 @@ impl<'a> RedriveInfo<'a> {
         // A new input may have one item where the old had two equal ones, of which one was done.
         if let Some(position) = at_same_path
             && all_work[position].lineage == lineage
-            && (all_work[position].output.is_some() || !self.has_new_input())
+            && (all_work[position].result().is_some() || !self.has_new_input())
         {
             return Some(position);
         }
