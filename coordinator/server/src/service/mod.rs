@@ -71,13 +71,13 @@ pub use tasks::listing::{TaskPage, TaskQuery, TaskSummary};
 pub use tasks::redrive::{PreviewRedrive, Redrive, RedrivePreview};
 pub use tasks::reply::ReplyRequest;
 pub use tasks::resolve::Resolve;
+pub use tasks::resolve::many::{
+    ChildAttempt, MAX_ATTEMPTS_RESOLVED, NoneHappened, Resolved, UnresolvedAttempt,
+};
 pub use tasks::results::ResultsQuery;
 pub use tasks::short_ids::WholeId;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};
-pub use tasks::unresolved::{
-    ChildAttempt, MAX_ATTEMPTS_RESOLVED, NoneHappened, Resolved, UnresolvedAttempt,
-};
 pub use tasks::views::{ChildView, StepView, TaskView};
 pub use tasks::watch::{Progress, WatchItem};
 pub use tasks::webhooks::Outbox;

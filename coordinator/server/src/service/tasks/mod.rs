@@ -24,7 +24,6 @@ pub(super) mod results;
 pub(super) mod short_ids;
 mod states;
 pub(super) mod submit;
-pub(super) mod unresolved;
 pub(super) mod views;
 pub(super) mod watch;
 pub(super) mod webhooks;

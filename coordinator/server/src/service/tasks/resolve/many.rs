@@ -4,8 +4,8 @@
 //! by its child and its number, so a request that is sent again cannot touch a later attempt. The
 //! task takes them all in one decision, and is folded only a few times however many there are.
 
-use super::resolve::PAUSE_BEFORE_RESEND;
-use super::{COMMAND_TIMEOUT, not_recorded_yet};
+use super::PAUSE_BEFORE_RESEND;
+use crate::service::tasks::{COMMAND_TIMEOUT, not_recorded_yet};
 use crate::service::{ErrorCode, ServiceError, TaskOps, TaskViewOps};
 use muster_base::{AgentName, Caller, TaskId};
 use muster_core::machine::{AttemptId, Child, ChildNo, Outcome, State, StepPath};

@@ -1,6 +1,8 @@
 //! Resolving work whose outcome is unknown: an operator says whether it happened, and with what
 //! result.
 
+pub(in crate::service) mod many;
+
 use super::redrive::unsettled_message;
 use super::reply::find_named_child;
 use super::{COMMAND_TIMEOUT, not_recorded_yet};
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-pub(super) const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(10);
+const PAUSE_BEFORE_RESEND: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Resolve {
