@@ -60,6 +60,7 @@ pub use waits::{
     signal_key,
 };
 pub use yaml::read_yaml;
+pub(crate) use yaml::{MAX_FILE_BYTES as MAX_YAML_BYTES, first_padded_number};
 
 use muster_base::{AgentName, Digest, PlanName, StepName};
 use problem::KeyPath;

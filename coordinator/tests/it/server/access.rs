@@ -104,6 +104,8 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/plan-tests", Operators(400)),
         ("GET", "/api/v1/plan-schema", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/outline", Operators(200)),
+        ("GET", "/api/v1/tasks/{id}/results", Operators(400)),
+        ("POST", "/api/v1/task-uploads", Operators(400)),
         ("GET", "/api/v1/tasks/{id}/children", Operators(200)),
         (
             "GET",
@@ -163,6 +165,9 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/tasks/{id}/resume", Operators(409)),
         ("POST", "/api/v1/tasks/{id}/cancel", Operators(200)),
         ("POST", "/api/v1/tasks/{id}/resolve", Operators(400)),
+        ("GET", "/api/v1/tasks/{id}/unresolved", Operators(200)),
+        ("POST", "/api/v1/tasks/{id}/resolve-many", Operators(400)),
+        ("POST", "/api/v1/tasks/{id}/redrive-preview", Operators(200)),
         ("POST", "/api/v1/tasks/{id}/reply", Operators(400)),
         ("POST", "/api/v1/tasks/{id}/redrive", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/watch", Operators(200)),

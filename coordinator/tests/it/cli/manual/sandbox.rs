@@ -285,6 +285,9 @@ impl Sandbox {
             let token = self.muster.create_key("officer --role compliance-officer");
             self.add_substitution("mst_…", token);
         }
+        if text.contains(" corrected.json") {
+            self.muster.write("corrected.json", r#"{"rows": [1, 2]}"#);
+        }
         if text.split(' ').any(|word| word == "ID") {
             let id = self.provide_id(text);
             self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));
@@ -370,6 +373,9 @@ impl Sandbox {
                 .muster
                 .run("run examples/handoff.yaml --text charged --json");
             output.exits(3).json()["id"].take()
+        } else if has_word("results") || command.contains("examples/batch") {
+            let batch = "run examples/batch/plan.yaml --input examples/batch/suppliers.csv --json";
+            self.muster.run(batch).exits(4).json()["id"].take()
         } else if has_word("resolve") {
             self.provide_task_in_doubt()
         } else {

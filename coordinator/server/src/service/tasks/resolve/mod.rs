@@ -1,6 +1,8 @@
 //! Resolving work whose outcome is unknown: an operator says whether it happened, and with what
 //! result.
 
+pub(in crate::service) mod many;
+
 use super::redrive::unsettled_message;
 use super::reply::find_named_child;
 use super::{COMMAND_TIMEOUT, not_recorded_yet};
