@@ -48,6 +48,12 @@ fn a_batch_outlasts_an_outage_and_only_its_corrected_rows_are_sent_again() {
     let rows = results_of(&muster, &redrive, "each");
     assert_eq!(each(&rows, "state"), json!(vec!["done"; 12]));
 
+    muster
+        .run("tasks redrive --plan suppliers --since 1d --yes")
+        .exits(0);
+    let tasks = muster.run("tasks list --json").json();
+    assert_eq!(tasks.as_array().unwrap().len(), 2);
+
     let table = muster.run(&format!(
         "tasks results {} each --format csv",
         task_id(&redrive)
@@ -55,4 +61,27 @@ fn a_batch_outlasts_an_outage_and_only_its_corrected_rows_are_sent_again() {
     table
         .stdout_has("result.account,result.days,result.country\n")
         .stdout_has(",12500.5,1,done,accepted,,V-01002,60,DE\n");
+}
+
+#[test]
+fn a_table_of_results_can_be_corrected_and_redriven() {
+    let (muster, origin) = Muster::with_samples();
+    muster.add_agent("purchasing", &format!("{origin}/purchasing"));
+    muster
+        .write("plan.yaml", read("examples/batch/plan.yaml"))
+        .write("in.csv", read("examples/batch/suppliers.csv"));
+    let task = muster
+        .run("run plan.yaml --input in.csv --json")
+        .exits(4)
+        .json();
+    let id = task_id(&task);
+    let table = muster.run(&format!("tasks results {id} each")).stdout;
+    muster.write("back.csv", table.replace("PT50003333,", "PT500033333,"));
+
+    let command = format!("tasks redrive {id} --input back.csv --json");
+    let redrive = muster.run(&command).exits(4).json();
+    // The corrected row makes three calls, and each of the other bad rows fails once more.
+    assert_eq!(calls_made_by(&muster, &redrive), 5);
+    let failed = results_of(&muster, &redrive, "each --failed");
+    assert_eq!(each(&failed, "index"), json!([6, 10]));
 }
