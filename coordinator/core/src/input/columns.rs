@@ -39,11 +39,20 @@ impl Header {
         }
         let headers: Vec<_> = record.cells.iter().map(|cell| trim(cell)).collect();
         let is_of_results = headers.contains(&results_table::STATE);
+        if is_of_results && headers.contains(&results_table::ITEM) {
+            let why = format!(
+                "these results have items in `{}`, and not in columns of their own, so they \
+                 cannot be read back; give the items as JSON Lines",
+                results_table::ITEM
+            );
+            return Err(InputFault::in_row(record.number, why).into());
+        }
         let written: HashSet<_> = headers.iter().copied().collect();
         let mut columns = Vec::new();
         for (position, header) in headers.into_iter().enumerate() {
+            let unguarded = results_table::unguarded(header);
             let own_name = if is_of_results {
-                results_table::key_of_item_column(results_table::unguarded(header))
+                results_table::key_of_item_column(&unguarded)
             } else {
                 Some(header)
             };
@@ -103,7 +112,23 @@ impl Header {
                 )));
             }
         }
-        error.into_result()
+        error.into_result()?;
+
+        if self.columns.is_empty() {
+            let why = "it has only the columns that `tasks results` adds; keep the items' own too";
+            return Err(fault(why.to_owned()).into());
+        }
+        // With no required column, nothing else shows that the header is missing.
+        let expected = row.property_names();
+        if !expected.is_empty() && unknown.len() == self.columns.len() {
+            let why = format!(
+                "it is taken for the header, but has none of the input schema's columns, which \
+                 are {}; add a header, or rename its columns",
+                listed(&expected)
+            );
+            return Err(fault(why).into());
+        }
+        Ok(())
     }
 
     /// Fails if the row's cells may not be under the right headers. `fewest_cells` is the length of

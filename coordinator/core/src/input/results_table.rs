@@ -40,19 +40,24 @@ fn is_added_column(header: &str) -> bool {
         || after_result.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
-/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. That includes text
+/// after a semicolon, which starts a new cell for Excel in many countries.
 pub fn guarded(text: &str) -> String {
-    if needs_guard(text) {
-        format!("'{text}")
-    } else {
-        text.to_owned()
-    }
+    let guard = |part: &str| {
+        let apostrophe = if needs_guard(part) { "'" } else { "" };
+        format!("{apostrophe}{part}")
+    };
+    let parts: Vec<_> = text.split(';').map(guard).collect();
+    parts.join(";")
 }
 
 /// The reverse of [`guarded`].
-pub(super) fn unguarded(cell: &str) -> &str {
-    let inner = cell.strip_prefix('\'');
-    inner.filter(|inner| needs_guard(inner)).unwrap_or(cell)
+pub(super) fn unguarded(cell: &str) -> String {
+    let parts = cell.split(';').map(|part| {
+        let inner = part.strip_prefix('\'');
+        inner.filter(|inner| needs_guard(inner)).unwrap_or(part)
+    });
+    parts.collect::<Vec<_>>().join(";")
 }
 
 /// Text that has apostrophes of its own before a formula gets one more, so that it can be restored.
@@ -60,6 +65,6 @@ fn needs_guard(text: &str) -> bool {
     let is_negative_number = text.strip_prefix('-').is_some_and(|digits| {
         digits.starts_with(|c: char| c.is_ascii_digit()) && digits.parse::<f64>().is_ok()
     });
-    let visible = text.trim_start_matches(|c: char| c == '\'' || c.is_whitespace());
+    let visible = text.trim_start_matches(|c: char| matches!(c, '\'' | '"') || c.is_whitespace());
     visible.starts_with(FORMULA_STARTS) && !is_negative_number
 }

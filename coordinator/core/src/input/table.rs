@@ -17,6 +17,21 @@ use std::collections::HashSet;
 
 /// The quotes, the colon and the comma around a key and its value in JSON.
 const JSON_BYTES_PER_CELL: usize = 6;
+/// What spreadsheets in several languages call a row of totals, in lower case.
+const TOTAL_LABELS: &[&str] = &[
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtergebnis",
+    "somme",
+    "suma",
+    "totaal",
+    "totale",
+];
 
 pub(super) fn read(
     text: &str,
@@ -164,8 +179,9 @@ impl Survey {
             let why = "it is taken for the header, and there are no rows below it";
             return Err(InputFault::in_row(header.record.number, why).into());
         };
-        if is_total(&last, header) {
-            let why = "it looks like a row of totals, which would be run as an item; remove it";
+        if is_total(&last) {
+            let why = "it looks like a row of totals, which would be run as an item; remove it, \
+                       or move it up if it is an item";
             return Err(InputFault::in_row(last.number, why).into());
         }
         Ok(survey)
@@ -182,16 +198,13 @@ impl Survey {
     }
 }
 
-/// Whether the row is a label such as `Total`, and otherwise only numbers and some empty cells.
-fn is_total(row: &Record, header: &Header) -> bool {
+/// Whether the row is a label such as `Total`, and otherwise only numbers and empty cells.
+fn is_total(row: &Record) -> bool {
     let mut cells = row.filled();
     let label = cells.next().unwrap_or_default().to_lowercase();
     let sums: Vec<_> = cells.collect();
-    matches!(
-        label.trim_end_matches(':'),
-        "total" | "totals" | "grand total" | "sum"
-    ) && !sums.is_empty()
-        && sums.len() + 1 < header.columns.len()
+    TOTAL_LABELS.contains(&label.trim_end_matches([':', ' ']))
+        && !sums.is_empty()
         && sums.iter().all(|cell| Spelling::parse(cell).is_some())
 }
 
@@ -226,10 +239,11 @@ impl RowReader<'_> {
         }
         let mut row = Map::with_capacity(header.columns.len());
         for (column, mark) in header.columns.iter().zip(&self.marks) {
-            let mut cell = record.cells[column.position].as_str();
-            if header.is_of_results {
-                cell = results_table::unguarded(cell);
-            }
+            let written = record.cells[column.position].as_str();
+            let unguarded = header
+                .is_of_results
+                .then(|| results_table::unguarded(written));
+            let cell = unguarded.as_deref().unwrap_or(written);
             match column.cell_type.read(cell, *mark) {
                 Ok(value) => row.extend(value.map(|value| (column.key.clone(), value))),
                 Err(why) => {

@@ -139,6 +139,7 @@ fn a_broken_table_is_refused_with_its_row_and_column() {
             "row 3: it repeats the header",
         ),
         ("1,a,1\nTotal,,1", "row 3: it looks like a row of totals"),
+        ("1,a,1\nSumme,,1", "row 3: it looks like a row of totals"),
         ("", "no rows below it"),
     ] {
         assert_refused(&format!("{header}{rows}"), &suppliers(), expected);
@@ -166,6 +167,28 @@ fn a_broken_table_is_refused_with_its_row_and_column() {
         &closed,
         "row 1, column C (`note`): the input schema allows no such",
     );
+}
+
+#[test]
+fn a_schema_that_requires_nothing_lets_no_row_be_lost_or_made_up() {
+    let schema = rows_of(json!({"name": {"type": "string"}, "limit": {"type": "number"}}));
+    for (text, expected) in [
+        (
+            "Acme,2\nZeta,3",
+            "row 1: it is taken for the header, but has none",
+        ),
+        (
+            "name,limit\na,2\nb,3\nTotal,5",
+            "row 4: it looks like a row of totals",
+        ),
+        ("muster.item,muster.state\na,done", "cannot be read back"),
+        (
+            "muster.index,muster.state\n0,done",
+            "keep the items' own too",
+        ),
+    ] {
+        assert_refused(text, &schema, expected);
+    }
 }
 
 #[test]
@@ -367,7 +390,11 @@ fn the_escapes_in_a_table_of_results_can_be_undone() {
         assert_eq!(guarded(text), format!("'{text}"));
         assert_eq!(unguarded(&guarded(text)), text);
     }
-    for text in ["-1.5", "a=b", "'tis", ""] {
+    for (text, expected) in [("a;=1+1;b", "a;'=1+1;b"), ("a;\"=1", "a;'\"=1")] {
+        assert_eq!(guarded(text), expected);
+        assert_eq!(unguarded(expected), text);
+    }
+    for text in ["-1.5", "a=b", "a; b", "'tis", ""] {
         assert_eq!(guarded(text), text);
         assert_eq!(unguarded(text), text);
     }

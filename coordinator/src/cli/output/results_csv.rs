@@ -148,7 +148,7 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text_cell(text),
-        _ => to_json(value),
+        _ => guarded(&to_json(value)),
     }
 }
 
@@ -158,7 +158,17 @@ fn text_cell(text: &str) -> String {
 
 /// One row, without its line break.
 fn csv_line(cells: impl IntoIterator<Item = String>) -> String {
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let cells: Vec<_> = cells.into_iter().collect();
+    // Without quotes, a reader may split a cell at these, or drop the spaces around it.
+    let needs_quotes = |cell: &String| cell.contains([';', '\t']) || cell.trim() != cell.as_str();
+    let style = if cells.iter().any(needs_quotes) {
+        csv::QuoteStyle::NonNumeric
+    } else {
+        csv::QuoteStyle::Necessary
+    };
+    let mut writer = csv::WriterBuilder::new()
+        .quote_style(style)
+        .from_writer(Vec::new());
     writer
         .write_record(cells)
         .expect("writing to memory does not fail");

@@ -160,6 +160,28 @@ fn csv_is_harmless_has_distinct_columns_and_can_be_given_back() {
 }
 
 #[test]
+fn a_cell_with_another_delimiter_or_spaces_around_it_stays_whole() {
+    let muster = Muster::new();
+    let input = json!([{"a": "x;=1+1"}, {"a": "x\t=1+1"}, {"a": " x "}]);
+    muster.write("in.json", input.to_string()).write(
+        "p.yaml",
+        "name: p\nsteps: { s: { for_each: '${{ input }}', value: 1 } }\noutput: '${{ input }}'",
+    );
+    let task = muster
+        .run("run p.yaml --input in.json --json")
+        .exits(0)
+        .json();
+    let command = format!("tasks results {} s", task_id(&task));
+    let table = muster.run(&command).exits(0).stdout;
+    for row in ["\n\"x;'=1+1\",0,", "\n\"x\t=1+1\",1,", "\n\" x \",2,"] {
+        assert!(table.contains(row), "{table}");
+    }
+    muster.write("back.csv", table);
+    let output = muster.run("run p.yaml --input back.csv").exits(0);
+    assert_eq!(output.json(), input);
+}
+
+#[test]
 fn many_rows_with_keys_of_their_own_share_a_column_and_a_closed_pipe_is_quiet() {
     let muster = Muster::new();
     let items: Vec<_> = (0..3000)
