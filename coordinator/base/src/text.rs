@@ -5,7 +5,10 @@ use std::borrow::Cow;
 
 /// Only this much of a name is compared, which bounds the cost of the edit distance.
 const MAX_COMPARED_CHARS: usize = 64;
-const MAX_LISTED_CHOICES: usize = 20;
+/// It is more than the keys of a step or of an agent's file, so that all of those are listed.
+const MAX_LISTED_CHOICES: usize = 60;
+/// How many are named of a longer list.
+const NEAREST_CHOICES: usize = 10;
 
 /// The first `max_chars` characters, with an ellipsis if there were more.
 pub fn clip(text: &str, max_chars: usize) -> String {
@@ -26,35 +29,41 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The `known` name of which `wrong` is probably a typo. About one character in three may differ.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let comparable = |name: &str| clip(name, MAX_COMPARED_CHARS).to_lowercase();
-    let wrong = comparable(wrong);
     let (distance, name) = known
         .into_iter()
-        .map(|name| (strsim::damerau_levenshtein(&wrong, &comparable(name)), name))
+        .map(|name| (edit_distance(wrong, name), name))
         .min()?;
-    (distance <= wrong.len().div_ceil(3)).then_some(name)
+    (distance <= comparable(wrong).len().div_ceil(3)).then_some(name)
 }
 
-/// A hint that offers the nearest of the `known` names, or else lists them.
+fn edit_distance(one: &str, other: &str) -> usize {
+    strsim::damerau_levenshtein(&comparable(one), &comparable(other))
+}
+
+fn comparable(name: &str) -> String {
+    clip(name, MAX_COMPARED_CHARS).to_lowercase()
+}
+
+/// A hint that offers the nearest of the `known` names, or else lists them. Of a very long list, it
+/// gives the count and the nearest few.
 pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
+    let mut known: Vec<_> = known.into_iter().collect();
     if known.is_empty() {
         return "there are none".to_owned();
     }
     if let Some(nearest) = nearest(wrong, known.iter().copied()) {
         return format!("did you mean `{nearest}`?");
     }
-    let listed: Vec<_> = known
-        .iter()
-        .take(MAX_LISTED_CHOICES)
-        .map(|name| format!("`{name:.64}`"))
-        .collect();
-    let more = if known.len() > listed.len() {
-        " and more"
-    } else {
-        ""
+    let quoted = |names: &[&str]| {
+        let names: Vec<_> = names.iter().map(|name| format!("`{name:.64}`")).collect();
+        names.join(", ")
     };
-    format!("the choices are {}{more}", listed.join(", "))
+    if known.len() <= MAX_LISTED_CHOICES {
+        return format!("the choices are {}", quoted(&known));
+    }
+    known.sort_by_cached_key(|name| edit_distance(wrong, name));
+    let nearest = quoted(&known[..NEAREST_CHOICES]);
+    format!("of the {} choices, the nearest are {nearest}", known.len())
 }
 
 /// Makes text safe to print on a terminal, by escaping control characters and those that change the
@@ -101,4 +110,17 @@ pub fn printable_json(json: String) -> String {
 pub fn parse_nonzero<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse()
         .map_err(|_| "expected a whole number from 1 to about four billion")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_very_long_list_of_choices_gives_its_count_and_the_nearest() {
+        let names: Vec<_> = (0..100).map(|number| format!("agent{number}")).collect();
+        let hint = did_you_mean("stock", names.iter().map(String::as_str));
+        assert!(hint.starts_with("of the 100 choices, the nearest are `"));
+        assert_eq!(hint.matches('`').count(), 2 * NEAREST_CHOICES);
+    }
 }

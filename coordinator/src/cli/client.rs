@@ -55,6 +55,11 @@ impl Coordinator {
         work(&client).await
     }
 
+    /// Whether there is a server, a database or a data directory to connect to.
+    pub(super) fn exists(&self) -> bool {
+        self.server.is_some() || self.data.database().is_some() || self.data.path().exists()
+    }
+
     fn token(&self) -> Result<String, ServiceError> {
         match std::env::var("MUSTER_TOKEN") {
             Ok(token) if !token.is_empty() => Ok(token),

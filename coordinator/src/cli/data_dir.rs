@@ -6,7 +6,7 @@
 
 use super::commands::{
     AgentsCommand, ApprovalsCommand, CliCommand, KeysCommand, LedgerCommand, ModelsCommand,
-    PlansCommand, SignalsCommand, TasksCommand, ToolsCommand,
+    PlansCommand, SignalsCommand, TasksCommand, ToolsCommand, can_check_offline,
 };
 use super::input::{files, plan};
 use super::output::Printer;
@@ -107,6 +107,9 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
         | CliCommand::Ledger(LedgerCommand::Restore(_)) => CreatesOrIgnores,
         CliCommand::Ledger(LedgerCommand::Verify(args)) if args.file.is_some() => CreatesOrIgnores,
         CliCommand::Plans(PlansCommand::Graph { plan }) if plan::is_file(plan) => CreatesOrIgnores,
+        CliCommand::Plans(PlansCommand::Check { file, .. }) if can_check_offline(file) => {
+            CreatesOrIgnores
+        }
         CliCommand::Run(args) if args.plan.as_deref().is_some_and(plan::is_file) => {
             CreatesOrIgnores
         }

@@ -78,7 +78,7 @@ pub(super) async fn follow(
     };
     let printed_draft = waiter.wait(signals).await?;
 
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let task: TaskView = api.get(&format!("/tasks/{id}?input=false")).await?;
     if task.ended_at.is_some() && !task.report.settled {
         warn_of_unfinished_cleanup(api, &task, out);
     }
@@ -259,7 +259,10 @@ impl TaskWaiter<'_> {
     /// Shows the task's current question, if it has one. The events alone cannot tell: the stream
     /// replays them from the first, so a wait that one reports may be long over.
     async fn refresh_task(&mut self) -> Result<NextAction, ServiceError> {
-        let task: TaskView = self.api.get(&format!("/tasks/{}", self.id)).await?;
+        let task: TaskView = self
+            .api
+            .get(&format!("/tasks/{}?input=false", self.id))
+            .await?;
         let question = self.prompt.first_answerable(&task.report.questions);
         if let Some(display) = &mut self.display {
             display.set_hidden(question.is_some());

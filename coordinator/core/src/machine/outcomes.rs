@@ -362,6 +362,8 @@ pub enum Reason {
     ApprovalExpired,
     // A goal's model declined the work.
     Declined,
+    // A `fail` step ran.
+    FailedByPlan,
 }
 
 /// What is known of an attempt's work at its agent.

@@ -295,6 +295,9 @@ impl Scope for ExpressionScope<'_> {
             (StepField::Result, StepEnd::Completed) => Cow::Borrowed(results.result_of(run)),
             (StepField::Items, StepEnd::Completed) => Cow::Borrowed(results.items_of(run)),
             (StepField::Votes, _) => Cow::Borrowed(results.votes_of(run)),
+            (StepField::Error, StepEnd::Failed) => {
+                Cow::Owned(json!({"outcome": run.failure, "detail": run.detail}))
+            }
             _ => Cow::Borrowed(&NULL),
         }
     }

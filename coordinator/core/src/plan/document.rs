@@ -187,7 +187,7 @@ fn undo_schema(_: &mut SchemaGenerator) -> Schema {
 }
 
 /// One step. It needs `agent`, `skill`, `model`, `tool`, `goal`, `value`, `steps`, `plan`,
-/// `sleep`, `signal` or `ask`.
+/// `sleep`, `signal`, `ask` or `fail`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(expecting = "a step: keys such as `agent` and `expect`")]
 #[schemars(rename = "Step", deny_unknown_fields)]
@@ -249,6 +249,9 @@ pub(super) struct StepDocument {
     /// In place of an agent: a question for the caller, as text or data. The reply is the step's
     /// result. It is text, unless `expect` says otherwise.
     pub ask: Option<Value>,
+    /// In place of an agent: fail with this message. That ends the task, or the group or stored
+    /// plan that the step is in. `if` says when.
+    pub fail: Option<String>,
     /// In place of an agent: a group of steps.
     #[serde(default)]
     #[schemars(with = "Option<BTreeMap<String, StepDocument>>")]

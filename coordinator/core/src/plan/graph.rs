@@ -38,6 +38,7 @@ enum NodeKind {
     Sleep,
     Signal,
     Ask,
+    Fail,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -140,6 +141,10 @@ fn node(step: &Step, prefix: &str, expand: Expand<'_, '_>) -> GraphNode {
             }
             NodeKind::Ask
         }
+        Work::Fail(_) => {
+            words.push("fail".into());
+            NodeKind::Fail
+        }
         Work::Value(_) | Work::Repeat(..) | Work::Proposed => NodeKind::Value,
     };
     words.extend(describe_control_flow(step));
@@ -230,6 +235,7 @@ fn draw(nodes: &[GraphNode], id_prefix: &str, depth: usize, lines: &mut Vec<Stri
             NodeKind::Sleep | NodeKind::Signal | NodeKind::Ask => {
                 lines.push(format!("{indent}{id}{{{{\"{text}\"}}}}"));
             }
+            NodeKind::Fail => lines.push(format!("{indent}{id}>\"{text}\"]")),
             NodeKind::Call => lines.push(format!("{indent}{id}[\"{text}\"]")),
             NodeKind::Value => lines.push(format!("{indent}{id}([\"{text}\"])")),
         }

@@ -214,7 +214,8 @@ impl Step {
 pub struct Dependency {
     pub step: StepName,
     /// The waiting step's `if` refers to this step. If this step fails, the `if` is still
-    /// evaluated, and decides whether the waiting step runs.
+    /// evaluated, and decides whether the waiting step runs. Reading this step's `error` anywhere
+    /// counts too, since that shows that the waiting step is ready for a failure.
     pub in_condition: bool,
 }
 
@@ -230,6 +231,8 @@ pub enum Work {
     Signal(Box<Signal>),
     /// A question to the caller, whose reply is the result.
     Ask(Box<Ask>),
+    /// The step fails as soon as it starts, with this message.
+    Fail(Template),
     /// A group's steps, and its deadline if it has one.
     Group(Body, Option<Duration>),
     /// A stored plan's name, the message that is its input, and the step's deadline if it has one.

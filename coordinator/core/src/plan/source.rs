@@ -88,6 +88,14 @@ impl Source {
         })
     }
 
+    /// Compiles the plan as a stored one would be, for others to run. `None` if it cannot be.
+    pub fn compile_unchecked(&self) -> Option<Arc<Plan>> {
+        let mut document = read_yaml(&self.file, &self.text).ok()?;
+        self.inline_schema_files(&mut document, &mut Vec::new())
+            .ok()?;
+        Plan::compile(document.into()).ok().map(Arc::new)
+    }
+
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if
     /// the plan has errors, so that the user sees as many as possible at once.
     fn compile_and<T>(

@@ -47,7 +47,8 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
     schedule_interruptions(&mut world, test);
     // A task that waits for a person is usually left there. But a test that expects it to fail may
     // mean for its deadline to end that wait.
-    let expects_failure = test.expected.state == Some(FinalState::Failed);
+    let expects_failure =
+        test.expected.state == Some(FinalState::Failed) || test.expected.error.is_some();
     let expects_working = test.expected.state == Some(FinalState::Working);
     let ran = world.run(|state| {
         let runs_on = expects_failure || (expects_a_result(test) && has_ask_with_deadline(state));
@@ -190,6 +191,10 @@ impl Mismatches {
         if let Some(expected) = &test.expected.text {
             let text = ending.and_then(|ending| ending.text.as_ref());
             self.check("text", json!(expected), json!(text), ExtraKeys::Forbidden);
+        }
+        if let Some(expected) = &test.expected.error {
+            let error = ending.and_then(|ending| ending.detail.as_ref());
+            self.check("error", json!(expected), json!(error), ExtraKeys::Forbidden);
         }
     }
 

@@ -37,7 +37,7 @@ pub struct Pin {
     pub signed_by: Option<String>,
     pub version: String,
     /// `version`, if that is a semantic version.
-    pub(super) semver: Option<Version>,
+    pub semver: Option<Version>,
     pub endpoint: Url,
     pub binding: Binding,
     pub protocol_version: ProtocolVersion,
@@ -208,6 +208,7 @@ impl Pin {
             contracts: Some(Contracts::of(&self.offer.schemas).into()),
             disabled: false,
             drifted: false,
+            is_unseen: false,
             kind: Some(self.kind()),
             descriptions: self.descriptions().into(),
         }

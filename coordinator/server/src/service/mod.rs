@@ -55,7 +55,7 @@ pub(crate) use auth::principal::Principal;
 pub use data_dir::DataDir;
 pub use error::{ErrorCode, FieldViolation, ServiceError};
 pub use handles::*;
-pub use plans::apply::{Applied, Apply, LockedPins};
+pub use plans::apply::{Applied, Apply, CheckedFolder, LockedPins};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;

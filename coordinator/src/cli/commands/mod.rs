@@ -29,7 +29,7 @@ pub(super) use agents::AgentsCommand;
 pub(super) use approvals::ApprovalsCommand;
 pub(super) use keys::KeysCommand;
 pub(super) use ledger::LedgerCommand;
-pub(super) use plans::PlansCommand;
+pub(super) use plans::{PlansCommand, can_check_offline};
 pub(super) use providers::{models::ModelsCommand, tools::ToolsCommand};
 pub(super) use signals::SignalsCommand;
 pub(super) use tasks::TasksCommand;

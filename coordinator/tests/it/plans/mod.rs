@@ -3,6 +3,7 @@
 mod apply;
 mod approvals;
 mod asks;
+mod authoring;
 mod chat;
 mod children;
 mod contexts;

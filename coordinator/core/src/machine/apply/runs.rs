@@ -5,7 +5,7 @@ use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::state::AgendaItem;
 use crate::machine::state::child::NextAttempt;
 use crate::machine::state::tree::RunEnd;
-use crate::machine::{EventKind, Run, RunNo, StepEnd};
+use crate::machine::{EventKind, Outcome, Run, RunNo, StepEnd};
 use crate::plan::json;
 use muster_base::StepName;
 use std::collections::BTreeSet;
@@ -52,8 +52,13 @@ impl Fold<'_> {
             EventKind::StepCompleted { run } => {
                 self.end_run(run, StepEnd::Completed, None)?;
             }
-            EventKind::StepFailed { run, ref payload } => {
-                self.end_run(run, StepEnd::Failed, payload.detail.clone())?;
+            EventKind::StepFailed {
+                run,
+                outcome,
+                ref payload,
+            } => {
+                let run = self.end_run(run, StepEnd::Failed, payload.detail.clone())?;
+                run.failure = Some(outcome.unwrap_or(Outcome::Failed));
             }
             _ => return None,
         }
@@ -81,6 +86,7 @@ impl Fold<'_> {
             started: self.at,
             end: None,
             detail: None,
+            failure: None,
             slot_count: 0,
             filled: 0,
             unfilled: 0,

@@ -227,8 +227,11 @@ pub enum EventKind {
     StepCompleted {
         run: RunNo,
     },
+    /// `outcome` is left out if it is `failed`.
     StepFailed {
         run: RunNo,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        outcome: Option<Outcome>,
         #[serde(skip)]
         payload: payload::Detail,
     },

@@ -76,6 +76,8 @@ pub struct Run {
     pub end: Option<RunEnd>,
     /// Why it failed or was skipped.
     pub detail: Option<String>,
+    /// How it failed, if it did.
+    pub failure: Option<Outcome>,
     /// How many slots it has in all, including those that have not begun.
     pub slot_count: usize,
     /// How many slots have ended with a result.

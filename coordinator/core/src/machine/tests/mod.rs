@@ -8,6 +8,7 @@ mod asks;
 mod attempts;
 mod doubt;
 mod drafts;
+mod failing;
 mod fallbacks;
 mod illegal_transitions;
 mod input;

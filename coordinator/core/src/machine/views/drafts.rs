@@ -24,7 +24,7 @@ impl DraftSources<'_> {
                 Work::Call(_) | Work::Plan(..) => step.stream == Some(true),
                 Work::Group(..) | Work::Repeat(..) => true,
                 Work::Sleep(_) | Work::Signal(_) | Work::Ask(_) => false,
-                Work::Value(_) | Work::Goal(..) | Work::Proposed => false,
+                Work::Value(_) | Work::Fail(_) | Work::Goal(..) | Work::Proposed => false,
             };
             lets_through && state.run(run).recheck_for.is_none()
         })

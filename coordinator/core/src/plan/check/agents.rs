@@ -3,7 +3,7 @@
 
 use crate::plan::problem::{KeyPath, Problem};
 use crate::plan::{Agents, Call, Contracts, Expect, Goal, Plan, Program, Step, Work, json};
-use muster_base::{AgentName, Callee, CalleeKind, did_you_mean};
+use muster_base::{AgentName, Callee, CalleeKind, PlanName, did_you_mean};
 use semver::{Version, VersionReq};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +32,9 @@ pub struct PinSnapshot {
     pub contracts: Option<Arc<Contracts>>,
     pub disabled: bool,
     pub drifted: bool,
+    /// Only its name is known, as when a folder is checked without its lock file. It may have any
+    /// version and any skill.
+    pub is_unseen: bool,
     /// `None` if there is no card.
     pub kind: Option<CalleeKind>,
     /// The card's description of each skill, by its id. The agent's own is under the empty string.
@@ -116,6 +119,9 @@ impl AgentRef {
             );
             let help = format!("use the key `{}`", actual.step_key());
             return Some(Problem::about(&self.path, what).help(help));
+        }
+        if pin.is_unseen {
+            return None;
         }
         let missing_skill = skill.filter(|skill| !pin.skills.contains(skill));
         if kind == CalleeKind::Tools {
@@ -223,7 +229,8 @@ impl Call {
     /// A step that names only a skill needs at least one agent that offers it.
     fn check_skill_is_offered(&self, step: &Step, pins: &Pins) -> Option<Problem> {
         let skill = self.skill.as_ref()?;
-        if !self.agents_offering_skill(pins)?.is_empty() {
+        let may_offer_it = |pin: &PinSnapshot| pin.is_unseen && pin.is_enabled_agent();
+        if !self.agents_offering_skill(pins)?.is_empty() || pins.values().any(may_offer_it) {
             return None;
         }
         let offered: BTreeSet<_> = pins
@@ -288,6 +295,23 @@ impl Call {
 }
 
 impl Plan {
+    /// Each name that this plan calls, and as what. A goal does not say as what.
+    pub fn callees(&self) -> Vec<(&AgentName, Option<CalleeKind>)> {
+        let with_kind = |step| {
+            let kind = Step::call(step).map(|call| call.kind);
+            step.callees().map(move |name| (name, kind))
+        };
+        self.declared_steps().flat_map(with_kind).collect()
+    }
+
+    /// The stored plans that this plan's own steps run.
+    pub fn stored_plans(&self) -> impl Iterator<Item = &PlanName> {
+        self.declared_steps().filter_map(|step| match &step.work {
+            Work::Plan(name, ..) => Some(name),
+            _ => None,
+        })
+    }
+
     /// The errors and warnings about the agents that this plan calls, without those of nested
     /// plans.
     pub fn check_agents(&self, pins: &Pins) -> Vec<Problem> {

@@ -143,9 +143,10 @@ impl Plan {
         }
         let plan = Self::compile_with_earlier_steps(Arc::new(document), earlier)?;
         // An undo could take back what a later round builds on, and a goal has rounds of its own.
-        // A question would reach the caller as the plan's own, in words that no operator has seen.
+        // A question or a `fail` would reach the caller as the plan's own words, which no operator
+        // has seen.
         for step in plan.body.all_steps() {
-            for key in ["compensate", "repeat", "ask"] {
+            for key in ["compensate", "repeat", "ask", "fail"] {
                 if plan.step_document(step).get(key).is_some() {
                     return Err(format!("{} may not use `{key}`", step.path.subject()));
                 }

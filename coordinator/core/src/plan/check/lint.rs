@@ -17,7 +17,7 @@ impl Plan {
         }
         for step in self.declared_steps() {
             let document = self.step_document(step);
-            for key in ["send", "value", "output", "signal", "ask"] {
+            for key in ["send", "value", "output", "signal", "ask", "fail"] {
                 find_foreign_expressions(&document[key], &step.path.join(key), &mut warnings);
             }
             if let Some(call) = step.call()

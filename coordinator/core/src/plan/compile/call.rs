@@ -159,7 +159,10 @@ impl Compiler<'_> {
         let has_deadline = document.deadline.is_some();
         // An undo runs after the task has ended. So the steps that it names are no dependencies,
         // and there is no caller to answer a question.
-        let mut call = self.call_to(agents, &mut document, path, &variables, &mut Vec::new())?;
+        let errors_read = self.errors_read.take();
+        let call = self.call_to(agents, &mut document, path, &variables, &mut Vec::new());
+        self.errors_read = errors_read.into();
+        let mut call = call?;
         call.on_question = OnQuestion::Fail;
         if !has_deadline {
             call.deadline = DEFAULT_UNDO_DEADLINE;

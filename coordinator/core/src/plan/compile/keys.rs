@@ -7,8 +7,8 @@ use crate::plan::problem::{KeyPath, Problem};
 use serde_json::Value;
 
 /// The keys that say what a step does. It needs exactly one of them, or else a `skill`.
-const WORK_KEYS: [&str; 10] = [
-    "agent", "model", "tool", "goal", "value", "steps", "plan", "sleep", "signal", "ask",
+const WORK_KEYS: [&str; 11] = [
+    "agent", "model", "tool", "goal", "value", "steps", "plan", "sleep", "signal", "ask", "fail",
 ];
 
 /// The keys that any step may have.
@@ -30,7 +30,11 @@ struct NonCallWork {
     extra_keys: &'static [&'static str],
 }
 
-const NON_CALL_WORK: [NonCallWork; 7] = [
+const NON_CALL_WORK: [NonCallWork; 8] = [
+    NonCallWork {
+        key: "fail",
+        extra_keys: &[],
+    },
     NonCallWork {
         key: "ask",
         extra_keys: &["concurrency", "deadline"],
@@ -101,7 +105,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
     }
     if work_keys.is_empty() && !has("skill") {
         let help = "give it an `agent`, a `model` or a `tool` to call, a `goal`, a `value`, \
-            `steps`, a `plan`, a `sleep`, a `signal` or an `ask`";
+            `steps`, a `plan`, a `sleep`, a `signal`, an `ask` or a `fail`";
         return Err(Problem::about(path, "has nothing to do")
             .on_key()
             .help(help));
@@ -126,7 +130,7 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
         && let Some(key) = fields.keys().find(|key| !work.takes(key))
     {
         let help = match work.key {
-            "value" | "goal" | "sleep" | "signal" | "ask" => "remove it",
+            "value" | "goal" | "sleep" | "signal" | "ask" | "fail" => "remove it",
             _ => "put it on the steps inside",
         };
         return refuse(key, &format!("has `{key}`, but calls no agent"), help);
@@ -136,6 +140,13 @@ pub(super) fn check_combination(step: &Value, path: &KeyPath) -> Result<(), Prob
     {
         let what = format!("has `{key}`, but a sleep has no result");
         return refuse(key, &what, "remove it");
+    }
+    if has("fail")
+        && let Some(key) = first_of(&["expect", "check", "for_each", "repeat"])
+    {
+        let what = format!("has `{key}`, but a `fail` step happens once and has no result");
+        let help = "remove it; to fail single items, put the step in a group with `for_each`";
+        return refuse(key, &what, help);
     }
     if !has("for_each")
         && let Some(key) = first_of(&["require", "concurrency"])

@@ -34,7 +34,7 @@ use super::{Plan, PlanLimits, Schema, Template, json};
 use muster_base::{Digest, StepName, did_you_mean, parse_duration, to_json};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -132,6 +132,8 @@ pub(super) struct Compiler<'a> {
     /// How many steps have been seen so far, at any depth.
     pub step_count: usize,
     pub uses: Cell<FeaturesUsed>,
+    /// The visible steps whose `error` an expression has read so far.
+    pub errors_read: RefCell<Vec<StepName>>,
 }
 
 impl<'a> Compiler<'a> {
@@ -141,6 +143,7 @@ impl<'a> Compiler<'a> {
             visible_steps: Vec::new(),
             step_count: 0,
             uses: Cell::default(),
+            errors_read: RefCell::default(),
         }
     }
 
@@ -243,6 +246,7 @@ impl<'a> Compiler<'a> {
             steps: &self.visible_steps,
             variables,
             uses: &self.uses,
+            errors_read: &self.errors_read,
         };
         let template = Template::compile(&value, path, &names, referenced);
         self.ok_or_report(template)

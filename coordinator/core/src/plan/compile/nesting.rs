@@ -49,6 +49,7 @@ impl Compiler<'_> {
         let unshadowed = self.visible_steps.iter().filter(|name| is_outer(name));
         let visible = own_names.iter().chain(unshadowed).cloned().collect();
         let outer_steps = std::mem::replace(&mut self.visible_steps, visible);
+        let mut errors_read = self.errors_read.take();
         let mut steps = Vec::new();
         for name in &own_names {
             let value = &documents[name.as_str()];
@@ -66,6 +67,8 @@ impl Compiler<'_> {
             )
         });
         self.visible_steps = outer_steps;
+        errors_read.extend(self.errors_read.take().into_iter().filter(is_outer));
+        self.errors_read = errors_read.into();
 
         referenced.extend(referenced_by_output.into_iter().filter(is_outer));
         for step in &mut steps {

@@ -25,6 +25,7 @@ impl Compiler<'_> {
         let mut document: StepDocument = self.read_map(value, path, &KnownKeys::step())?;
         self.ok_or_report(keys::check_combination(value, path))?;
 
+        let errors_read_before = self.errors_read.get_mut().len();
         let mut variables = outer_variables.to_vec();
         let mut referenced = self.needs(document.needs.take(), &path.join("needs"), &name);
         let mut referenced_by_if = Vec::new();
@@ -76,6 +77,8 @@ impl Compiler<'_> {
             &path.join("concurrency"),
             1..=MAX_CONCURRENCY,
         );
+
+        referenced_by_if.extend_from_slice(&self.errors_read.get_mut()[errors_read_before..]);
 
         let mut work = work?;
         // A wait loads no agent, and one that began late would end late.
@@ -129,6 +132,7 @@ impl Compiler<'_> {
             Some("sleep") => self.sleep(document, path, variables, referenced),
             Some("signal") => self.signal(document, path, variables, referenced),
             Some("ask") => self.ask(document, path, variables, referenced),
+            Some("fail") => self.fail_step(document, path, variables, referenced),
             Some(value_key) => {
                 let value = step[value_key].clone();
                 self.template(value, &path.join(value_key), variables, referenced)
@@ -139,6 +143,23 @@ impl Compiler<'_> {
                 Some(Work::Call(Box::new(call)))
             }
         }
+    }
+
+    fn fail_step(
+        &mut self,
+        document: &mut StepDocument,
+        path: &KeyPath,
+        variables: &[Variable],
+        referenced: &mut Vec<StepName>,
+    ) -> Option<Work> {
+        let path = path.join("fail");
+        let message = document.fail.take().unwrap_or_default();
+        if message.trim().is_empty() {
+            let problem = Problem::about(&path, "fails with no message");
+            return self.fail(problem.help("say why, as in `fail: The order is too large.`"));
+        }
+        self.template(message.into(), &path, variables, referenced)
+            .map(Work::Fail)
     }
 
     /// Compiles an `expect`. The default is `any`.

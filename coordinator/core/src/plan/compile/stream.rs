@@ -24,6 +24,6 @@ fn speaks_to_people(step: &Step) -> bool {
         }
         Work::Group(..) | Work::Repeat(..) | Work::Plan(..) => true,
         Work::Sleep(_) | Work::Signal(_) | Work::Ask(_) => false,
-        Work::Value(_) | Work::Goal(..) | Work::Proposed => false,
+        Work::Value(_) | Work::Fail(_) | Work::Goal(..) | Work::Proposed => false,
     }
 }

@@ -153,6 +153,8 @@ pub struct Expected {
     #[serde(default, deserialize_with = "some_even_if_null")]
     pub result: Option<Value>,
     pub text: Option<String>,
+    /// Why the task failed, such as the message of a `fail` step.
+    pub error: Option<String>,
     /// All of the task's labels.
     pub labels: Option<Map<String, Value>>,
     /// Only the keys that it names are compared.

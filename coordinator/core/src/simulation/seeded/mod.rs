@@ -15,8 +15,8 @@
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
 //! again. Any change in how random numbers are drawn gives each seed another meaning.
 //!
-//! `waits`, `asks`, `properties`, `comparison` and `histories` are further tests that use the same
-//! parts.
+//! `waits`, `asks`, `failing`, `properties`, `comparison` and `histories` are further tests that
+//! use the same parts.
 
 #![allow(
     clippy::disallowed_methods,
@@ -26,6 +26,7 @@
 mod asks;
 mod chaos;
 mod comparison;
+mod failing;
 mod goal_model;
 mod histories;
 mod plans;

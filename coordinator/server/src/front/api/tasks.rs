@@ -50,7 +50,7 @@ pub(super) fn routes() -> Routes {
             GET,
             "/tasks/{id}",
             "A task, with every step and child",
-            show_task,
+            get_task,
         )
         .operation(
             GET,
@@ -150,6 +150,23 @@ async fn create_task(
         dedupe: true,
     };
     json(front.service.tasks().submit(submission).await)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct TaskInputQuery {
+    /// `false` leaves out the task's input, which a poll has no use for.
+    input: Option<bool>,
+}
+
+async fn get_task(
+    front: FrontState,
+    PathParam(id): TaskParam,
+    QueryParams(query): QueryParams<TaskInputQuery>,
+) -> JsonResult<TaskView> {
+    match query.input {
+        Some(false) => show_task(front, PathParam(id)).await,
+        _ => json(front.service.task_views().show_with_input(id).await),
+    }
 }
 
 async fn show_task(front: FrontState, PathParam(id): TaskParam) -> JsonResult<TaskView> {

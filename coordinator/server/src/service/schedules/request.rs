@@ -52,28 +52,42 @@ pub(in crate::service) struct WantedSchedule<'a> {
     pub(super) keeps_input: bool,
 }
 
+impl AddSchedule {
+    fn check_timing_and_size(&self) -> Result<Timing, ServiceError> {
+        let timing = Timing::parse(
+            self.cron.as_deref(),
+            self.zone.as_deref(),
+            self.every.as_deref(),
+            now(),
+        );
+        let timing = timing.map_err(|why| ErrorCode::Invalid.because(why))?;
+        if let Some(input) = &self.input
+            && to_json(input).len() > MAX_INPUT_MIB << 20
+        {
+            return Err(ErrorCode::Invalid.because(format!(
+                "the input is larger than a schedule's limit of {MAX_INPUT_MIB} MiB; pass large \
+                 data by URL"
+            )));
+        }
+        Ok(timing)
+    }
+
+    /// Makes every check that adding the schedule would, and stores nothing.
+    pub(in crate::service) fn check(&self, catalogue: &Catalogue) -> Result<(), ServiceError> {
+        self.check_timing_and_size()?;
+        check_input(catalogue, &self.name, &self.plan, self.input.clone())
+    }
+}
+
 impl ScheduleOps<'_> {
     pub(in crate::service) async fn prepare(
         self,
         request: &AddSchedule,
     ) -> Result<WantedSchedule<'_>, ServiceError> {
-        let invalid = |why| ErrorCode::Invalid.because(why);
-        let timing = Timing::parse(
-            request.cron.as_deref(),
-            request.zone.as_deref(),
-            request.every.as_deref(),
-            now(),
-        );
-        let timing = timing.map_err(invalid)?;
+        let timing = request.check_timing_and_size()?;
         let input = request.input.as_ref();
         let mut kept_input = None;
         if let Some(input) = input {
-            if to_json(input).len() > MAX_INPUT_MIB << 20 {
-                return Err(invalid(format!(
-                    "the input is larger than a schedule's limit of {MAX_INPUT_MIB} MiB; pass \
-                     large data by URL"
-                )));
-            }
             kept_input = self.equal_input(&request.name, input).await?;
         }
         Ok(WantedSchedule {

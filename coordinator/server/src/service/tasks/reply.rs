@@ -231,18 +231,23 @@ pub(super) fn find_named_child(
         let label = state.paths().label(state.child(attempt.child));
         format!("`{}` for {label}", attempt.child.0)
     };
-    let mut choices: Vec<_> = waiting
+    let choices: Vec<_> = waiting
         .iter()
         .take(MAX_CHOICES_LISTED)
         .map(describe)
         .collect();
-    if waiting.len() > MAX_CHOICES_LISTED {
-        choices.push("and more".into());
-    }
-    let problem = format!(
+    let mut problem = format!(
         "must be the id or the number of a child that waits: {}",
         choices.join(", ")
     );
+    if waiting.len() > MAX_CHOICES_LISTED {
+        problem += &format!(
+            ". These are the first {MAX_CHOICES_LISTED} of {}; `muster tasks show {} --json` \
+             lists them all",
+            waiting.len(),
+            state.id
+        );
+    }
     Err(Error::invalid_field("child", problem).into())
 }
 

@@ -75,7 +75,10 @@ fn ambiguous(short: impl Display, noun: &str, matches: &[impl Display]) -> Servi
         message += &format!("\n  {id}");
     }
     if matches.len() > MAX_MATCHES {
-        message += "\n  and more";
+        message += &format!(
+            "\nOver {MAX_MATCHES} match, so give more digits; `muster tasks list --json` has \
+             whole ids"
+        );
     }
     ErrorCode::Invalid.because(message)
 }

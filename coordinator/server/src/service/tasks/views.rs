@@ -17,6 +17,9 @@ use std::sync::Arc;
 pub struct TaskView {
     #[serde(flatten)]
     pub header: TaskHeader,
+    /// What the plan sees as `input`. Only `GET /tasks/{id}` gives it, since it may be large.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
     /// The A2A parts of the plan's `attach`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<json_schemas::Part>>")]
@@ -132,6 +135,14 @@ impl TaskViewOps<'_> {
             .inspect(id, WaitUntil::Now, TaskView::of)
             .await?)
     }
+
+    pub async fn show_with_input(self, id: TaskId) -> Result<TaskView, ServiceError> {
+        let view_of = |state: &State| TaskView {
+            input: Some(state.request.input()),
+            ..TaskView::of(state)
+        };
+        Ok(self.runtime.inspect(id, WaitUntil::Now, view_of).await?)
+    }
 }
 
 impl TaskView {
@@ -143,6 +154,7 @@ impl TaskView {
         let ending = state.ending.as_ref();
         Self {
             header: TaskHeader::of(state),
+            input: None,
             attached: ending.and_then(|ending| ending.attached.clone()),
             steps: steps.collect(),
             children: children.collect(),

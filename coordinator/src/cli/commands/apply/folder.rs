@@ -67,6 +67,12 @@ impl FolderContents {
     }
 }
 
+/// Reads only the plans of the folder.
+pub(super) fn read_plans_of(root: &Path) -> Result<Vec<Source>, ServiceError> {
+    let folder = root.join("plans");
+    read_plans(&folder, &list_documents(&folder)?)
+}
+
 fn misnamed_folder_warnings(root: &Path) -> Vec<String> {
     ["agent", "plan", "schedule"]
         .into_iter()

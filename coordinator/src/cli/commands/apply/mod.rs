@@ -6,6 +6,7 @@
 mod agent_file;
 mod folder;
 mod lock_file;
+pub(super) mod offline;
 mod schedule_file;
 
 use super::schedules::warn_unless_served;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 
 /// The lock file's name for the environment when there is no `--env`.
 const DEFAULT_ENV: &str = "default";
+const LOCK_FILE: &str = "muster.lock";
 
 #[derive(Args)]
 pub(crate) struct ApplyArgs {
@@ -73,7 +75,7 @@ async fn apply(
 ) -> CommandResult {
     out.warn_all(&contents.warnings);
     let env = args.env.as_deref().unwrap_or(DEFAULT_ENV);
-    let lock_path = args.folder.join("muster.lock");
+    let lock_path = args.folder.join(LOCK_FILE);
     let mut lock_file = LockFile::read(&lock_path)?;
     // Opening the writer now finds a read-only folder before the registry has changed.
     let lock_writer = if args.locked || args.dry_run {

@@ -1,9 +1,11 @@
 //! `muster plans`.
 
+mod junit;
 mod plan_tests;
 
+use super::apply::offline;
 use crate::cli::client::{ApiClient, Coordinator};
-use crate::cli::input::plan;
+use crate::cli::input::{files, plan};
 use crate::cli::output::table::row;
 use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
@@ -22,16 +24,23 @@ pub(crate) enum PlansCommand {
         /// The plan's file
         file: PathBuf,
     },
-    /// Check a plan against the registered agents
+    /// Check a plan against the registered agents, or a folder for `apply` against its lock file
     Check {
-        /// The plan's file
+        /// The plan's file, or a folder for `apply`, which needs no agent and no data directory
+        #[arg(default_value = ".")]
         file: PathBuf,
+        /// Check against the folder's cards for this environment, as `apply --env` pinned them
+        #[arg(long, value_name = "NAME")]
+        env: Option<String>,
     },
     /// Run plans' tests, offline and in virtual time; NAME.yaml has its tests in NAME.test.yaml
     Test {
         /// A plan, its tests, or a folder to look through
         #[arg(default_value = ".", value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// Also write the results to this file, as JUnit XML
+        #[arg(long, value_name = "FILE")]
+        junit: Option<PathBuf>,
     },
     /// Print a plan as a Mermaid flowchart
     Graph {
@@ -65,12 +74,8 @@ pub(super) async fn run(
                 .connect(async |api| add(api, &file, out).await)
                 .await
         }
-        PlansCommand::Check { file } => {
-            coordinator
-                .connect(async |api| check(api, &file, out).await)
-                .await
-        }
-        PlansCommand::Test { paths } => plan_tests::run(&paths, out),
+        PlansCommand::Check { file, env } => check(coordinator, &file, env.as_deref(), out).await,
+        PlansCommand::Test { paths, junit } => plan_tests::run(&paths, junit.as_deref(), out),
         PlansCommand::Graph { plan } => graph(coordinator, &plan, out).await,
         PlansCommand::List => coordinator.connect(async |api| list(api, out).await).await,
         PlansCommand::Show { name } => {
@@ -97,10 +102,43 @@ async fn add(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
     Ok(Exit::Success)
 }
 
-async fn check(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
-    let checked = api.post("/plan-checks", &plan::read(file)?).await?;
+/// A plan in an `apply` folder is checked against that folder if there is no registry, or if `env`
+/// names a part of its lock file.
+async fn check(
+    coordinator: &Coordinator,
+    path: &Path,
+    env: Option<&str>,
+    out: Printer,
+) -> CommandResult {
+    if path.is_dir() {
+        let root = offline::root_around(path).filter(|_| !path.join("plans").is_dir());
+        return offline::check(root.as_deref().unwrap_or(path), None, env, out);
+    }
+    let source = plan::read(path)?;
+    if let Some(root) = folder_with_agents_around(path)
+        && (env.is_some() || !coordinator.exists())
+    {
+        return offline::check(&root, Some(path), env, out);
+    }
+    if env.is_some() {
+        let why = "`--env` is for a folder that has agents/ and plans/, or a plan in one";
+        return Err(files::unusable(path, why));
+    }
+    let checked = coordinator
+        .connect(async |api| api.post("/plan-checks", &source).await)
+        .await?;
     print_checked(&checked, "is sound", out);
     Ok(Exit::Success)
+}
+
+fn folder_with_agents_around(file: &Path) -> Option<PathBuf> {
+    let root = offline::root_around(file.parent()?)?;
+    root.join("agents").is_dir().then_some(root)
+}
+
+/// Whether `plans check` can check this path without a data directory of any kind.
+pub(in crate::cli) fn can_check_offline(path: &Path) -> bool {
+    path.is_dir() || folder_with_agents_around(path).is_some()
 }
 
 fn print_checked(plan: &CheckedPlan, verdict: &str, out: Printer) {

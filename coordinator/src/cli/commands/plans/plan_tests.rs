@@ -1,31 +1,49 @@
 //! `muster plans test`. The tests of `NAME.yaml` are in `NAME.test.yaml` beside it.
 
+use super::junit;
+use crate::cli::commands::apply::offline;
 use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
-use muster_base::{counted, format_duration};
+use muster_base::{PlanName, counted, format_duration};
 use muster_core::plan::test_file::PlanTestFile;
+use muster_core::plan::{Plan, Source};
 use muster_server::service::{PlanTestResult, ServiceError, TestPlan};
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use walkdir::{DirEntry, WalkDir};
 
-pub(super) fn run(paths: &[PathBuf], out: Printer) -> CommandResult {
+/// The plans in the `plans` of each `apply` folder that has been read.
+type PlansByFolder = BTreeMap<PathBuf, BTreeMap<PlanName, (Arc<Plan>, Source)>>;
+
+pub(super) fn run(paths: &[PathBuf], junit_file: Option<&Path>, out: Printer) -> CommandResult {
     let mut test_files = BTreeSet::new();
     for path in paths {
         test_files.extend(find_test_files(path)?);
     }
 
     let mut results = Vec::new();
-    for file in test_files {
-        let file_results = read_with_plans(&file)?.run()?;
+    let mut report = junit::Report::new();
+    let mut folders = PlansByFolder::new();
+    let ran: Result<(), ServiceError> = test_files.iter().try_for_each(|file| {
+        let outcome = read_with_plans(file, &mut folders).and_then(|tests| tests.run());
+        report.add(file, &outcome);
+        let file_results = outcome?;
         if !out.json {
-            print_results(&file, &file_results, out);
+            print_results(file, &file_results, out);
         }
         results.extend(file_results);
+        Ok(())
+    });
+    // The report is written even if a file could not be run, so that CI shows why.
+    if let Some(path) = junit_file {
+        report.write(path)?;
     }
+    ran?;
 
     let passed = results.iter().filter(|result| result.passed).count();
     let failed = results.len() - passed;
@@ -100,8 +118,12 @@ fn plan_of_test_file(test_file: &Path) -> Result<PathBuf, ServiceError> {
     Err(files::unusable(test_file, why))
 }
 
-/// Reads a test file, the plan beside it, and the nested plans that the test file lists.
-fn read_with_plans(test_file: &Path) -> Result<TestPlan, ServiceError> {
+/// Reads a test file, the plan beside it, and the nested plans that the test file lists. In an
+/// `apply` folder, the plans that it does not list are found there.
+fn read_with_plans(
+    test_file: &Path,
+    folders: &mut PlansByFolder,
+) -> Result<TestPlan, ServiceError> {
     let file = test_file.display().to_string();
     let tests = files::read_text(test_file)?;
     let nested_names = PlanTestFile::read(&file, &tests)?.plan_files().to_vec();
@@ -111,12 +133,49 @@ fn read_with_plans(test_file: &Path) -> Result<TestPlan, ServiceError> {
     for name in nested_names {
         nested.push(plan::read(&test_file.with_file_name(name))?);
     }
+    add_plans_of_folder(test_file, &plan, &mut nested, folders)?;
     Ok(TestPlan {
         plan,
         nested,
         file,
         tests,
     })
+}
+
+/// Adds to `nested` each plan that `root` runs at any depth, and that only the folder has.
+fn add_plans_of_folder(
+    test_file: &Path,
+    root: &Source,
+    nested: &mut Vec<Source>,
+    folders: &mut PlansByFolder,
+) -> Result<(), ServiceError> {
+    let given = nested.iter().chain([root]);
+    let mut pending: Vec<_> = given.filter_map(Source::compile_unchecked).collect();
+    let mut found: BTreeSet<_> = pending.iter().map(|plan| plan.name.clone()).collect();
+    while let Some(plan) = pending.pop() {
+        for name in plan.stored_plans() {
+            if !found.insert(name.clone()) {
+                continue;
+            }
+            let in_folder = match folders.entry(test_file.with_file_name("")) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(by_name(offline::plans_beside(test_file)?)),
+            };
+            if let Some((inner, source)) = in_folder.get(name) {
+                pending.push(Arc::clone(inner));
+                nested.push(source.clone());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn by_name(sources: Vec<Source>) -> BTreeMap<PlanName, (Arc<Plan>, Source)> {
+    let entry = |source: Source| {
+        let plan = source.compile_unchecked()?;
+        Some((plan.name.clone(), (plan, source)))
+    };
+    sources.into_iter().filter_map(entry).collect()
 }
 
 fn print_results(test_file: &Path, results: &[PlanTestResult], out: Printer) {

@@ -80,7 +80,7 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
 }
 
 async fn show(api: &ApiClient, id: TaskId, save: SaveArgs, out: Printer) -> CommandResult {
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let task: TaskView = api.get(&format!("/tasks/{id}?input={}", out.json)).await?;
     let folder = save.prepare()?;
     out.json_or(&task, describe_with_result);
     match folder {

@@ -22,7 +22,7 @@ pub(super) async fn run(api: &ApiClient, id: TaskId, out: Printer) -> CommandRes
     let watched = watch_until_settled(api, id, &mut log).await;
     log.release_held_lines();
     watched?;
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let task: TaskView = api.get(&format!("/tasks/{id}?input=false")).await?;
     Ok(output::task::exit_status(&task))
 }
 

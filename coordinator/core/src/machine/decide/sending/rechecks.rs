@@ -122,6 +122,7 @@ impl Decider<'_> {
         {
             self.stop_run(run, Outcome::Canceled, why);
             self.emit(EventKind::StepFailed {
+                outcome: None,
                 run,
                 payload: payload::Detail::new(why),
             });

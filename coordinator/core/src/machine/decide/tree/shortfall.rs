@@ -13,7 +13,14 @@ impl Decider<'_> {
         let run = self.state.run(number);
         let reason = failure_reason(self.state, run);
         let why = describe_shortfall(self.state, step, run);
-        self.fail_step(number, reason, &why);
+        let first_gap = self.state.tree().unfilled_slots(run).next();
+        let outcome = match first_gap {
+            // A fallback must learn that work may have been done, whichever slot that was in.
+            _ if reason == Reason::UnknownOutcome => Outcome::Unknown,
+            Some((_, gap)) => gap.outcome,
+            None => Outcome::Failed,
+        };
+        self.fail_step_as(number, outcome, reason, &why);
     }
 }
 
@@ -63,6 +70,7 @@ fn reason_from_inner_frames(state: &State, run: &Run) -> Option<Reason> {
                     | Reason::Denied
                     | Reason::ApprovalExpired
                     | Reason::Declined
+                    | Reason::FailedByPlan
             )
         })
 }

@@ -86,6 +86,22 @@ impl Decider<'_> {
         });
         if let Some(why) = error {
             self.fail_step(run, Reason::Expression, &why);
+        } else if let Work::Fail(message) = &step.work {
+            // This is not left to the agenda, so that the steps which start with it send nothing.
+            self.fail_with_message(message, run);
+        }
+    }
+
+    /// Carries out a `fail` step.
+    fn fail_with_message(&mut self, message: &Template, run: RunNo) {
+        let view = ExpressionScope::of_frame(self.state, self.state.run(run).frame);
+        let budget = Budget::default();
+        let message = message.evaluate_text(&view, &budget);
+        self.effort += budget.spent();
+        match message.as_deref().map(str::trim) {
+            Ok("") => self.fail_step(run, Reason::FailedByPlan, "the plan gave no reason"),
+            Ok(message) => self.fail_step(run, Reason::FailedByPlan, message),
+            Err(why) => self.fail_step(run, Reason::Expression, why),
         }
     }
 
@@ -165,6 +181,7 @@ impl Decider<'_> {
             Work::Sleep(time) => self.start_sleep(time, run, slot),
             Work::Signal(signal) => self.await_signal(signal, run, slot),
             Work::Ask(ask) => self.ask_caller(ask, run, slot),
+            Work::Fail(message) => self.fail_with_message(message, run),
             Work::Call(call) => match call.only_agent() {
                 Some(agent) => self.start_child(call, run, slot, agent.clone(), None),
                 None => self.open_panel(call, run, slot),
@@ -232,15 +249,23 @@ impl Decider<'_> {
     /// Stops the run's work and fails it. That fails its frame too, unless the step has
     /// `on_failure: continue` or the run is a recheck.
     pub(super) fn fail_step(&mut self, run: RunNo, reason: Reason, why: &str) {
+        self.fail_step_as(run, Outcome::Failed, reason, why);
+    }
+
+    /// Like [`Self::fail_step`]. `outcome` is what `steps.NAME.error` will say.
+    pub(super) fn fail_step_as(&mut self, run: RunNo, outcome: Outcome, reason: Reason, why: &str) {
         let step = self.state.steps().step_of(self.program, run);
         let frame = self.state.run(run).frame;
         self.stop_run(run, Outcome::Canceled, "its step had failed");
         self.emit(EventKind::StepFailed {
             run,
+            outcome: (outcome != Outcome::Failed).then_some(outcome),
             payload: payload::Detail::new(why),
         });
         if step.on_failure == OnFailure::Fail && self.state.run(run).recheck_for.is_none() {
             let detail = match self.state.frame(frame).round {
+                // The plan's own message goes outwards as it was written.
+                _ if reason == Reason::FailedByPlan => why.to_owned(),
                 Some(round) => format!("round {round} failed: {why}"),
                 None => format!("step `{}` failed: {why}", step.name),
             };

@@ -14,6 +14,7 @@
 
 pub(super) mod callees;
 mod chat;
+pub(super) mod failing;
 mod generator;
 mod streams;
 pub(super) mod waits;

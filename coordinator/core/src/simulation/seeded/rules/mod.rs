@@ -20,6 +20,7 @@ mod approvals;
 mod asks;
 mod drafts;
 mod endings;
+mod failing;
 mod goals;
 mod outages;
 mod providers;
@@ -88,6 +89,7 @@ const RULES: &[(&str, Checker)] = &[
     ("no signal is used twice", waits::check_none_is_used_twice),
     ("no sleep ends early", waits::check_nothing_is_early),
     ("a reply answers its own question, once", asks::check),
+    ("a plan learns of each failure", failing::check),
 ];
 
 /// These come after [`RULES`]. A chat plan's task is held to these alone.

@@ -74,7 +74,7 @@ fn completed(state: &State) -> String {
     let mut gaps = gaps(state);
     let mut named: Vec<_> = gaps.by_ref().take(MAX_GAPS_NAMED).collect();
     if gaps.next().is_some() {
-        named.push("and more, which the report lists".into());
+        named.push("the report lists the rest".into());
     }
     let missing = named.join("; ");
     format!("Partial: {accepted}. Missing: {missing}.")

@@ -7,9 +7,11 @@ use super::Apply;
 use super::pins::ChosenPin;
 use crate::service::agents::comparison::needs_review;
 use crate::service::agents::repinning::parse_digest_prefix;
-use muster_base::AgentName;
+use muster_base::{AgentName, CalleeKind, json_schemas};
+use muster_core::plan::{Contracts, PinSnapshot, PublishedSchemas};
 use muster_engine::registry::{Pin, RegisteredAgent, diff_pins};
 use schemars::JsonSchema;
+use semver::Version;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use url::Url;
@@ -27,6 +29,22 @@ pub struct LockedPin {
     digest: String,
     version: String,
     endpoint: Url,
+    /// A lock file that an earlier release wrote has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offer: Option<LockedOffer>,
+}
+
+/// What `plans check` needs of a card, when it cannot reach the agent.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LockedOffer {
+    /// The card's version, if that is a semantic version.
+    #[schemars(with = "Option<String>")]
+    semver: Option<Version>,
+    skills: Vec<String>,
+    #[serde(default, skip_serializing_if = "PublishedSchemas::is_empty")]
+    #[schemars(with = "json_schemas::Object")]
+    schemas: PublishedSchemas,
 }
 
 impl LockedPin {
@@ -36,7 +54,38 @@ impl LockedPin {
             digest: pin.digest.clone(),
             version: pin.version.clone(),
             endpoint: pin.endpoint.clone(),
+            offer: Some(LockedOffer {
+                semver: pin.semver.clone(),
+                skills: pin
+                    .offer
+                    .skills
+                    .iter()
+                    .map(|skill| skill.id.clone())
+                    .collect(),
+                schemas: pin.offer.schemas.clone(),
+            }),
         }
+    }
+
+    /// The offer is not compared, since the digest covers the card that it comes from.
+    pub(super) fn locks(&self, pin: &Pin) -> bool {
+        self.card == pin.source
+            && self.digest == pin.digest
+            && self.version == pin.version
+            && self.endpoint == pin.endpoint
+    }
+
+    /// The agent as plans are checked against it, if this entry has the offer of the card at `url`.
+    pub(super) fn snapshot(&self, url: &Url) -> Option<PinSnapshot> {
+        let offer = self.offer.as_ref().filter(|_| self.card == url.as_str())?;
+        Some(PinSnapshot {
+            version: self.version.clone(),
+            semver: offer.semver.clone(),
+            skills: offer.skills.clone(),
+            contracts: Some(Contracts::of(&offer.schemas).into()),
+            kind: Some(CalleeKind::Agent),
+            ..PinSnapshot::default()
+        })
     }
 
     fn describe(&self) -> String {
@@ -62,7 +111,7 @@ impl Apply {
             return Err("its card cannot be fetched, and had drifted when it last could".into());
         }
         let entry = self.lock.get(name);
-        if entry == Some(&LockedPin::of(pin)) {
+        if entry.is_some_and(|entry| entry.locks(pin)) {
             return Ok(());
         }
         if self.locked {

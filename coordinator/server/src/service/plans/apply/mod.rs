@@ -12,10 +12,12 @@
 
 mod changes;
 mod lock;
+mod offline;
 mod pins;
 mod schedules;
 
 pub use lock::LockedPins;
+pub use offline::CheckedFolder;
 
 use super::new_problems;
 use crate::service::{AddAgent, AddSchedule, ErrorCode, PlanOps, ServiceError, WithWarnings};
@@ -90,7 +92,9 @@ impl PlanOps<'_> {
         let mut lock = LockedPins::new();
         let mut warnings = Vec::new();
         for (AddAgent { name, .. }, chosen) in request.agents.iter().zip(&pins) {
-            lock.insert(name.clone(), LockedPin::of(&chosen.pin));
+            let kept = request.lock.get(name).filter(|_| request.locked).cloned();
+            let entry = kept.unwrap_or_else(|| LockedPin::of(&chosen.pin));
+            lock.insert(name.clone(), entry);
             for warning in &chosen.warnings {
                 warnings.push(format!("`{name}`: {warning}"));
             }

@@ -5,7 +5,6 @@
 //! not block changes to the others.
 
 use super::Apply;
-use super::lock::LockedPin;
 use crate::service::agents::MAX_CONCURRENT_FETCHES;
 use crate::service::agents::pinning::NewPin;
 use crate::service::{AddAgent, CardSource, ErrorCode, PlanOps, ServiceError};
@@ -66,7 +65,10 @@ impl Apply {
         let matches_file = pin.source == url.as_str()
             && pin.options == wanted.options
             && pin.credentials == wanted.bound_credentials();
-        let matches_lock = self.lock.get(&wanted.name) == Some(&LockedPin::of(pin));
+        let matches_lock = self
+            .lock
+            .get(&wanted.name)
+            .is_some_and(|entry| entry.locks(pin));
         (matches_file && matches_lock).then_some(agent)
     }
 }

@@ -1,0 +1,67 @@
+//! The results of `plans test` as JUnit XML, with a suite for each file of tests.
+
+use crate::cli::input::files;
+use muster_base::printable;
+use muster_server::service::{PlanTestResult, ServiceError};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use std::path::Path;
+
+pub(super) struct Report(quick_junit::Report);
+
+impl Report {
+    pub(super) fn new() -> Self {
+        Self(quick_junit::Report::new("muster plans test"))
+    }
+
+    /// A file that could not be run counts as one test with an error.
+    pub(super) fn add(&mut self, file: &Path, outcome: &Result<Vec<PlanTestResult>, ServiceError>) {
+        let file = xml_text(&file.display().to_string());
+        let cases = match outcome {
+            Ok(results) => results.iter().map(test_case).collect(),
+            Err(failure) => vec![error_case(failure)],
+        };
+        let mut suite = TestSuite::new(file.clone());
+        for mut case in cases {
+            case.set_classname(file.clone());
+            suite.add_test_case(case);
+        }
+        self.0.add_test_suite(suite);
+    }
+
+    pub(super) fn write(&self, path: &Path) -> Result<(), ServiceError> {
+        let unwritable =
+            |why: String| files::unusable(path, format!("it cannot be written: {why}"));
+        let xml = self.0.to_string();
+        let xml = xml.map_err(|error| unwritable(error.to_string()))?;
+        std::fs::write(path, xml).map_err(|error| unwritable(error.to_string()))
+    }
+}
+
+fn test_case(result: &PlanTestResult) -> TestCase {
+    let status = if result.passed {
+        TestCaseStatus::success()
+    } else {
+        let story = [&result.faults[..], &result.last_events[..]].concat();
+        non_success(NonSuccessKind::Failure, &result.faults.join("; "), &story)
+    };
+    TestCase::new(xml_text(&result.name), status)
+}
+
+fn error_case(failure: &ServiceError) -> TestCase {
+    let diagnostics = failure.diagnostics.iter();
+    let rendered: Vec<_> = diagnostics.map(|fault| fault.rendered.clone()).collect();
+    let status = non_success(NonSuccessKind::Error, &failure.message, &rendered);
+    TestCase::new("the plan and its tests can be read", status)
+}
+
+fn non_success(kind: NonSuccessKind, message: &str, lines: &[String]) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_message(xml_text(message));
+    status.set_description(xml_text(&lines.join("\n")));
+    status
+}
+
+/// XML cannot hold control characters or the last two of the basic plane, even as entities.
+fn xml_text(text: &str) -> String {
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
