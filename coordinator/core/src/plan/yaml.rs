@@ -241,7 +241,9 @@ impl<'a> YamlFile<'a> {
     }
 
     /// Turns the first few problems into diagnostics, in the order of their lines.
-    pub(super) fn locate_all(&self, problems: Vec<Problem>) -> Vec<Diagnostic> {
+    pub(super) fn locate_all(&self, mut problems: Vec<Problem>) -> Vec<Diagnostic> {
+        // Warnings must not crowd an error out.
+        problems.sort_by_key(|problem| problem.severity == super::Severity::Warning);
         let mut diagnostics: Vec<_> = problems
             .into_iter()
             .take(MAX_DIAGNOSTICS)

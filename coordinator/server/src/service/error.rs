@@ -1,7 +1,7 @@
 //! The error of every operation. The operator API sends it to its clients as JSON.
 
 use a2a_types::ErrorKind;
-use muster_core::plan::Diagnostic;
+use muster_core::plan::{Diagnostic, Severity};
 use muster_engine::runtime::RuntimeError;
 use muster_ledger::LedgerError;
 use schemars::JsonSchema;
@@ -97,7 +97,8 @@ impl From<a2a_types::Error> for ServiceError {
 
 impl From<Vec<Diagnostic>> for ServiceError {
     fn from(diagnostics: Vec<Diagnostic>) -> Self {
-        let message = match diagnostics.first() {
+        let is_error = |diagnostic: &&Diagnostic| diagnostic.severity == Severity::Error;
+        let message = match diagnostics.iter().find(is_error) {
             Some(first) => format!(
                 "the plan is refused: {}:{}: {}",
                 first.file, first.line, first.message

@@ -4,7 +4,7 @@
 
 use crate::service::{ErrorCode, PlanOps, Principal, ServiceError};
 use a2a_types::{COORDINATION_URI, Error};
-use muster_core::plan::{Diagnostic, Plan, Source, narrow_pins};
+use muster_core::plan::{Diagnostic, Plan, Severity, Source, narrow_pins};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
@@ -82,6 +82,7 @@ fn list_faults(faults: &[Diagnostic]) -> String {
     };
     let sentences: Vec<_> = faults
         .iter()
+        .filter(|fault| fault.severity == Severity::Error)
         .take(MAX_FAULTS_LISTED)
         .map(describe)
         .collect();
