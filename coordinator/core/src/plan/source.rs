@@ -58,6 +58,9 @@ impl Source {
     pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
+                if problems.is_empty() {
+                    problems.extend(program.root.check_shapes(Some(&program), pins));
+                }
                 problems.extend(program.root.overlong_waits(Some(&program)));
                 if let Some(pins) = pins {
                     problems.extend(program.check_agents(pins));
@@ -75,6 +78,9 @@ impl Source {
     /// are reserved for operators.
     pub fn check_confined(&self, pins: &Pins) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
+            if problems.is_empty() {
+                problems.extend(plan.check_shapes(None, Some(pins)));
+            }
             problems.extend(plan.check_confinement(pins));
             Some(plan)
         })
@@ -83,6 +89,9 @@ impl Source {
     /// Compiles the plan alone, without looking up the agents and plans that it names.
     pub fn compile(&self) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
+            if problems.is_empty() {
+                problems.extend(plan.check_shapes(None, None));
+            }
             problems.extend(plan.overlong_waits(None));
             Some(plan)
         })
@@ -97,7 +106,8 @@ impl Source {
     }
 
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if
-    /// the plan has errors, so that the user sees as many as possible at once.
+    /// the plan has errors, so that the user sees as many as possible at once. But shapes are
+    /// checked only in a plan that compiled whole, since a missing part would cause false errors.
     fn compile_and<T>(
         &self,
         finish: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,

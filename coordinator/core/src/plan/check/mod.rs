@@ -4,4 +4,5 @@ pub(super) mod agents;
 pub(super) mod confined;
 pub(super) mod lax_schemas;
 pub(super) mod lint;
+mod shapes;
 mod waiting_time;
