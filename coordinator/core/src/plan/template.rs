@@ -154,19 +154,36 @@ impl Template {
 fn find_closing_braces(inside: &str) -> Option<usize> {
     let bytes = inside.as_bytes();
     let mut depth = 0usize;
-    let mut open_quote = None;
     let mut at = 0;
     while let Some(&byte) = bytes.get(at) {
-        match (open_quote, byte) {
-            (Some(_), b'\\') => at += 1,
-            (Some(open), _) if open == byte => open_quote = None,
-            (None, b'"' | b'\'') => open_quote = Some(byte),
-            (None, b'{') => depth += 1,
-            (None, b'}') if depth == 0 && bytes.get(at + 1) == Some(&b'}') => return Some(at),
-            (None, b'}') => depth = depth.saturating_sub(1),
+        match byte {
+            b'"' | b'\'' => {
+                at = end_of_string(bytes, at)?;
+                continue;
+            }
+            b'{' => depth += 1,
+            b'}' if depth == 0 && bytes.get(at + 1) == Some(&b'}') => return Some(at),
+            b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
         at += 1;
     }
     None
+}
+
+/// The position after the string whose first quote is at `start`. A string that opens with three
+/// quotes closes with three. In a raw one, such as `r'\d'`, a backslash escapes nothing.
+fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
+    let is_raw = matches!(bytes[..start].last(), Some(b'r' | b'R'));
+    let three_quotes = [bytes[start]; 3];
+    let is_triple_quoted = bytes[start..].starts_with(&three_quotes);
+    let delimiter = &three_quotes[..if is_triple_quoted { 3 } else { 1 }];
+    let mut at = start + delimiter.len();
+    loop {
+        match bytes.get(at..)? {
+            rest if rest.starts_with(delimiter) => return Some(at + delimiter.len()),
+            [b'\\', ..] if !is_raw => at += 2,
+            _ => at += 1,
+        }
+    }
 }

@@ -4,7 +4,7 @@
 //! each copy is charged before it is made, and evaluation fails at the limit. The limit counts work
 //! and not time, so a replay fails at the same point.
 
-use super::patterns::Pattern;
+use super::patterns::{Pattern, PatternKey};
 use crate::plan::json;
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
@@ -19,8 +19,8 @@ pub struct Budget {
     /// The cost of work that a cache made unnecessary. It counts towards the limit all the same, so
     /// that the outcome does not depend on what is cached.
     saved_by_cache: Cell<usize>,
-    /// The regular expressions that have been charged to this budget, by their source.
-    pub(super) patterns: RefCell<BTreeMap<String, Arc<Pattern>>>,
+    /// The regular expressions that have been charged to this budget.
+    pub(super) patterns: RefCell<BTreeMap<PatternKey, Arc<Pattern>>>,
 }
 
 impl Budget {
@@ -33,6 +33,11 @@ impl Budget {
         let spent = self.spent.get().saturating_add(units).min(Self::LIMIT);
         self.spent.set(spent);
         self.check_limit()
+    }
+
+    /// Charges one operation for each of so many items.
+    pub(super) fn spend_on_items(&self, count: usize) -> Result<(), String> {
+        self.spend(count.saturating_mul(Self::OPERATION))
     }
 
     /// Counts work towards the limit, although a cache has saved it.

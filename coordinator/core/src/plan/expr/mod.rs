@@ -7,22 +7,26 @@
 //!
 //! When a plan is compiled, `lower` turns the crate's syntax tree into one whose names are
 //! resolved. When a task runs, `evaluate` walks that tree, reads variables from a [`Scope`], and
-//! charges its work to a [`Budget`].
+//! charges its work to a [`Budget`]. `functions` has the table of all that can be called.
 
 mod budget;
 mod evaluate;
 mod functions;
-mod library;
+mod keys;
 mod lower;
 mod operators;
 mod patterns;
+mod standalone;
 #[cfg(test)]
 mod tests;
 mod time;
+mod tree;
 mod types;
 mod value;
 
 pub use budget::Budget;
+pub use standalone::evaluate_on_input;
+pub(crate) use standalone::evaluate_standalone;
 
 use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};
@@ -97,7 +101,7 @@ pub(super) struct FeaturesUsed {
 /// One compiled expression: the inside of a `${{ }}`.
 pub struct Expression {
     source: String,
-    root: lower::ExprNode,
+    root: tree::ExprNode,
 }
 
 impl Expression {
@@ -111,7 +115,10 @@ impl Expression {
             let what = format!("has an expression of more than {MAX_SOURCE_BYTES} bytes");
             return Err(Problem::about(path, what).help("split it over `value` steps"));
         }
-        let parser = cel::parser::Parser::new().max_recursion_depth(MAX_NESTING);
+        let parser = cel::parser::Parser::new()
+            .max_recursion_depth(MAX_NESTING)
+            .enable_optional_syntax(true)
+            .enable_ident_escape_syntax(true);
         let parsed = parser
             .parse(source)
             .map_err(|errors| syntax_problem(&errors, source, path))?;
@@ -159,8 +166,12 @@ fn syntax_problem(errors: &cel::ParseErrors, source: &str, path: &KeyPath) -> Pr
         "has an expression that cannot be read: {}",
         clip(&cause, 200)
     );
-    let help = format!(
-        "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
-    );
+    let help = if source.contains("?.") {
+        "a field that may be missing is read as `a.?b`, with the dot first".to_owned()
+    } else {
+        format!(
+            "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
+        )
+    };
     Problem::about(path, what).on_text(source).help(help)
 }

@@ -1,6 +1,7 @@
 //! Arithmetic and comparison, with JSON's one kind of number.
 
 use super::evaluate::EvalResult;
+use super::functions::Kind;
 use super::time::Time;
 use super::value::Val;
 use super::{Budget, time};
@@ -11,6 +12,12 @@ use std::cmp::Ordering;
 
 /// What `in` costs for each item of a list, on top of comparing it.
 const SEARCH_COST_PER_ITEM: usize = Budget::OPERATION / 8;
+
+/// What `+` costs for each item of a list, on top of copying it if it is borrowed.
+const MOVE_COST_PER_ITEM: usize = Budget::OPERATION / 8;
+
+pub(super) const TOO_LARGE: &str = "the result is too large for a 64-bit number";
+const UNWRAP_HELP: &str = "take the optional's value first, as in `input.?count.orValue(0)`";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operator {
@@ -76,22 +83,26 @@ impl Operator {
         budget: &Budget,
     ) -> EvalResult<Val<'a>> {
         // `'a ' + type(3)` uses the name of the type.
-        let type_to_name = |side| {
-            if self == Self::Add && matches!(side, Val::Type(_)) {
-                Val::Json(side.into_cow())
-            } else {
-                side
-            }
-        };
-        let left = type_to_name(left);
-        let right = type_to_name(right);
+        let [left, right] = [left, right].map(|side| match self {
+            Self::Add => side.with_type_as_name(),
+            _ => side,
+        });
+        if self == Self::Add && Kind::of(&left) == Kind::List && Kind::of(&right) == Kind::List {
+            return concatenate([left, right], budget);
+        }
         let wrong_types = || {
-            format!(
+            let message = format!(
                 "`{}` cannot take {} and {}",
                 self.symbol(),
                 left.kind(),
                 right.kind()
-            )
+            );
+            match (&left, &right) {
+                (Val::Optional(_), _) | (_, Val::Optional(_)) => {
+                    format!("{message}; {UNWRAP_HELP}")
+                }
+                _ => message,
+            }
         };
         Ok(match (self, left.as_json(), right.as_json()) {
             (Self::Equal, ..) => Val::owned(equal(&left, &right, budget)?),
@@ -113,9 +124,9 @@ impl Operator {
             (_, Some(Value::Number(a)), Some(Value::Number(b))) => {
                 Val::owned(self.calculate(a, b)?)
             }
-            (Self::Add, ..) if let Some((first, second)) = left.items().zip(right.items()) => {
-                let items = first.chain(second).map(|item| item.copy(budget));
-                Val::list(items.collect::<EvalResult<_>>()?)
+            (Self::Add, ..) if let (Val::Bytes(a), Val::Bytes(b)) = (&left, &right) => {
+                budget.spend(a.len() + b.len())?;
+                Val::Bytes([&a[..], &b[..]].concat().into())
             }
             _ => return Err(wrong_types()),
         })
@@ -124,7 +135,7 @@ impl Operator {
     /// Arithmetic on two numbers. Integers stay exact, and their overflow is an error. Anything
     /// else is done in floating point, as is a division with a remainder: `7 / 2` is `3.5`.
     fn calculate(self, a: &Number, b: &Number) -> EvalResult<Value> {
-        let overflow = || "the result is too large for a 64-bit number".to_owned();
+        let overflow = || TOO_LARGE.to_owned();
         if matches!(self, Self::Divide | Self::Remainder) && b.as_f64() == Some(0.0) {
             return Err("division by zero".into());
         }
@@ -155,6 +166,18 @@ impl Operator {
     }
 }
 
+fn concatenate(lists: [Val<'_>; 2], budget: &Budget) -> EvalResult<Val<'static>> {
+    let mut joined = Vec::new();
+    for list in lists {
+        let items = list.into_items();
+        budget.spend(items.len() * MOVE_COST_PER_ITEM)?;
+        for item in items {
+            joined.push(item.into_owned(budget)?);
+        }
+    }
+    Ok(Val::list(joined))
+}
+
 fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
     match (left, right) {
         (Val::Json(a), Val::Json(b)) => match (&**a, &**b) {
@@ -166,21 +189,24 @@ fn equal(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<bool> {
             }
         },
         (Val::Time(a), Val::Time(b)) => Ok(a == b),
+        (Val::Bytes(_), Val::Bytes(_)) => Ok(order(left, right, budget)?.is_eq()),
+        (Val::Optional(Some(a)), Val::Optional(Some(b))) => equal(a, b, budget),
+        (Val::Optional(a), Val::Optional(b)) => Ok(a.is_none() && b.is_none()),
+        // `input.?state == 'open'` is a mistake, which would otherwise be false without a word.
+        (Val::Optional(_), other) | (other, Val::Optional(_)) => Err(format!(
+            "cannot compare an optional with {}; {UNWRAP_HELP}",
+            other.kind()
+        )),
         (Val::Type(a), Val::Type(b)) => Ok(a.matches(*b)),
         (Val::Type(kind), Val::Json(name)) | (Val::Json(name), Val::Type(kind)) => {
             Ok(**name == kind.name())
         }
         (Val::List(a), Val::List(b)) if a.len() == b.len() => all_equal(a.iter().zip(b), budget),
         (Val::Map(a), Val::Map(b)) if a.len() == b.len() => {
-            budget.spend(a.len() * b.len())?;
-            let other = |key: &String| {
-                b.iter()
-                    .find(|(entry_key, _)| entry_key == key)
-                    .map(|(_, value)| value)
-            };
+            budget.spend(a.keys().map(String::len).sum())?;
             let pairs: Option<Vec<_>> = a
                 .iter()
-                .map(|(key, value)| Some((value, other(key)?)))
+                .map(|(key, value)| Some((value, b.get(key)?)))
                 .collect();
             pairs.map_or(Ok(false), |pairs| all_equal(pairs.into_iter(), budget))
         }
@@ -193,6 +219,7 @@ fn all_equal<'v>(
     budget: &Budget,
 ) -> EvalResult<bool> {
     for (a, b) in pairs {
+        budget.spend(SEARCH_COST_PER_ITEM)?;
         if !equal(a, b, budget)? {
             return Ok(false);
         }
@@ -226,8 +253,7 @@ fn contains(container: &Val<'_>, wanted: &Val<'_>, budget: &Budget) -> EvalResul
         return Ok(None);
     };
     budget.spend(key.len())?;
-    let is_map =
-        matches!(container, Val::Map(_)) || container.as_json().is_some_and(Value::is_object);
+    let is_map = Kind::of(container) == Kind::Map;
     Ok(is_map.then(|| container.has_key(key)))
 }
 
@@ -243,6 +269,10 @@ fn time_order(left: &Val<'_>, right: &Val<'_>) -> Option<Ordering> {
 pub(super) fn order(left: &Val<'_>, right: &Val<'_>, budget: &Budget) -> EvalResult<Ordering> {
     match left.as_json().zip(right.as_json()) {
         Some((a, b)) => compare_json(a, b, budget),
+        None if let (Val::Bytes(a), Val::Bytes(b)) = (left, right) => {
+            budget.spend(a.len().min(b.len()))?;
+            Ok(a.cmp(b))
+        }
         None => time_order(left, right)
             .ok_or_else(|| format!("cannot compare {} with {}", left.kind(), right.kind())),
     }

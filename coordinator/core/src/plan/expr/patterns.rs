@@ -1,14 +1,18 @@
-//! Regular expressions, for `matches`.
+//! Regular expressions, for `matches` and the `regex` functions.
 //!
 //! A pattern is compiled once and cached for the whole process. A search first tries a lazy DFA,
 //! which reads each byte once. If that gives up, it falls back to the PikeVM, whose cost is the
 //! length of the text times the size of the pattern. All of this is charged to the budget.
+//!
+//! To find where a match and its groups are, the PikeVM reads only as far as the DFA found its end.
 
 use super::Budget;
 use super::evaluate::EvalResult;
 use muster_base::{Cache, Cached, clip, new_cache};
 use regex_automata::hybrid::dfa::{self, DFA};
-use regex_automata::nfa::thompson::{self, NFA, pikevm::PikeVM};
+use regex_automata::nfa::thompson::pikevm::{self, PikeVM};
+use regex_automata::nfa::thompson::{self, NFA};
+use regex_automata::util::captures::Captures;
 use regex_automata::{Input, MatchErrorKind};
 use regex_syntax::ast::{self, Ast, ClassSetItem};
 use regex_syntax::hir::{Hir, HirKind, translate::Translator};
@@ -29,7 +33,22 @@ const STEP_COST: usize = 4;
 /// What even the smallest pattern costs, since the budget keeps it in memory.
 const BASE_COST: usize = 32 << 10;
 
-static COMPILED: LazyLock<Cache<String, Pattern>> =
+/// A replacement can refer to no more groups than this, and each makes a search slower.
+const MAX_GROUPS: usize = 9;
+/// For each state and each end of a group, the PikeVM keeps two offsets.
+const BYTES_PER_SLOT: usize = 16;
+
+/// Whether a pattern is compiled so that it can say where its groups matched.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Groups {
+    Ignored,
+    Captured,
+}
+
+/// A pattern's source, and how it is compiled.
+pub(super) type PatternKey = (String, Groups);
+
+static COMPILED: LazyLock<Cache<PatternKey, Pattern>> =
     LazyLock::new(|| new_cache(PATTERN_CACHE_BYTES));
 
 pub(super) struct Pattern {
@@ -38,6 +57,8 @@ pub(super) struct Pattern {
     dfa_cache: Mutex<dfa::Cache>,
     /// Slow, but it never gives up.
     pike_vm: PikeVM,
+    /// Made when a match is first located.
+    pike_vm_cache: Mutex<Option<pikevm::Cache>>,
     /// The size of the pattern, as [`positions`] counts it.
     positions: usize,
     /// In units of the budget.
@@ -46,34 +67,48 @@ pub(super) struct Pattern {
 
 impl Cached for Pattern {
     fn bytes(&self) -> usize {
-        self.dfa.get_nfa().memory_usage() + DFA_CACHE_BYTES
+        let nfa = self.dfa.get_nfa();
+        nfa.memory_usage() + slot_table_bytes(nfa) + DFA_CACHE_BYTES
     }
 }
 
+fn slot_table_bytes(nfa: &NFA) -> usize {
+    nfa.states().len() * nfa.group_info().slot_len() * BYTES_PER_SLOT
+}
+
 /// Whether the pattern `source` matches anywhere in the text.
-///
+pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> EvalResult<bool> {
+    compiled(source, Groups::Ignored, budget)?.is_match(text, budget)
+}
+
 /// Each pattern counts towards a budget's limit once, whether or not it was cached. So the outcome
 /// is the same after a restart.
-pub(super) fn is_match(text: &str, source: &str, budget: &Budget) -> EvalResult<bool> {
+pub(super) fn compiled(source: &str, groups: Groups, budget: &Budget) -> EvalResult<Arc<Pattern>> {
+    let key = (source.to_owned(), groups);
     let mut charged = budget.patterns.borrow_mut();
-    if let Some(pattern) = charged.get(source) {
-        return pattern.is_match(text, budget);
+    if let Some(pattern) = charged.get(&key) {
+        return Ok(Arc::clone(pattern));
     }
-    let pattern = match COMPILED.get(source) {
+    let pattern = match COMPILED.get(&key) {
         Some(pattern) => {
             budget.count_cached(pattern.compile_cost)?;
             pattern
         }
         None => {
-            let pattern = Arc::new(Pattern::compile(source, budget)?);
-            COMPILED.insert(source.to_owned(), Arc::clone(&pattern));
+            let pattern = Arc::new(Pattern::compile(source, groups, budget)?);
+            COMPILED.insert(key.clone(), Arc::clone(&pattern));
             pattern
         }
     };
-    charged
-        .entry(source.to_owned())
-        .or_insert(pattern)
-        .is_match(text, budget)
+    charged.insert(key, Arc::clone(&pattern));
+    Ok(pattern)
+}
+
+/// What a search with the DFA found.
+struct DfaSearch {
+    match_end: Option<usize>,
+    /// To rule out a longer match, it may have read far past the end.
+    bytes_read: usize,
 }
 
 /// Estimates how many characters the parser must case-fold under `(?i)`. It goes through a class
@@ -172,10 +207,18 @@ fn parse(source: &str, budget: &Budget) -> EvalResult<Hir> {
         .map_err(|error| unusable(source, &error))
 }
 
-fn build_nfa(source: &str, parsed: &Hir, budget: &Budget) -> EvalResult<NFA> {
+fn build_nfa(source: &str, parsed: &Hir, groups: Groups, budget: &Budget) -> EvalResult<NFA> {
+    let captures = match groups {
+        Groups::Ignored => thompson::WhichCaptures::Implicit,
+        Groups::Captured if parsed.properties().explicit_captures_len() > MAX_GROUPS => {
+            let cause = format!("it has more than {MAX_GROUPS} groups; write some as `(?:…)`");
+            return Err(unusable(source, &cause));
+        }
+        Groups::Captured => thompson::WhichCaptures::All,
+    };
     let config = thompson::Config::new()
         .nfa_size_limit(Some(MAX_NFA_BYTES))
-        .which_captures(thompson::WhichCaptures::Implicit);
+        .which_captures(captures);
     let built = NFA::compiler().configure(config).build_from_hir(parsed);
     // A build that failed is charged as if it had reached the size limit.
     let bytes = built.as_ref().map_or(MAX_NFA_BYTES, NFA::memory_usage);
@@ -184,10 +227,13 @@ fn build_nfa(source: &str, parsed: &Hir, budget: &Budget) -> EvalResult<NFA> {
 }
 
 impl Pattern {
-    fn compile(source: &str, budget: &Budget) -> EvalResult<Self> {
+    fn compile(source: &str, groups: Groups, budget: &Budget) -> EvalResult<Self> {
         let spent_before = budget.spent();
         let parsed = parse(source, budget)?;
-        let nfa = build_nfa(source, &parsed, budget)?;
+        let nfa = build_nfa(source, &parsed, groups, budget)?;
+        if groups == Groups::Captured {
+            budget.spend(slot_table_bytes(&nfa))?;
+        }
         let settings = DFA::config()
             .cache_capacity(DFA_CACHE_BYTES)
             .skip_cache_capacity_check(true)
@@ -202,6 +248,7 @@ impl Pattern {
             dfa_cache: dfa.create_cache().into(),
             dfa,
             pike_vm,
+            pike_vm_cache: Mutex::default(),
             positions: positions(&parsed),
             compile_cost: budget.spent() - spent_before,
         })
@@ -209,8 +256,8 @@ impl Pattern {
 
     fn is_match(&self, text: &str, budget: &Budget) -> EvalResult<bool> {
         let input = Input::new(text).earliest(true);
-        if let Some(found) = self.search_with_dfa(&input, budget)? {
-            return Ok(found);
+        if let Some(search) = self.search_with_dfa(&input, budget)? {
+            return Ok(search.match_end.is_some());
         }
         let steps = text.len().saturating_mul(self.positions);
         budget.spend(
@@ -223,8 +270,73 @@ impl Pattern {
             .is_match(&mut self.pike_vm.create_cache(), input))
     }
 
-    /// Whether there is a match, or `None` if the DFA gives up.
-    fn search_with_dfa(&self, input: &Input<'_>, budget: &Budget) -> EvalResult<Option<bool>> {
+    /// How many groups in parentheses it captures.
+    pub(super) fn group_count(&self) -> usize {
+        let with_whole_match = self.pike_vm.get_nfa().group_info().all_group_len();
+        with_whole_match.saturating_sub(1)
+    }
+
+    /// Visits the first `limit` matches that do not overlap, from left to right.
+    pub(super) fn for_each_match(
+        &self,
+        text: &str,
+        limit: usize,
+        budget: &Budget,
+        mut visit: impl FnMut(&Captures) -> EvalResult<()>,
+    ) -> EvalResult<()> {
+        let mut captures = self.pike_vm.create_captures();
+        let mut start = 0;
+        let mut previous_end = None;
+        let mut visited = 0;
+        while visited < limit && start <= text.len() {
+            self.locate(Input::new(text).range(start..), &mut captures, budget)?;
+            let Some(found) = captures.get_match() else {
+                break;
+            };
+            if previous_end == Some(found.end()) {
+                // An empty match does not count where another match has just ended.
+                start += 1;
+                continue;
+            }
+            visit(&captures)?;
+            visited += 1;
+            start = found.end();
+            previous_end = Some(start);
+        }
+        Ok(())
+    }
+
+    /// Fills `captures` with the first match, or clears it.
+    fn locate(
+        &self,
+        mut input: Input<'_>,
+        captures: &mut Captures,
+        budget: &Budget,
+    ) -> EvalResult<()> {
+        budget.spend(Budget::OPERATION)?;
+        if let Some(search) = self.search_with_dfa(&input, budget)? {
+            // One search reads the text at most once, but the searches for all matches may read it
+            // many times over.
+            budget.spend(search.bytes_read)?;
+            let Some(end) = search.match_end else {
+                captures.clear();
+                return Ok(());
+            };
+            input.set_end(end);
+        }
+        let steps = (input.get_span().len() + 1).saturating_mul(self.positions);
+        budget.spend(steps.saturating_mul(STEP_COST + self.group_count()))?;
+        let mut cache = self
+            .pike_vm_cache
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let cache = cache.get_or_insert_with(|| self.pike_vm.create_cache());
+        self.pike_vm.search(cache, &input, captures);
+        Ok(())
+    }
+
+    /// `None` if the DFA gives up.
+    fn search_with_dfa(&self, input: &Input<'_>, budget: &Budget) -> EvalResult<Option<DfaSearch>> {
         let mut dfa_cache = self
             .dfa_cache
             .lock()
@@ -232,10 +344,16 @@ impl Pattern {
         // Earlier searches may have filled the cache, so there is a second try with an empty one.
         for _ in 0..2 {
             let before = dfa_cache.memory_usage();
+            let read_before = dfa_cache.search_total_len();
             let outcome = self.dfa.try_search_fwd(&mut dfa_cache, input);
             budget.spend(dfa_cache.memory_usage().saturating_sub(before) * BUILD_COST)?;
             match outcome {
-                Ok(found) => return Ok(Some(found.is_some())),
+                Ok(found) => {
+                    return Ok(Some(DfaSearch {
+                        match_end: found.map(|end| end.offset()),
+                        bytes_read: dfa_cache.search_total_len().saturating_sub(read_before),
+                    }));
+                }
                 Err(error) if matches!(error.kind(), MatchErrorKind::GaveUp { .. }) => {
                     *dfa_cache = self.dfa.create_cache()
                 }

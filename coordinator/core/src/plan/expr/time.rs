@@ -15,7 +15,7 @@
 //! - Its errors do not say how to write the value correctly.
 
 use super::evaluate::EvalResult;
-use super::library;
+use super::functions::{cannot_take, library};
 use super::operators::Operator;
 use super::value::Val;
 use cel::ExecutionError;
@@ -29,23 +29,8 @@ const MAX_DURATION: TimeDelta = TimeDelta::hours(10_000 * HOURS_PER_YEAR);
 const TIMESTAMP_OUT_OF_RANGE: &str = "a timestamp must be within the years 1 to 9999";
 const DURATION_OUT_OF_RANGE: &str = "a duration must be within 10,000 years";
 
-pub(super) const FUNCTIONS: [&str; 12] = [
-    "timestamp",
-    "duration",
-    "getFullYear",
-    "getMonth",
-    "getDate",
-    "getDayOfMonth",
-    "getDayOfWeek",
-    "getDayOfYear",
-    "getHours",
-    "getMinutes",
-    "getSeconds",
-    "getMilliseconds",
-];
-
 /// One of the crate's time values, known to be within range.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Time {
     Timestamp(DateTime<Utc>),
     Duration(TimeDelta),
@@ -70,7 +55,7 @@ impl Time {
         }
     }
 
-    fn to_cel(self) -> cel::Value {
+    pub(super) fn to_cel(self) -> cel::Value {
         match self {
             Self::Timestamp(at) => cel::Value::Timestamp(at.fixed_offset()),
             Self::Duration(length) => cel::Value::Duration(length),
@@ -85,7 +70,7 @@ impl Time {
     }
 }
 
-/// Calls one of [`FUNCTIONS`], or any other library function that is given a time.
+/// Calls a function of the crate that makes a time, or is given one.
 pub(super) fn call(name: &str, args: &[Val<'_>]) -> EvalResult<Val<'static>> {
     let result = match (name, args) {
         ("duration", [Val::Json(text)]) if let Some(text) = text.as_str() => {
@@ -153,7 +138,7 @@ pub(super) fn operate(operator: Operator, sides: [Val<'_>; 2]) -> EvalResult<Val
 
 fn run(name: &str, args: Vec<cel::Value>) -> cel::ResolveResult {
     let is_method = name.starts_with("get");
-    library::LibraryCall::new(name, is_method, args.len()).run(args)
+    library::run(name, is_method, args)
 }
 
 /// Puts an error of the crate in words for the plan's author.
@@ -167,14 +152,6 @@ fn explain(error: &ExecutionError, name: &str, args: &[Val<'_>]) -> String {
         }
         _ => cannot_take(name, args),
     }
-}
-
-fn cannot_take(name: &str, args: &[Val<'_>]) -> String {
-    if args.is_empty() {
-        return format!("`{name}` cannot take nothing");
-    }
-    let kinds: Vec<_> = args.iter().map(Val::kind).collect();
-    format!("`{name}` cannot take {}", kinds.join(" and "))
 }
 
 /// What clocks in the named zone show at this time, written as if it were UTC.

@@ -7,6 +7,21 @@ use super::time::Time;
 use super::value::Val;
 use serde_json::Value;
 
+const TIMESTAMP: &str = "google.protobuf.Timestamp";
+const DURATION: &str = "google.protobuf.Duration";
+const OTHER_NAMES: [&str; 10] = [
+    "null_type",
+    "bool",
+    "string",
+    "bytes",
+    "list",
+    "map",
+    "type",
+    "optional_type",
+    TIMESTAMP,
+    DURATION,
+];
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ValueType {
     /// The type of a particular number.
@@ -29,7 +44,7 @@ impl ValueType {
             "int" => Some(Self::Int),
             "uint" => Some(Self::Uint),
             "double" => Some(Self::Double),
-            _ => ["null_type", "bool", "string", "list", "map"]
+            _ => OTHER_NAMES
                 .into_iter()
                 .find(|known| *known == name)
                 .map(Self::Other),
@@ -46,8 +61,10 @@ impl ValueType {
                 Value::Array(_) => "list",
                 Value::Object(_) => "map",
             },
-            Val::Time(Time::Timestamp(_)) => "google.protobuf.Timestamp",
-            Val::Time(Time::Duration(_)) => "google.protobuf.Duration",
+            Val::Time(Time::Timestamp(_)) => TIMESTAMP,
+            Val::Time(Time::Duration(_)) => DURATION,
+            Val::Bytes(_) => "bytes",
+            Val::Optional(_) => "optional_type",
             Val::Type(_) => "type",
             Val::List(_) => "list",
             Val::Map(_) => "map",

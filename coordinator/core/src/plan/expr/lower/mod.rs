@@ -1,70 +1,18 @@
 //! Lowers CEL's syntax tree to one in which every name is resolved. So a mistyped variable, step or
 //! function is found when the plan is checked, and not while a task runs.
 
-use super::functions::Function;
-use super::operators::Operator;
+mod calls;
+pub(super) mod loops;
+
+use super::tree::ExprNode;
 use super::types::ValueType;
-use super::{FeaturesUsed, StepField, Variable, VisibleNames, library, time};
+use super::{FeaturesUsed, StepField, Variable, VisibleNames};
 use crate::plan::json;
 use crate::plan::problem::{KeyPath, Problem};
 use cel::IdedExpr;
-use cel::common::ast::{
-    CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as cel_op,
-};
+use cel::common::ast::{EntryExpr, Expr, LiteralValue, operators as cel_op};
 use muster_base::{StepName, did_you_mean};
 use serde_json::Value;
-
-pub(super) enum ExprNode {
-    Literal(Value),
-    /// The name of a type, such as `string`.
-    Type(ValueType),
-    Variable(Variable),
-    /// `now()`.
-    Now,
-    /// A loop's variable. 0 is that of the innermost loop, 1 that of the loop around it, and so on.
-    Local(usize),
-    /// `steps.NAME.FIELD`.
-    Step(StepName, StepField),
-    /// `has(container.key)`.
-    Has(Box<ExprNode>, String),
-    /// `container[key]`, or `container.key`.
-    Index(Box<[ExprNode; 2]>),
-    List(Vec<ExprNode>),
-    /// Each entry is a key and its value.
-    Map(Vec<[ExprNode; 2]>),
-    Not(Box<ExprNode>),
-    /// `a || b` or `a && b`.
-    Logic(Quantifier, Box<[ExprNode; 2]>),
-    /// `condition ? if_true : if_false`.
-    Conditional(Box<[ExprNode; 3]>),
-    Binary(Operator, Box<[ExprNode; 2]>),
-    /// A function that Muster implements, and its arguments. A method's target is the first.
-    Function(Function, Vec<ExprNode>),
-    /// Likewise for a function of the `cel` crate.
-    Library(Box<library::LibraryCall>, Vec<ExprNode>),
-    /// The list or map to loop over, and what to do with each item.
-    Loop(Box<ExprNode>, Box<Loop>),
-}
-
-/// How many of several conditions must be true.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Quantifier {
-    /// `||` and `exists`.
-    Any,
-    /// `&&` and `all`.
-    All,
-}
-
-pub(super) enum Loop {
-    /// `exists` or `all`, with its condition.
-    Test(Quantifier, ExprNode),
-    ExistsOne(ExprNode),
-    /// `map` and `filter`: a list with an `element` for each item that passes the `filter`.
-    Collect {
-        filter: Option<ExprNode>,
-        element: ExprNode,
-    },
-}
 
 /// How a variable is written, and what messages say about it.
 struct VariableInfo {
@@ -165,8 +113,6 @@ const VARIABLES: [VariableInfo; 14] = [
         usable_in: "the answers of a plan's tests",
     },
 ];
-/// The loops and `has`, which the parser expands when they are written correctly.
-const MACROS: [&str; 6] = ["has", "all", "exists", "exists_one", "map", "filter"];
 const STEP_FIELDS: [(&str, StepField); 4] = [
     ("state", StepField::State),
     ("result", StepField::Result),
@@ -180,7 +126,7 @@ pub(super) struct Lowering<'a> {
     pub names: &'a VisibleNames<'a>,
     /// Collects the steps that the expression names.
     pub referenced: &'a mut Vec<StepName>,
-    /// The variables of the enclosing loops, outermost first.
+    /// The variables of the enclosing loops and bindings, outermost first.
     pub locals: Vec<String>,
 }
 
@@ -219,7 +165,11 @@ impl Lowering<'_> {
         if let Some(step) = self.step_reference(expr)? {
             return Ok(step);
         }
+        if let Some(time_type) = self.time_type(expr) {
+            return Ok(ExprNode::Type(time_type));
+        }
         Ok(match &expr.expr {
+            Expr::Literal(LiteralValue::Bytes(bytes)) => ExprNode::Bytes(bytes.inner().to_vec()),
             Expr::Literal(literal) => {
                 ExprNode::Literal(literal_value(literal).ok_or_else(|| self.unsupported())?)
             }
@@ -236,25 +186,24 @@ impl Lowering<'_> {
                     ]))
                 }
             }
-            Expr::List(list) => ExprNode::List(self.lower_all(&list.elements)?),
+            Expr::List(list) => {
+                let items = list.elements.iter().enumerate().map(|(position, item)| {
+                    self.element(item, list.optional_indices.contains(&position))
+                });
+                ExprNode::List(items.collect::<Lowered<_>>()?)
+            }
             Expr::Map(map) => {
                 let entry = |entry: &cel::common::ast::IdedEntryExpr| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => {
-                        Ok([self.lower(&entry.key)?, self.lower(&entry.value)?])
-                    }
+                    EntryExpr::MapEntry(entry) => Ok([
+                        self.lower(&entry.key)?,
+                        self.element(&entry.value, entry.optional)?,
+                    ]),
                     EntryExpr::StructField(_) => Err(self.unsupported()),
                 };
                 ExprNode::Map(map.entries.iter().map(entry).collect::<Lowered<_>>()?)
             }
             Expr::Call(call) => self.call(call)?,
-            Expr::Comprehension(comprehension) => {
-                let range = self.lower(&comprehension.iter_range)?;
-                self.mark_costly();
-                self.locals.push(comprehension.iter_var.clone());
-                let body = self.loop_body(comprehension)?;
-                self.locals.pop();
-                ExprNode::Loop(Box::new(range), Box::new(body))
-            }
+            Expr::Comprehension(fold) => self.expanded_loop(fold)?,
             Expr::Struct(_) | Expr::Unspecified => return Err(self.unsupported()),
         })
     }
@@ -264,6 +213,28 @@ impl Lowering<'_> {
         exprs: impl IntoIterator<Item = &'e IdedExpr>,
     ) -> Lowered<Vec<ExprNode>> {
         exprs.into_iter().map(|expr| self.lower(expr)).collect()
+    }
+
+    /// An item of a list, or a value of a map. It `is_optional` if it is marked with `?`.
+    fn element(&mut self, expr: &IdedExpr, is_optional: bool) -> Lowered {
+        let node = self.lower(expr)?;
+        Ok(if is_optional {
+            ExprNode::IfPresent(Box::new(node))
+        } else {
+            node
+        })
+    }
+
+    fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|local| local == name)
+    }
+
+    /// The type that `google.protobuf.Timestamp` or `google.protobuf.Duration` names.
+    fn time_type(&self, expr: &IdedExpr) -> Option<ValueType> {
+        let (container, name) = constant_selection(expr)?;
+        let (root, package) = constant_selection(container)?;
+        let root = identifier_name(root).filter(|root| !self.is_local(root))?;
+        ValueType::named(&format!("{root}.{package}.{name}"))
     }
 
     fn identifier(&self, name: &str) -> Lowered {
@@ -365,134 +336,12 @@ impl Lowering<'_> {
         };
         Ok(Some(ExprNode::Step(step.clone(), step_field)))
     }
+}
 
-    /// Lowers a function, a method or an operator. The parser gives all three as calls.
-    fn call(&mut self, call: &CallExpr) -> Lowered {
-        let name = call.func_name.as_str();
-        let mut args = self.lower_all(call.target.as_deref().into_iter().chain(&call.args))?;
-        let wrong_count = || {
-            let what = format!("calls `{name}` with the wrong number of arguments");
-            self.problem(name, &what, Function::USAGE)
-        };
-        let pair =
-            |args: Vec<ExprNode>| Box::<[ExprNode; 2]>::try_from(args).map_err(|_| wrong_count());
-        Ok(match name {
-            cel_op::LOGICAL_NOT => ExprNode::Not(Box::new(args.pop().ok_or_else(wrong_count)?)),
-            cel_op::LOGICAL_OR => ExprNode::Logic(Quantifier::Any, pair(args)?),
-            cel_op::LOGICAL_AND => ExprNode::Logic(Quantifier::All, pair(args)?),
-            cel_op::CONDITIONAL => {
-                ExprNode::Conditional(args.try_into().map_err(|_| wrong_count())?)
-            }
-            cel_op::INDEX => ExprNode::Index(pair(args)?),
-            cel_op::NEGATE => {
-                // `-x` is `0 - x`.
-                args.insert(0, ExprNode::Literal(0.into()));
-                ExprNode::Binary(Operator::Subtract, pair(args)?)
-            }
-            "now" => self.now(args.len())?,
-            _ if let Some(operator) = Operator::named(name) => {
-                ExprNode::Binary(operator, pair(args)?)
-            }
-            _ if let Some(function) = Function::named(name) => {
-                if !function.takes(args.len()) {
-                    return Err(wrong_count());
-                }
-                ExprNode::Function(function, args)
-            }
-            _ if library::FUNCTIONS.contains(&name) || time::FUNCTIONS.contains(&name) => {
-                self.mark_costly();
-                let is_method = call.target.is_some();
-                let call = library::LibraryCall::new(name, is_method, args.len());
-                ExprNode::Library(Box::new(call), args)
-            }
-            _ => return Err(self.unknown_function(name)),
-        })
-    }
-
-    fn now(&self, arguments: usize) -> Lowered {
-        if arguments > 0 {
-            let what = "calls `now` with an argument";
-            let help = "write `now()`; for a zone, write `now().getHours('Europe/Paris')`";
-            return Err(self.problem("now", what, help));
-        }
-        if !self.names.variables.contains(&Variable::Now) {
-            let what = "calls `now()`, which has no value here";
-            let help = "`now()` can be used in a plan's steps and its output";
-            return Err(self.problem("now", what, help));
-        }
-        self.names
-            .uses
-            .update(|uses| FeaturesUsed { now: true, ..uses });
-        Ok(ExprNode::Now)
-    }
-
-    fn unknown_function(&self, name: &str) -> Problem {
-        let help = if MACROS.contains(&name) {
-            "it is written like `list.map(x, x + 1)` or `has(a.b)`".to_owned()
-        } else {
-            let known = Function::NAMES
-                .into_iter()
-                .map(|(name, _)| name)
-                .chain(MACROS)
-                .chain(["now"])
-                .chain(library::FUNCTIONS)
-                .chain(time::FUNCTIONS);
-            did_you_mean(name, known)
-        };
-        let what = format!("calls `{name}`, which does not exist in this form");
-        self.problem(name, &what, help)
-    }
-
-    /// The parser has expanded each loop macro into a fold. The fold's initial value and the shape
-    /// of its step show which macro it was.
-    fn loop_body(&mut self, fold: &ComprehensionExpr) -> Lowered<Loop> {
-        let Expr::Call(step) = &fold.loop_step.expr else {
-            return Err(self.unsupported());
-        };
-        Ok(match (&fold.accu_init.expr, step.args.as_slice()) {
-            // `all` starts from true, with `@result && test`. `exists` starts from false, with
-            // `||`.
-            (Expr::Literal(LiteralValue::Boolean(initial)), [_, test]) => {
-                let quantifier = if **initial {
-                    Quantifier::All
-                } else {
-                    Quantifier::Any
-                };
-                Loop::Test(quantifier, self.lower(test)?)
-            }
-            // `test ? @result + 1 : @result`
-            (Expr::Literal(LiteralValue::Int(_)), [test, _, _]) => {
-                Loop::ExistsOne(self.lower(test)?)
-            }
-            // `@result + [element]`
-            (Expr::List(_), [_, _]) => Loop::Collect {
-                filter: None,
-                element: self.appended_element(&fold.loop_step)?,
-            },
-            // `test ? @result + [element] : @result`
-            (Expr::List(_), [test, append, _]) => Loop::Collect {
-                filter: Some(self.lower(test)?),
-                element: self.appended_element(append)?,
-            },
-            _ => return Err(self.unsupported()),
-        })
-    }
-
-    /// The `x` of `@result + [x]`.
-    fn appended_element(&mut self, append: &IdedExpr) -> Lowered {
-        if let Expr::Call(add) = &append.expr
-            && let [
-                _,
-                IdedExpr {
-                    expr: Expr::List(list),
-                    ..
-                },
-            ] = add.args.as_slice()
-            && let [element] = list.elements.as_slice()
-        {
-            return self.lower(element);
-        }
-        Err(self.unsupported())
+fn identifier_name(expr: &IdedExpr) -> Option<&str> {
+    match &expr.expr {
+        Expr::Ident(name) => Some(name),
+        _ => None,
     }
 }
 

@@ -1,0 +1,61 @@
+//! Evaluates one expression that is not part of a plan, for `muster eval`.
+
+use super::{Budget, Expression, Scope, StepField, Variable, VisibleNames};
+use crate::plan::problem::KeyPath;
+use crate::plan::{Template, json};
+use muster_base::{Moment, StepName};
+use serde_json::Value;
+use std::borrow::Cow;
+use std::cell::Cell;
+
+/// Evaluates a bare expression, or text with `${{ }}` in it, that sees only `input` and `now()`.
+pub fn evaluate_on_input(text: &str, input: Value, now: Moment) -> Result<Value, String> {
+    let scope = InputScope {
+        input: json::normalised(input),
+        now,
+    };
+    evaluate_standalone(text, &[], &[Variable::Input, Variable::Now], &scope)
+}
+
+/// Evaluates a bare expression, or text with `${{ }}` in it, that may use these steps and variables.
+pub(crate) fn evaluate_standalone(
+    text: &str,
+    steps: &[StepName],
+    variables: &[Variable],
+    scope: &dyn Scope,
+) -> Result<Value, String> {
+    // Messages name this as the place of a mistake.
+    let path = KeyPath::default().join("eval");
+    let names = VisibleNames {
+        steps,
+        variables,
+        uses: &Cell::default(),
+    };
+    // A bare expression comes first, since it may have `${{` in one of its strings.
+    let template = match Expression::compile(text.trim(), &path, &names, &mut Vec::new()) {
+        Err(_) if text.contains("${{") => {
+            Template::compile(&text.into(), &path, &names, &mut Vec::new())
+        }
+        bare => bare.map(Template::Whole),
+    };
+    let template = template.map_err(|problem| problem.message_with_help())?;
+    template.evaluate(scope, &Budget::default())
+}
+
+struct InputScope {
+    input: Value,
+    now: Moment,
+}
+
+impl Scope for InputScope {
+    fn variable(&self, variable: Variable) -> Cow<'_, Value> {
+        match variable {
+            Variable::Now => Cow::Owned(self.now.0.into()),
+            _ => Cow::Borrowed(&self.input),
+        }
+    }
+
+    fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
+        Cow::Owned(Value::Null)
+    }
+}

@@ -1,0 +1,115 @@
+//! The tree that an expression is lowered to. Every name in it is resolved.
+
+use super::functions::Function;
+use super::operators::Operator;
+use super::types::ValueType;
+use super::{StepField, Variable};
+use muster_base::StepName;
+use serde_json::Value;
+
+pub(super) enum ExprNode {
+    Literal(Value),
+    /// A literal such as `b'abc'`.
+    Bytes(Vec<u8>),
+    /// The name of a type, such as `string`.
+    Type(ValueType),
+    Variable(Variable),
+    /// `now()`.
+    Now,
+    /// A variable of a [`Loop`] or a [`Binding`]. 0 is the one that was declared last, 1 the one
+    /// before it, and so on.
+    Local(usize),
+    /// `steps.NAME.FIELD`.
+    Step(StepName, StepField),
+    /// `has(container.key)`.
+    Has(Box<ExprNode>, String),
+    /// `container[key]`, or `container.key`. If the container is an optional, so is the result.
+    Index(Box<[ExprNode; 2]>),
+    /// `container[?key]`, or `container.?key`. It gives an optional.
+    OptionalIndex(Box<[ExprNode; 2]>),
+    List(Vec<ExprNode>),
+    /// Each entry is a key and its value.
+    Map(Vec<[ExprNode; 2]>),
+    /// The optional `x` of `[?x]` or `{?key: x}`. It is only ever an item of a `List` or a value of
+    /// a `Map`, which takes its value or else leaves it out.
+    IfPresent(Box<ExprNode>),
+    Not(Box<ExprNode>),
+    /// `a || b` or `a && b`.
+    Logic(Quantifier, Box<[ExprNode; 2]>),
+    /// `condition ? if_true : if_false`.
+    Conditional(Box<[ExprNode; 3]>),
+    Binary(Operator, Box<[ExprNode; 2]>),
+    Call(Call),
+    /// The list or map to loop over, and what to do with each item.
+    Loop(Box<ExprNode>, Box<Loop>),
+    /// A value, and a body that sees it as `Local(0)`.
+    Bind(Binding, Box<[ExprNode; 2]>),
+}
+
+/// A call of a function or a method.
+pub(super) struct Call {
+    pub function: &'static Function,
+    /// It was written as `target.name(…)`. A namespace, as in `math.abs(x)`, is no target.
+    pub is_method: bool,
+    /// A method's target is the first.
+    pub args: Vec<ExprNode>,
+}
+
+impl Call {
+    /// Whether it is written in the function's style, with a number of arguments that it takes.
+    pub(super) fn is_well_formed(&self) -> bool {
+        let mut signatures = self.function.signatures.iter();
+        self.function.style.allows(self.is_method)
+            && signatures.any(|signature| signature.takes(self.args.len()))
+    }
+}
+
+/// How many of several conditions must be true.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quantifier {
+    /// `||` and `exists`.
+    Any,
+    /// `&&` and `all`.
+    All,
+}
+
+/// With one variable, `Local(0)` is a list's item or a map's key. With two, `Local(1)` is the
+/// position or the key, and `Local(0)` is the item or the value.
+pub(super) struct Loop {
+    pub action: LoopAction,
+    pub has_two_variables: bool,
+    /// Items for which this is false are passed over.
+    pub filter: Option<ExprNode>,
+    pub body: ExprNode,
+}
+
+/// What a loop makes of the values of its body.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LoopAction {
+    /// `exists` or `all`.
+    Test(Quantifier),
+    ExistsOne,
+    /// A list of the items for which the body is true.
+    Filter,
+    /// `map` and `transformList`: a list of the body's values.
+    TransformList,
+    /// A map from each key or position to the body's value.
+    TransformMap,
+    /// One map with the entries of all the maps that the body gives.
+    TransformMapEntry,
+    /// A list of the items, in the order of the body's values.
+    SortBy,
+    /// A map from each of the body's values to a list of the items that gave it.
+    GroupBy,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Binding {
+    /// `cel.bind(name, value, body)`.
+    Plain,
+    /// `optional.optMap(name, body)`. The body sees the optional's value, and is run only if there
+    /// is one.
+    OptMap,
+    /// As `OptMap`, with a body that gives an optional itself.
+    OptFlatMap,
+}
