@@ -82,6 +82,7 @@ fn needs_existing_ledger(command: &CliCommand) -> bool {
         | CliCommand::Approvals(ApprovalsCommand::List)
         | CliCommand::Signals(SignalsCommand::List(_))
         | CliCommand::Ledger(LedgerCommand::Move) => false,
+        CliCommand::Eval(args) => args.task.is_some(),
         CliCommand::Ledger(LedgerCommand::Restore(args)) => args.in_place,
         CliCommand::Ledger(LedgerCommand::Verify(args)) => args.file.is_none(),
         CliCommand::Ledger(_)
@@ -113,6 +114,9 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
 
         CliCommand::Plans(PlansCommand::Check { .. }) => ComparesFiles,
         CliCommand::Apply(args) if args.dry_run => ComparesFiles,
+
+        CliCommand::Eval(args) if args.task.is_some() => NeedsContent,
+        CliCommand::Eval(_) => CreatesOrIgnores,
 
         CliCommand::Run(_)
         | CliCommand::Agents(_)

@@ -36,6 +36,7 @@ pub mod answer;
 mod apply;
 mod codec;
 mod decide;
+mod evaluation;
 mod event;
 pub mod goal;
 mod input;
@@ -62,6 +63,7 @@ pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
     decide_on_inputs,
 };
+pub use evaluation::evaluate_in_task;
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,

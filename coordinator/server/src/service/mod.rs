@@ -67,6 +67,7 @@ pub use signals::{SignalOps, SignalPage, SignalQuery, SignalView};
 pub use tasks::contexts::{
     ContextName, ContextPage, ContextTurn, ContextView, ContextsQuery, ErasedContext, TurnsQuery,
 };
+pub use tasks::evaluation::{Evaluate, Evaluated};
 pub use tasks::listing::{TaskPage, TaskQuery, TaskSummary};
 pub use tasks::redrive::Redrive;
 pub use tasks::reply::ReplyRequest;

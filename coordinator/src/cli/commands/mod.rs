@@ -12,6 +12,7 @@ mod completions;
 mod conformance;
 mod contexts;
 mod demo;
+mod eval;
 mod init;
 mod keys;
 mod ledger;
@@ -123,6 +124,8 @@ pub(super) enum CliCommand {
     /// Check, test and store plans
     #[command(subcommand)]
     Plans(PlansCommand),
+    /// Print the value of an expression, for an input or a past task
+    Eval(eval::EvalArgs),
     /// Start plans at set times
     #[command(subcommand)]
     Schedules(schedules::SchedulesCommand),
@@ -215,6 +218,7 @@ impl CliCommand {
 
             Self::Samples(args) => samples::run(coordinator, args, out).await,
             Self::Plans(command) => plans::run(coordinator, command, out).await,
+            Self::Eval(args) => eval::run(coordinator, args, out).await,
             Self::Apply(args) => apply::run(coordinator, args, out).await,
             Self::Ledger(command) => ledger::run(coordinator, command, out).await,
 

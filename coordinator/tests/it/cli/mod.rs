@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod directories;
+mod eval;
 mod file_formats;
 mod finding_tasks;
 mod getting_started;

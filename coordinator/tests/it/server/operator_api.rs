@@ -20,6 +20,7 @@ const LOCAL_COMMANDS: [&str; 7] = [
 const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
     ("run", "POST", "/tasks"),
     ("apply", "POST", "/apply"),
+    ("eval", "POST", "/tasks/{id}/eval"),
     ("usage", "GET", "/usage"),
     ("conformance", "POST", "/conformance-checks"),
     ("card check", "POST", "/card-checks"),

@@ -81,6 +81,14 @@ pub(super) fn routes() -> Routes {
         )
         .operation(
             POST,
+            "/tasks/{id}/eval",
+            "The value of an expression in a task",
+            async |front: FrontState, PathParam(id): TaskParam, JsonBody(request)| {
+                json(front.service.task_views().evaluate(id, request).await)
+            },
+        )
+        .operation(
+            POST,
             "/tasks/{id}/pause",
             "Hold a task's new sends",
             set_paused(true),

@@ -12,6 +12,7 @@ mod callbacks;
 pub(super) mod children;
 pub(super) mod contexts;
 mod control;
+pub(super) mod evaluation;
 mod exchanges;
 mod history;
 pub(super) mod listing;

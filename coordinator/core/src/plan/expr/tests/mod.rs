@@ -1,3 +1,7 @@
+mod costs;
+mod extensions;
+mod manual;
+
 use super::*;
 use crate::plan::Template;
 use serde_json::json;
