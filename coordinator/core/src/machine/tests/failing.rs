@@ -71,9 +71,9 @@ fn has_tells_whether_a_step_failed_and_a_whole_step_keeps_its_keys() {
         "steps:
           bad: { fail: no, on_failure: continue }
           good: { value: 1 }\n\
-        output: ${{ [has(steps.bad.error), has(steps.good.error), size(steps.bad)] }}",
+        output: ${{ [has(steps.bad.error), has(steps.good.error), size(steps.bad), steps.bad.?error.detail.orValue(0)] }}",
     );
-    assert_eq!(task.result(), json!([true, false, 4]));
+    assert_eq!(task.result(), json!([true, false, 4, "no"]));
 }
 
 #[test]

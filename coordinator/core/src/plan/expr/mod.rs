@@ -20,11 +20,13 @@ mod standalone;
 #[cfg(test)]
 mod tests;
 mod time;
-mod tree;
+pub(super) mod tree;
 mod types;
 mod value;
 
 pub use budget::Budget;
+pub(super) use functions::{Kind, Signature};
+pub(super) use operators::Operator;
 pub use standalone::evaluate_on_input;
 pub(crate) use standalone::evaluate_standalone;
 
@@ -32,7 +34,7 @@ use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 const MAX_SOURCE_BYTES: usize = 4096;
 /// The deepest syntax tree. A chain such as `a + b + c` counts as nesting too, so this bounds every
@@ -68,6 +70,7 @@ pub enum StepField {
     Result,
     Items,
     Votes,
+    Error,
 }
 
 /// Where an expression gets its values.
@@ -82,6 +85,8 @@ pub(super) struct VisibleNames<'a> {
     pub variables: &'a [Variable],
     /// Where the expression records the features that it uses.
     pub uses: &'a Cell<FeaturesUsed>,
+    /// Where it records the steps whose `error` it reads.
+    pub errors_read: &'a RefCell<Vec<StepName>>,
 }
 
 /// The features that a plan uses anywhere, as found while it is compiled.
@@ -137,6 +142,10 @@ impl Expression {
 
     pub(super) fn source(&self) -> &str {
         &self.source
+    }
+
+    pub(super) fn root(&self) -> &tree::ExprNode {
+        &self.root
     }
 
     pub(super) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {

@@ -20,7 +20,7 @@ pub(super) const TOO_LARGE: &str = "the result is too large for a 64-bit number"
 const UNWRAP_HELP: &str = "take the optional's value first, as in `input.?count.orValue(0)`";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Operator {
+pub(in crate::plan) enum Operator {
     Add,
     Subtract,
     Multiply,
@@ -59,7 +59,7 @@ impl Operator {
             .map(|(_, operator)| *operator)
     }
 
-    pub(super) fn symbol(self) -> &'static str {
+    pub(in crate::plan) fn symbol(self) -> &'static str {
         let (cel_name, _) = CEL_NAMES[self as usize];
         cel_name.trim_matches(['_', '@'])
     }

@@ -6,7 +6,7 @@ use crate::plan::{Template, json};
 use muster_base::{Moment, StepName};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 /// Evaluates a bare expression, or text with `${{ }}` in it, that sees only `input` and `now()`.
 pub fn evaluate_on_input(text: &str, input: Value, now: Moment) -> Result<Value, String> {
@@ -30,6 +30,7 @@ pub(crate) fn evaluate_standalone(
         steps,
         variables,
         uses: &Cell::default(),
+        errors_read: &RefCell::default(),
     };
     // A bare expression comes first, since it may have `${{` in one of its strings.
     let template = match Expression::compile(text.trim(), &path, &names, &mut Vec::new()) {

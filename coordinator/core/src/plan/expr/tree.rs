@@ -7,7 +7,7 @@ use super::{StepField, Variable};
 use muster_base::StepName;
 use serde_json::Value;
 
-pub(super) enum ExprNode {
+pub(in crate::plan) enum ExprNode {
     Literal(Value),
     /// A literal such as `b'abc'`.
     Bytes(Vec<u8>),
@@ -47,7 +47,7 @@ pub(super) enum ExprNode {
 }
 
 /// A call of a function or a method.
-pub(super) struct Call {
+pub(in crate::plan) struct Call {
     pub function: &'static Function,
     /// It was written as `target.name(…)`. A namespace, as in `math.abs(x)`, is no target.
     pub is_method: bool,
@@ -57,7 +57,7 @@ pub(super) struct Call {
 
 impl Call {
     /// Whether it is written in the function's style, with a number of arguments that it takes.
-    pub(super) fn is_well_formed(&self) -> bool {
+    pub(in crate::plan) fn is_well_formed(&self) -> bool {
         let mut signatures = self.function.signatures.iter();
         self.function.style.allows(self.is_method)
             && signatures.any(|signature| signature.takes(self.args.len()))
@@ -66,7 +66,7 @@ impl Call {
 
 /// How many of several conditions must be true.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Quantifier {
+pub(in crate::plan) enum Quantifier {
     /// `||` and `exists`.
     Any,
     /// `&&` and `all`.
@@ -75,7 +75,7 @@ pub(super) enum Quantifier {
 
 /// With one variable, `Local(0)` is a list's item or a map's key. With two, `Local(1)` is the
 /// position or the key, and `Local(0)` is the item or the value.
-pub(super) struct Loop {
+pub(in crate::plan) struct Loop {
     pub action: LoopAction,
     pub has_two_variables: bool,
     /// Items for which this is false are passed over.
@@ -85,7 +85,7 @@ pub(super) struct Loop {
 
 /// What a loop makes of the values of its body.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum LoopAction {
+pub(in crate::plan) enum LoopAction {
     /// `exists` or `all`.
     Test(Quantifier),
     ExistsOne,
@@ -104,7 +104,7 @@ pub(super) enum LoopAction {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Binding {
+pub(in crate::plan) enum Binding {
     /// `cel.bind(name, value, body)`.
     Plain,
     /// `optional.optMap(name, body)`. The body sees the optional's value, and is run only if there

@@ -23,7 +23,7 @@ const OTHER_NAMES: [&str; 10] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum ValueType {
+pub(in crate::plan) enum ValueType {
     /// The type of a particular number.
     Number {
         is_int: bool,

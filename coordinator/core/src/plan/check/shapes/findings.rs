@@ -3,8 +3,8 @@
 //! A *guard* tests for a key: `has(x.key)`, `'key' in x` or `x.?key`. It counts wherever it is in
 //! the plan, since one step's `if` or `filter` often protects what a later step reads.
 
-use crate::plan::problem::{KeyPath, Problem, Severity};
-use std::collections::BTreeSet;
+use crate::plan::problem::{Problem, Severity};
+use std::collections::{BTreeSet, HashSet};
 
 /// More than are shown, since guards may yet excuse some. It bounds the cost of hints.
 const MAX_PROBLEMS: usize = 200;
@@ -31,37 +31,40 @@ impl Findings {
     }
 
     pub(super) fn add_unless(&mut self, guard: Option<Guard>, problem: Problem) {
-        let is_excused = guard.as_ref().is_some_and(|it| self.guards.contains(it));
+        if !self.wants(problem.severity, guard.as_ref()) {
+            return;
+        }
         let list = match problem.severity {
             Severity::Error => &mut self.errors,
             Severity::Warning => &mut self.warnings,
         };
-        let is_repeat = |old: &Problem| is_at(old, &problem.path, &problem.message);
-        if !is_excused && list.len() < MAX_PROBLEMS && !list.iter().any(|(old, _)| is_repeat(old)) {
-            list.push((problem, guard));
-        }
+        list.push((problem, guard));
     }
 
-    /// Whether a problem of this severity would be kept, and so is worth a hint.
-    pub(super) fn has_room_for(&self, severity: Severity) -> bool {
-        match severity {
-            Severity::Error => self.errors.len() < MAX_PROBLEMS,
-            Severity::Warning => self.warnings.len() < MAX_PROBLEMS,
-        }
+    /// Whether such a problem would be kept, and so is worth a hint.
+    pub(super) fn wants(&self, severity: Severity, guard: Option<&Guard>) -> bool {
+        let count = match severity {
+            Severity::Error => self.errors.len(),
+            Severity::Warning => self.warnings.len(),
+        };
+        count < MAX_PROBLEMS && !guard.is_some_and(|guard| self.has_guard(guard))
+    }
+
+    pub(super) fn has_guard(&self, guard: &Guard) -> bool {
+        self.guards.contains(guard)
     }
 
     pub(super) fn note_guard(&mut self, guard: Guard) {
         self.guards.insert(guard);
     }
 
+    /// A mistake that one value makes twice is given once.
     pub(super) fn into_problems(self) -> Vec<Problem> {
+        let mut seen = HashSet::new();
         let all = self.errors.into_iter().chain(self.warnings);
         all.filter(|(_, guard)| !guard.as_ref().is_some_and(|it| self.guards.contains(it)))
             .map(|(problem, _)| problem)
+            .filter(|problem| seen.insert((problem.path.clone(), problem.message.clone())))
             .collect()
     }
-}
-
-fn is_at(problem: &Problem, path: &KeyPath, message: &str) -> bool {
-    problem.path == *path && problem.message == message
 }

@@ -1,5 +1,6 @@
 //! Sets of the kinds of value that an expression can give.
 
+use crate::plan::expr::Kind;
 use serde_json::Value;
 use std::fmt;
 use std::ops::{BitAnd, BitOr};
@@ -68,6 +69,25 @@ impl Kinds {
             self
         } else {
             (self & Self::JSON) | Self::STRING
+        }
+    }
+}
+
+impl From<Kind> for Kinds {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Any => Self::ALL,
+            Kind::Null => Self::NULL,
+            Kind::Bool => Self::BOOL,
+            Kind::Number => Self::NUMBER,
+            Kind::String => Self::STRING,
+            Kind::Bytes => Self::BYTES,
+            Kind::List => Self::LIST,
+            Kind::Map => Self::MAP,
+            Kind::Timestamp => Self::TIMESTAMP,
+            Kind::Duration => Self::DURATION,
+            Kind::Optional => Self::OPTIONAL,
+            Kind::Type => Self::TYPE,
         }
     }
 }

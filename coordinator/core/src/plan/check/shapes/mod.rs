@@ -8,7 +8,7 @@
 //! | `kinds`, `shape` | What is known of a value |
 //! | `schemas` | The shape of a JSON Schema |
 //! | `steps` | Goes through a plan in order, and gives each variable and step its shape |
-//! | `expressions`, `calls` | The shape of an expression, and what in it cannot work |
+//! | `expressions`, `keys`, `calls` | The shape of an expression, and what in it cannot work |
 //! | `findings` | Words the problems, and leaves out those that the plan guards against |
 //!
 //! A false error would block a good plan. So an error needs certainty that no value which the
@@ -17,6 +17,7 @@
 mod calls;
 mod expressions;
 mod findings;
+mod keys;
 mod kinds;
 mod schemas;
 mod shape;

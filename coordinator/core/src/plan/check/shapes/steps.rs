@@ -67,7 +67,12 @@ impl<'a> Checker<'a> {
         }
         let output = self.body(&plan.body, &root, &mut env);
         self.maybe(plan.text.as_ref(), &root.join("text"), &env);
-        self.wanting(Kinds::LIST, plan.attach.as_ref(), &root.join("attach"), &env);
+        self.wanting(
+            Kinds::LIST,
+            plan.attach.as_ref(),
+            &root.join("attach"),
+            &env,
+        );
         output
     }
 
@@ -96,9 +101,19 @@ impl<'a> Checker<'a> {
 
     fn step(&mut self, step: &'a Step, outer: &Environment<'a>) -> StepShapes {
         let path = &step.path;
-        self.wanting(Kinds::BOOL, step.condition.as_ref(), &path.join("if"), outer);
+        self.wanting(
+            Kinds::BOOL,
+            step.condition.as_ref(),
+            &path.join("if"),
+            outer,
+        );
         let mut env = outer.clone();
-        let list = self.wanting(Kinds::LIST, step.for_each.as_ref(), &path.join("for_each"), outer);
+        let list = self.wanting(
+            Kinds::LIST,
+            step.for_each.as_ref(),
+            &path.join("for_each"),
+            outer,
+        );
         if let Some(list) = list {
             env.item = self.shapes.content(list, Kinds::LIST);
         }
@@ -241,21 +256,36 @@ impl<'a> Checker<'a> {
         };
         env.result = self.slot(round, &env);
         let path = round.path.join("repeat");
-        self.wanting(Kinds::BOOL, repeat.until.as_ref(), &path.join("until"), &env);
+        self.wanting(
+            Kinds::BOOL,
+            repeat.until.as_ref(),
+            &path.join("until"),
+            &env,
+        );
         self.wait_time(repeat.delay.as_ref(), &path.join("delay"), &env);
         env.result
     }
 
     fn call(&mut self, call: &'a Call, path: &KeyPath, answer: ShapeId, env: &Environment<'a>) {
         if let Agents::Chosen(choice, _) = &call.agents {
-            self.wanting(Kinds::STRING | Kinds::LIST, Some(choice), &path.join("agent"), env);
+            self.wanting(
+                Kinds::STRING | Kinds::LIST,
+                Some(choice),
+                &path.join("agent"),
+                env,
+            );
         }
         self.message(&call.message, path, env);
         let retry_if = call.retry.condition.as_ref();
         self.wanting(Kinds::BOOL, retry_if, &path.join("retry").join("if"), env);
         if let Some(approval) = &call.approval {
             let path = path.join("approval");
-            self.wanting(Kinds::BOOL, approval.condition.as_ref(), &path.join("if"), env);
+            self.wanting(
+                Kinds::BOOL,
+                approval.condition.as_ref(),
+                &path.join("if"),
+                env,
+            );
             self.maybe(approval.show.as_ref(), &path.join("show"), env);
         }
         if let Combine::Vote { by } = &call.combine {
@@ -275,7 +305,12 @@ impl<'a> Checker<'a> {
 
     fn message(&mut self, message: &MessageTemplate, path: &KeyPath, env: &Environment<'a>) {
         self.maybe(message.send.as_ref(), &path.join("send"), env);
-        self.wanting(Kinds::LIST, message.attach.as_ref(), &path.join("attach"), env);
+        self.wanting(
+            Kinds::LIST,
+            message.attach.as_ref(),
+            &path.join("attach"),
+            env,
+        );
     }
 
     fn wait_time(&mut self, time: Option<&WaitTime>, path: &KeyPath, env: &Environment<'a>) {

@@ -10,9 +10,8 @@ use muster_base::{clip, did_you_mean};
 use serde_json::Value;
 use std::borrow::Cow;
 
-/// A hint about a missing key considers only this many keys. It is one more than a hint lists, so
-/// that the hint can say that there are more.
-const MAX_KEYS_IN_HINT: usize = 21;
+/// A hint about a missing key considers only this many keys, which bounds its cost.
+const MAX_KEYS_IN_HINT: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum IfMissing {
@@ -131,7 +130,10 @@ fn why_not_found(container: &Val<'_>, key: &Value) -> String {
             )
         }
         (Kind::Map, Value::String(key)) => {
-            let hint = did_you_mean(key, first_keys(container));
+            let mut hint = did_you_mean(key, first_keys(container));
+            if count > MAX_KEYS_IN_HINT {
+                hint = format!("among the first {MAX_KEYS_IN_HINT} of its {count} keys, {hint}");
+            }
             format!("there is no key `{}`; {hint}", clip(key, 64))
         }
         (Kind::List, Value::Number(position)) => {

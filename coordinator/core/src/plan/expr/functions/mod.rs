@@ -17,7 +17,7 @@ mod signature;
 mod strings;
 mod table;
 
-pub(super) use signature::{Kind, Signature, Style};
+pub(in crate::plan) use signature::{Kind, Signature, Style};
 pub(super) use table::FUNCTIONS;
 
 use super::Budget;
@@ -25,7 +25,7 @@ use super::evaluate::EvalResult;
 use super::value::Val;
 use serde_json::Value;
 
-pub(super) struct Function {
+pub(in crate::plan) struct Function {
     /// With its namespace, if it has one, as in `math.abs`.
     pub name: &'static str,
     pub style: Style,
@@ -47,7 +47,7 @@ impl Function {
     }
 
     /// The ways to call it, such as `list.slice(number, number)`.
-    pub(super) fn usage(&self) -> String {
+    pub(in crate::plan) fn usage(&self) -> String {
         let forms: Vec<_> = self
             .signatures
             .iter()

@@ -7,7 +7,7 @@ use serde_json::Value;
 /// A kind of value. It says nothing of what a list, a map or an optional holds.
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub(in crate::plan::expr) enum Kind {
+pub(in crate::plan) enum Kind {
     /// As a parameter, every kind will do. As a result, the kind depends on the values.
     Any,
     Null,
@@ -52,7 +52,7 @@ impl Kind {
 
 /// How a function is called.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::plan::expr) enum Style {
+pub(in crate::plan) enum Style {
     /// `name(a, b)`.
     Global,
     /// `a.name(b)`.
@@ -66,7 +66,7 @@ impl Style {
     }
 }
 
-pub(in crate::plan::expr) struct Signature {
+pub(in crate::plan) struct Signature {
     /// A method's target is the first.
     pub parameters: &'static [Kind],
     /// The last parameter may be given more than once.
@@ -76,7 +76,7 @@ pub(in crate::plan::expr) struct Signature {
 
 impl Signature {
     /// Whether it takes this many arguments.
-    pub(in crate::plan::expr) fn takes(&self, count: usize) -> bool {
+    pub(in crate::plan) fn takes(&self, count: usize) -> bool {
         count == self.parameters.len() || (self.is_variadic && count > self.parameters.len())
     }
 

@@ -4,7 +4,9 @@
 mod calls;
 pub(super) mod loops;
 
-use super::tree::ExprNode;
+use super::functions::Function;
+use super::operators::Operator;
+use super::tree::{Call, ExprNode};
 use super::types::ValueType;
 use super::{FeaturesUsed, StepField, Variable, VisibleNames};
 use crate::plan::json;
@@ -113,6 +115,8 @@ const VARIABLES: [VariableInfo; 14] = [
         usable_in: "the answers of a plan's tests",
     },
 ];
+/// The keys of `steps.NAME` as a whole. `error` is not one, so that what a stored plan sends stays
+/// the same.
 const STEP_FIELDS: [(&str, StepField); 4] = [
     ("state", StepField::State),
     ("result", StepField::Result),
@@ -164,6 +168,9 @@ impl Lowering<'_> {
     pub(super) fn lower(&mut self, expr: &IdedExpr) -> Lowered {
         if let Some(step) = self.step_reference(expr)? {
             return Ok(step);
+        }
+        if let Some(test) = self.test_for_error(expr)? {
+            return Ok(test);
         }
         if let Some(time_type) = self.time_type(expr) {
             return Ok(ExprNode::Type(time_type));
@@ -326,15 +333,61 @@ impl Lowering<'_> {
             });
             return Ok(Some(ExprNode::Map(entries.into())));
         };
+        if field == "error" {
+            return Ok(Some(self.error_of(step)));
+        }
         let Some((_, step_field)) = STEP_FIELDS.into_iter().find(|(key, _)| *key == field) else {
             let what = format!("refers to `{text}.{field}`, which does not exist");
             let help = format!(
-                "a step has `state`, `result`, `items` and `votes`; did you mean \
+                "a step has `state`, `result`, `items`, `votes` and `error`; did you mean \
                  `{text}.result.{field}`?"
             );
             return Err(self.problem(&text, &what, help));
         };
         Ok(Some(ExprNode::Step(step.clone(), step_field)))
+    }
+
+    fn error_of(&self, step: &StepName) -> ExprNode {
+        self.names.errors_read.borrow_mut().push(step.clone());
+        ExprNode::Step(step.clone(), StepField::Error)
+    }
+
+    /// Lowers `has(steps.NAME.error)` and `steps.NAME.?error`, to which a null counts as missing.
+    /// `None` if the expression is anything else.
+    fn test_for_error(&mut self, expr: &IdedExpr) -> Lowered<Option<ExprNode>> {
+        let is_error = |key: &IdedExpr| match &key.expr {
+            Expr::Literal(LiteralValue::String(key)) => key.inner() == "error",
+            _ => false,
+        };
+        let (container, is_has) = match &expr.expr {
+            Expr::Select(select) if select.test && select.field == "error" => {
+                (&*select.operand, true)
+            }
+            Expr::Call(call) if call.func_name == cel_op::OPT_SELECT => match &call.args[..] {
+                [container, key] if is_error(key) => (container, false),
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        // Only a step as a whole is lowered to a map.
+        let Some(ExprNode::Map(entries)) = self.step_reference(container)? else {
+            return Ok(None);
+        };
+        let Some([_, ExprNode::Step(step, _)]) = entries.first() else {
+            return Ok(None);
+        };
+        let error = self.error_of(step);
+        if is_has {
+            let sides = [error, ExprNode::Literal(Value::Null)];
+            return Ok(Some(ExprNode::Binary(Operator::NotEqual, Box::new(sides))));
+        }
+        Ok(Function::named("optional.ofNonZeroValue").map(|function| {
+            ExprNode::Call(Call {
+                function,
+                is_method: false,
+                args: vec![error],
+            })
+        }))
     }
 }
 

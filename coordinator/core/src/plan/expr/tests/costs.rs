@@ -16,6 +16,7 @@ fn measure(source: &str, scope: &InputScope) -> (Result<Value, String>, usize) {
         steps: &[],
         variables: &[Variable::Input],
         uses: &Cell::default(),
+        errors_read: &std::cell::RefCell::default(),
     };
     let expression = Expression::compile(source, &KeyPath::default(), &names, &mut Vec::new())
         .unwrap_or_else(|problem| panic!("{source}: {}", problem.message_with_help()));

@@ -35,6 +35,7 @@ fn render(text: &str) -> Result<Value, String> {
         steps: &[],
         variables: &[Variable::Input],
         uses: &Cell::default(),
+        errors_read: &std::cell::RefCell::default(),
     };
     let template = Template::compile(&text.into(), &KeyPath::default(), &names, &mut Vec::new())
         .map_err(|problem| problem.message_with_help())?;
