@@ -34,7 +34,7 @@ fn file_count(muster: &Muster) -> usize {
 #[test]
 fn a_folder_is_checked_against_its_lock_file_with_no_agent_and_no_data_directory() {
     let agent = Mock::answering();
-    let url = agent.url.to_string();
+    let url = agent.url.clone();
     let developer = with_conf_folder(&url);
     developer.write("conf/agents/a.yaml", format!("card: {url}"));
     developer.run("apply conf").exits(0);
