@@ -72,7 +72,7 @@ fn an_expression_reads_a_past_task_until_it_is_erased() {
         .stderr_has("did you mean `total`?");
     eval("item").exits(2).stderr_has("has no value here");
 
-    muster.run(&format!("ledger erase {id}")).exits(0);
+    muster.run(&format!("ledger erase {id} --yes")).exits(0);
     eval("input").exits(2).stderr_has("has been erased");
 }
 
