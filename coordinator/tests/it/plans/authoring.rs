@@ -171,5 +171,5 @@ fn a_misspelt_field_stops_a_plan_before_it_is_stored_or_run() {
             .stderr_has("did you mean `order`?");
     }
     assert_eq!(muster.run("plans list --json").json(), json!([]));
-    assert_eq!(muster.run("tasks list --json").json()["tasks"], json!([]));
+    assert_eq!(muster.run("tasks list --json").json(), json!([]));
 }
