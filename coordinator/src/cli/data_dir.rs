@@ -6,7 +6,7 @@
 
 use super::commands::{
     AgentsCommand, ApprovalsCommand, CliCommand, KeysCommand, LedgerCommand, ModelsCommand,
-    PlansCommand, SignalsCommand, TasksCommand, ToolsCommand,
+    PlansCommand, SignalsCommand, TasksCommand, ToolsCommand, can_check_offline,
 };
 use super::input::{files, plan};
 use super::output::Printer;
@@ -82,6 +82,7 @@ fn needs_existing_ledger(command: &CliCommand) -> bool {
         | CliCommand::Approvals(ApprovalsCommand::List)
         | CliCommand::Signals(SignalsCommand::List(_))
         | CliCommand::Ledger(LedgerCommand::Move) => false,
+        CliCommand::Eval(args) => args.task.is_some(),
         CliCommand::Ledger(LedgerCommand::Restore(args)) => args.in_place,
         CliCommand::Ledger(LedgerCommand::Verify(args)) => args.file.is_none(),
         CliCommand::Ledger(_)
@@ -107,12 +108,18 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
         | CliCommand::Ledger(LedgerCommand::Restore(_)) => CreatesOrIgnores,
         CliCommand::Ledger(LedgerCommand::Verify(args)) if args.file.is_some() => CreatesOrIgnores,
         CliCommand::Plans(PlansCommand::Graph { plan }) if plan::is_file(plan) => CreatesOrIgnores,
+        CliCommand::Plans(PlansCommand::Check { file, .. }) if can_check_offline(file) => {
+            CreatesOrIgnores
+        }
         CliCommand::Run(args) if args.plan.as_deref().is_some_and(plan::is_file) => {
             CreatesOrIgnores
         }
 
         CliCommand::Plans(PlansCommand::Check { .. }) => ComparesFiles,
         CliCommand::Apply(args) if args.dry_run => ComparesFiles,
+
+        CliCommand::Eval(args) if args.task.is_some() => NeedsContent,
+        CliCommand::Eval(_) => CreatesOrIgnores,
 
         CliCommand::Run(_)
         | CliCommand::Agents(_)

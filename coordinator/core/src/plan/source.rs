@@ -79,6 +79,9 @@ impl Source {
     ) -> CompileResult<Program> {
         self.compile_and(|plan, problems| match Program::link(plan, stored) {
             Ok(program) => {
+                if problems.is_empty() {
+                    problems.extend(program.root.check_shapes(Some(&program), pins));
+                }
                 problems.extend(program.root.overlong_waits(Some(&program)));
                 if let Some(now) = now {
                     problems.extend(program.times_past_deadline(now));
@@ -99,6 +102,9 @@ impl Source {
     /// are reserved for operators.
     pub fn check_confined(&self, pins: &Pins) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
+            if problems.is_empty() {
+                problems.extend(plan.check_shapes(None, Some(pins)));
+            }
             problems.extend(plan.check_confinement(pins));
             Some(plan)
         })
@@ -107,13 +113,25 @@ impl Source {
     /// Compiles the plan alone, without looking up the agents and plans that it names.
     pub fn compile(&self) -> CompileResult<Arc<Plan>> {
         self.compile_and(|plan, problems| {
+            if problems.is_empty() {
+                problems.extend(plan.check_shapes(None, None));
+            }
             problems.extend(plan.overlong_waits(None));
             Some(plan)
         })
     }
 
+    /// Compiles the plan as a stored one would be, for others to run. `None` if it cannot be.
+    pub fn compile_unchecked(&self) -> Option<Arc<Plan>> {
+        let mut document = read_yaml(&self.file, &self.text).ok()?;
+        self.inline_schema_files(&mut document, &mut Vec::new())
+            .ok()?;
+        Plan::compile(document.into()).ok().map(Arc::new)
+    }
+
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if
-    /// the plan has errors, so that the user sees as many as possible at once.
+    /// the plan has errors, so that the user sees as many as possible at once. But shapes are
+    /// checked only in a plan that compiled whole, since a missing part would cause false errors.
     fn compile_and<T>(
         &self,
         finish: impl FnOnce(Arc<Plan>, &mut Vec<Problem>) -> Option<T>,

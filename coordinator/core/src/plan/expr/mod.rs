@@ -7,28 +7,34 @@
 //!
 //! When a plan is compiled, `lower` turns the crate's syntax tree into one whose names are
 //! resolved. When a task runs, `evaluate` walks that tree, reads variables from a [`Scope`], and
-//! charges its work to a [`Budget`].
+//! charges its work to a [`Budget`]. `functions` has the table of all that can be called.
 
 mod budget;
 mod evaluate;
 mod functions;
-mod library;
+mod keys;
 mod lower;
 mod operators;
 mod patterns;
+mod standalone;
 #[cfg(test)]
 mod tests;
 mod time;
+pub(super) mod tree;
 mod types;
 mod value;
 
 pub use budget::Budget;
+pub(super) use functions::{Kind, Signature};
+pub(super) use operators::Operator;
+pub use standalone::evaluate_on_input;
+pub(crate) use standalone::evaluate_standalone;
 
 use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};
 use serde_json::Value;
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 const MAX_SOURCE_BYTES: usize = 4096;
 /// The deepest syntax tree. A chain such as `a + b + c` counts as nesting too, so this bounds every
@@ -64,6 +70,7 @@ pub enum StepField {
     Result,
     Items,
     Votes,
+    Error,
 }
 
 /// Where an expression gets its values.
@@ -78,6 +85,8 @@ pub(super) struct VisibleNames<'a> {
     pub variables: &'a [Variable],
     /// Where the expression records the features that it uses.
     pub uses: &'a Cell<FeaturesUsed>,
+    /// Where it records the steps whose `error` it reads.
+    pub errors_read: &'a RefCell<Vec<StepName>>,
 }
 
 /// The features that a plan uses anywhere, as found while it is compiled.
@@ -97,7 +106,7 @@ pub(super) struct FeaturesUsed {
 /// One compiled expression: the inside of a `${{ }}`.
 pub struct Expression {
     source: String,
-    root: lower::ExprNode,
+    root: tree::ExprNode,
 }
 
 impl Expression {
@@ -111,7 +120,10 @@ impl Expression {
             let what = format!("has an expression of more than {MAX_SOURCE_BYTES} bytes");
             return Err(Problem::about(path, what).help("split it over `value` steps"));
         }
-        let parser = cel::parser::Parser::new().max_recursion_depth(MAX_NESTING);
+        let parser = cel::parser::Parser::new()
+            .max_recursion_depth(MAX_NESTING)
+            .enable_optional_syntax(true)
+            .enable_ident_escape_syntax(true);
         let parsed = parser
             .parse(source)
             .map_err(|errors| syntax_problem(&errors, source, path))?;
@@ -130,6 +142,10 @@ impl Expression {
 
     pub(super) fn source(&self) -> &str {
         &self.source
+    }
+
+    pub(super) fn root(&self) -> &tree::ExprNode {
+        &self.root
     }
 
     pub(super) fn evaluate(&self, scope: &dyn Scope, budget: &Budget) -> Result<Value, String> {
@@ -159,8 +175,12 @@ fn syntax_problem(errors: &cel::ParseErrors, source: &str, path: &KeyPath) -> Pr
         "has an expression that cannot be read: {}",
         clip(&cause, 200)
     );
-    let help = format!(
-        "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
-    );
+    let help = if source.contains("?.") {
+        "a field that may be missing is read as `a.?b`, with the dot first".to_owned()
+    } else {
+        format!(
+            "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
+        )
+    };
     Problem::about(path, what).on_text(source).help(help)
 }

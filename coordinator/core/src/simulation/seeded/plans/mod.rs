@@ -14,6 +14,7 @@
 
 pub(super) mod callees;
 mod chat;
+pub(super) mod failing;
 mod generator;
 mod labels;
 mod streams;

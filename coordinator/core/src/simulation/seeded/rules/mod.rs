@@ -21,6 +21,7 @@ mod asks;
 mod corrections;
 mod drafts;
 mod endings;
+mod failing;
 mod goals;
 mod labels;
 mod outages;
@@ -97,6 +98,7 @@ const RULES: &[(&str, Checker)] = &[
         waits::check_races,
     ),
     ("a task keeps its labels", labels::check),
+    ("a plan learns of each failure", failing::check),
 ];
 
 /// These come after [`RULES`]. A chat plan's task is held to these alone.
