@@ -96,7 +96,7 @@ pub use quota::{QuotaGrant, QuotaRequest};
 pub use schedules::ScheduleRow;
 pub use signal::{
     NewSignal, OFFER_NOTICE, Offer, SendOutcome, SignalAddress, SignalFilter, SignalLimits,
-    SignalQuota, SignalState, StoredSignal, WaitChange,
+    SignalQuota, SignalState, StoredSignal, SweptSignals, WaitChange,
 };
 pub use sqlite::{BackupCounts, SqliteStore};
 pub use store::Ledger;

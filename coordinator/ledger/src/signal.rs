@@ -33,7 +33,7 @@
 //! - Only the task's fenced append uses a signal. That append fails unless the signal is still
 //!   offered to that wait, so no signal is used twice.
 //! - A wait that ends without answering its offer gives the signal back, so none is lost.
-//! - A signal that is used or rejected keeps neither its key nor its body.
+//! - A signal that is used or rejected no longer has its body.
 //! - An append with no [`WaitChange`] runs none of this, unless it is an erasure.
 //!
 //! Each store's folder `signals` has the queries. PostgreSQL's also explains the locking.
@@ -198,8 +198,7 @@ pub struct StoredSignal {
     pub caller: Option<Caller>,
     pub sender: Caller,
     pub idempotency_key: Option<String>,
-    /// `None` once it is used or rejected.
-    pub key: Option<String>,
+    pub key: String,
     /// A signal whose time is over is `Expired` here, even before a sweep has found it.
     pub state: SignalState,
     pub sent_at: Moment,
@@ -221,10 +220,18 @@ pub struct Offer {
 pub struct SignalFilter {
     pub plan: Option<String>,
     pub name: Option<String>,
+    pub key: Option<String>,
     pub caller: Option<String>,
     pub state: Option<SignalState>,
     /// Only signals with a lower [number](StoredSignal::number), for the next page.
     pub before: Option<i64>,
+}
+
+/// How many signals a sweep has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SweptSignals {
+    pub expired: u64,
+    pub deleted: u64,
 }
 
 /// The wall clock, by which signals expire.

@@ -4,6 +4,7 @@ use crate::batch::{AppendKind, HashedAppend};
 use crate::list::MAX_COUNTED_MATCHES;
 use crate::postgres::{Database, PostgresStore};
 use crate::schedules::{SaltedInput, ScheduleRow};
+use crate::signal::{SWEEP_ROWS, SweptSignals};
 use crate::sqlite::SqliteStore;
 use crate::verify::StrayRecord;
 use crate::{
@@ -449,9 +450,25 @@ impl Ledger {
 
     /// Drops the bodies of the pending signals whose time is over at `now`, and deletes the signals
     /// that ended before `ended_before`.
-    pub async fn expire_signals(&self, now: Moment, ended_before: Moment) -> LedgerResult<()> {
-        while in_both_stores!(self.expire_signals(now, ended_before))? {}
-        Ok(())
+    pub async fn expire_signals(
+        &self,
+        now: Moment,
+        ended_before: Moment,
+    ) -> LedgerResult<SweptSignals> {
+        let mut total = SweptSignals::default();
+        loop {
+            let swept = in_both_stores!(self.expire_signals(now, ended_before))?;
+            total.expired += swept.expired;
+            total.deleted += swept.deleted;
+            if swept.expired.max(swept.deleted) < SWEEP_ROWS as u64 {
+                return Ok(total);
+            }
+        }
+    }
+
+    /// How many signals of each topic are pending or offered. A topic with none may be left out.
+    pub async fn count_pending_signals(&self) -> LedgerResult<Vec<(String, u32)>> {
+        in_both_stores!(self.count_pending_signals())
     }
 
     /// Takes back the offers to tasks that are set aside as damaged, and makes those that a task

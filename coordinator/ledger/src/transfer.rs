@@ -5,10 +5,10 @@
 //! `sqlite/flat.sql` gives SQLite temporary "flat" views, which have PostgreSQL's columns.
 
 use crate::postgres::Database;
-use crate::sqlite::SqliteStore;
+use crate::sqlite::{SqliteStore, erasable};
 use crate::{LedgerError, LedgerResult};
 use futures::TryStreamExt;
-use rusqlite::types::Value;
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, params_from_iter};
 use std::path::Path;
 use std::pin::pin;
@@ -23,6 +23,10 @@ enum ColumnType {
     Boolean,
     Bytes,
     Text,
+    /// The id of a value that is [stored apart](erasable::put). PostgreSQL has the value itself.
+    Erasable,
+    /// Likewise, for a value that is [interned](erasable::intern).
+    Interned,
 }
 
 struct CopiedTable {
@@ -45,7 +49,8 @@ const TABLES: &[CopiedTable] = &[
                 ],
             ),
             (ColumnType::Boolean, &["erased"]),
-            (ColumnType::Bytes, &["id", "head", "dedupe", "content"]),
+            (ColumnType::Bytes, &["id", "head", "dedupe"]),
+            (ColumnType::Erasable, &["content"]),
             (
                 ColumnType::Text,
                 &["context", "caller", "plan", "state", "spent"],
@@ -74,16 +79,16 @@ const TABLES: &[CopiedTable] = &[
         sqlite_name: "schedule_inputs",
         columns: &[
             (ColumnType::Integer, &["stored"]),
-            (ColumnType::Bytes, &["digest", "salt"]),
-            (ColumnType::Text, &["content"]),
+            (ColumnType::Bytes, &["digest"]),
+            (ColumnType::Erasable, &["salt", "content"]),
         ],
     },
     CopiedTable {
         postgres_name: "inbox",
-        sqlite_name: "inbox",
+        sqlite_name: "flat_inbox",
         columns: &[
             (ColumnType::Integer, &["id", "chain"]),
-            (ColumnType::Text, &["body"]),
+            (ColumnType::Erasable, &["body"]),
         ],
     },
     // In both stores, a trigger fills `signal_counts` from these rows.
@@ -95,9 +100,10 @@ const TABLES: &[CopiedTable] = &[
                 ColumnType::Integer,
                 &["number", "sent", "expires", "ended", "chain"],
             ),
-            (ColumnType::Bytes, &["id", "content", "address"]),
+            (ColumnType::Bytes, &["id"]),
             (ColumnType::Text, &["topic", "state", "caller", "sender"]),
-            (ColumnType::Text, &["idempotency_key", "key", "body"]),
+            (ColumnType::Erasable, &["content", "key", "body"]),
+            (ColumnType::Interned, &["idempotency_key", "address"]),
         ],
     },
     CopiedTable {
@@ -108,7 +114,7 @@ const TABLES: &[CopiedTable] = &[
                 ColumnType::Integer,
                 &["id", "chain", "number", "offer", "notice"],
             ),
-            (ColumnType::Bytes, &["address"]),
+            (ColumnType::Interned, &["address"]),
             (ColumnType::Text, &["topic", "caller"]),
         ],
     },
@@ -145,7 +151,7 @@ const TABLES: &[CopiedTable] = &[
         sqlite_name: "flat_label_index",
         columns: &[
             (ColumnType::Integer, &["chain", "updated"]),
-            (ColumnType::Bytes, &["digest"]),
+            (ColumnType::Interned, &["digest"]),
             (ColumnType::Text, &["caller", "plan", "state"]),
         ],
     },
@@ -178,12 +184,13 @@ impl ColumnType {
         match self {
             Self::Integer => Type::INT8,
             Self::Boolean => Type::BOOL,
-            Self::Bytes | Self::Text => Type::BYTEA,
+            Self::Bytes | Self::Text | Self::Erasable | Self::Interned => Type::BYTEA,
         }
     }
 
     fn read_from_sqlite(
         self,
+        source: &Connection,
         row: &rusqlite::Row<'_>,
         column: usize,
     ) -> rusqlite::Result<Box<dyn ToSql + Send + Sync>> {
@@ -193,11 +200,22 @@ impl ColumnType {
             Self::Bytes | Self::Text => {
                 Box::new(row.get_ref(column)?.as_bytes_or_null()?.map(Vec::from))
             }
+            Self::Erasable | Self::Interned => Box::new(match row.get_ref(column)? {
+                ValueRef::Integer(_) => erasable::get(source, row.get(column)?)?,
+                // Some rows have the value itself, such as those from format 1.
+                inline => inline.as_bytes_or_null()?.map(Vec::from),
+            }),
         })
     }
 
-    fn read_from_postgres(self, row: &BinaryCopyOutRow, column: usize) -> Value {
-        match self {
+    fn read_from_postgres(
+        self,
+        row: &BinaryCopyOutRow,
+        column: usize,
+        target: &Connection,
+    ) -> rusqlite::Result<Value> {
+        let bytes = || row.get::<Option<&[u8]>>(column);
+        Ok(match self {
             Self::Integer => row.get::<Option<i64>>(column).into(),
             Self::Boolean => row.get::<bool>(column).into(),
             Self::Bytes => row.get::<Option<Vec<u8>>>(column).into(),
@@ -205,7 +223,15 @@ impl ColumnType {
                 .get::<Option<&[u8]>>(column)
                 .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
                 .into(),
-        }
+            Self::Erasable => bytes()
+                .map(|value| erasable::put(target, value))
+                .transpose()?
+                .into(),
+            Self::Interned => bytes()
+                .map(|value| erasable::intern(target, value))
+                .transpose()?
+                .into(),
+        })
     }
 }
 
@@ -304,7 +330,7 @@ async fn copy_to_postgres(
         types
             .iter()
             .enumerate()
-            .map(|(column, column_type)| column_type.read_from_sqlite(row, column))
+            .map(|(column, column_type)| column_type.read_from_sqlite(source, row, column))
             .collect()
     };
     for values in select.query_map::<Vec<_>, _, _>([], read_row)? {
@@ -338,7 +364,8 @@ async fn copy_to_sqlite(
         let values = types
             .iter()
             .enumerate()
-            .map(|(column, column_type)| column_type.read_from_postgres(&row, column));
+            .map(|(column, column_type)| column_type.read_from_postgres(&row, column, target))
+            .collect::<Result<Vec<_>, _>>()?;
         insert.execute(params_from_iter(values))?;
     }
     Ok(())

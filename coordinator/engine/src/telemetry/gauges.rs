@@ -4,7 +4,7 @@
 use super::labels::{self, Label};
 use super::metrics::{PREFIX, register};
 use jiff::Timestamp;
-use muster_base::{AgentName, PlanName};
+use muster_base::{AgentName, PlanName, ScheduleName};
 use muster_core::machine::{AgentWait, Need};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -23,11 +23,16 @@ pub struct GaugeReadings {
     pub reserved_bytes: usize,
     /// The stored plans, whose counters must start at zero.
     pub plans: Vec<PlanName>,
+    /// Likewise.
+    pub schedules: Vec<ScheduleName>,
     pub agents: Vec<AgentReadings>,
     /// One for each task and each agent that the task waits for.
     pub waits: Vec<AgentWait>,
     /// How many tasks in the ledger have each need. Empty if the ledger cannot be read.
     pub tasks_by_need: Vec<(Need, u32)>,
+    /// How many signals in the ledger no task has taken yet, by their plan if that is stored. A
+    /// plan may occur more than once. Empty if the ledger cannot be read.
+    pub pending_signals: Vec<(Option<PlanName>, u32)>,
 }
 
 pub struct AgentReadings {
@@ -46,6 +51,7 @@ impl GaugeReadings {
         let mut registry = Registry::with_prefix(PREFIX);
         self.add_process_gauges(&mut registry);
         self.add_need_gauges(&mut registry);
+        self.add_signal_gauges(&mut registry);
         self.add_agent_gauges(&mut registry);
         self.add_wait_gauges(&mut registry);
         registry
@@ -74,6 +80,15 @@ impl GaugeReadings {
         for (need, tasks) in &self.tasks_by_need {
             let labels = [labels::fixed("need", need.into_str())];
             family.get_or_create(&labels).set((*tasks).into());
+        }
+    }
+
+    fn add_signal_gauges(&self, registry: &mut Registry) {
+        let help = "Signals in the ledger that no task has taken yet";
+        let family = register(registry, "signals_pending", help, Gauges::<1>::default());
+        for (plan, signals) in &self.pending_signals {
+            let labels = [labels::plan_or_inline(plan.as_ref())];
+            family.get_or_create(&labels).inc_by((*signals).into());
         }
     }
 

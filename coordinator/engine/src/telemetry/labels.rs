@@ -1,7 +1,7 @@
-//! The labels of metrics. A value is a registered agent, a stored plan or a fixed word, so the
-//! number of series is bounded.
+//! The labels of metrics. A value is a registered agent, a stored plan, a schedule or a fixed
+//! word, so the number of series is bounded.
 
-use muster_base::{AgentName, PlanName};
+use muster_base::{AgentName, PlanName, ScheduleName};
 use muster_core::machine::State;
 use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder};
 use std::fmt;
@@ -13,6 +13,7 @@ pub(super) type Label = (&'static str, LabelValue);
 pub(super) enum LabelValue {
     Agent(AgentName),
     Plan(PlanName),
+    Schedule(ScheduleName),
     Fixed(&'static str),
 }
 
@@ -21,6 +22,7 @@ impl EncodeLabelValue for LabelValue {
         match self {
             Self::Agent(name) => name.as_str().encode(encoder),
             Self::Plan(name) => name.as_str().encode(encoder),
+            Self::Schedule(name) => name.as_str().encode(encoder),
             Self::Fixed(value) => value.encode(encoder),
         }
     }
@@ -42,11 +44,15 @@ pub(super) fn plan(name: &PlanName) -> Label {
     ("plan", LabelValue::Plan(name.clone()))
 }
 
-/// A plan that came with its request may have any name, so all such plans share one value.
+pub(super) fn schedule(name: &ScheduleName) -> Label {
+    ("schedule", LabelValue::Schedule(name.clone()))
+}
+
+/// A plan that is not stored may have any name, so all such plans share one value.
+pub(super) fn plan_or_inline(stored: Option<&PlanName>) -> Label {
+    stored.map_or(fixed("plan", "(inline)"), plan)
+}
+
 pub(super) fn plan_of_task(state: &State) -> Label {
-    if state.request.plan.is_some() {
-        fixed("plan", "(inline)")
-    } else {
-        plan(&state.plan.name)
-    }
+    plan_or_inline(state.request.plan.is_none().then_some(&state.plan.name))
 }

@@ -2,8 +2,9 @@
 
 use super::GaugeReadings;
 use super::labels::{self, Label};
-use muster_base::{AgentName, Moment};
+use muster_base::{AgentName, Moment, PlanName, ScheduleName};
 use muster_core::machine::{Cancel, Child, Event, EventKind, Fate, Ignored, Spent, State, TaskEnd};
+use muster_core::schedule::{TickOutcome, TickRecord};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -24,6 +25,7 @@ const COMMIT_BUCKET_SECONDS: [f64; 11] = [
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0,
 ];
 const TASK_OUTCOMES: [&str; 4] = ["completed", "partial", "failed", "canceled"];
+const TICK_OUTCOMES: [&str; 4] = ["started", "skipped", "missed", "failed"];
 
 /// A family of counters with `N` labels.
 type Counters<const N: usize> = Family<[Label; N], Counter>;
@@ -35,11 +37,16 @@ pub struct Metrics {
     registry: Arc<Registry>,
     pub tasks_refused: Counter,
     pub failed_authentications: Counter,
+    pub signals_expired: Counter,
 
     // By plan. Those with two labels are also by outcome.
     tasks_started: Counters<1>,
     tasks_ended: Counters<2>,
     task_durations: Histograms,
+    signals_sent: Counters<1>,
+
+    // By schedule and outcome.
+    ticks: Counters<2>,
 
     // By agent. Those with two labels are also by outcome, or for tokens by kind.
     children_ended: Counters<2>,
@@ -158,6 +165,24 @@ impl Metrics {
                 "Tokens that agents reported",
                 Family::default(),
             ),
+            signals_sent: register(
+                metrics,
+                "signals_sent",
+                "Signals that were stored",
+                Family::default(),
+            ),
+            signals_expired: register(
+                metrics,
+                "signals_expired",
+                "Signals that no task waited for in time",
+                Counter::default(),
+            ),
+            ticks: register(
+                metrics,
+                "schedule_ticks",
+                "Ticks that were decided",
+                Family::default(),
+            ),
             commit_durations: register(
                 metrics,
                 "commit_duration_seconds",
@@ -184,6 +209,24 @@ impl Metrics {
     pub(crate) fn start_commit(&self) -> PendingCommit<'_> {
         self.commits_waiting.inc();
         PendingCommit { metrics: self }
+    }
+
+    /// `stored_plan` is `None` if the signal's plan is not stored.
+    pub fn count_sent_signal(&self, stored_plan: Option<&PlanName>) {
+        let labels = [labels::plan_or_inline(stored_plan)];
+        self.signals_sent.get_or_create(&labels).inc();
+    }
+
+    pub fn count_ticks(&self, schedule: &ScheduleName, record: &TickRecord) {
+        let outcome = match record.outcome {
+            TickOutcome::Started { .. } => "started",
+            TickOutcome::Skipped { .. } => "skipped",
+            TickOutcome::Missed { .. } => "missed",
+            TickOutcome::Failed { .. } => "failed",
+            TickOutcome::Manual { .. } => return,
+        };
+        let labels = [labels::schedule(schedule), labels::outcome(outcome)];
+        self.ticks.get_or_create(&labels).inc_by(record.count);
     }
 
     pub(super) fn count_event(&self, state: &State, event: &Event) {
@@ -273,13 +316,20 @@ impl Metrics {
             .observe(duration.as_secs_f64());
     }
 
-    /// Creates the counters of every stored plan and registered agent, at zero. A counter that
-    /// appeared only with its first event would hide that event from Prometheus's `increase()`.
+    /// Creates the counters of every stored plan, schedule and registered agent, at zero. A counter
+    /// that appeared only with its first event would hide that event from Prometheus's `increase()`.
     fn start_counters_at_zero(&self, readings: &GaugeReadings) {
         for plan in &readings.plans {
             for outcome in TASK_OUTCOMES {
                 let labels = [labels::plan(plan), labels::outcome(outcome)];
                 drop(self.tasks_ended.get_or_create(&labels));
+            }
+            drop(self.signals_sent.get_or_create(&[labels::plan(plan)]));
+        }
+        for schedule in &readings.schedules {
+            for outcome in TICK_OUTCOMES {
+                let labels = [labels::schedule(schedule), labels::outcome(outcome)];
+                drop(self.ticks.get_or_create(&labels));
             }
         }
         for agent in readings.agents.iter().map(|agent| &agent.name) {

@@ -184,6 +184,9 @@ BEGIN
 END $$;
 CREATE TRIGGER erased_labels AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_labels();
 
+-- In format 1 every question is a child's, which now has a bit of its own in `needs` too.
+UPDATE muster.chains SET needs = needs | 32 WHERE needs IS NOT NULL AND needs & 2 <> 0;
+
 -- A completed task may be partial if a step failed, or if anything was not accepted. See `COMPLETED_OR_PARTIAL`.
 WITH moved AS (
     UPDATE muster.chains SET state = 'completed_or_partial'

@@ -4,7 +4,7 @@
 use super::kinds::{self, KindDeltas};
 use super::signals::waits;
 use super::write::WriteReply;
-use super::{inbox, labels, marks, outbox, read};
+use super::{erasable, inbox, labels, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
 use crate::{AppendTarget, ChainPosition, ChainRow, LedgerError, Ownership, Record, TaskMetadata};
 use rusqlite::{Transaction, params};
@@ -67,7 +67,10 @@ fn insert_chain(
         None => None,
     };
     let dedupe_key = metadata.dedupe.map(|dedupe| dedupe.key);
-    let request_digest = metadata.dedupe.map(|dedupe| dedupe.content.0);
+    let request_digest = match &metadata.dedupe {
+        Some(dedupe) => Some(erasable::put(db, &dedupe.content.0)?),
+        None => None,
+    };
     let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, \
                kind, updated, needs, spent) \
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
@@ -89,6 +92,9 @@ fn insert_chain(
     if inserted_rows == 1 {
         let key = db.last_insert_rowid();
         return Ok(Ok(ChainRow { key, kind }));
+    }
+    if let Some(unused) = request_digest {
+        erasable::release(db, unused)?;
     }
     let (first, first_content) = read::by_dedupe_key(db, dedupe_key.unwrap_or_default())?;
     Ok(Err(LedgerError::Duplicate {
@@ -151,6 +157,7 @@ fn insert_record(db: &Transaction<'_>, chain_key: i64, record: &Record) -> rusql
 }
 
 fn erase_content(db: &Transaction<'_>, chain_key: i64) -> rusqlite::Result<()> {
+    erasable::release_all(db, "SELECT content FROM chains WHERE key = ?", [chain_key])?;
     for sql in [
         // This comes first, because a trigger lets records change only in an erased chain.
         "UPDATE chains SET erased = 1, context = NULL, content = NULL WHERE key = ?",

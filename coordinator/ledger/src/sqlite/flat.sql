@@ -32,9 +32,17 @@ CREATE TEMP TRIGGER add_labels INSTEAD OF INSERT ON flat_labels BEGIN
     INSERT INTO labels (chain, body) VALUES (NEW.chain, NEW.body);
 END;
 
-CREATE TEMP VIEW flat_label_index AS SELECT chain, digest, caller, plan, state, updated FROM label_index JOIN kinds USING (kind);
+CREATE TEMP VIEW flat_label_index AS
+SELECT chain, label AS digest, caller, plan, state, updated
+FROM label_index JOIN kinds USING (kind);
 
 CREATE TEMP TRIGGER add_to_label_index INSTEAD OF INSERT ON flat_label_index BEGIN
-    INSERT INTO label_index (chain, digest, updated, kind)
+    INSERT INTO label_index (chain, label, updated, kind)
     VALUES (NEW.chain, NEW.digest, NEW.updated, (SELECT kind FROM kinds WHERE (caller, plan, state) = (NEW.caller, NEW.plan, NEW.state)));
+END;
+
+CREATE TEMP VIEW flat_inbox AS SELECT id, chain, coalesce(command, body) AS body FROM inbox;
+
+CREATE TEMP TRIGGER add_to_inbox INSTEAD OF INSERT ON flat_inbox BEGIN
+    INSERT INTO inbox (id, chain, body, command) VALUES (NEW.id, NEW.chain, '', NEW.body);
 END;

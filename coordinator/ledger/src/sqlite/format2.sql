@@ -1,5 +1,29 @@
 -- Format 2 has new events and tables. Its number keeps out a Muster that cannot read them.
 
+-- Users' values, for the tables whose rows SQLite moves. See `erasable/mod.rs`. A column that is marked as
+-- *erasable* has the id of a row here. In one that is marked as *interned*, equal values have the same id too.
+
+CREATE TABLE erasable (
+    id    INTEGER PRIMARY KEY,
+    -- For an interned value: how often it is used, and its children in the tree that finds it.
+    node  BLOB NOT NULL DEFAULT (zeroblob(20)),
+    -- The value, the byte 0xFF, and zeros up to a power of two. A wiped row is all zeros.
+    bytes BLOB NOT NULL
+);
+-- The root of that tree.
+INSERT INTO erasable (id, bytes) VALUES (0, x'');
+
+-- The wiped rows, by the length of their `bytes`.
+CREATE TABLE erasable_free (
+    size INTEGER NOT NULL,
+    id   INTEGER NOT NULL,
+    PRIMARY KEY (size, id)
+) WITHOUT ROWID;
+
+-- Erasable. An entry that has this has an empty `body`.
+ALTER TABLE inbox ADD command INTEGER;
+-- From now on `chains.content` is erasable too. Where it is a blob, it is still the digest itself.
+
 -- Schedules; see `schedules.rs`. The registry's chain defines them.
 CREATE TABLE schedules (
     -- The number of the registry's record that added the schedule.
@@ -10,8 +34,9 @@ CREATE TABLE schedules (
 CREATE TABLE schedule_inputs (
     digest  BLOB NOT NULL PRIMARY KEY,
     stored  INTEGER NOT NULL,
-    salt    BLOB NOT NULL,
-    content TEXT NOT NULL
+    -- Both are erasable.
+    salt    INTEGER NOT NULL,
+    content INTEGER NOT NULL
 );
 
 -- Signals, and the waits for them. See `signal.rs`.
@@ -23,8 +48,10 @@ CREATE TABLE signals (
     topic           TEXT NOT NULL,
     caller          TEXT NOT NULL,
     sender          TEXT NOT NULL,
-    idempotency_key TEXT,
-    content         BLOB NOT NULL,
+    -- Interned.
+    idempotency_key INTEGER,
+    -- Erasable: a digest of the key and the body.
+    content         INTEGER NOT NULL,
     state           TEXT NOT NULL,
     sent            INTEGER NOT NULL,
     expires         INTEGER NOT NULL,
@@ -32,10 +59,11 @@ CREATE TABLE signals (
     ended           INTEGER,
     -- The task that it is offered to, or that has used or rejected it.
     chain           INTEGER,
-    -- A digest of the topic, the caller and the key. It and the body are null once the signal has ended.
-    address         BLOB,
-    key             TEXT,
-    body            TEXT
+    -- Interned: a digest of the topic, the caller and the key. It and the body are null once the signal has ended.
+    address         INTEGER,
+    -- Both are erasable.
+    key             INTEGER NOT NULL,
+    body            INTEGER
 );
 CREATE UNIQUE INDEX signals_by_idempotency_key ON signals (topic, caller, idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX signals_by_address ON signals (address) WHERE state = 'pending';
@@ -49,7 +77,8 @@ CREATE TABLE signal_waits (
     number  INTEGER NOT NULL,
     topic   TEXT NOT NULL,
     caller  TEXT NOT NULL,
-    address BLOB NOT NULL,
+    -- Interned.
+    address INTEGER NOT NULL,
     -- The number of the signal that is offered to it, and the inbox entry that says so.
     offer   INTEGER,
     notice  INTEGER,
@@ -68,11 +97,15 @@ CREATE TABLE signal_counts (
 ) WITHOUT ROWID;
 
 CREATE TRIGGER signals_count_in AFTER INSERT ON signals WHEN NEW.body IS NOT NULL BEGIN
-    INSERT INTO signal_counts VALUES (NEW.topic, NEW.caller, 1, octet_length(NEW.body)), (NEW.topic, '*', 1, octet_length(NEW.body))
+    INSERT INTO signal_counts
+    SELECT NEW.topic, whose, 1, instr(bytes, x'ff') - 1 FROM erasable, (SELECT NEW.caller AS whose UNION ALL SELECT '*')
+    WHERE id = NEW.body
     ON CONFLICT (topic, caller) DO UPDATE SET signals = signals + 1, bytes = bytes + excluded.bytes;
 END;
+-- It reads the body, so that must be wiped only afterwards.
 CREATE TRIGGER signals_count_out AFTER UPDATE OF body ON signals WHEN OLD.body IS NOT NULL AND NEW.body IS NULL BEGIN
-    UPDATE signal_counts SET signals = signals - 1, bytes = bytes - octet_length(OLD.body)
+    UPDATE signal_counts
+    SET signals = signals - 1, bytes = bytes - (SELECT instr(erasable.bytes, x'ff') - 1 FROM erasable WHERE id = OLD.body)
     WHERE topic = OLD.topic AND caller IN (OLD.caller, '*');
     DELETE FROM signal_counts WHERE topic = OLD.topic AND caller IN (OLD.caller, '*') AND signals = 0;
 END;
@@ -88,16 +121,20 @@ CREATE TABLE labels (
 -- A row for each label of each task. `kind` and `updated` are its chain's, so that a page is read in the order of a list.
 CREATE TABLE label_index (
     chain   INTEGER NOT NULL,
-    digest  BLOB NOT NULL,
+    -- Interned: the label's digest.
+    label   INTEGER NOT NULL,
     kind    INTEGER,
     updated INTEGER,
-    PRIMARY KEY (chain, digest)
+    PRIMARY KEY (chain, label)
 ) WITHOUT ROWID;
-CREATE INDEX label_index_by_digest ON label_index (digest, kind, updated, chain);
+CREATE INDEX label_index_by_label ON label_index (label, kind, updated, chain);
 
 -- The last 8 digits of an id are random. Ordered by those alone, each new task would rewrite a page of its own.
 -- So the index is in blocks of chains: new tasks share the few pages of the last block, and a search looks in each block.
 CREATE INDEX chains_by_short_id ON chains (key / 4096, substr(id, 13));
+
+-- In format 1 every question is a child's, which now has a bit of its own in `needs` too.
+UPDATE chains SET needs = needs | 32 WHERE needs IS NOT NULL AND needs & 2;
 
 -- A completed task may be partial if a step failed, or if anything was not accepted. See `COMPLETED_OR_PARTIAL`.
 INSERT INTO kinds (caller, plan, state, tasks) SELECT caller, plan, 'completed_or_partial', 0 FROM kinds WHERE state = 'completed';

@@ -7,14 +7,14 @@
 //! `label_index` has that order too, within each label, so a search by label reads it in the same
 //! way, and costs as little.
 
-use super::SqliteStore;
 use super::read::{chain_id_at, text_at};
 use super::readers::query_all;
+use super::{SqliteStore, erasable};
 use crate::list::{SqlOrder, read_labels};
 use crate::{ChainId, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
 use muster_base::{Moment, ShortTaskId};
 use rusqlite::types::Value;
-use rusqlite::{Row, params_from_iter};
+use rusqlite::{Connection, Row, params_from_iter};
 
 impl SqliteStore {
     pub(crate) async fn count_by_state(
@@ -48,13 +48,13 @@ impl SqliteStore {
         let after = filter.page_start(after);
         let skip_total = filter.skip_total;
         let rows_to_count = filter.rows_to_count();
-        let FilterSql {
-            matches,
-            count_sql,
-            mut values,
-        } = FilterSql::new(filter);
-        let page_sql = page_sql(&matches, &order);
-        self.read(move |db| {
+        self.read_consistently(move |db| {
+            let FilterSql {
+                matches,
+                count_sql,
+                mut values,
+            } = FilterSql::new(db, filter)?;
+            let page_sql = page_sql(&matches, &order);
             let counted = if skip_total {
                 0
             } else {
@@ -107,14 +107,17 @@ struct FilterSql {
 }
 
 impl FilterSql {
-    fn new(filter: ListFilter) -> Self {
+    fn new(db: &Connection, filter: ListFilter) -> rusqlite::Result<Self> {
         let has_narrow_index = filter.has_narrow_index();
         let mut values = Vec::<Value>::new();
-        let mut digests = filter.labels.iter().map(|label| label.digest().to_vec());
+        // A label that no task has is null, which matches nothing.
+        let labels = filter.labels.iter();
+        let labels = labels.map(|label| erasable::find(db, &label.digest()));
+        let mut labels = labels.collect::<Result<Vec<_>, _>>()?.into_iter();
 
-        let mut matches = if !has_narrow_index && let Some(digest) = digests.next() {
-            values.push(digest.into());
-            "(SELECT chain AS key, kind, updated FROM label_index WHERE digest = ?)".to_owned()
+        let mut matches = if !has_narrow_index && let Some(label) = labels.next() {
+            values.push(label.into());
+            "(SELECT chain AS key, kind, updated FROM label_index WHERE label = ?)".to_owned()
         } else {
             "chains".to_owned()
         };
@@ -139,9 +142,9 @@ impl FilterSql {
                 values.push(time.0.into());
             }
         }
-        for digest in digests {
-            matches += " AND (SELECT 1 FROM label_index WHERE chain = found.key AND digest = ?)";
-            values.push(digest.into());
+        for label in labels {
+            matches += " AND (SELECT 1 FROM label_index WHERE chain = found.key AND label = ?)";
+            values.push(label.into());
         }
         if let Some(json_key) = filter.agent_as_json_key() {
             matches += " AND (SELECT instr(spent, ?) FROM chains WHERE key = found.key)";
@@ -156,11 +159,11 @@ impl FilterSql {
         } else {
             format!("SELECT coalesce(sum(tasks), 0) FROM {kinds}")
         };
-        Self {
+        Ok(Self {
             matches,
             count_sql,
             values,
-        }
+        })
     }
 }
 
@@ -228,7 +231,7 @@ fn decode_task(row: &Row<'_>) -> rusqlite::Result<ListedTask> {
 mod tests {
     use super::*;
     use muster_base::Label;
-    use rusqlite::{Connection, StatementStatus};
+    use rusqlite::StatementStatus;
 
     fn label(text: &str) -> Label {
         text.parse().unwrap()
@@ -239,8 +242,8 @@ mod tests {
         let db = Connection::open_in_memory().unwrap();
         db.execute_batch(include_str!("schema.sql")).unwrap();
         db.execute_batch(include_str!("format2.sql")).unwrap();
-        let common = hex::encode(label("shop=a").digest());
-        let rare = hex::encode(label("order=7").digest());
+        let common = erasable::intern(&db, &label("shop=a").digest()).unwrap();
+        let rare = erasable::intern(&db, &label("order=7").digest()).unwrap();
         db.execute_batch(&format!(
             "INSERT INTO kinds VALUES
                  (0, 'c', 'p', 'completed', 1),
@@ -251,8 +254,8 @@ mod tests {
              INSERT INTO chains (key, id, length, head, epoch, kind, updated)
              SELECT n, randomblob(16), 1, x'', 1, n % 3, n FROM keys;
              INSERT INTO label_index
-             SELECT key, x'{common}', kind, updated FROM chains WHERE key > 0;
-             INSERT INTO label_index VALUES (7, x'{rare}', 1, 7);"
+             SELECT key, {common}, kind, updated FROM chains WHERE key > 0;
+             INSERT INTO label_index VALUES (7, {rare}, 1, 7);"
         ))
         .unwrap();
         db
@@ -268,7 +271,7 @@ mod tests {
 
     fn steps_of_first_page(db: &Connection, filter: &ListFilter) -> i32 {
         let start = filter.page_start(None);
-        let mut sql = FilterSql::new(filter.clone());
+        let mut sql = FilterSql::new(db, filter.clone()).unwrap();
         let counting = steps(db, &sql.count_sql, &sql.values);
         sql.values
             .extend([start.time, start.key, 51].map(Value::from));

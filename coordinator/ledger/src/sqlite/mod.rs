@@ -6,6 +6,7 @@
 
 mod append;
 mod backup;
+pub(crate) mod erasable;
 mod inbox;
 mod kinds;
 mod labels;
@@ -41,7 +42,7 @@ use write::WriteJob;
 const MOVED_FILE: &str = "moved-to";
 /// How long a statement waits for a lock that another connection holds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-const CACHED_STATEMENTS: usize = 96;
+const CACHED_STATEMENTS: usize = 128;
 /// Only the file's owner may read or write it.
 const PRIVATE_FILE_MODE: u32 = 0o600;
 

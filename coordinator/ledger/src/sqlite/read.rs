@@ -3,8 +3,8 @@
 //! Decoding is lenient on purpose. A stored value of the wrong type or length is read as some wrong
 //! value and not as an error, so that verifying can go on and name the damaged record.
 
-use super::SqliteStore;
 use super::readers::query_all;
+use super::{SqliteStore, erasable};
 use crate::store::{PAGE_BYTES, PAGE_ROWS};
 use crate::verify::StrayRecord;
 use crate::wakeup::CHAIN_POLL_INTERVAL;
@@ -81,9 +81,13 @@ fn decode_record(row: &Row<'_>) -> Record {
 
 /// The chain that has this dedupe key, and the digest of the request that created it.
 pub(super) fn by_dedupe_key(db: &Connection, key: [u8; 16]) -> rusqlite::Result<(ChainId, Digest)> {
-    let mut query = db.prepare_cached("SELECT id, content FROM chains WHERE dedupe = ?")?;
-    query.query_row([key], |row| {
-        Ok((chain_id_at(row, 0), digest_at(row, 1).unwrap_or_default()))
+    let sql = "SELECT id, content, (SELECT bytes FROM erasable WHERE id = content) \
+               FROM chains WHERE dedupe = ?";
+    db.prepare_cached(sql)?.query_row([key], |row| {
+        // A task that began in format 1 has the digest in its own row.
+        let bytes = erasable::value_at(row, 2).or_else(|| bytes_at(row, 1));
+        let digest = bytes.unwrap_or_default().try_into().unwrap_or_default();
+        Ok((chain_id_at(row, 0), Digest(digest)))
     })
 }
 

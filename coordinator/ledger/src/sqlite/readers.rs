@@ -56,6 +56,18 @@ impl SqliteStore {
         let result = replied.await.map_err(|_| stopped())?;
         Ok(result?)
     }
+
+    /// As [`Self::read`], for several statements that must all see the same commit.
+    pub(super) async fn read_consistently<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> LedgerResult<T> {
+        self.read(move |db| {
+            let _snapshot = db.unchecked_transaction()?;
+            query(db)
+        })
+        .await
+    }
 }
 
 /// Runs a cached statement, and decodes all its rows.

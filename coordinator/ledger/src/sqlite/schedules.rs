@@ -1,12 +1,12 @@
 //! The queries for [schedules](crate::schedules).
 
-use super::SqliteStore;
 use super::read::text_at;
 use super::readers::query_all;
+use super::{SqliteStore, erasable};
 use crate::schedules::SaltedInput;
 use crate::{LedgerResult, ScheduleRow};
 use muster_base::{Digest, Moment};
-use rusqlite::Row;
+use rusqlite::{Row, params};
 
 fn decode_row(row: &Row<'_>) -> rusqlite::Result<ScheduleRow> {
     Ok(ScheduleRow {
@@ -53,22 +53,24 @@ impl SqliteStore {
         at: Moment,
     ) -> LedgerResult<()> {
         let sql = "INSERT INTO schedule_inputs (digest, stored, salt, content) VALUES (?, ?, ?, ?)";
-        let values = vec![
-            digest.0.to_vec().into(),
-            at.0.into(),
-            input.salt.into(),
-            input.content.into(),
-        ];
-        self.execute(sql, values).await?;
-        Ok(())
+        self.run_in_writer(input.content.len(), move |db| {
+            let salt = erasable::put(db, &input.salt)?;
+            let content = erasable::put(db, input.content.as_bytes())?;
+            db.prepare_cached(sql)?
+                .execute(params![digest.0, at.0, salt, content])?;
+            Ok(())
+        })
+        .await
     }
 
     pub(crate) async fn schedule_input(&self, digest: Digest) -> LedgerResult<Option<SaltedInput>> {
-        let sql = "SELECT salt, content FROM schedule_inputs WHERE digest = ?";
+        let sql = "SELECT (SELECT bytes FROM erasable WHERE id = salt), \
+                   (SELECT bytes FROM erasable WHERE id = content) \
+                   FROM schedule_inputs WHERE digest = ?";
         let decode = |row: &Row<'_>| {
             Ok(SaltedInput {
-                salt: row.get(0)?,
-                content: text_at(row, 1).unwrap_or_default(),
+                salt: erasable::value_at(row, 0).unwrap_or_default().into(),
+                content: erasable::text_at(row, 1).unwrap_or_default(),
             })
         };
         self.read(move |db| Ok(query_all(db, sql, [digest.0], decode)?.pop()))
@@ -82,8 +84,9 @@ impl SqliteStore {
     }
 
     pub(crate) async fn delete_schedule_input(&self, digest: Digest) -> LedgerResult<()> {
-        let sql = "DELETE FROM schedule_inputs WHERE digest = ?";
-        self.execute(sql, vec![digest.0.to_vec().into()]).await?;
+        let sql = "DELETE FROM schedule_inputs WHERE digest = ? RETURNING salt, content";
+        self.run_in_writer(0, move |db| erasable::release_all(db, sql, [digest.0]))
+            .await?;
         Ok(())
     }
 }

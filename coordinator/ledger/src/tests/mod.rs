@@ -26,6 +26,7 @@ mod chains;
 mod integrity;
 mod labels;
 mod lists;
+mod raw_bytes;
 mod schedules;
 mod signals;
 mod webhooks;

@@ -39,7 +39,7 @@ const LIMITS: SignalLimits = SignalLimits {
 };
 
 /// An empty `caller` stands for none.
-fn address_of(topic: &str, caller: &str, key: &str) -> SignalAddress {
+pub(super) fn address_of(topic: &str, caller: &str, key: &str) -> SignalAddress {
     SignalAddress {
         topic: topic.into(),
         caller: (!caller.is_empty()).then(|| caller.to_owned().into()),
@@ -51,7 +51,7 @@ fn address(key: &str) -> SignalAddress {
     address_of("p/s", "ann", key)
 }
 
-fn new_signal(address: SignalAddress, body: &str) -> NewSignal {
+pub(super) fn new_signal(address: SignalAddress, body: &str) -> NewSignal {
     NewSignal {
         id: Uuid::now_v7(),
         address,
@@ -156,7 +156,7 @@ async fn the_oldest_signal_goes_to_the_oldest_wait_whichever_comes_first(store: 
     assert!(offered(&ledger, tasks[3]).await.is_empty());
     assert_sql(
         &store,
-        "(SELECT coalesce(key, body, address) IS NULL FROM signals WHERE state = 'used') \
+        "(SELECT coalesce(body, address) IS NULL FROM signals WHERE state = 'used') \
          AND (SELECT count(*) FROM signal_waits) = 3",
     );
 }
@@ -262,11 +262,18 @@ async fn an_idempotency_key_names_one_signal_within_a_topic_and_a_caller(store: 
     let narrow = SignalFilter {
         plan: Some("p".into()),
         name: Some("s".into()),
+        key: Some("k".into()),
         caller: Some("bob".into()),
         state: Some(SignalState::Pending),
         before: None,
     };
     assert_eq!(topics(narrow).await, ["p/s"]);
+    let with_key = |key: &str| SignalFilter {
+        key: Some(key.into()),
+        ..SignalFilter::default()
+    };
+    assert_eq!(topics(with_key("k")).await, ["q/s", "p/s", "p/s"]);
+    assert!(topics(with_key("K")).await.is_empty());
 }
 
 async fn a_flood_meets_its_limit_and_holds_up_nobody_else(store: TestStore) {
@@ -322,7 +329,10 @@ async fn a_signal_expires_and_is_then_forgotten(store: TestStore) {
     let task = start_waiting(&ledger, address("k")).await;
     assert!(offered(&ledger, task).await.is_empty());
 
-    ledger.expire_signals(now(), Moment(0)).await.unwrap();
+    let swept = ledger.expire_signals(now(), Moment(0)).await.unwrap();
+    assert_eq!((swept.expired, swept.deleted), (1, 0));
+    let pending = ledger.count_pending_signals().await.unwrap();
+    assert_eq!(pending, [("p/s".to_owned(), 1)]);
     assert_eq!(state(&ledger, old).await, SignalState::Expired);
     assert_sql(&store, "(SELECT count(body) FROM signals) = 1");
     ledger.expire_signals(now(), now() + HOUR).await.unwrap();

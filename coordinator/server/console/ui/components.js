@@ -40,7 +40,7 @@ export function childLink(child) {
 
 /** The task's state, and a badge for each thing that it needs from a person. */
 export const taskBadges = (task) =>
-  h("span.badges", badge(task.partial ? "partial" : task.state), task.needs.map(badge));
+  h("span.badges", badge(task.partial ? "partial" : task.state), task.paused && badge("paused"), task.needs.map(badge));
 
 /**
  * Each column is `{ title, cell, className }`, where `cell` gives the content for a row, and the

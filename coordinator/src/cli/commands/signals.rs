@@ -30,9 +30,10 @@ pub(crate) struct SendArgs {
     plan: PlanName,
     /// The signal's name
     name: SignalName,
-    /// What the step's `key` came to, such as an order number
+    /// What the step's `key` came to, such as an order number; required
+    // The server refuses a signal with no key, and says where to find the key.
     #[arg(long, allow_hyphen_values = true)]
-    key: String,
+    key: Option<String>,
     /// A JSON file with the signal's body, or - for standard input [default: {}]
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -52,6 +53,9 @@ pub(crate) struct ListArgs {
     /// Only those with this name
     #[arg(long)]
     name: Option<SignalName>,
+    /// Only those with this key
+    #[arg(long, allow_hyphen_values = true)]
+    key: Option<String>,
     /// Only those that are pending, offered, used, rejected or expired
     #[arg(long, value_parser = parse_state)]
     state: Option<SignalState>,
@@ -81,7 +85,7 @@ async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
         None => serde_json::json!({}),
     };
     let request = SendSignal {
-        key: Some(args.key),
+        key: args.key,
         key_from: None,
         for_caller: args.for_caller,
         id: args.id,
@@ -100,6 +104,7 @@ async fn send(api: &ApiClient, args: SendArgs, out: Printer) -> CommandResult {
     if sent.is_repeat {
         out.note("It had been sent before under this id.");
     }
+    out.warn_all(&sent.warnings);
     out.json_or(&sent, |sent| describe(&sent.signal));
     Ok(Exit::Success)
 }
@@ -143,6 +148,7 @@ async fn list(api: &ApiClient, args: ListArgs, out: Printer) -> CommandResult {
     let mut query = SignalQuery {
         plan: args.plan,
         name: args.name,
+        key: args.key,
         state: args.state,
         for_caller: args.for_caller,
         ..SignalQuery::default()
@@ -163,7 +169,7 @@ async fn list(api: &ApiClient, args: ListArgs, out: Printer) -> CommandResult {
         row([
             &format!("{:.0}", signal.sent_at),
             &format!("{}/{}", signal.plan, signal.name),
-            &or_dash(signal.key.as_ref()),
+            &signal.key,
             &or_dash(signal.idempotency_key.as_ref()),
             &or_dash(signal.for_caller.as_ref()),
             &signal.sent_by,

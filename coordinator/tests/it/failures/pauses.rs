@@ -51,6 +51,8 @@ fn a_pause_of_an_agent_or_a_task_lets_running_children_finish_and_outlasts_a_res
         gate.store(true, SeqCst);
         let held = muster.wait_for_task(&id, is_second_held);
         assert_contains(&held["status"], &format!("`muster {noun} resume {name}`"));
+        let is_listed_as_paused = || muster.run("tasks list").stdout.contains("working, paused");
+        assert_eq!(is_listed_as_paused(), pauses_the_task);
 
         drop(server);
         let _server = muster.serve("");
@@ -58,6 +60,7 @@ fn a_pause_of_an_agent_or_a_task_lets_running_children_finish_and_outlasts_a_res
         assert!(is_second_held(&muster.show_task(&id)));
         assert_eq!(agent.calls("Send").len(), 1);
         muster.run(&format!("{noun} resume {name}")).exits(0);
+        assert!(!is_listed_as_paused());
         assert_eq!(
             muster.wait_for_task(&id, has_ended)["result"]["s"],
             json!(["x", "y"])

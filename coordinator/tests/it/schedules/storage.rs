@@ -49,7 +49,7 @@ fn a_server_deletes_the_rows_that_a_crash_has_left_unused() {
         None => "zeroblob(32)",
     };
     muster.sql(&format!(
-        "INSERT INTO schedule_inputs SELECT {unused_digest}, 0, salt, content FROM schedule_inputs"
+        "INSERT INTO schedule_inputs SELECT {unused_digest}, 0, '', '' FROM schedule_inputs"
     ));
     let _server = muster.serve("");
     wait_until(|| muster.sql("SELECT count(*) FROM schedule_inputs") == "1");

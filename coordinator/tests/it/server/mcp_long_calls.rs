@@ -211,3 +211,24 @@ fn official_clients_with_default_options_get_a_long_result() {
         assert_eq!(ended["result"], json!({"first": 1, "second": 1}), "{sdk:?}");
     }
 }
+
+#[test]
+fn the_question_of_an_ask_step_says_how_to_answer_it() {
+    let muster = Muster::new();
+    let plan = "steps: { s: { ask: 'How many?', expect: { type: integer } } }";
+    muster.add_plan("p", plan);
+    let ann = muster.create_key("ann");
+    let server = muster.serve("");
+    let asked = ToolCall::start(&server, &ann, run_plan()).result()["structuredContent"].take();
+    let reply = format!("tasks reply {}", asked["taskId"].as_str().unwrap());
+    for part in ["How many?", &reply, r#"{"type":"integer"}"#] {
+        assert_contains(&asked["status"], part);
+    }
+    // The slow scan of parked tasks goes by this bit, and has no child to poll here.
+    let scanned = "SELECT count(*) FROM chains WHERE needs & 32 <> 0";
+    assert_eq!(muster.sql(scanned), "0");
+
+    muster.run(&format!("{reply} 3")).exits(0);
+    let ended = ToolCall::start(&server, &ann, fetch_result(&asked["taskId"])).result();
+    assert_eq!(ended["structuredContent"]["result"], json!({"s": 3}));
+}

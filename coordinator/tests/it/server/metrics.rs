@@ -140,3 +140,39 @@ fn the_log_can_be_json_with_ids_and_without_what_agents_said() {
     assert!(failed["timestamp"].is_string(), "{log}");
     assert!(!log.contains("hush"), "{log}");
 }
+
+#[test]
+fn metrics_count_signals_and_ticks() {
+    let muster = Muster::new();
+    muster.add_plan("p", "steps: { s: { signal: { name: go, key: k } } }");
+    let server = muster.serve("");
+    let token = muster.operator_token();
+    let wait_for_line = |server: &Server, line: &str| {
+        wait_until(|| scrape(server, &token).contains(&format!("\nmuster_{line}\n")));
+    };
+
+    muster.run("schedules add s --plan p --every 1s").exits(0);
+    for signal in ["p go --id once", "p go --id once", "from-file go"] {
+        let send = format!("signals send {signal} --key other");
+        muster.run(&send).exits(0);
+    }
+    for line in [
+        r#"signals_sent_total{plan="p"} 1"#,
+        r#"signals_sent_total{plan="(inline)"} 1"#,
+        r#"signals_pending{plan="p"} 1"#,
+        r#"signals_pending{plan="(inline)"} 1"#,
+        "signals_expired_total 0",
+        r#"schedule_ticks_total{schedule="s",outcome="started"} 1"#,
+        r#"schedule_ticks_total{schedule="s",outcome="failed"} 0"#,
+    ] {
+        wait_for_line(&server, line);
+    }
+    let none_skipped = r#"schedule_ticks_total{schedule="s",outcome="skipped"} 0"#;
+    wait_until(|| !scrape(&server, &token).contains(none_skipped));
+
+    drop(server);
+    muster.sql("UPDATE signals SET expires = 0");
+    let server = muster.serve("--signal-retention 1s");
+    wait_for_line(&server, "signals_expired_total 2");
+    wait_for_line(&server, r#"signals_pending{plan="p"} 0"#);
+}

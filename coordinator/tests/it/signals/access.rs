@@ -137,7 +137,8 @@ fn a_scheduled_task_gets_the_signals_that_are_for_muster() {
 #[test]
 fn only_an_operator_is_told_the_names_of_other_plans() {
     let muster = Muster::new();
-    muster.add_plan("orders", "steps: { s: { value: 1 } }");
+    let plan = "steps: { s: { signal: { name: payment, key: k } } }";
+    muster.add_plan("orders", plan);
     let token = muster.create_key("payments --may-signal order/payment --for operator");
     let server = muster.serve("");
     for (token, is_told) in [(token, false), (muster.operator_token(), true)] {

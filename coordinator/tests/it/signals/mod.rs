@@ -1,6 +1,7 @@
 //! Signals: sending them, who may, and what the store keeps of them.
 
 mod access;
+mod from_files;
 mod kills;
 mod sending;
 mod storage;

@@ -24,7 +24,9 @@ fn a_signal_wakes_the_oldest_task_that_waits_or_is_kept_for_a_later_one() {
 
     let listed = muster.run("signals list --state used --json").json();
     assert_eq!(column(&listed, "task"), json!([early.json()["id"], first]));
-    assert_eq!(column(&listed, "key"), json!([null, null]));
+    assert_eq!(column(&listed, "key"), json!(["1042", "A/1&é"]));
+    let with_key = muster.run("signals list --key A/1&é --json").json();
+    assert_eq!(column(&with_key, "task"), json!([first]));
     muster
         .run("signals list --limit 1")
         .stdout_has("order/payment")
@@ -86,6 +88,7 @@ fn a_wrong_signal_is_refused_with_its_cause_and_is_not_stored() {
         ("order payment --key k", "/amount"),
         ("order payment --key k --input text.json", "/amount"),
         ("order payment --key k --input order.yaml", "not valid JSON"),
+        ("order payment", "give `--key KEY`"),
         ("order payment --key=", "must not be empty"),
         ("order payment --key k --id=", "1 to 256 bytes"),
         ("order payment --key k --for nobody", "is no caller"),
@@ -141,7 +144,7 @@ fn a_task_still_gets_its_signal_after_its_plan_has_changed_or_gone() {
 
     muster.run("plans remove order").exits(0);
     pay(&muster, 2, "--key 3")
-        .exits(2)
+        .exits(0)
         .stderr_has("no plan is stored");
     pay(&muster, 2, "--key 2").exits(0);
     assert_eq!(amount_paid(&muster, &second), 2);

@@ -226,6 +226,12 @@ impl Need {
         Self::Damaged,
     ];
 
+    /// A bit that a task's row stores beside those of its needs: the task has a child that asks a
+    /// question, and not only an `ask` step.
+    pub const CHILD_QUESTION_BIT: u8 = 1 << 5;
+    /// Likewise: the task is paused.
+    pub const PAUSED_BIT: u8 = 1 << 6;
+
     /// Its bit in the set of needs that a task's row stores.
     pub fn bit(self) -> u8 {
         1 << self as u8

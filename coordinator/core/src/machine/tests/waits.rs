@@ -181,7 +181,8 @@ fn a_constant_wait_that_would_pass_the_deadline_is_refused_unless_the_plan_is_st
             "cannot name a signal",
         ),
         ("s: { signal: { name: n, key: [1] } }", "but is a list"),
-        ("s: { signal: { name: n } }", "missing field `key`"),
+        ("s: { signal: { name: n } }", "signal with no `key`"),
+        ("s: { signal: n }", "signal with no `key`"),
         ("s: { value: '${{ now }}' }", "does not exist"),
     ] {
         let error = check(steps).unwrap_or_default();

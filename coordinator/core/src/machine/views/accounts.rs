@@ -11,14 +11,22 @@ pub struct Accounts<'a> {
 }
 
 impl Accounts<'_> {
-    /// The set of the task's needs, with one [bit](Need::bit) for each.
+    /// The set of the task's needs, with one [bit](Need::bit) for each. It has
+    /// [`Need::CHILD_QUESTION_BIT`] and [`Need::PAUSED_BIT`] too, where they apply.
     pub fn need_bits(self) -> u8 {
         let has_need = |need: &Need| match need {
             Need::Approval => !self.state.pending.approvals.is_empty(),
             Need::Question if self.state.waits.has_step() => true,
             other => self.state.totals.any_child_has(*other),
         };
-        Need::ALL.into_iter().filter(has_need).map(Need::bit).sum()
+        let mut bits: u8 = Need::ALL.into_iter().filter(has_need).map(Need::bit).sum();
+        if self.state.totals.any_child_has(Need::Question) {
+            bits |= Need::CHILD_QUESTION_BIT;
+        }
+        if self.state.pause.is_some() && !self.state.settled {
+            bits |= Need::PAUSED_BIT;
+        }
+        bits
     }
 
     /// The children that need a person, and what for. Approvals come first.

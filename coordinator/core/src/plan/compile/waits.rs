@@ -31,8 +31,11 @@ impl Compiler<'_> {
         let deadline = self.deadline_of_wait(document, path, variables, referenced);
 
         let path = path.join("signal");
-        let SignalDocument { name, key } =
-            self.read_map(&document.signal.take()?, &path, &KnownKeys::signal())?;
+        let written = document.signal.take()?;
+        if let Some(problem) = missing_key(&written, &path) {
+            return self.fail(problem);
+        }
+        let SignalDocument { name, key } = self.read_map(&written, &path, &KnownKeys::signal())?;
         if let Err(why) = check_signal_name(&name) {
             let problem = Problem::invalid_value(&path.join("name"), why);
             self.problems
@@ -88,4 +91,24 @@ impl Compiler<'_> {
         self.duration_or_zero(Some(value), path)
             .map(WaitTime::Fixed)
     }
+}
+
+/// The problem with a `signal` that has a name and nothing else, as in `signal: payment`.
+fn missing_key(signal: &Value, path: &KeyPath) -> Option<Problem> {
+    let name = match signal {
+        Value::String(name) => name,
+        Value::Object(fields) => {
+            let has_only_name = fields
+                .iter()
+                .all(|(key, value)| key == "name" || value.is_null());
+            fields.get("name").filter(|_| has_only_name)?.as_str()?
+        }
+        _ => return None,
+    };
+    let what = "waits for a signal with no `key`, which says which signal is meant for this task";
+    let help = format!(
+        "write `signal: {{ name: {name:.64}, key: \"${{{{ input.order }}}}\" }}`, with what the \
+         sender will give as `--key`; if any signal of this name will do, use a constant"
+    );
+    Some(Problem::about(path, what).on_key().help(help))
 }

@@ -145,10 +145,10 @@ impl Runtime {
     /// those whose children have news. Only the leader does this.
     ///
     /// No other parked task has a child to poll. They are found by the index of needs, so tasks
-    /// that sleep or wait for signals cost the scan nothing, however many there are.
+    /// that sleep, or wait for a signal or an `ask`, cost the scan nothing, however many there are.
     pub(crate) async fn scan_parked_tasks(self: &Arc<Self>) -> Result<(), RuntimeError> {
         let with_questions = ListFilter {
-            needs: Some(Need::Question.bit()),
+            needs: Some(Need::CHILD_QUESTION_BIT),
             oldest_first: true,
             skip_total: true,
             ..ListFilter::default()

@@ -22,7 +22,7 @@ CREATE TABLE muster.signals (
     idempotency_key bytea,
     content         bytea NOT NULL,
     address         bytea,
-    key             bytea,
+    key             bytea NOT NULL,
     body            bytea
 );
 CREATE UNIQUE INDEX signals_by_idempotency_key ON muster.signals (topic, caller, idempotency_key)
@@ -201,7 +201,7 @@ BEGIN
             SELECT * INTO wait FROM muster.signal_waits WHERE chain = task AND number = c.number;
             UPDATE muster.signals
             SET state = CASE c.action WHEN 'use' THEN 'used' ELSE 'rejected' END,
-                ended = moment, address = NULL, key = NULL, body = NULL
+                ended = moment, address = NULL, body = NULL
             WHERE number = wait.offer AND id = c.signal;
             IF NOT FOUND THEN
                 RAISE EXCEPTION 'the signal is no longer offered to this task';
@@ -270,21 +270,20 @@ BEGIN
     SELECT 'stored', its_id INTO outcome, signal;
 END $$;
 
--- Expires up to `most` signals, and deletes up to `most` that have ended. Gives the larger of the two counts.
-CREATE FUNCTION muster.expire_signals(moment bigint, ended_before bigint, most bigint) RETURNS bigint LANGUAGE plpgsql
-SET enable_seqscan = off SET jit = off AS $$
+-- Expires up to `most` signals, and deletes up to `most` that have ended.
+CREATE FUNCTION muster.expire_signals(moment bigint, ended_before bigint, most bigint, OUT expired bigint, OUT deleted bigint)
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    due     bigint[] := ARRAY(SELECT number FROM muster.signals WHERE state = 'pending' AND expires <= moment LIMIT most);
-    deleted bigint;
+    due bigint[] := ARRAY(SELECT number FROM muster.signals WHERE state = 'pending' AND expires <= moment LIMIT most);
 BEGIN
     PERFORM muster.lock_topics(ARRAY(SELECT topic FROM muster.signals WHERE number = ANY (due)));
     UPDATE muster.signals SET state = 'expired', ended = moment, address = NULL, body = NULL
     WHERE number = ANY (due) AND state = 'pending';
+    GET DIAGNOSTICS expired = ROW_COUNT;
     -- An erasure may be deleting some of these.
     DELETE FROM muster.signals WHERE number = ANY (ARRAY(
         SELECT number FROM muster.signals WHERE ended < ended_before LIMIT most FOR UPDATE SKIP LOCKED));
     GET DIAGNOSTICS deleted = ROW_COUNT;
-    RETURN greatest(cardinality(due), deleted);
 END $$;
 
 -- The signals that are offered to a task which cannot answer, and the pending ones that a free wait suits.

@@ -5,7 +5,7 @@ use super::change::Bytea;
 use super::connection::params;
 use super::read::{chain_id_at, text_at, u32_at};
 use crate::batch::{AppendKind, HashedAppend};
-use crate::signal::{SWEEP_ROWS, caller_from_column, now};
+use crate::signal::{SWEEP_ROWS, SweptSignals, caller_from_column, now};
 use crate::{
     ChainId, ChainPosition, LedgerError, LedgerResult, NewSignal, OFFER_NOTICE, Offer, SendOutcome,
     SignalAddress, SignalFilter, SignalLimits, SignalState, StoredSignal, WaitChange,
@@ -34,7 +34,7 @@ fn decode_signal(row: &Row) -> StoredSignal {
         caller: caller_from_column(text_at(row, 3)),
         sender: text_at(row, 4).unwrap_or_default().into(),
         idempotency_key: text_at(row, 5),
-        key: text_at(row, 6),
+        key: text_at(row, 6).unwrap_or_default(),
         state: SignalState::from_column(row.get(7)),
         sent_at: Moment(row.get(8)),
         expires_at: Moment(row.get(9)),
@@ -191,7 +191,7 @@ impl PostgresStore {
              AND ($3 IS NULL OR split_part(topic, '/', 1) = $3) \
              AND ($4 IS NULL OR split_part(topic, '/', 2) = $4) \
              AND ($5 IS NULL OR caller = $5) AND ($6 IS NULL OR state = $6) \
-             ORDER BY number DESC LIMIT $7"
+             AND ($8 IS NULL OR key = $8) ORDER BY number DESC LIMIT $7"
         );
         let state: Option<&str> = filter.state.map(Into::into);
         let rows = self
@@ -205,6 +205,7 @@ impl PostgresStore {
                     filter.caller.as_deref().map(str::as_bytes),
                     state,
                     i64::from(limit),
+                    filter.key.as_deref().map(str::as_bytes),
                 ],
             )
             .await?;
@@ -252,12 +253,23 @@ impl PostgresStore {
         &self,
         now: Moment,
         ended_before: Moment,
-    ) -> LedgerResult<bool> {
-        let sql = "SELECT muster.expire_signals($1, $2, $3)";
+    ) -> LedgerResult<SweptSignals> {
+        let sql = "SELECT expired, deleted FROM muster.expire_signals($1, $2, $3)";
         let rows = self
             .query(sql, params![now.0, ended_before.0, SWEEP_ROWS])
             .await?;
-        Ok(rows[0].get::<_, i64>(0) == SWEEP_ROWS)
+        Ok(SweptSignals {
+            expired: u32_at(&rows[0], 0).into(),
+            deleted: u32_at(&rows[0], 1).into(),
+        })
+    }
+
+    pub(crate) async fn count_pending_signals(&self) -> LedgerResult<Vec<(String, u32)>> {
+        let sql = "SELECT topic, signals FROM muster.signal_counts \
+                   WHERE caller = '*' AND signals > 0";
+        let rows = self.query(sql, &[]).await?;
+        let decode = |row: &Row| (row.get(0), u32_at(row, 1));
+        Ok(rows.iter().map(decode).collect())
     }
 
     pub(crate) async fn repair_offers(&self) -> LedgerResult<()> {

@@ -1,11 +1,13 @@
 //! The queries of [signals](crate::signal). There is one writer at a time, so they need no locks.
+//!
+//! A signal's key, body and id, and the digests of those, are all [erasable](super::erasable).
 
 pub(super) mod waits;
 
-use super::SqliteStore;
 use super::read::{chain_id_at, text_at};
 use super::readers::query_all;
-use crate::signal::{SWEEP_ROWS, caller_from_column, now};
+use super::{SqliteStore, erasable};
+use crate::signal::{SWEEP_ROWS, SweptSignals, caller_from_column, now};
 use crate::{
     ChainId, ChainPosition, LedgerResult, NewSignal, Offer, SendOutcome, SignalAddress,
     SignalFilter, SignalLimits, SignalQuota, SignalState, StoredSignal,
@@ -13,14 +15,16 @@ use crate::{
 use muster_base::Moment;
 use rusqlite::{Connection, Row, params};
 use uuid::Uuid;
-use waits::execute;
+use waits::ERASABLE_COLUMNS;
 
 /// The `caller` of the row in `signal_counts` that sums up a topic.
 const ALL_CALLERS: &str = "*";
 
 /// Selects what [`decode_signal`] reads. `?1` is the time.
 const SELECT_SIGNALS: &str = "SELECT * FROM (SELECT number, id, topic, caller, sender, \
-    idempotency_key, key, iif(state = 'pending' AND expires <= ?1, 'expired', state) AS state, \
+    (SELECT bytes FROM erasable WHERE id = idempotency_key), \
+    (SELECT bytes FROM erasable WHERE id = key) AS padded_key, \
+    iif(state = 'pending' AND expires <= ?1, 'expired', state) AS state, \
     sent, expires, (SELECT id FROM chains WHERE chains.key = chain) AS task FROM signals)";
 
 fn decode_signal(row: &Row<'_>) -> rusqlite::Result<StoredSignal> {
@@ -30,8 +34,8 @@ fn decode_signal(row: &Row<'_>) -> rusqlite::Result<StoredSignal> {
         topic: text_at(row, 2).unwrap_or_default(),
         caller: caller_from_column(text_at(row, 3)),
         sender: text_at(row, 4).unwrap_or_default().into(),
-        idempotency_key: text_at(row, 5),
-        key: text_at(row, 6),
+        idempotency_key: erasable::text_at(row, 5),
+        key: erasable::text_at(row, 6).unwrap_or_default(),
         state: SignalState::from_column(&text_at(row, 7).unwrap_or_default()),
         sent_at: Moment(row.get(8)?),
         expires_at: Moment(row.get(9)?),
@@ -56,7 +60,7 @@ fn send(
     }
     let address = &signal.address;
     let caller = address.stored_caller();
-    let wait_id = waits::free_wait(db, address.digest(), caller)?;
+    let wait_id = waits::free_wait_at(db, address)?;
     if wait_id.is_none() {
         if !signal.may_be_early {
             return Ok(SendOutcome::NotAwaited);
@@ -71,18 +75,26 @@ fn send(
 
     let sql = "INSERT INTO signals (id, topic, caller, sender, idempotency_key, content, state, \
                sent, expires, address, key, body) VALUES (?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?)";
+    let idempotency_key = match &signal.idempotency_key {
+        Some(key) => Some(erasable::intern(db, key.as_bytes())?),
+        None => None,
+    };
+    let content = erasable::put(db, &signal.content.0)?;
+    let address_id = erasable::intern(db, &address.digest())?;
+    let key = erasable::put(db, address.key.as_bytes())?;
+    let body = erasable::put(db, signal.body.as_bytes())?;
     let number = db.prepare_cached(sql)?.insert(params![
         signal.id.as_bytes(),
         address.topic,
         caller,
         signal.sender.as_str(),
-        signal.idempotency_key,
-        signal.content.0,
+        idempotency_key,
+        content,
         signal.sent_at.0,
         signal.expires_at.0,
-        address.digest(),
-        address.key,
-        signal.body,
+        address_id,
+        key,
+        body,
     ])?;
     if let Some(wait_id) = wait_id {
         waits::make_offer(db, number, wait_id)?;
@@ -95,6 +107,10 @@ fn compare_with_earlier(
     db: &Connection,
     signal: &NewSignal,
 ) -> rusqlite::Result<Option<SendOutcome>> {
+    let idempotency_key = match &signal.idempotency_key {
+        Some(key) => erasable::find(db, key.as_bytes())?,
+        None => None,
+    };
     let sql = "SELECT number, content FROM signals WHERE id = ? UNION ALL \
                SELECT number, content FROM signals \
                WHERE topic = ? AND caller = ? AND idempotency_key = ?";
@@ -102,16 +118,16 @@ fn compare_with_earlier(
         signal.id.as_bytes(),
         signal.address.topic,
         signal.address.stored_caller(),
-        signal.idempotency_key,
+        idempotency_key,
     ];
-    let found: Vec<(i64, [u8; 32])> = query_all(db, sql, values, |row| row.try_into())?;
+    let found: Vec<(i64, erasable::ValueId)> = query_all(db, sql, values, |row| row.try_into())?;
     let Some(&(number, content)) = found.first() else {
         return Ok(None);
     };
     let earlier = signal_by_number(db, number)?;
     Ok(Some(if earlier.id == signal.id {
         SendOutcome::Stored(earlier)
-    } else if content == signal.content.0 {
+    } else if erasable::get(db, content)?.is_some_and(|digest| digest == signal.content.0) {
         SendOutcome::Repeated(earlier)
     } else {
         SendOutcome::Conflict
@@ -151,7 +167,8 @@ impl SqliteStore {
         &self,
         signal: NewSignal,
     ) -> LedgerResult<Option<SendOutcome>> {
-        self.read(move |db| compare_with_earlier(db, &signal)).await
+        self.read_consistently(move |db| compare_with_earlier(db, &signal))
+            .await
     }
 
     pub(crate) async fn signal(&self, id: Uuid) -> LedgerResult<Option<StoredSignal>> {
@@ -172,7 +189,7 @@ impl SqliteStore {
              AND (?3 IS NULL OR substr(topic, 1, instr(topic, '/') - 1) = ?3) \
              AND (?4 IS NULL OR substr(topic, instr(topic, '/') + 1) = ?4) \
              AND (?5 IS NULL OR caller = ?5) AND (?6 IS NULL OR state = ?6) \
-             ORDER BY number DESC LIMIT ?7"
+             AND (?8 IS NULL OR padded_key = ?8) ORDER BY number DESC LIMIT ?7"
         );
         self.read(move |db| {
             let values = params![
@@ -183,6 +200,7 @@ impl SqliteStore {
                 filter.caller,
                 filter.state.map(|state| state.to_string()),
                 limit,
+                filter.key.map(|key| erasable::padded(key.as_bytes())),
             ];
             query_all(db, &sql, values, decode_signal)
         })
@@ -195,7 +213,8 @@ impl SqliteStore {
         first_wait: u32,
         limit: u32,
     ) -> LedgerResult<Vec<Offer>> {
-        let sql = "SELECT waits.number, signals.id, sender, body, sent \
+        let sql = "SELECT waits.number, signals.id, sender, \
+                   (SELECT bytes FROM erasable WHERE id = body), sent \
                    FROM signal_waits AS waits CROSS JOIN signals ON signals.number = offer \
                    WHERE waits.chain = ? AND waits.number >= ? ORDER BY waits.number LIMIT ?";
         let decode = |row: &Row<'_>| {
@@ -203,7 +222,7 @@ impl SqliteStore {
                 wait: row.get(0)?,
                 signal: Uuid::from_bytes(row.get(1)?),
                 sender: text_at(row, 2).unwrap_or_default().into(),
-                body: text_at(row, 3).unwrap_or_default(),
+                body: erasable::text_at(row, 3).unwrap_or_default(),
                 sent_at: Moment(row.get(4)?),
             })
         };
@@ -217,8 +236,8 @@ impl SqliteStore {
     ) -> LedgerResult<Option<ChainId>> {
         let sql = "SELECT chains.id FROM signal_waits AS waits CROSS JOIN chains ON key = chain \
                    WHERE waits.id = ?";
-        self.read(move |db| {
-            let wait_id = waits::free_wait(db, address.digest(), address.stored_caller())?;
+        self.read_consistently(move |db| {
+            let wait_id = waits::free_wait_at(db, &address)?;
             let mut tasks = query_all(db, sql, [wait_id], |row| Ok(chain_id_at(row, 0)))?;
             Ok(tasks.pop())
         })
@@ -229,18 +248,32 @@ impl SqliteStore {
         &self,
         now: Moment,
         ended_before: Moment,
-    ) -> LedgerResult<bool> {
-        let expire = "UPDATE signals SET state = 'expired', ended = ?1, address = NULL, body = NULL \
-                      WHERE number IN (SELECT number FROM signals \
-                                       WHERE state = 'pending' AND expires <= ?1 LIMIT ?2)";
-        let delete = "DELETE FROM signals \
-                      WHERE number IN (SELECT number FROM signals WHERE ended < ? LIMIT ?)";
+    ) -> LedgerResult<SweptSignals> {
+        let select_due =
+            "SELECT number FROM signals WHERE state = 'pending' AND expires <= ? LIMIT ?";
+        let delete = format!(
+            "DELETE FROM signals \
+             WHERE number IN (SELECT number FROM signals WHERE ended < ? LIMIT ?) \
+             RETURNING {ERASABLE_COLUMNS}"
+        );
         self.run_in_writer(0, move |db| {
-            let expired = execute(db, expire, [now.0, SWEEP_ROWS])?;
-            let deleted = execute(db, delete, [ended_before.0, SWEEP_ROWS])?;
-            Ok(expired.max(deleted) as i64 == SWEEP_ROWS)
+            let due: Vec<i64> = query_all(db, select_due, [now.0, SWEEP_ROWS], |row| row.get(0))?;
+            for number in &due {
+                waits::end_signal(db, *number, SignalState::Expired, now)?;
+            }
+            let deleted = erasable::release_all(db, &delete, [ended_before.0, SWEEP_ROWS])?;
+            Ok(SweptSignals {
+                expired: due.len() as u64,
+                deleted: deleted as u64,
+            })
         })
         .await
+    }
+
+    pub(crate) async fn count_pending_signals(&self) -> LedgerResult<Vec<(String, u32)>> {
+        let sql = "SELECT topic, signals FROM signal_counts WHERE caller = ?";
+        self.read(move |db| query_all(db, sql, [ALL_CALLERS], |row| row.try_into()))
+            .await
     }
 
     pub(crate) async fn repair_offers(&self) -> LedgerResult<()> {

@@ -2,13 +2,18 @@
 //! same in `postgres/signals/format2.sql`.
 
 use crate::signal::now;
+use crate::sqlite::erasable::{self, ValueId};
 use crate::sqlite::readers::query_all;
 use crate::{OFFER_NOTICE, SignalAddress, SignalState, WaitChange};
+use muster_base::Moment;
 use rusqlite::{Connection, OptionalExtension, Params, ffi, params};
 use uuid::Uuid;
 
+/// The columns of `signals` whose values must be released when a row is deleted.
+pub(super) const ERASABLE_COLUMNS: &str = "idempotency_key, content, address, key, body";
+
 /// Runs a cached statement, and returns how many rows it changed.
-pub(super) fn execute(db: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<usize> {
+fn execute(db: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<usize> {
     db.prepare_cached(sql)?.execute(params)
 }
 
@@ -47,8 +52,26 @@ pub(in crate::sqlite) fn erase(db: &Connection, chain_key: i64) -> rusqlite::Res
     for wait in query_all(db, sql, [chain_key], |row| row.get(0))? {
         close(db, chain_key, wait)?;
     }
-    execute(db, "DELETE FROM signals WHERE chain = ?", [chain_key])?;
+    let sql = format!("DELETE FROM signals WHERE chain = ? RETURNING {ERASABLE_COLUMNS}");
+    erasable::release_all(db, &sql, [chain_key])?;
     Ok(())
+}
+
+/// Gives a signal its last state, and wipes its address and its body.
+pub(super) fn end_signal(
+    db: &Connection,
+    number: i64,
+    state: SignalState,
+    at: Moment,
+) -> rusqlite::Result<()> {
+    let (address, body): (ValueId, ValueId) = db
+        .prepare_cached("SELECT address, body FROM signals WHERE number = ?")?
+        .query_row([number], |row| row.try_into())?;
+    let sql = "UPDATE signals SET state = ?, ended = ?, address = NULL, body = NULL \
+               WHERE number = ?";
+    execute(db, sql, params![state.to_string(), at.0, number])?;
+    erasable::release(db, address)?;
+    erasable::release(db, body)
 }
 
 fn open(
@@ -59,22 +82,28 @@ fn open(
 ) -> rusqlite::Result<()> {
     let sql = "INSERT INTO signal_waits (chain, number, topic, caller, address) \
                VALUES (?, ?, ?, ?, ?)";
+    let address_id = erasable::intern(db, &address.digest())?;
     let wait_id = db.prepare_cached(sql)?.insert(params![
         chain_key,
         wait,
         address.topic,
         address.stored_caller(),
-        address.digest(),
+        address_id,
     ])?;
     fill(db, wait_id)
 }
 
 /// Deletes a wait, and gives back the signal that it has not answered.
 fn close(db: &Connection, chain_key: i64, wait: u32) -> rusqlite::Result<()> {
-    let sql = "DELETE FROM signal_waits WHERE chain = ? AND number = ? RETURNING offer, notice";
-    let deleted: Vec<(Option<i64>, Option<i64>)> =
+    let sql = "DELETE FROM signal_waits WHERE chain = ? AND number = ? \
+               RETURNING address, offer, notice";
+    let deleted: Vec<(ValueId, Option<i64>, Option<i64>)> =
         query_all(db, sql, params![chain_key, wait], |row| row.try_into())?;
-    if let [(Some(signal), notice)] = deleted[..] {
+    let [(address, offer, notice)] = deleted[..] else {
+        return Ok(());
+    };
+    erasable::release(db, address)?;
+    if let Some(signal) = offer {
         execute(db, "DELETE FROM inbox WHERE id = ?", [notice])?;
         requeue(db, signal)?;
     }
@@ -100,9 +129,7 @@ fn answer_offer(
             Some("the signal is no longer offered to this task".into()),
         ));
     };
-    let sql = "UPDATE signals SET state = ?, ended = ?, address = NULL, key = NULL, body = NULL \
-               WHERE number = ?";
-    execute(db, sql, params![state.to_string(), now().0, signal_number])?;
+    end_signal(db, signal_number, state, now())?;
     execute(db, "DELETE FROM inbox WHERE id = ?", [notice])?;
     withdraw_offer(db, signal_number)?;
     Ok(wait_id)
@@ -131,8 +158,7 @@ fn fill(db: &Connection, wait_id: i64) -> rusqlite::Result<()> {
 fn requeue(db: &Connection, signal: i64) -> rusqlite::Result<()> {
     let sql = "UPDATE signals SET state = 'pending', chain = NULL WHERE number = ? \
                RETURNING address, caller, expires";
-    let requeued: Vec<([u8; 16], String, i64)> =
-        query_all(db, sql, [signal], |row| row.try_into())?;
+    let requeued: Vec<(ValueId, String, i64)> = query_all(db, sql, [signal], |row| row.try_into())?;
     if let [(address, caller, expires)] = &requeued[..]
         && *expires > now().0
         && let Some(wait_id) = free_wait(db, *address, caller)?
@@ -144,11 +170,17 @@ fn requeue(db: &Connection, signal: i64) -> rusqlite::Result<()> {
 
 /// The id of the oldest wait that a signal could be offered to. A task that is set aside as damaged
 /// is offered nothing.
-pub(super) fn free_wait(
+pub(super) fn free_wait_at(
     db: &Connection,
-    address: [u8; 16],
-    caller: &str,
+    address: &SignalAddress,
 ) -> rusqlite::Result<Option<i64>> {
+    match erasable::find(db, &address.digest())? {
+        Some(address_id) => free_wait(db, address_id, address.stored_caller()),
+        None => Ok(None),
+    }
+}
+
+fn free_wait(db: &Connection, address: ValueId, caller: &str) -> rusqlite::Result<Option<i64>> {
     let sql = "SELECT waits.id FROM signal_waits AS waits INDEXED BY signal_waits_free \
                CROSS JOIN chains ON key = chain \
                WHERE address = ? AND offer IS NULL AND ? IN (waits.caller, '') AND owner >= 0 \

@@ -4,7 +4,7 @@
 //! and whether or not its task has ended.
 
 use crate::service::audit::describe;
-use muster_core::machine::{self, TaskEnd};
+use muster_core::machine::{self, TaskEnd, Waiter};
 use muster_core::plan::Plan;
 use rmcp::model::{CallToolResult, Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
@@ -67,6 +67,7 @@ pub(super) fn tool_result(state: &machine::State) -> CallToolResult {
     let ending = state.ending.as_ref();
     let mut status = describe::status(state);
     if ending.is_none() {
+        status += &how_to_answer(state).unwrap_or_default();
         status += &next_step(state);
     }
     let content = json!({
@@ -82,6 +83,24 @@ pub(super) fn tool_result(state: &machine::State) -> CallToolResult {
     } else {
         CallToolResult::structured_error(content)
     }
+}
+
+/// For a status that is the question of an `ask` step. That has only the plan's own words, which a
+/// model would otherwise try to answer with another call.
+fn how_to_answer(state: &machine::State) -> Option<String> {
+    let waiter @ Waiter::Step(_) = state.questions().shown()?.waiter else {
+        return None;
+    };
+    let id = state.id;
+    let mut text = format!(
+        "\n\nThis question is for a person, and no tool here can answer it. They can run \
+         `muster tasks reply {id} TEXT`, reply on the task's page in Muster's console, or send an \
+         A2A message with this taskId."
+    );
+    if let Some(schema) = state.reports().question(waiter).schema {
+        text += &format!(" The reply must fit this JSON Schema: {schema}.");
+    }
+    Some(text)
 }
 
 /// Tells the caller, who is often a model, how to get the result of a task that has not ended.

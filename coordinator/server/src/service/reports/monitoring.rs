@@ -2,8 +2,9 @@
 
 use crate::service::{ErrorCode, MonitoringOps, ServiceError};
 use jiff::Timestamp;
-use muster_base::{AgentName, json_schemas};
+use muster_base::{AgentName, PlanName, json_schemas};
 use muster_core::machine::Need;
+use muster_engine::registry::Catalogue;
 use muster_engine::runtime::{Health, RuntimeError};
 use muster_engine::telemetry::{AgentReadings, GaugeReadings};
 use schemars::JsonSchema;
@@ -63,14 +64,34 @@ impl MonitoringOps<'_> {
             tasks_running: self.runtime.tasks_in_memory(),
             reserved_bytes: self.runtime.memory.used(),
             plans: catalogue.plans.keys().cloned().collect(),
+            schedules: catalogue.schedules.keys().cloned().collect(),
             agents: agents.map(AgentHealth::into_readings).collect(),
             waits: self.runtime.agent_waits(),
             tasks_by_need: self.count_tasks_by_need().await.unwrap_or_default(),
+            pending_signals: self
+                .count_pending_signals(&catalogue)
+                .await
+                .unwrap_or_default(),
         };
         let metrics = &self.runtime.telemetry.metrics;
         metrics
             .encode(&readings)
             .map_err(|error| ErrorCode::Unavailable.because(error))
+    }
+
+    /// Every stored plan is among the counts, so that its gauge goes back to zero.
+    async fn count_pending_signals(
+        self,
+        catalogue: &Catalogue,
+    ) -> Result<Vec<(Option<PlanName>, u32)>, ServiceError> {
+        let stored_plans = catalogue.plans.keys();
+        let mut counts: Vec<_> = stored_plans.map(|plan| (Some(plan.clone()), 0)).collect();
+        for (topic, signals) in self.runtime.ledger.count_pending_signals().await? {
+            let (plan, _name) = topic.split_once('/').unwrap_or_default();
+            let stored = catalogue.plans.get_key_value(plan);
+            counts.push((stored.map(|(name, _)| name.clone()), signals));
+        }
+        Ok(counts)
     }
 
     /// A task that has several needs counts for each of them.

@@ -175,7 +175,11 @@ impl TickHost for Ticker {
     ) -> Result<(), ServiceError> {
         let schedules = self.service.schedules();
         if schedules.save_progress(self.id, stored).await? {
-            new_records.iter().for_each(|record| self.log(record));
+            let metrics = &self.service.runtime.telemetry.metrics;
+            for record in new_records {
+                self.log(record);
+                metrics.count_ticks(&self.name, record);
+            }
         }
         Ok(())
     }

@@ -1,16 +1,18 @@
 //! Signals: word from outside, for the tasks that wait for it.
 //!
 //! The ledger pairs signals with waits, and its `signal.rs` explains how. This module decides who
-//! may send what to whom (`access`), checks a signal before it is stored (`send`), and lists them.
+//! may send what to whom (`access`), checks a signal before it is stored (`send` and `early`),
+//! and lists them.
 
 mod access;
+mod early;
 pub(super) mod send;
 
 use super::{ErrorCode, Service, ServiceError};
 use jiff::Timestamp;
 use muster_base::{Caller, Moment, PlanName, SignalName, TaskId, json_schemas};
 use muster_engine::runtime::Runtime;
-use muster_ledger::{LedgerError, SignalFilter, SignalState, StoredSignal};
+use muster_ledger::{LedgerError, SignalFilter, SignalState, StoredSignal, SweptSignals};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -49,8 +51,7 @@ pub struct SignalView {
     pub id: Uuid,
     pub plan: String,
     pub name: String,
-    /// Null once it has been used or rejected.
-    pub key: Option<String>,
+    pub key: String,
     /// The id that its sender gave it.
     pub idempotency_key: Option<String>,
     pub state: SignalState,
@@ -93,6 +94,8 @@ impl From<StoredSignal> for SignalView {
 pub struct SignalQuery {
     pub plan: Option<PlanName>,
     pub name: Option<SignalName>,
+    /// Only signals with exactly this key.
+    pub key: Option<String>,
     pub state: Option<SignalState>,
     /// Only signals for this caller's tasks.
     #[serde(rename = "for")]
@@ -118,6 +121,7 @@ impl SignalOps<'_> {
         let filter = SignalFilter {
             plan: query.plan.map(|plan| plan.to_string()),
             name: query.name.map(|name| name.to_string()),
+            key: query.key,
             caller: query.for_caller,
             state: query.state,
             before: query.after,
@@ -168,7 +172,13 @@ impl SignalOps<'_> {
         let ended_before = now - self.retention().max(MIN_TIME_LISTED);
         let ledger = &self.runtime.ledger;
         ledger.repair_offers().await?;
-        ledger.expire_signals(now, ended_before).await
+        let swept = ledger.expire_signals(now, ended_before).await?;
+        let metrics = &self.runtime.telemetry.metrics;
+        metrics.signals_expired.inc_by(swept.expired);
+        if swept != SweptSignals::default() {
+            ledger.purge_old_pages().await?;
+        }
+        Ok(())
     }
 }
 

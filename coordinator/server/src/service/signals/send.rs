@@ -1,6 +1,7 @@
 //! Checking a signal, storing it, and telling its sender what became of it.
 
 use super::access::check_may_send;
+use super::early::EarlySignal;
 use super::{SignalOps, SignalView};
 use crate::service::{ErrorCode, Principal, ServiceError};
 use jiff::Timestamp;
@@ -64,12 +65,19 @@ pub struct SentSignal {
     pub signal: SignalView,
     /// It had been sent before under the same id, and nothing new was stored.
     pub is_repeat: bool,
+    /// Why it may never be used, such as that its plan is unknown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl SendSignal {
     fn read_key(&self, body: &Value) -> Result<String, String> {
         let key = given_or_in_body("key", self.key.as_deref(), self.key_from.as_deref(), body)?;
-        let key = key.ok_or("a signal needs `key`, or `key_from` to find the key in its body")?;
+        let key = key.ok_or(
+            "a signal needs a `key`, which says which wait it is for, such as an order number; \
+             give `--key KEY`, or in the URL `key=KEY` or `key_from=/POINTER`. \
+             `muster tasks show ID` gives the key that a task waits for",
+        )?;
         signal_key(&key.into())
     }
 
@@ -137,7 +145,7 @@ impl SignalOps<'_> {
         };
 
         // A plan that was run from a file, or has been changed or removed, may still have tasks
-        // that wait. So the stored plan only decides whether a signal may come early.
+        // that wait. So the stored plan only bears on whether a signal may come early.
         let lacks_signal = |catalogue: &Catalogue| find_plan(catalogue, topic).is_err();
         let catalogue = self.service.catalogue().refreshed_if(lacks_signal).await?;
         let plan = find_plan(&catalogue, topic);
@@ -149,6 +157,25 @@ impl SignalOps<'_> {
             refusal = Some(error);
         }
 
+        let early = match &plan {
+            Ok(_) => EarlySignal::Keep { warning: None },
+            Err(_) if who.is_operator() => {
+                let caller = address.caller.as_ref();
+                self.judge_early_signal(&catalogue, topic, caller).await?
+            }
+            // Only an operator may be told of other plans and signals.
+            Err(_) => EarlySignal::Refuse {
+                why: format!(
+                    "no stored plan takes the signal `{topic}`, and no task waits for it with \
+                     this key; ask an operator to check the names"
+                ),
+            },
+        };
+        let (why_not_early, warning) = match early {
+            EarlySignal::Keep { warning } => (None, warning),
+            EarlySignal::Refuse { why } => (Some(why), None),
+        };
+
         let sent_at = Moment::from(Timestamp::now());
         let signal = NewSignal {
             id: Uuid::now_v7(),
@@ -159,7 +186,7 @@ impl SignalOps<'_> {
             body: body.to_string(),
             sent_at,
             expires_at: sent_at + self.retention(),
-            may_be_early: plan.is_ok(),
+            may_be_early: why_not_early.is_none(),
         };
         let ledger = &self.runtime.ledger;
         let outcome = match refusal {
@@ -177,15 +204,7 @@ impl SignalOps<'_> {
                 )));
             }
             SendOutcome::NotAwaited => {
-                // The details name other plans and signals, which only an operator may know of.
-                let why = match plan {
-                    Err(details) if who.is_operator() => details,
-                    _ => format!(
-                        "no stored plan takes the signal `{topic}`, and no task waits for it with \
-                         this key; ask an operator to check the names"
-                    ),
-                };
-                return Err(ErrorCode::NotFound.because(why));
+                return Err(ErrorCode::NotFound.because(why_not_early.unwrap_or_default()));
             }
             SendOutcome::CallerFull => {
                 return Err(self.too_many(topic, "one caller", LIMITS.per_caller));
@@ -195,12 +214,24 @@ impl SignalOps<'_> {
             }
         };
 
+        if !is_repeat {
+            let is_stored = catalogue.plans.contains_key(&topic.plan);
+            let metrics = &self.runtime.telemetry.metrics;
+            metrics.count_sent_signal(is_stored.then_some(&topic.plan));
+        }
+
         let mut signal = SignalView::from(self.deliver(stored).await);
         if !who.is_operator() {
             signal.task = None;
         }
         signal.fail_if_rejected()?;
-        Ok(SentSignal { signal, is_repeat })
+        let is_pending = signal.state == SignalState::Pending;
+        let warnings = Vec::from_iter(warning.filter(|_| is_pending));
+        Ok(SentSignal {
+            signal,
+            is_repeat,
+            warnings,
+        })
     }
 
     /// Whether the task that would get the signal runs another version of the plan. That version's
@@ -284,13 +315,7 @@ impl SignalView {
 fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<Arc<Plan>, String> {
     let SignalTopic { plan, name } = topic;
     let Some(stored) = catalogue.plans.get(plan) else {
-        let hint = did_you_mean(
-            plan.as_str(),
-            catalogue.plans.keys().map(|name| name.as_str()),
-        );
-        return Err(format!(
-            "no plan is stored as `{plan}`, and no task waits for `{topic}` with this key; {hint}"
-        ));
+        return Err(format!("no plan is stored as `{plan}` yet"));
     };
     let compiled = stored.plan()?;
     let names = signal_names(&compiled);
@@ -301,7 +326,7 @@ fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<Arc<Plan>, St
     Ok(compiled)
 }
 
-fn signal_names(plan: &Plan) -> BTreeSet<&str> {
+pub(super) fn signal_names(plan: &Plan) -> BTreeSet<&str> {
     let steps = plan.signal_steps().into_iter();
     steps.map(|step| step.name).collect()
 }
@@ -311,9 +336,6 @@ pub(in crate::service) fn topic_warning(
     catalogue: &Catalogue,
     topic: &SignalTopic,
 ) -> Option<String> {
-    if !catalogue.plans.contains_key(&topic.plan) {
-        return Some(format!("no plan is stored as `{}` yet", topic.plan));
-    }
     find_plan(catalogue, topic).err()
 }
 

@@ -64,6 +64,9 @@ pub struct TaskSummary {
     pub partial: bool,
     pub labels: Labels,
     pub settled: bool,
+    /// It sends nothing new until it is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
     pub needs: Vec<Need>,
     /// How many of its attempts have ended.
     pub calls: u64,
@@ -176,6 +179,7 @@ impl TaskSummary {
             partial: state == ListedState::Partial,
             labels: listed.labels,
             settled: listed.settled,
+            paused: listed.needs & Need::PAUSED_BIT != 0,
             needs,
             calls: spent.calls(),
             accepted: spent.accepted(),

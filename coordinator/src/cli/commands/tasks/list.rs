@@ -117,9 +117,10 @@ fn route(query: &TaskQuery, labels: &[Label]) -> String {
 fn table_row(task: &TaskSummary) -> Vec<String> {
     let is_settling = task.state.has_ended() && !task.settled;
     let settling = if is_settling { ", settling" } else { "" };
+    let paused = if task.paused { ", paused" } else { "" };
     row([
         &task.id,
-        &format!("{}{settling}", task.listed_state()),
+        &format!("{}{settling}{paused}", task.listed_state()),
         &task.plan,
         &task.caller,
         &format!("{:.0}", task.updated_at),
