@@ -127,7 +127,7 @@ impl Order {
             ..labelled(target, "")
         };
         let task = ledger.append(append).await.unwrap();
-        let reply = self.text("reply", 100);
+        let reply = self.text("reply", 255);
         ledger.post_to_inbox(task, reply).await.unwrap();
         task
     }
@@ -253,7 +253,7 @@ async fn expired_signals_leave_nothing_and_their_room_is_used_again() {
 async fn deleted_inputs_of_schedules_leave_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let ledger = &Ledger::open(folder.path()).unwrap();
-    let put = |number| ledger.put_schedule_input(Order(number).text("input", 100), now());
+    let put = |number| ledger.put_schedule_input(Order(number).text("input", 255), now());
     let digests = join_all((0..ORDERS).map(put)).await;
     let unused = Order::shuffled("delete").into_iter();
     let unused = unused.filter(|order| !order.is_kept());
