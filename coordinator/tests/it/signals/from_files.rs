@@ -14,6 +14,7 @@ output: ${{ steps.paid.result }}";
 #[test]
 fn a_signal_is_kept_for_a_task_that_has_not_begun() {
     let muster = Muster::new();
+    muster.add_plan("unrelated", "steps: { s: { value: 1 } }");
     muster.write("order.yaml", PLAN);
     pay(&muster, 7, "--key k")
         .exits(0)
