@@ -73,6 +73,9 @@ pub struct TaskSummary {
     pub superseded: bool,
     pub labels: Labels,
     pub settled: bool,
+    /// It sends nothing new until it is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
     pub needs: Vec<Need>,
     /// How many of its attempts have ended.
     pub calls: u64,
@@ -209,6 +212,7 @@ impl TaskSummary {
             superseded: state.if_superseded() == Some(listed.state.as_str()),
             labels: listed.labels,
             settled: listed.settled,
+            paused: listed.needs & Need::PAUSED_BIT != 0,
             needs,
             calls: spent.calls(),
             accepted: spent.accepted(),

@@ -60,10 +60,11 @@ pub(super) async fn run(api: &ApiClient, args: ListTasksArgs, out: Printer) -> C
 fn table_row(task: &TaskSummary, has_redrives: bool) -> Vec<String> {
     let is_settling = task.state.has_ended() && !task.settled;
     let settling = if is_settling { ", settling" } else { "" };
+    let paused = if task.paused { ", paused" } else { "" };
     let superseded = if task.superseded { ", superseded" } else { "" };
     let mut cells = row([
         &task.id,
-        &format!("{}{settling}{superseded}", task.listed_state()),
+        &format!("{}{settling}{paused}{superseded}", task.listed_state()),
         &task.plan,
         &task.caller,
         &format!("{:.0}", task.updated_at),

@@ -56,7 +56,7 @@ impl Apply {
         let mut checked = Vec::new();
         let mut errors: Vec<Diagnostic> = Vec::new();
         for source in self.plans.iter().filter(is_wanted) {
-            match source.check(&catalogue, Some(&pins)) {
+            match source.check_at(&catalogue, Some(&pins), jiff::Timestamp::now().into()) {
                 Ok((program, diagnostics)) => checked.push(CheckedPlan {
                     name: program.root.name.clone(),
                     digest: program.root.digest,
