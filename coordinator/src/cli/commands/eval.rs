@@ -32,7 +32,7 @@ pub(super) async fn run(coordinator: &Coordinator, args: EvalArgs, out: Printer)
                 .connect(async |api| in_task(api, args.expression, task).await)
                 .await?
         }
-        None => on_input(&args.expression, args.input.as_deref())?,
+        None => on_input(args.expression, args.input.as_deref()).await?,
     };
     out.pretty_json(&value);
     Ok(Exit::Success)
@@ -50,11 +50,15 @@ async fn in_task(
 }
 
 /// Without a file, `input` is an empty map, as it is for `muster run`.
-fn on_input(expression: &str, file: Option<&Path>) -> Result<Value, ServiceError> {
+async fn on_input(expression: String, file: Option<&Path>) -> Result<Value, ServiceError> {
     let input = match file {
         Some(file) => message::read_input(file, "")?,
         None => json!({}),
     };
-    evaluate_on_input(expression, input, Timestamp::now().into())
+    // The runtime's threads have the large stack that the parser needs. The main thread does not.
+    let evaluate = move || evaluate_on_input(&expression, input, Timestamp::now().into());
+    let evaluated = tokio::task::spawn_blocking(evaluate).await;
+    evaluated
+        .expect("evaluating an expression does not panic")
         .map_err(|why| ErrorCode::Invalid.because(why))
 }

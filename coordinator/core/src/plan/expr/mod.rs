@@ -170,7 +170,8 @@ fn syntax_problem(errors: &cel::ParseErrors, source: &str, path: &KeyPath) -> Pr
         "a field that may be missing is read as `a.?b`, with the dot first".to_owned()
     } else {
         format!(
-            "expressions are CEL, nested at most {MAX_NESTING} deep, as in `${{{{ input.year + 1 }}}}`"
+            "expressions are CEL, nested at most {MAX_NESTING} deep, as in \
+             `${{{{ input.year + 1 }}}}`"
         )
     };
     Problem::about(path, what).on_text(source).help(help)

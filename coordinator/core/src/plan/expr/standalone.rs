@@ -17,7 +17,7 @@ pub fn evaluate_on_input(text: &str, input: Value, now: Moment) -> Result<Value,
     evaluate_standalone(text, &[], &[Variable::Input, Variable::Now], &scope)
 }
 
-/// Evaluates a bare expression, or text with `${{ }}` in it, that may use these steps and variables.
+/// Evaluates a bare expression, or text with `${{ }}` in it, with these steps and variables.
 pub(crate) fn evaluate_standalone(
     text: &str,
     steps: &[StepName],

@@ -44,8 +44,8 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// A list or a map that is not JSON cannot be borrowed whole. This reads one part of it, so that the
-/// rest need not be copied.
+/// A list or a map that is not JSON cannot be borrowed whole. This reads one part of it, so that
+/// the rest need not be copied.
 fn find_in_place<'v>(container: &'v Val<'_>, key: &Value) -> Option<&'v Val<'static>> {
     match container {
         Val::List(items) => items.get(position(key)?),

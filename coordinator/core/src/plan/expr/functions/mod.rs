@@ -34,7 +34,7 @@ pub(super) struct Function {
     pub compiles_with_any_arguments: bool,
     /// It takes about as long as reading its arguments, and its result is small.
     pub is_cheap: bool,
-    /// Its second argument is a fallback, which is evaluated only if the first is an empty optional.
+    /// Its second argument is a fallback, evaluated only if the first is an empty optional.
     pub has_lazy_fallback: bool,
     code: Code,
 }
