@@ -1,6 +1,6 @@
 //! Sets up and runs the `muster` program.
 
-use crate::process::Server;
+use crate::process::{Server, Usage};
 use crate::stub::{CHILDREN, StubBehavior};
 use crate::{Harness, Result};
 use std::path::PathBuf;
@@ -114,6 +114,11 @@ impl Muster {
     /// Runs a command to its end, and discards what it prints unless it fails.
     pub(crate) fn run(&self, args: &[&str]) -> Result<()> {
         crate::process::run(self.command(args).stdout(Stdio::null()))
+    }
+
+    /// As [`Self::run`], and gives what the command took.
+    pub(crate) async fn measure(&self, args: &[&str]) -> Result<Usage> {
+        crate::process::measure(self.command(args).stdout(Stdio::null())).await
     }
 
     pub(crate) fn serve(&self) -> Result<Server> {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 const MS_PER_TICK: f64 = 10.0;
 const WAIT_TIMEOUT: Duration = Duration::from_secs(600);
 const WAIT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 // Indexes into what `stat_fields` gives.
 /// `ppid`.
@@ -156,6 +157,37 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
         return Err(String::from_utf8_lossy(&output.stderr).into());
     }
     Ok(())
+}
+
+/// What a command took, from its start to its end.
+pub(crate) struct Usage {
+    pub cpu_ms: f64,
+    pub seconds: f64,
+    pub peak_mib: f64,
+}
+
+/// As [`run`], and measures the command.
+pub(crate) async fn measure(command: &mut Command) -> Result<Usage> {
+    let log = tempfile::NamedTempFile::new()?;
+    let start = Instant::now();
+    let mut program = Server::new(String::new());
+    program.spawn(command.stderr(log.reopen()?))?;
+    let mut peak_mib = 0.0;
+    // A process that has exited has no figures for its memory. It keeps those for its CPU time
+    // until it is waited for.
+    while let Ok(so_far) = program.peak_mib() {
+        peak_mib = so_far;
+        tokio::time::sleep(MEMORY_POLL_INTERVAL).await;
+    }
+    let usage = Usage {
+        cpu_ms: program.cpu_ms()?,
+        seconds: start.elapsed().as_secs_f64(),
+        peak_mib,
+    };
+    if !program.processes[0].wait()?.success() {
+        return Err(std::fs::read_to_string(log.path())?.into());
+    }
+    Ok(usage)
 }
 
 /// Restricts this process to these cores, and with it every process that it starts from now on.

@@ -1,5 +1,6 @@
 //! Muster alone, as each kind of work grows.
 
+mod batch;
 mod bounds;
 mod concurrent;
 mod sizes;
@@ -17,6 +18,8 @@ const MIB: usize = 1 << 20;
 pub(crate) enum GrowthCase {
     /// One task with 1,000, 10,000 and 100,000 children
     Children,
+    /// A CSV file of 10,000 and of 100,000 rows, through three steps
+    Batch,
     /// Results of 1 MiB and 10 MiB
     Results,
     /// 10,000 tasks whose children are still working, and a restart with them
@@ -50,6 +53,7 @@ pub(crate) async fn run(
         println!("\n## {case:?}");
         match case {
             GrowthCase::Children => sizes::children(harness).await?,
+            GrowthCase::Batch => batch::run(harness).await?,
             GrowthCase::Results => sizes::results(harness).await?,
             GrowthCase::Working => concurrent::working(harness).await?,
             GrowthCase::Asking => concurrent::waiting(harness).await?,

@@ -1,8 +1,8 @@
 //! Waits for a task, on behalf of the commands that start or change one.
 //!
 //! A command first catches signals, then makes its change, and then calls [`follow`]. In that
-//! order, a Ctrl-C that arrives during the change is not lost. `follow` reads the task's events
-//! until one of these happens:
+//! order, a Ctrl-C that arrives during the change is not lost. `follow` reads the task's events,
+//! or the counts of a large one, until one of these happens:
 //!
 //! - The task has settled, or it has ended and the time allowed for its clean-up is over.
 //! - The task is parked, and nobody at the terminal is being asked a question.
@@ -12,19 +12,22 @@
 //! Before the task has ended, the first Ctrl-C cancels it, and the second stops the waiting.
 //! SIGTERM stops the waiting, and never cancels.
 
-use super::client::{ApiClient, ResponseBody};
+use super::client::{ApiClient, ResponseBody, with_query};
 use super::input::prompt::QuestionPrompt;
 use super::input::signals::{Signals, StopSignal};
 use super::output::Printer;
+use super::output::item_progress::REFRESH_INTERVAL;
 use super::output::progress::ProgressDisplay;
 use clap::Args;
 use muster_base::{TaskId, parse_duration};
 use muster_core::machine::EventKind;
+use muster_core::machine::batch::TaskProgress;
 use muster_server::service::{
-    ErrorCode, Progress, ReplyRequest, ServiceError, TaskView, WatchItem,
+    ErrorCode, Progress, ReplyRequest, ServiceError, TaskView, WatchItem, WatchOptions,
 };
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, interval, sleep_until};
 
 const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_SETTLE_TIMEOUT_WITH_UNDO: Duration = Duration::from_secs(60);
@@ -75,10 +78,15 @@ pub(super) async fn follow(
         settle_deadline: None,
         is_canceling: false,
         is_settled: false,
+        undos_seen: 0,
+        settled_task: None,
     };
-    let printed_draft = waiter.wait(signals).await?;
+    let (printed_draft, settled_task) = waiter.wait(signals).await?;
 
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let task = match settled_task {
+        Some(task) if !out.json => task,
+        _ => api.get(&format!("/tasks/{id}?brief={}", !out.json)).await?,
+    };
     if task.ended_at.is_some() && !task.report.settled {
         warn_of_unfinished_cleanup(api, &task, out);
     }
@@ -92,10 +100,10 @@ pub(super) async fn follow(
 pub(super) async fn watch(
     api: &ApiClient,
     id: TaskId,
-    with_drafts: bool,
+    options: WatchOptions,
 ) -> Result<ResponseBody, ServiceError> {
-    let query = if with_drafts { "?drafts=true" } else { "" };
-    api.get_stream(&format!("/tasks/{id}/watch{query}")).await
+    let path = with_query(&format!("/tasks/{id}/watch"), &options);
+    api.get_stream(&path).await
 }
 
 /// The failure of a command that stops waiting while its task goes on.
@@ -120,6 +128,10 @@ struct TaskWaiter<'a> {
     is_canceling: bool,
     /// Whether the latest event said that the task has settled.
     is_settled: bool,
+    /// For a large task: how many undos had begun by its latest counts.
+    undos_seen: usize,
+    /// A large task comes in brief with its last counts, so that it need not be read again.
+    settled_task: Option<TaskView>,
 }
 
 /// What the loop in [`TaskWaiter::wait`] does next.
@@ -132,10 +144,17 @@ enum NextAction {
 
 impl TaskWaiter<'_> {
     /// Consumes the waiter, which takes the progress bars off the screen. Returns
-    /// [`FollowedTask::printed_draft`].
-    async fn wait(mut self, signals: &mut Signals) -> Result<String, ServiceError> {
-        let with_drafts = self.display.is_some() && !self.out.json;
-        let mut events = watch(self.api, self.id, with_drafts).await?;
+    /// [`FollowedTask::printed_draft`] and [`Self::settled_task`].
+    async fn wait(
+        mut self,
+        signals: &mut Signals,
+    ) -> Result<(String, Option<TaskView>), ServiceError> {
+        let options = WatchOptions {
+            drafts: self.display.is_some() && !self.out.json,
+            counts: true,
+        };
+        let mut events = watch(self.api, self.id, options).await?;
+        let mut refreshes = interval(REFRESH_INTERVAL);
         loop {
             let deadline = self.settle_deadline;
             let timer = sleep_until(deadline.unwrap_or_else(Instant::now));
@@ -145,13 +164,14 @@ impl TaskWaiter<'_> {
                 line = events.next_line() => self.on_watch_line(line)?,
                 reply = self.prompt.next_reply() => self.on_reply(reply).await,
                 () = timer, if deadline.is_some() => NextAction::Finish,
+                _ = refreshes.tick() => self.refresh_counts(),
             };
             if matches!(next, NextAction::RefreshTask) && !self.is_canceling {
                 next = self.refresh_task().await?;
             }
             if matches!(next, NextAction::Finish) {
                 let printed = self.display.map(ProgressDisplay::into_printed_draft);
-                return Ok(printed.unwrap_or_default());
+                return Ok((printed.unwrap_or_default(), self.settled_task));
             }
         }
     }
@@ -185,7 +205,7 @@ impl TaskWaiter<'_> {
         if let Some(display) = &mut self.display {
             display.print_line("Canceling. Press Ctrl-C again to leave without waiting.");
         }
-        let path = format!("/tasks/{}/cancel", self.id);
+        let path = format!("/tasks/{}/cancel?brief=true", self.id);
         match self.api.post::<TaskView>(&path, &()).await {
             Ok(_) => Ok(()),
             // The task has just ended, and the next events will say how.
@@ -205,6 +225,10 @@ impl TaskWaiter<'_> {
                     display.update_draft(&draft);
                 }
                 Ok(NextAction::KeepWaiting)
+            }
+            Ok(Some(WatchItem::Counts { progress, task })) => {
+                self.settled_task = task.and_then(Arc::into_inner);
+                Ok(self.on_counts(&progress))
             }
             // An operator's resolution reopens a settled task, so only the end of the stream shows
             // that an event was the last.
@@ -241,6 +265,41 @@ impl TaskWaiter<'_> {
         }
     }
 
+    /// Does for a large task what [`Self::on_event`] does for a small one.
+    fn on_counts(&mut self, progress: &TaskProgress) -> NextAction {
+        if let Some(display) = &mut self.display {
+            display.record_counts(progress);
+            display.refresh_counts();
+        }
+        self.is_settled = progress.settled;
+        if progress.settled {
+            return NextAction::Finish;
+        }
+        if progress.ended_at.is_some() && self.settle_deadline.is_none() {
+            let timeout = self.settle_timeout.unwrap_or(DEFAULT_SETTLE_TIMEOUT);
+            self.settle_deadline = Some(Instant::now() + timeout);
+        }
+        let has_new_undo = std::mem::replace(&mut self.undos_seen, progress.undos) < progress.undos;
+        if has_new_undo && self.settle_timeout.is_none() {
+            self.settle_deadline = Some(Instant::now() + DEFAULT_SETTLE_TIMEOUT_WITH_UNDO);
+        }
+        let affects_prompt = self
+            .prompt
+            .is_affected_by_count(progress.waiting_for_people);
+        if progress.parked || self.leaves(progress.dormant) || affects_prompt {
+            NextAction::RefreshTask
+        } else {
+            NextAction::KeepWaiting
+        }
+    }
+
+    fn refresh_counts(&mut self) -> NextAction {
+        if let Some(display) = &mut self.display {
+            display.refresh_counts();
+        }
+        NextAction::KeepWaiting
+    }
+
     /// A command that shows nothing does not stay for a long sleep or a signal.
     fn leaves(&self, is_dormant: bool) -> bool {
         is_dormant && self.display.is_none()
@@ -248,7 +307,7 @@ impl TaskWaiter<'_> {
 
     async fn on_reply(&self, reply: Option<ReplyRequest>) -> NextAction {
         if let Some(reply) = reply {
-            let path = format!("/tasks/{}/reply", self.id);
+            let path = format!("/tasks/{}/reply?brief=true", self.id);
             if let Err(failure) = self.api.post::<TaskView>(&path, &reply).await {
                 self.out.warn(failure);
             }
@@ -259,7 +318,8 @@ impl TaskWaiter<'_> {
     /// Shows the task's current question, if it has one. The events alone cannot tell: the stream
     /// replays them from the first, so a wait that one reports may be long over.
     async fn refresh_task(&mut self) -> Result<NextAction, ServiceError> {
-        let task: TaskView = self.api.get(&format!("/tasks/{}", self.id)).await?;
+        let path = format!("/tasks/{}?brief=true", self.id);
+        let task: TaskView = self.api.get(&path).await?;
         let question = self.prompt.first_answerable(&task.report.questions);
         if let Some(display) = &mut self.display {
             display.set_hidden(question.is_some());

@@ -34,6 +34,7 @@
 
 pub mod answer;
 mod apply;
+pub mod batch;
 mod codec;
 mod decide;
 mod event;
@@ -48,6 +49,7 @@ mod redrive;
 mod report;
 mod request;
 mod scope;
+mod single_read_scope;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -87,6 +89,7 @@ pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
+pub use state::items::ItemList;
 pub use state::panel::Filling;
 pub use state::path::StepPath;
 pub use state::tree::{Run, SlotId};

@@ -6,7 +6,7 @@
 
 use super::event::is_default;
 use super::state::panel::{Disagreement, Side};
-use super::{AgentQuestion, Answer, FoundIn, Request, TokenCounts};
+use super::{AgentQuestion, Answer, FoundIn, ItemList, Request, TokenCounts};
 use a2a_types::{Message, Part, TaskId};
 use muster_base::Digest;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ pub struct FrameOpened {
 #[serde(default)]
 pub struct StepStarted {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub items: Option<Arc<[Value]>>,
+    pub items: Option<ItemList>,
 }
 
 /// How a frame, a computed slot or a child ended: with a result, or with the reason for none.

@@ -4,9 +4,9 @@ use super::Trace;
 use super::answer::JsonInText;
 use super::redrive::Inheritance;
 use crate::plan::{Plan, PlanSide, json};
-use a2a_types::{COORDINATION_URI, Coordination, Error, Message, ProtocolVersion};
+use a2a_types::{COORDINATION_URI, Content, Coordination, Error, Message, ProtocolVersion};
 use muster_base::{Labels, Moment};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ const MAX_DEPTH: u32 = 8;
 /// inside a task gets one too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
+    #[serde(deserialize_with = "read_shrunk")]
     pub message: Message,
     input: InputSource,
     /// Set when the caller is a coordinator too.
@@ -130,9 +131,8 @@ impl CallingCoordinator {
 
 impl Request {
     /// Checks the message, and finds the plan's input in it.
-    pub fn admit(mut message: Message, plan: &Plan) -> Result<Self, Error> {
-        // The message is kept for as long as the task runs.
-        message.parts.shrink_to_fit();
+    pub fn admit(message: Message, plan: &Plan) -> Result<Self, Error> {
+        let message = shrunk(message);
         let parent = CallingCoordinator::of(&message)?;
         Ok(Self {
             input: find_input(&message, plan)?,
@@ -182,6 +182,11 @@ impl Request {
         }
     }
 
+    /// Whether [`Self::input`] would only copy the message's data part.
+    pub(super) fn is_data_the_input(&self) -> bool {
+        self.input == InputSource::Data && self.message.data().is_some_and(json::is_normalised)
+    }
+
     /// The value of the plan's `input` variable.
     pub fn input(&self) -> Value {
         match &self.input {
@@ -190,6 +195,21 @@ impl Request {
             InputSource::Found(value) => value.clone(),
         }
     }
+}
+
+/// Frees the message's spare room, since it is kept for as long as the task runs.
+fn shrunk(mut message: Message) -> Message {
+    message.parts.shrink_to_fit();
+    for part in &mut message.parts {
+        if let Content::Data(data) = &mut part.content {
+            json::shrink_long_lists(data);
+        }
+    }
+    message
+}
+
+fn read_shrunk<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Message, D::Error> {
+    Message::deserialize(deserializer).map(shrunk)
 }
 
 /// Finds the plan's input in the message, and checks it against the plan's schema. A data part

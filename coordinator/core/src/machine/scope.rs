@@ -186,8 +186,10 @@ impl<'a> ExpressionScope<'a> {
     }
 
     fn input_variable(&self) -> &'a Value {
+        let request = self.request();
         let cache = &self.plan_frame().cached_values().input;
-        cache.get_or_init(|| self.request().input())
+        let copy = cache.get_or_init(|| (!request.is_data_the_input()).then(|| request.input()));
+        copy.as_ref().or(request.message.data()).unwrap_or(&NULL)
     }
 
     fn message_variable(&self) -> &'a Value {

@@ -49,7 +49,8 @@ pub(super) struct PlanDocument {
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(rename = "Limits", deny_unknown_fields)]
 pub(super) struct LimitsDocument {
-    /// How many children there may be. The default is 100,000.
+    /// How many children there may be. The default is 1,000,000, or 100,000 in a plan with a
+    /// goal.
     #[schemars(range(min = 1))]
     pub children: Option<usize>,
     /// How many attempts they may make in all.

@@ -5,13 +5,16 @@
 
 use a2a_types::unreadable;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Beyond this a float no longer stands for one particular integer.
 const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// Roughly the bytes that any value takes, without the strings and the values inside it.
 const BYTES_PER_VALUE: usize = 64;
+
+/// From this many items, it is worth some work to keep a list in less memory.
+pub(crate) const LONG_LIST: usize = 100;
 
 /// A float as JSON, with `3.0` as `3`. `None` for infinity and NaN.
 pub fn number(float: f64) -> Option<Value> {
@@ -44,6 +47,53 @@ pub fn normalise(value: &mut Value) {
 pub fn normalised(mut value: Value) -> Value {
     normalise(&mut value);
     value
+}
+
+/// Whether [`normalise`] would change nothing.
+pub(crate) fn is_normalised(value: &Value) -> bool {
+    match value {
+        Value::Number(n) if n.is_f64() => n.as_f64().and_then(number).as_ref() == Some(value),
+        Value::Array(items) => items.iter().all(is_normalised),
+        Value::Object(fields) => fields.values().all(is_normalised),
+        _ => true,
+    }
+}
+
+/// Frees the spare room of the maps in each long list. A map grows in steps, so a row of eight
+/// columns has room for fourteen.
+pub(crate) fn shrink_long_lists(value: &mut Value) {
+    match value {
+        Value::Array(items) if items.len() >= LONG_LIST => items.iter_mut().for_each(shrink_maps),
+        Value::Array(items) => items.iter_mut().for_each(shrink_long_lists),
+        Value::Object(fields) => fields.values_mut().for_each(shrink_long_lists),
+        _ => {}
+    }
+}
+
+fn shrink_maps(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(shrink_maps),
+        Value::Object(fields) => {
+            let roomy = std::mem::replace(fields, Map::with_capacity(fields.len()));
+            fields.extend(roomy);
+            fields.values_mut().for_each(shrink_maps);
+        }
+        _ => {}
+    }
+}
+
+/// Unlike `==`, this compares the order of keys too.
+pub(crate) fn is_identical(left: &Value, right: &Value) -> bool {
+    let is_identical_pair = |(left, right)| is_identical(left, right);
+    match (left, right) {
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len() && left.iter().zip(right).all(is_identical_pair)
+        }
+        (Value::Object(left), Value::Object(right)) => {
+            left.keys().eq(right.keys()) && left.values().zip(right.values()).all(is_identical_pair)
+        }
+        _ => left == right,
+    }
 }
 
 /// Roughly the bytes that a value takes in memory.

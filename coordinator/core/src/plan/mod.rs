@@ -99,7 +99,11 @@ pub struct PlanLimits {
 
 impl PlanLimits {
     /// The default limit on the children of a task.
-    pub(crate) const DEFAULT_CHILDREN: usize = 100_000;
+    pub(crate) const DEFAULT_CHILDREN: usize = 1_000_000;
+    /// The same for a task whose steps a caller or a model writes.
+    pub(crate) const CONFINED_CHILDREN: usize = 100_000;
+    /// The limit on the items of one `for_each`, unless the plan sets a higher one on children.
+    pub(crate) const DEFAULT_ITEMS: usize = 100_000;
     /// The default limit on a task's calls to models.
     pub(crate) const DEFAULT_MODEL_CALLS: usize = 1000;
 }

@@ -70,7 +70,7 @@ pub use drafts::DraftFeed;
 pub(crate) use drafts::SharedDrafts;
 pub use driver::loaded_task::program_of;
 pub use error::RuntimeError;
-pub use follower::Follower;
+pub use follower::{Follower, Sampler};
 pub use health::Health;
 pub use inspect::WaitUntil;
 pub use limits::capacity::Capacity;

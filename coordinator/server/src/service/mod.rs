@@ -59,6 +59,8 @@ pub use plans::apply::{Applied, Apply, LockedPins};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
+pub use reports::batch::BatchSummary;
+pub use reports::selection::TaskSelection;
 pub use reports::usage::{Grouping, Usage, UsageQuery, UsageRow};
 pub use schedules::request::AddSchedule;
 pub use schedules::view::{ScheduleView, TickView};
@@ -75,7 +77,7 @@ pub use tasks::short_ids::WholeId;
 pub(crate) use tasks::submit::Submission;
 pub use tasks::submit::{PlanChoice, Submitted};
 pub use tasks::views::{ChildView, StepView, TaskView};
-pub use tasks::watch::{Progress, WatchItem};
+pub use tasks::watch::{Progress, WatchItem, WatchOptions};
 pub use tasks::webhooks::Outbox;
 pub use workers::approval_notifier::ApprovalNotifier;
 
@@ -84,6 +86,7 @@ use muster_engine::registry::Identity;
 use muster_engine::runtime::{Capacity, Runtime};
 use muster_engine::telemetry::Telemetry;
 use muster_ledger::Ledger;
+use reports::batch::ProgressCache;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
@@ -97,6 +100,7 @@ pub struct Service {
     /// The trusted OpenID issuers. Only a server sets them, from its configuration file.
     issuers: OnceLock<Vec<Issuer>>,
     caller_limits: CallerLimits,
+    progress_cache: ProgressCache,
     /// How long a signal waits for a task. Only a server sets it.
     signal_retention: OnceLock<Duration>,
 }
@@ -119,6 +123,7 @@ impl Service {
             operator_token,
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
+            progress_cache: ProgressCache::default(),
             signal_retention: OnceLock::new(),
         });
         if let Err(error) = Box::pin(service.task_views().identify_old_partial_tasks()).await {

@@ -133,6 +133,8 @@ pub(super) async fn submit_and_follow(
 ) -> Result<FollowedTask, ServiceError> {
     let mut signals = Signals::catch()?;
     let submitted: Submitted = api.post("/tasks", &task).await.map_err(name_the_id_flag)?;
+    // The input may be large, and the task has a copy of its own.
+    drop(task);
     out.diagnostics(&submitted.diagnostics);
     let id = submitted.id;
     if submitted.is_new {

@@ -90,6 +90,11 @@ impl QuestionPrompt {
         self.is_enabled && (is_new_question || is_about_asker)
     }
 
+    /// The same for a large task, of which only the number that wait for a person is known.
+    pub(crate) fn is_affected_by_count(&self, waiting_for_people: usize) -> bool {
+        self.is_enabled && (waiting_for_people > 0 || self.shown.is_some())
+    }
+
     /// The oldest question that a typed reply can answer, or `None` if there is nobody to ask.
     pub(crate) fn first_answerable<'a>(&self, questions: &'a [Question]) -> Option<&'a Question> {
         if !self.is_enabled {

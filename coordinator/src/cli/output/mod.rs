@@ -7,11 +7,13 @@
 pub(super) mod draft;
 pub(super) mod files;
 pub(super) mod help;
+pub(super) mod item_progress;
 pub(super) mod logging;
 pub(super) mod pending_file;
 mod printer;
 pub(super) mod progress;
 pub(super) mod question;
+mod summary;
 pub(super) mod table;
 pub(super) mod task;
 mod text;

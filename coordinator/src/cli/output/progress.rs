@@ -3,12 +3,16 @@
 //! Notable events are printed as lines that stay. At a terminal, there is also a bar for each
 //! running step, with a spinner for each of its running children. While a draft is being
 //! printed there are no bars, and only a line that explains a stall interrupts it.
+//!
+//! A large task has no events to show. It is shown [by items](super::item_progress).
 
 use super::draft::{self, DraftPrinter};
+use super::item_progress::ItemDisplay;
 use super::{Printer, one_line, tree};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use muster_base::{AgentName, clip};
 use muster_core::drafts::DraftChange;
+use muster_core::machine::batch::TaskProgress;
 use muster_core::machine::{EventKind, Outcome, RunNo, WaitCause};
 use muster_server::service::{ChildView, Progress, StepView};
 use std::collections::{HashMap, HashSet};
@@ -28,6 +32,7 @@ pub(crate) struct ProgressDisplay {
     out: Printer,
     screen: MultiProgress,
     draft: DraftPrinter,
+    items: ItemDisplay,
     /// False if stderr is not a terminal.
     has_bars: bool,
     step_bars: HashMap<RunNo, ProgressBar>,
@@ -47,6 +52,7 @@ impl ProgressDisplay {
         Self {
             out,
             has_bars: !screen.is_hidden(),
+            items: ItemDisplay::new(out, screen.clone()),
             screen,
             draft: DraftPrinter::new(out),
             step_bars: HashMap::new(),
@@ -134,7 +140,22 @@ impl ProgressDisplay {
         }
     }
 
-    fn remove_bars(&mut self) {
+    /// Takes in the counts of a large task. [`Self::refresh_counts`] shows them.
+    pub(crate) fn record_counts(&mut self, progress: &TaskProgress) {
+        if !self.step_bars.is_empty() {
+            self.remove_bars();
+        }
+        self.items.record(progress);
+    }
+
+    pub(crate) fn refresh_counts(&mut self) {
+        if !self.draft.is_printing() {
+            self.items.refresh();
+        }
+    }
+
+    pub(crate) fn remove_bars(&mut self) {
+        self.items.remove_bar();
         let spinners = self.child_spinners.drain().map(|(_, spinner)| spinner);
         let step_bars = self.step_bars.drain().map(|(_, bar)| bar);
         for bar in spinners.chain(step_bars) {
@@ -223,7 +244,7 @@ fn is_notable(event: &EventKind) -> bool {
     }
 }
 
-fn new_bar(template: &str) -> ProgressBar {
+pub(super) fn new_bar(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template)
         .expect("the templates are fixed")
         .progress_chars("━╸ ");

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 /// A step with more children or nested steps than this shows those with trouble first, and only
 /// counts the rest.
-const MAX_NODES_PER_PARENT: usize = 40;
+pub(super) const MAX_NODES_PER_PARENT: usize = 40;
 const MAX_ITEM_CHARS: usize = 32;
 const MAX_STEP_DETAIL_CHARS: usize = 100;
 const MAX_CHILD_DETAIL_CHARS: usize = 240;
@@ -33,8 +33,8 @@ struct TreeNode {
 /// The nodes beneath each step's run. Those at the top are under `None`.
 type NodesByParent = HashMap<Option<RunNo>, Vec<TreeNode>>;
 
-/// Work that has not ended is timed up to `now`.
-pub(super) fn render(task: &TaskView, now: Timestamp) -> String {
+/// Work that has not ended is timed up to `now`. Up to `max_nodes` are shown beneath each step.
+pub(super) fn render(task: &TaskView, now: Timestamp, max_nodes: usize) -> String {
     let mut nodes = NodesByParent::new();
     for step in &task.steps {
         let siblings = nodes.entry(step.parent).or_default();
@@ -45,7 +45,7 @@ pub(super) fn render(task: &TaskView, now: Timestamp) -> String {
         siblings.push(child_node(child, task, now));
     }
     let mut rows = Vec::new();
-    append_rows(&mut rows, &mut nodes, None, "");
+    append_rows(&mut rows, &mut nodes, None, "", max_nodes);
     table::render(&rows)
 }
 
@@ -55,13 +55,14 @@ fn append_rows(
     nodes: &mut NodesByParent,
     parent: Option<RunNo>,
     indent: &str,
+    max_nodes: usize,
 ) {
     let mut siblings = nodes.remove(&parent).unwrap_or_default();
     let total = siblings.len();
-    let hidden = total.saturating_sub(MAX_NODES_PER_PARENT);
+    let hidden = total.saturating_sub(max_nodes);
     if hidden > 0 {
         siblings.sort_by_key(|node| node.has_succeeded);
-        siblings.truncate(MAX_NODES_PER_PARENT);
+        siblings.truncate(max_nodes);
     }
     for (index, node) in siblings.into_iter().enumerate() {
         let is_last = index + 1 == total;
@@ -75,11 +76,17 @@ fn append_rows(
         ]);
         if node.run.is_some() {
             let guide = if is_last { "   " } else { "│  " };
-            append_rows(rows, nodes, node.run, &format!("{indent}{guide}"));
+            append_rows(
+                rows,
+                nodes,
+                node.run,
+                &format!("{indent}{guide}"),
+                max_nodes,
+            );
         }
     }
     if hidden > 0 {
-        rows.push(vec![format!("{indent}└─ {hidden} more; see --json")]);
+        rows.push(vec![format!("{indent}└─ {hidden} more; see --all")]);
     }
 }
 

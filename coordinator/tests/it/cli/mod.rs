@@ -6,6 +6,7 @@ mod directories;
 mod file_formats;
 mod finding_tasks;
 mod getting_started;
+mod large_tasks;
 mod live_text;
 mod manual;
 mod saved_files;

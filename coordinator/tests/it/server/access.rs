@@ -104,6 +104,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/plan-tests", Operators(400)),
         ("GET", "/api/v1/plan-schema", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/outline", Operators(200)),
+        ("GET", "/api/v1/tasks/{id}/progress", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/children", Operators(200)),
         (
             "GET",

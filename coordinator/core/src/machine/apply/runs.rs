@@ -37,6 +37,8 @@ impl Fold<'_> {
                 let run = self.add_run(number, frame, step, recheck_for)?;
                 run.slot_count = item_count.unwrap_or(1);
                 run.items = payload.items.clone();
+                // Most runs have one slot, and a `Vec` that grows by itself makes room for four.
+                run.slots.reserve_exact(1);
             }
             EventKind::StepSkipped {
                 run: number,

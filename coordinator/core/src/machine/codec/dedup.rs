@@ -14,9 +14,11 @@
 //! A pointer to a result, an item or data may go on to one of its fields. A real object whose only
 //! key is `=`, `==` and so on is escaped: it is written with one more `=` in its key.
 
-use crate::machine::{EventKind, Request};
+use crate::machine::{EventKind, ItemList, Request};
+use crate::plan::json::is_identical;
 use a2a_types::{Content, Part};
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -63,7 +65,7 @@ struct EventParts {
 /// What one event has that later ones may point to.
 enum PointerTarget {
     Result(Arc<Value>),
-    Items(Arc<[Value]>),
+    Items(ItemList),
     Request(Arc<Request>),
 }
 
@@ -90,8 +92,21 @@ impl EarlierValues {
         }
     }
 
-    /// Rewrites the event's payload for storage: repeats become pointers, and keys are escaped.
-    pub(super) fn replace_repeats(&mut self, event: &EventKind, payload: &mut Value) {
+    /// The task's request, once its first event has been added.
+    pub(super) fn task_request(&self) -> Option<&Arc<Request>> {
+        match self.by_event.get(&FIRST_EVENT)? {
+            PointerTarget::Request(request) => Some(request),
+            _ => None,
+        }
+    }
+
+    /// Appends the event's payload as it is stored: repeats become pointers, and keys are escaped.
+    pub(super) fn append_payload(
+        &mut self,
+        json: &mut Vec<u8>,
+        event: &EventKind,
+        fields: &[(&str, &Value)],
+    ) {
         for (number, target) in self.by_event.range(self.index.last_event + 1..) {
             self.index.add_event(*number, target);
         }
@@ -101,27 +116,15 @@ impl EarlierValues {
             .take(MAX_COMPARED_PARTS)
             .filter_map(|part| self.pointer_to_part(part))
             .collect();
-        self.replace_repeats_in(payload, 0, &part_pointers);
-    }
-
-    fn replace_repeats_in(&self, value: &mut Value, depth: usize, part_pointers: &[String]) {
-        if (1..=MAX_SEARCH_DEPTH).contains(&depth) {
-            let candidates = if depth == PART_DEPTH {
-                part_pointers
-            } else {
-                &[]
-            };
-            if let Some(pointer) = self.pointer_to_copy_of(value, candidates) {
-                *value = json!({POINTER_KEY: pointer});
-                return;
-            }
-        }
-        for member in members_mut(value) {
-            self.replace_repeats_in(member, depth + 1, part_pointers);
-        }
-        if let Some((key, member)) = take_marker_entry(value) {
-            *value = Value::from_iter([(key + POINTER_KEY, member)]);
-        }
+        let stored = |value| StoredValue {
+            value,
+            depth: 1,
+            part_pointers: &part_pointers,
+            earlier: self,
+        };
+        serde_json::Serializer::new(json)
+            .collect_map(fields.iter().map(|(key, value)| (key, stored(value))))
+            .expect("a payload is plain JSON");
     }
 
     /// A pointer to an earlier copy of the value. The `candidates` are tried before the index.
@@ -145,7 +148,7 @@ impl EarlierValues {
     /// A pointer to an equal part in the caller's message, or else in the last that was sent.
     fn pointer_to_part(&self, part: &Part) -> Option<String> {
         let position_in = |parts: &[Part]| parts.iter().position(|other| other == part);
-        if let Some(PointerTarget::Request(request)) = self.by_event.get(&FIRST_EVENT)
+        if let Some(request) = self.task_request()
             && let Some(position) = position_in(&request.message.parts)
         {
             return Some(format!("/{FIRST_EVENT}/request/message/parts/{position}"));
@@ -154,7 +157,7 @@ impl EarlierValues {
         Some(format!("/{event}/parts/{}", position_in(parts)?))
     }
 
-    /// The reverse of [`Self::replace_repeats`]. `None` if a pointer leads nowhere.
+    /// The reverse of [`Self::append_payload`]. `None` if a pointer leads nowhere.
     pub(super) fn expand_pointers(&self, value: &mut Value) -> Option<()> {
         if let Some((key, member)) = take_marker_entry(value) {
             if key == POINTER_KEY {
@@ -199,6 +202,46 @@ impl EarlierValues {
         match (whole, segments.next()) {
             (Cow::Borrowed(whole), Some(field)) => whole.get(field).map(Cow::Borrowed),
             (whole, _) => Some(whole),
+        }
+    }
+}
+
+/// Serializes a value of a payload as it is stored, without making a copy of it.
+#[derive(Clone, Copy)]
+struct StoredValue<'a> {
+    value: &'a Value,
+    depth: usize,
+    /// Pointers to earlier copies of the parts that the event has.
+    part_pointers: &'a [String],
+    earlier: &'a EarlierValues,
+}
+
+impl Serialize for StoredValue<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let candidates = match self.depth {
+            PART_DEPTH => self.part_pointers,
+            _ => &[],
+        };
+        if self.depth <= MAX_SEARCH_DEPTH
+            && let Some(pointer) = self.earlier.pointer_to_copy_of(self.value, candidates)
+        {
+            return serializer.collect_map([(POINTER_KEY, pointer)]);
+        }
+        let member = |value| Self {
+            value,
+            depth: self.depth + 1,
+            ..*self
+        };
+        match self.value {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(member)),
+            Value::Object(fields) if is_marker(fields) => {
+                let escaped = |(key, value)| (format!("{key}{POINTER_KEY}"), member(value));
+                serializer.collect_map(fields.iter().map(escaped))
+            }
+            Value::Object(fields) => {
+                serializer.collect_map(fields.iter().map(|(key, value)| (key, member(value))))
+            }
+            scalar => scalar.serialize(serializer),
         }
     }
 }
@@ -338,26 +381,14 @@ fn members_mut(value: &mut Value) -> impl Iterator<Item = &mut Value> {
     items.chain(fields.into_iter().flatten())
 }
 
-/// If the value is an object whose only key is made of `=`, takes that key and its value out of it.
-fn take_marker_entry(value: &mut Value) -> Option<(String, Value)> {
-    let is_marker = |key: &String| !key.is_empty() && key.bytes().all(|byte| byte == b'=');
-    let fields = value.as_object_mut()?;
-    if fields.len() != 1 || !fields.keys().all(is_marker) {
-        return None;
-    }
-    std::mem::take(fields).into_iter().next()
+/// Whether the object's only key is made of `=`.
+fn is_marker(fields: &Map<String, Value>) -> bool {
+    let is_marker_key = |key: &String| !key.is_empty() && key.bytes().all(|byte| byte == b'=');
+    fields.len() == 1 && fields.keys().all(is_marker_key)
 }
 
-/// Unlike `==`, this compares the order of keys too, which a reader must get back unchanged.
-fn is_identical(left: &Value, right: &Value) -> bool {
-    let is_identical_pair = |(left, right)| is_identical(left, right);
-    match (left, right) {
-        (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(is_identical_pair)
-        }
-        (Value::Object(left), Value::Object(right)) => {
-            left.keys().eq(right.keys()) && left.values().zip(right.values()).all(is_identical_pair)
-        }
-        _ => left == right,
-    }
+/// If the value is a [marker](is_marker), takes its key and that key's value out of it.
+fn take_marker_entry(value: &mut Value) -> Option<(String, Value)> {
+    let fields = value.as_object_mut().filter(|fields| is_marker(fields))?;
+    std::mem::take(fields).into_iter().next()
 }

@@ -12,13 +12,14 @@ mod dedup;
 #[cfg(test)]
 mod tests;
 
-use super::{Event, EventKind};
+use super::{Event, EventKind, payload};
 use dedup::{EarlierValues, may_have_markers};
 use muster_base::{Moment, printable_json};
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 // Buffers are given this much room beforehand.
 const USUAL_EVENT_BYTES: usize = 96;
@@ -79,6 +80,12 @@ impl EventCodec {
             if let Some(stored) = payloads.get(&(self.event_count + 1)) {
                 self.read_payload(&mut kind, stored)?;
             }
+            if let EventKind::StepStarted { payload, .. } = &mut kind
+                && let Some(items) = &mut payload.items
+                && let Some(request) = self.earlier.task_request()
+            {
+                items.shrink(request);
+            }
             self.remember(&kind);
             events.push(Event { at, kind });
         }
@@ -107,9 +114,19 @@ impl EventCodec {
             // Something in it looks like a pointer, and has to be escaped.
             json.truncate(start);
         }
-        let mut value = serde_json::to_value(payload).expect("a payload is plain JSON");
-        self.earlier.replace_repeats(event, &mut value);
-        append_json(json, &value);
+        let (outline, large_field) = match split_off_large_field(event) {
+            Some((outline, field)) => (outline, Some(field)),
+            None => (json!(payload), None),
+        };
+        let fields = outline.as_object().expect("a payload is an object");
+        let fields: Vec<_> = fields
+            .iter()
+            .map(|(key, value)| match large_field {
+                Some((large_key, large_value)) if large_key == key => (large_key, large_value),
+                _ => (key.as_str(), value),
+            })
+            .collect();
+        self.earlier.append_payload(json, event, &fields);
     }
 
     fn read_payload(&self, event: &mut EventKind, stored: &RawValue) -> serde_json::Result<()> {
@@ -121,6 +138,26 @@ impl EventCodec {
             .expand_pointers(&mut value)
             .ok_or_else(|| serde::de::Error::custom("a pointer leads nowhere"))?;
         event.read_payload(value)
+    }
+}
+
+/// A step's items and a task's result can be most of a batch's memory, so they are written from
+/// where they are. This gives the payload with null in that field, and the field's key and value.
+fn split_off_large_field(event: &EventKind) -> Option<(Value, (&'static str, &Value))> {
+    match event {
+        EventKind::StepStarted { payload, .. } => {
+            let items = payload.items.as_ref()?.as_value();
+            Some((json!({"items": null}), ("items", items)))
+        }
+        EventKind::TaskEnded { payload, .. } => {
+            let result = payload.result.as_deref()?;
+            let outline = payload::TaskEnded {
+                result: Some(Arc::new(Value::Null)),
+                ..payload.clone()
+            };
+            Some((json!(outline), ("result", result)))
+        }
+        _ => None,
     }
 }
 

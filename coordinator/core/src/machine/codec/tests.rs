@@ -69,7 +69,7 @@ fn a_value_is_stored_once() {
             items: Some(2),
             recheck_for: None,
             payload: payload::StepStarted {
-                items: Some([json!(0), item.clone()].into()),
+                items: Some(vec![json!(0), item.clone()].into()),
             },
         },
         sent(),

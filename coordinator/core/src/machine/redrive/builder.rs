@@ -5,17 +5,18 @@ use crate::machine::event::ChildNo;
 use crate::machine::state::tree::Slot;
 use crate::machine::{Answer, AttemptId, Child, Event, EventKind, Ignored, Request, State};
 use crate::plan::{Call, Combine, Plan, Program};
-use a2a_types::{Message, Part};
+use a2a_types::Message;
 use muster_base::{Caller, Moment};
+use serde_json::value::{RawValue, to_raw_value};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 /// Collects from a task's events what its redrive needs and its state has dropped: the messages
 /// that were sent, and the answers that were not accepted.
 #[derive(Default)]
 pub struct RedriveBuilder {
-    /// Each child's first message. `None` stands for the caller's parts.
-    first_messages: HashMap<ChildNo, Option<Arc<[Part]>>>,
+    /// The parts of each child's first message, as text, which takes a fraction of the memory.
+    /// `None` stands for the caller's parts.
+    first_messages: HashMap<ChildNo, Option<Box<RawValue>>>,
     /// Each child's latest answer that was invalid or late.
     unused_answers: HashMap<ChildNo, Box<Answer>>,
 }
@@ -30,9 +31,10 @@ impl RedriveBuilder {
                 ..
             }
             | EventKind::ApprovalRequested { child, .. } => {
+                let as_text = |parts| to_raw_value(parts).expect("parts are plain JSON");
                 self.first_messages
                     .entry(child)
-                    .or_insert_with(|| event.kind.parts().cloned());
+                    .or_insert_with(|| event.kind.parts().map(as_text));
             }
             EventKind::AttemptEnded { attempt, .. }
             | EventKind::AnswerIgnored {

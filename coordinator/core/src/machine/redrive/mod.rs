@@ -20,7 +20,6 @@ pub use builder::RedriveBuilder;
 use super::event::ChildNo;
 use super::{Answer, Child, Request, State, StepPath};
 use crate::plan::{Call, Program};
-use a2a_types::Part;
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -105,7 +104,12 @@ pub(super) enum WorkOutput {
 
 /// A digest of the step, the agent, the skill and the message. The positions of items are left out,
 /// because a list may have shifted. `None` stands for the caller's parts, which a redrive keeps.
-fn call_digest(path: &StepPath, agent: &AgentName, call: &Call, parts: Option<&[Part]>) -> Digest {
+fn call_digest(
+    path: &StepPath,
+    agent: &AgentName,
+    call: &Call,
+    parts: Option<impl Serialize>,
+) -> Digest {
     Digest::of(to_json(&(&path.step, agent, &call.skill, parts)).as_bytes())
 }
 

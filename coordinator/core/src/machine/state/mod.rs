@@ -12,6 +12,7 @@ pub(super) mod approval;
 pub(super) mod child;
 pub(super) mod footprint;
 pub(super) mod holds;
+pub(super) mod items;
 pub(super) mod panel;
 pub(super) mod path;
 mod status;

@@ -1,5 +1,6 @@
 //! The shape of a task's work: frames, their runs, and the runs' slots.
 
+use super::items::ItemList;
 use super::panel::Panel;
 use crate::machine::event::{ChildNo, FrameNo};
 use crate::machine::redrive::claims::ItemDigests;
@@ -61,7 +62,8 @@ impl Frame {
 /// A frame's variables for expressions, each built when it is first used.
 #[derive(Debug, Default)]
 pub struct FrameValues {
-    pub input: OnceLock<Value>,
+    /// `None` if the request's data part serves as it is.
+    pub input: OnceLock<Option<Value>>,
     pub message: OnceLock<Value>,
     pub rounds: OnceLock<Value>,
 }
@@ -83,7 +85,7 @@ pub struct Run {
     /// How many slots have ended without one.
     pub unfilled: usize,
     /// The `for_each` list.
-    pub items: Option<Arc<[Value]>>,
+    pub items: Option<ItemList>,
     /// It failed, or was skipped because of a failure before it.
     pub blocks_dependants: bool,
     /// Set if it is a recheck: a further run of a step, made for this child's approval. Nothing but

@@ -57,6 +57,10 @@ impl PersonWaits {
         self.by_ticket.values().copied()
     }
 
+    pub fn count(&self) -> usize {
+        self.tickets.len()
+    }
+
     pub fn contains(&self, waiter: impl Into<Waiter>) -> bool {
         self.tickets.contains_key(&waiter.into())
     }

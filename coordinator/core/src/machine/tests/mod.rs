@@ -6,6 +6,7 @@
 mod abandoned;
 mod asks;
 mod attempts;
+mod batches;
 mod doubt;
 mod drafts;
 mod fallbacks;

@@ -45,6 +45,13 @@ impl StepPaths<'_> {
         }
     }
 
+    /// Whether the run is of this step, or of one in it. `a.b` has `a.b.c` in it, but not `a.bc`.
+    pub fn is_in_step(self, run: &Run, step: &str) -> bool {
+        let own = self.of_run(run, None).step;
+        own.strip_prefix(step)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
     /// The path of the child's slot. An undo has the path of the work that it undoes.
     pub fn of_child(self, child: &Child) -> StepPath {
         self.of_run(self.state.run(child.run), Some(child.slot))

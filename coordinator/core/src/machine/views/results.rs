@@ -16,21 +16,33 @@ pub(crate) struct StepResults<'a> {
 impl<'a> StepResults<'a> {
     /// The result of the run's one slot, or for a `for_each` the list of the accepted results.
     pub(crate) fn result_of(self, run: &'a Run) -> &'a Value {
-        let tree = self.state.tree();
-        let mut accepted = run
-            .slots
-            .iter()
-            .filter_map(|slot| tree.slot_verdict(slot)?.accepted());
         if run.items.is_some() {
             let cache = &run.cached_values().results;
-            cache.get_or_init(|| accepted.cloned().collect())
+            cache.get_or_init(|| self.list_results(run))
         } else {
-            accepted.next().unwrap_or(&Value::Null)
+            self.accepted(run).next().unwrap_or(&Value::Null)
         }
+    }
+
+    /// Builds the list of the accepted results anew.
+    pub(crate) fn list_results(self, run: &'a Run) -> Value {
+        self.accepted(run).cloned().collect()
+    }
+
+    fn accepted(self, run: &'a Run) -> impl Iterator<Item = &'a Value> {
+        let tree = self.state.tree();
+        let slots = run.slots.iter();
+        slots.filter_map(move |slot| tree.slot_verdict(slot)?.accepted())
     }
 
     /// A list with an entry for each slot, filled or not, that says how the slot ended.
     pub(crate) fn items_of(self, run: &'a Run) -> &'a Value {
+        let cache = &run.cached_values().items;
+        cache.get_or_init(|| self.list_items(run))
+    }
+
+    /// Builds the list that [`Self::items_of`] gives anew.
+    pub(crate) fn list_items(self, run: &'a Run) -> Value {
         let entry = |(index, slot): (usize, &'a Slot)| {
             let verdict = self.state.tree().slot_verdict(slot);
             let result = verdict.and_then(WorkVerdict::accepted);
@@ -43,8 +55,7 @@ impl<'a> StepResults<'a> {
                 "detail": verdict.and_then(|verdict| verdict.detail.as_ref()),
             })
         };
-        let cache = &run.cached_values().items;
-        cache.get_or_init(|| run.slots.iter().enumerate().map(entry).collect())
+        run.slots.iter().enumerate().map(entry).collect()
     }
 
     /// The votes in the run's one slot, or for a `for_each` a list of those in each slot.

@@ -149,7 +149,12 @@ impl<'a> TaskTree<'a> {
 
     /// The child's item, if it is small enough for a report to quote as the child's name.
     pub fn small_item_of(self, child: &Child) -> Option<&'a Value> {
-        let item = self.item_at(self.state.run(child.run), child.slot)?.value;
+        self.small_item_at(self.state.run(child.run), child.slot)
+    }
+
+    /// The same for a slot.
+    pub(crate) fn small_item_at(self, run: &'a Run, slot: usize) -> Option<&'a Value> {
+        let item = self.item_at(run, slot)?.value;
         (json::estimated_bytes(item) <= MAX_QUOTED_ITEM_BYTES).then_some(item)
     }
 }

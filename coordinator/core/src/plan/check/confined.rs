@@ -70,7 +70,7 @@ impl Plan {
         let root = KeyPath::default();
         let mut problems = Vec::new();
         let exceeds = |limit: Option<usize>, default| limit.is_some_and(|limit| limit > default);
-        if exceeds(self.limits.children, PlanLimits::DEFAULT_CHILDREN)
+        if exceeds(self.limits.children, PlanLimits::CONFINED_CHILDREN)
             || exceeds(self.limits.model_calls, PlanLimits::DEFAULT_MODEL_CALLS)
         {
             let problem = Problem::new(&root.join("limits"), "this plan may not raise a limit");

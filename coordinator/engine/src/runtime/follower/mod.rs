@@ -16,6 +16,9 @@
 mod changes;
 mod first_page;
 mod reader;
+mod sampler;
+
+pub use sampler::Sampler;
 
 use super::{MemoryReservation, Runtime, RuntimeError};
 use muster_base::TaskId;

@@ -8,7 +8,8 @@ use super::{GET, POST};
 use crate::front::FrontState;
 use crate::front::routes::Routes;
 use crate::service::{
-    PlanChoice, ReplyRequest, Resolve, ServiceError, Submission, Submitted, TaskView, WatchItem,
+    PlanChoice, ReplyRequest, Resolve, ServiceError, Submission, Submitted, TaskSelection,
+    TaskView, WatchItem, WatchOptions,
 };
 use axum::Extension;
 use futures::{Stream, StreamExt};
@@ -22,10 +23,13 @@ pub(super) type TaskParam = PathParam<TaskId>;
 
 pub(super) fn routes() -> Routes {
     let set_paused = |is_paused| {
-        async move |front: FrontState, Extension(who): Authenticated, PathParam(id): TaskParam| {
+        async move |front: FrontState,
+                    Extension(who): Authenticated,
+                    PathParam(id): TaskParam,
+                    query: BriefQuery| {
             let tasks = front.service.tasks();
             tasks.set_paused(id, who.caller, is_paused).await?;
-            show_task(front, PathParam(id)).await
+            show_changed_task(front, id, query).await
         }
     };
     Routes::default()
@@ -50,7 +54,18 @@ pub(super) fn routes() -> Routes {
             GET,
             "/tasks/{id}",
             "A task, with every step and child",
-            show_task,
+            async |front: FrontState, PathParam(id): TaskParam, QueryParams(selection)| {
+                let views = front.service.task_views();
+                json(views.show_selection(id, selection).await)
+            },
+        )
+        .operation(
+            GET,
+            "/tasks/{id}/progress",
+            "How many of its items are done, failed and left",
+            async |front: FrontState, PathParam(id): TaskParam| {
+                json(front.service.reports().progress(id).await)
+            },
         )
         .operation(
             GET,
@@ -156,13 +171,32 @@ async fn show_task(front: FrontState, PathParam(id): TaskParam) -> JsonResult<Ta
     json(front.service.task_views().show(id).await)
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Brevity {
+    /// If the task is large, list no steps or children. Its `summary` stands for them.
+    #[serde(default)]
+    brief: bool,
+}
+
+type BriefQuery = QueryParams<Brevity>;
+
+async fn show_changed_task(
+    front: FrontState,
+    id: TaskId,
+    QueryParams(Brevity { brief }): BriefQuery,
+) -> JsonResult<TaskView> {
+    let views = front.service.task_views();
+    json(views.show_selection(id, TaskSelection::brief(brief)).await)
+}
+
 async fn cancel_task(
     front: FrontState,
     Extension(who): Authenticated,
     PathParam(id): TaskParam,
+    query: BriefQuery,
 ) -> JsonResult<TaskView> {
     front.service.tasks().cancel(id, who.caller).await?;
-    show_task(front, PathParam(id)).await
+    show_changed_task(front, id, query).await
 }
 
 async fn resolve_unknown_work(
@@ -180,28 +214,22 @@ async fn reply_to_question(
     front: FrontState,
     who: Authenticated,
     PathParam(id): TaskParam,
+    query: BriefQuery,
     JsonBody(request): JsonBody<ReplyRequest>,
 ) -> JsonResult<TaskView> {
     let tasks = front.service.tasks();
     let dedupe = true;
     tasks.reply(&who.caller, id, request, dedupe).await?;
-    show_task(front, PathParam(id)).await
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct WatchQuery {
-    /// Also give the drafts of the steps with `stream: true`, as they are made.
-    #[serde(default)]
-    drafts: bool,
+    show_changed_task(front, id, query).await
 }
 
 async fn watch_task(
     front: FrontState,
     who: Authenticated,
     PathParam(id): TaskParam,
-    QueryParams(query): QueryParams<WatchQuery>,
+    QueryParams(options): QueryParams<WatchOptions>,
 ) -> Result<JsonLines<WatchItem>, ServiceError> {
-    let events = front.service.task_views().watch(id, query.drafts).await?;
+    let events = front.service.task_views().watch(id, options).await?;
     // The caller's key may be revoked while it watches.
     let events = events.map(move |event| front.service.auth().recheck(&who).and(event));
     Ok(JsonLines::new(through_first_error(events)).kept_alive())

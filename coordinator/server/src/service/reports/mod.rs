@@ -1,6 +1,8 @@
 //! Summaries of a task, of usage, and of the coordinator as a whole.
 
+pub(super) mod batch;
 mod monitoring;
 mod outline;
 mod overview;
+pub(super) mod selection;
 pub(super) mod usage;

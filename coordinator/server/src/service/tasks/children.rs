@@ -150,14 +150,9 @@ impl ChildQuery {
         }
     }
 
-    /// A query for `a.b` matches the steps `a.b` and `a.b.c`, but not `a.bc`.
     fn matches_step(&self, state: &State, run: &Run) -> bool {
-        let Some(wanted) = &self.step else {
-            return true;
-        };
-        let step = state.paths().of_run(run, None).step;
-        step.strip_prefix(wanted)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        let step = self.step.as_deref();
+        step.is_none_or(|step| state.paths().is_in_step(run, step))
     }
 }
 

@@ -75,6 +75,8 @@ impl TaskOps<'_> {
         let mut task = self
             .new_task(&who, chosen.plan, chosen.origin, make_request)
             .await?;
+        // The two states of a large task should not be in memory together.
+        drop(old);
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
             Ok(id) => Ok(Submitted {

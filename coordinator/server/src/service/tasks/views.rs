@@ -1,7 +1,7 @@
 //! A task as the operator sees it: the document of `run --json` and `tasks show --json`.
 
 use crate::service::audit::describe;
-use crate::service::{ServiceError, TaskViewOps};
+use crate::service::{BatchSummary, ServiceError, TaskSelection, TaskViewOps};
 use a2a_types::{ContextId, Part};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Labels, TaskId, json_schemas};
@@ -21,6 +21,9 @@ pub struct TaskView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<json_schemas::Part>>")]
     pub attached: Option<Arc<[Part]>>,
+    /// Only for a task with many items.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<BatchSummary>,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
 }
@@ -77,7 +80,7 @@ pub struct LeftBehind {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StepView {
-    /// Its position in the task's `steps`.
+    /// Its position in the task's `steps`, when all of those are listed.
     pub run: RunNo,
     /// The position of the step that it is nested in.
     pub parent: Option<RunNo>,
@@ -126,6 +129,18 @@ pub struct ChildView {
 }
 
 impl TaskViewOps<'_> {
+    pub async fn show_selection(
+        self,
+        id: TaskId,
+        selection: TaskSelection,
+    ) -> Result<TaskView, ServiceError> {
+        let view = move |state: &State| {
+            selection.check(state)?;
+            Ok(TaskView::of_selection(state, &selection))
+        };
+        self.runtime.inspect(id, WaitUntil::Now, view).await?
+    }
+
     pub async fn show(self, id: TaskId) -> Result<TaskView, ServiceError> {
         Ok(self
             .runtime
@@ -136,14 +151,19 @@ impl TaskViewOps<'_> {
 
 impl TaskView {
     fn of(state: &State) -> Self {
-        let steps = state.runs.iter().map(|run| StepView::of(state, run));
-        let mut children: Vec<_> = state.workers().collect();
-        children.sort_by_key(|child| child.run);
-        let children = children.iter().map(|child| ChildView::of(state, child));
+        Self::of_selection(state, &TaskSelection::default())
+    }
+
+    pub(super) fn of_selection(state: &State, selection: &TaskSelection) -> Self {
+        let selected = selection.select(state);
+        let steps = selected.runs.iter().map(|run| StepView::of(state, run));
+        let children = selected.children.iter();
+        let children = children.map(|child| ChildView::of(state, child));
         let ending = state.ending.as_ref();
         Self {
             header: TaskHeader::of(state),
             attached: ending.and_then(|ending| ending.attached.clone()),
+            summary: BatchSummary::of(state),
             steps: steps.collect(),
             children: children.collect(),
         }

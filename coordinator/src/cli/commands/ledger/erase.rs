@@ -31,7 +31,10 @@ pub(super) async fn run(api: &ApiClient, args: EraseTaskArgs, out: Printer) -> C
 
 /// Names the task, with enough detail to notice a wrong id if the task can be read.
 async fn describe_task(api: &ApiClient, id: TaskId) -> String {
-    match api.get::<TaskView>(&format!("/tasks/{id}")).await {
+    match api
+        .get::<TaskView>(&format!("/tasks/{id}?brief=true"))
+        .await
+    {
         Ok(task) => format!(
             "task {id} ({}, of plan `{}`, for {})",
             task.state, task.report.plan.name, task.caller

@@ -4,6 +4,7 @@ mod list;
 mod redrive;
 mod reply;
 mod resolve;
+mod show;
 mod watch;
 
 use crate::cli::client::ApiClient;
@@ -11,8 +12,7 @@ use crate::cli::follow::{FollowMode, SettleArgs, follow};
 use crate::cli::input::ids;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::Printer;
-use crate::cli::output::files::{self, SaveArgs};
-use crate::cli::output::task::{describe, describe_with_result};
+use crate::cli::output::task::describe;
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::{ShortTaskId, TaskId};
@@ -22,18 +22,10 @@ use muster_server::service::TaskView;
 pub(crate) enum TasksCommand {
     /// List tasks, most recently updated first
     List(list::ListTasksArgs),
-    /// Show a task, its steps and its children
-    Show {
-        /// The task's id, or its last 8 digits
-        id: ShortTaskId,
-        #[command(flatten)]
-        save: SaveArgs,
-    },
-    /// Print a task's events as they happen, until it settles
-    Watch {
-        /// The task's id, or its last 8 digits
-        id: ShortTaskId,
-    },
+    /// Show a task, its steps and its children, or sum up a large one
+    Show(show::ShowArgs),
+    /// Print a task's events as they happen, or a large one's progress, until it settles
+    Watch(watch::WatchArgs),
     /// Answer a task's question, and go on with the task
     Reply(reply::ReplyArgs),
     /// Run a settled task again, keeping the results that stand
@@ -64,8 +56,8 @@ pub(crate) enum TasksCommand {
 pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) -> CommandResult {
     match command {
         TasksCommand::List(args) => list::run(api, args, out).await,
-        TasksCommand::Show { id, save } => show(api, ids::task(api, id).await?, save, out).await,
-        TasksCommand::Watch { id } => watch::run(api, ids::task(api, id).await?, out).await,
+        TasksCommand::Show(args) => show::run(api, args, out).await,
+        TasksCommand::Watch(args) => watch::run(api, args, out).await,
         TasksCommand::Reply(args) => reply::run(api, args, out).await,
         TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
         TasksCommand::Resolve(args) => resolve::run(api, args, out).await,
@@ -79,26 +71,17 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
     }
 }
 
-async fn show(api: &ApiClient, id: TaskId, save: SaveArgs, out: Printer) -> CommandResult {
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
-    let folder = save.prepare()?;
-    out.json_or(&task, describe_with_result);
-    match folder {
-        Some(folder) => folder.save(&task, out)?,
-        None => files::offer_to_save(&task, out),
-    }
-    Ok(Exit::Success)
-}
-
 async fn pause(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
-    let task: TaskView = api.post(&format!("/tasks/{id}/pause"), &()).await?;
+    let path = format!("/tasks/{id}/pause?brief={}", !out.json);
+    let task: TaskView = api.post(&path, &()).await?;
     out.json_or(&task, describe);
     Ok(Exit::Success)
 }
 
 async fn resume(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -> CommandResult {
     let mut signals = Signals::catch()?;
-    let mut task: TaskView = api.post(&format!("/tasks/{id}/resume"), &()).await?;
+    let path = format!("/tasks/{id}/resume?brief={}", !out.json);
+    let mut task: TaskView = api.post(&path, &()).await?;
     // With no server, this process may be the one that runs the task now, so it has to stay.
     if api.is_in_process() {
         task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
@@ -111,7 +94,7 @@ async fn resume(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -
 
 async fn cancel(api: &ApiClient, id: TaskId, settle: SettleArgs, out: Printer) -> CommandResult {
     let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/cancel");
+    let path = format!("/tasks/{id}/cancel?brief=true");
     api.post::<TaskView>(&path, &()).await?;
     let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
         .await?

@@ -53,7 +53,7 @@ pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> Comma
         message: message::from_flags(args.input.as_deref(), text, &args.files)?,
     };
     let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/reply");
+    let path = format!("/tasks/{id}/reply?brief=true");
     api.post::<TaskView>(&path, &request).await?;
 
     let followed = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;

@@ -3,36 +3,62 @@
 use crate::cli::CommandResult;
 use crate::cli::client::ApiClient;
 use crate::cli::follow::{self, stopped_following};
+use crate::cli::input::ids;
 use crate::cli::input::signals::Signals;
 use crate::cli::output::draft::DraftPrinter;
+use crate::cli::output::item_progress::REFRESH_INTERVAL;
+use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::{self, Printer, one_line};
-use muster_base::{TaskId, to_json};
+use clap::Args;
+use muster_base::{ShortTaskId, TaskId, to_json};
 use muster_core::drafts::DraftChange;
 use muster_core::machine::EventKind;
-use muster_server::service::{Progress, ServiceError, TaskView, WatchItem};
+use muster_server::service::{Progress, ServiceError, TaskView, WatchItem, WatchOptions};
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, interval, sleep_until};
 
 /// Events that would split a draft are printed once it has not changed for this long.
 const DRAFT_PAUSE: Duration = Duration::from_secs(3);
 
+#[derive(Args)]
+pub(crate) struct WatchArgs {
+    /// The task's id, or its last 8 digits
+    id: ShortTaskId,
+    /// Print every event, even of a large task, as --json does
+    #[arg(long)]
+    all: bool,
+}
+
 /// Exits with the status that `muster run` would have. Ctrl-C ends the watching, and not the task.
-pub(super) async fn run(api: &ApiClient, id: TaskId, out: Printer) -> CommandResult {
+pub(super) async fn run(api: &ApiClient, args: WatchArgs, out: Printer) -> CommandResult {
+    let id = ids::task(api, args.id).await?;
+    let options = WatchOptions {
+        drafts: !out.json,
+        counts: !out.json && !args.all,
+    };
     let mut log = EventLog::new(out);
-    let watched = watch_until_settled(api, id, &mut log).await;
+    let watched = watch_until_settled(api, id, options, &mut log).await;
     log.release_held_lines();
-    watched?;
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    if let Some(large_task) = watched? {
+        out.line(output::task::describe(&large_task));
+        return Ok(output::task::exit_status(&large_task));
+    }
+    let task: TaskView = api.get(&format!("/tasks/{id}?brief=true")).await?;
     Ok(output::task::exit_status(&task))
 }
 
+/// Returns the task if it was followed by its counts, since those end with it.
 async fn watch_until_settled(
     api: &ApiClient,
     id: TaskId,
+    options: WatchOptions,
     log: &mut EventLog,
-) -> Result<(), ServiceError> {
+) -> Result<Option<Arc<TaskView>>, ServiceError> {
     let mut signals = Signals::catch()?;
-    let mut items = follow::watch(api, id, !log.out.json).await?;
+    let mut items = follow::watch(api, id, options).await?;
+    let mut counts = ProgressDisplay::new(log.out);
+    let mut refreshes = interval(REFRESH_INTERVAL);
     let mut is_settled = false;
     loop {
         let item = tokio::select! {
@@ -43,14 +69,30 @@ async fn watch_until_settled(
                 log.release_held_lines();
                 continue;
             }
+            _ = refreshes.tick(), if !log.draft.is_printing() => {
+                counts.refresh_counts();
+                continue;
+            }
         };
         match item {
             Some(WatchItem::Event(progress)) => {
                 log.print_event(&progress);
                 is_settled = progress.event == EventKind::TaskSettled;
             }
-            Some(WatchItem::Draft { draft }) => log.print_draft(&draft),
-            None if is_settled => return Ok(()),
+            Some(WatchItem::Draft { draft }) => {
+                counts.remove_bars();
+                log.print_draft(&draft);
+            }
+            Some(WatchItem::Counts { progress, task }) => {
+                counts.record_counts(&progress);
+                if !log.draft.is_printing() {
+                    counts.refresh_counts();
+                }
+                if task.is_some() {
+                    return Ok(task);
+                }
+            }
+            None if is_settled => return Ok(None),
             None => return Err(stopped_following(id)),
         }
     }

@@ -5,6 +5,7 @@ use crate::machine::decide::compose::evaluate_attach;
 use crate::machine::decide::{Decider, MIN_START_EFFORT};
 use crate::machine::event::FrameNo;
 use crate::machine::scope::ExpressionScope;
+use crate::machine::single_read_scope::SingleReadScope;
 use crate::machine::{EventKind, Outcome, Reason, Request, RunNo, SlotId, TaskEnd, payload};
 use crate::plan::{
     Body, Budget, MessageTemplate, OnMax, Plan, Repeat, Scope, Step, StepField, Work,
@@ -182,7 +183,7 @@ impl Decider<'_> {
     /// The frame's `output`. Without one, it is the result of a round's only step, or else an
     /// object with the result of each step.
     fn frame_result(&self, frame: FrameNo, body: &Body, budget: &Budget) -> Result<Value, String> {
-        let view = ExpressionScope::of_frame(self.state, frame);
+        let view = SingleReadScope::of_frame(self.state, frame);
         if let Some(output) = &body.output {
             return output
                 .evaluate(&view, budget)

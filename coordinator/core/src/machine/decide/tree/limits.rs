@@ -76,7 +76,12 @@ impl Decider<'_> {
         };
         let mut limits = plan.limits;
         if number == FrameNo::ROOT {
-            limits.children.get_or_insert(PlanLimits::DEFAULT_CHILDREN);
+            let is_confined = self.state.request.is_callers_plan || self.program.has_goals();
+            limits.children.get_or_insert(if is_confined {
+                PlanLimits::CONFINED_CHILDREN
+            } else {
+                PlanLimits::DEFAULT_CHILDREN
+            });
             limits
                 .model_calls
                 .get_or_insert(PlanLimits::DEFAULT_MODEL_CALLS);

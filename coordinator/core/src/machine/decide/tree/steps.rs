@@ -5,8 +5,9 @@ use crate::machine::decide::Decider;
 use crate::machine::decide::checks::check_value;
 use crate::machine::event::FrameNo;
 use crate::machine::scope::ExpressionScope;
+use crate::machine::single_read_scope::SingleReadScope;
 use crate::machine::state::AgendaItem;
-use crate::machine::{EventKind, Outcome, Reason, RunNo, payload};
+use crate::machine::{EventKind, ItemList, Outcome, Reason, RunNo, payload};
 use crate::plan::{Budget, OnFailure, PlanLimits, Step, Template, Work, json};
 use muster_base::StepName;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use serde_json::Value;
 /// Evaluates the step's `for_each`, if it has one.
 fn evaluate_items(
     step: &Step,
-    view: &ExpressionScope<'_>,
+    view: &SingleReadScope<'_>,
     budget: &Budget,
 ) -> Result<Option<Vec<Value>>, String> {
     let Some(for_each) = &step.for_each else {
@@ -63,6 +64,7 @@ impl Decider<'_> {
                 payload: payload::Detail::new(why),
             });
         }
+        let view = SingleReadScope::of_frame(self.state, frame);
         // A step whose `if` or `for_each` has an error still starts, so that it can fail.
         let (items, error) = match should_run.and_then(|_| evaluate_items(step, &view, &budget)) {
             Ok(items) => (items, None),
@@ -74,19 +76,29 @@ impl Decider<'_> {
         if self.fail_if_step_too_large(frame, step, slots) == LimitCheck::Exceeded {
             return;
         }
+        let items = items.map(|items| self.keep_items(frame, items));
         self.emit(EventKind::StepStarted {
             run,
             frame,
             step: step.name.clone(),
-            items: items.as_ref().map(Vec::len),
+            items: items.as_ref().map(|items| items.len()),
             recheck_for: None,
-            payload: payload::StepStarted {
-                items: items.map(Into::into),
-            },
+            payload: payload::StepStarted { items },
         });
         if let Some(why) = error {
             self.fail_step(run, Reason::Expression, &why);
         }
+    }
+
+    /// Makes a step's list, with as few copies of a long one in memory as can be.
+    fn keep_items(&mut self, frame: FrameNo, items: Vec<Value>) -> ItemList {
+        if items.len() >= json::LONG_LIST {
+            // The frame may have cached a copy of the input that the items came from.
+            self.state.frames[frame.0].values.take();
+        }
+        let mut items = ItemList::from(items);
+        items.shrink(&self.state.request);
+        items
     }
 
     /// The first dependency that failed, or was skipped because of a failure. One that the step's
@@ -113,11 +125,13 @@ impl Decider<'_> {
         }
         // This limit also covers steps that make no calls.
         let plans_limit = self.program.root.limits.children.unwrap_or(0);
-        let max_slots = plans_limit.max(PlanLimits::DEFAULT_CHILDREN);
+        let max_slots = plans_limit.max(PlanLimits::DEFAULT_ITEMS);
         if slots > max_slots {
             let why = format!(
-                "step `{}` has {slots} items, past the limit of {max_slots}; split the input",
-                step.name
+                "step `{}` has {slots} items, past the limit of {max_slots}; split the input, or put \
+                 `limits: {{ children: {} }}` in the plan",
+                step.name,
+                PlanLimits::DEFAULT_CHILDREN
             );
             self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
             return LimitCheck::Exceeded;
