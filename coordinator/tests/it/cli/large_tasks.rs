@@ -2,8 +2,9 @@
 
 use crate::support::gateway::Gateway;
 use crate::support::harness::*;
-use crate::support::mock::{Mock, completed_task, reply, task};
+use crate::support::mock::Mock;
 use serde_json::{Value, json};
+use std::io::{BufRead, BufReader};
 
 const ROWS: usize = 120;
 
@@ -13,7 +14,10 @@ steps:
     for_each: ${{ input }}
     require: any
     steps:
-      check: { agent: chaos, expect: any, send: { mode: '${{ item.mode }}', value: 'no VAT for ${{ item.name }}' } }
+      check:
+        agent: chaos
+        expect: any
+        send: { mode: '${{ item.mode }}', value: 'no VAT for ${{ item.name }}' }
       book: { agent: chaos, expect: any, needs: [check], send: ok }
     output: ${{ item.name }}
 output: ${{ steps.each.result }}
@@ -131,17 +135,13 @@ fn a_large_task_that_asks_is_left_waiting_or_answered_at_a_terminal() {
 
 #[test]
 fn progress_says_which_agent_is_down_and_can_be_polled() {
-    let agent = Mock::polled(|call| match call.method.as_str() {
-        "CancelTask" => reply(call, task("t", "CANCELED")),
-        _ => reply(call, completed_task("t", json!(1))),
-    });
-    let gateway = Gateway::to(&agent);
+    let agent = Mock::answering();
     let muster = Muster::new();
-    muster.add_agent("a", &gateway.url);
+    let mut gateway = Gateway::to_agent(&muster, "a", &agent.url);
     let plan = "steps: { s: { agent: a, expect: any, for_each: '${{ input }}' } }";
     muster.add_plan("p", plan);
     let server = muster.serve("");
-    gateway.stop();
+    gateway.go_down();
     let id = server.start_task(json!(vec!["row"; ROWS]));
     let id = id.as_str().unwrap();
     let progress = || server.read_api(&muster.operator_token(), &format!("/tasks/{id}/progress"));
@@ -149,11 +149,11 @@ fn progress_says_which_agent_is_down_and_can_be_polled() {
     assert_eq!(progress()["steps"][0]["left"], ROWS);
 
     let (watch, terminal) = muster.start_at_terminal(&format!("tasks watch {id}"), "");
-    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(terminal));
+    let mut lines = BufReader::new(terminal).lines();
     assert!(lines.any(|line| line.unwrap().contains("children wait for `a`")));
     drop(watch);
 
-    gateway.start();
+    gateway.come_back();
     wait_until(|| progress()["settled"] == true);
     assert_eq!(progress()["steps"][0]["done"], ROWS);
 }
