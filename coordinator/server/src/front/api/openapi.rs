@@ -243,6 +243,7 @@ impl_describe_handler!(A);
 impl_describe_handler!(A, B);
 impl_describe_handler!(A, B, C);
 impl_describe_handler!(A, B, C, D);
+impl_describe_handler!(A, B, C, D, E);
 
 /// A type that a handler takes or returns.
 pub(in crate::front) trait Describe {
