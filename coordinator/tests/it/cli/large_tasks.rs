@@ -138,8 +138,9 @@ fn progress_says_which_agent_is_down_and_can_be_polled() {
     let agent = Mock::answering();
     let muster = Muster::new();
     let mut gateway = Gateway::to_agent(&muster, "a", &agent.url);
-    let plan = "steps: { s: { agent: a, expect: any, for_each: '${{ input }}' } }";
-    muster.add_plan("p", plan);
+    // The deadline ends the watch below, should it never show the outage.
+    let step = "{ agent: a, expect: any, for_each: '${{ input }}' }";
+    muster.add_plan("p", &format!("deadline: 3m\nsteps: {{ s: {step} }}"));
     let server = muster.serve("");
     gateway.go_down();
     let id = server.start_task(json!(vec!["row"; ROWS]));
@@ -149,8 +150,9 @@ fn progress_says_which_agent_is_down_and_can_be_polled() {
     assert_eq!(progress()["steps"][0]["left"], ROWS);
 
     let (watch, terminal) = muster.start_at_terminal(&format!("tasks watch {id}"), "");
-    let mut lines = BufReader::new(terminal).lines();
-    assert!(lines.any(|line| line.unwrap().contains("children wait for `a`")));
+    // The last line that is drawn in place has no line break.
+    let mut pieces = BufReader::new(terminal).split(b':');
+    assert!(pieces.any(|piece| piece.unwrap().ends_with(b"children wait for `a`")));
     drop(watch);
 
     gateway.come_back();
