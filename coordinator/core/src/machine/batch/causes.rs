@@ -76,7 +76,7 @@ impl<'a> Batch<'a> {
     fn failures_in(self, run: &'a Run) -> Vec<Failure<'a>> {
         let gaps = || self.state.tree().unfilled_slots(run);
         let mut failures: Vec<_> = gaps()
-            .filter(|(slot, _)| !self.has_failed_inside(&run.slots[*slot]))
+            .filter(|(slot, verdict)| !self.has_failed_inside(&run.slots[*slot], verdict.outcome))
             .map(|(slot, verdict)| Failure {
                 run,
                 slot: Some(slot),
@@ -103,17 +103,17 @@ impl<'a> Batch<'a> {
     }
 
     /// Whether the slot has no result because of a step inside it, which then has the cause.
-    fn has_failed_inside(self, slot: &Slot) -> bool {
+    fn has_failed_inside(self, slot: &Slot, outcome: Outcome) -> bool {
         let Some(frame) = slot.frames().last().map(|frame| self.state.frame(*frame)) else {
             return false;
         };
         let mut runs = frame.runs.values().map(|run| self.state.run(*run));
         match frame.reason {
             // Its steps gave a result, which did not pass.
-            None => false,
+            None if outcome == Outcome::Invalid => false,
             // The error may be in the frame's own `output`.
             Some(Reason::Expression) => runs.any(|run| self.has_failed_by_itself(run)),
-            Some(_) => runs.any(|run| run.unfilled > 0 || run.ended_as() == Some(StepEnd::Failed)),
+            _ => runs.any(|run| run.unfilled > 0 || run.ended_as() == Some(StepEnd::Failed)),
         }
     }
 

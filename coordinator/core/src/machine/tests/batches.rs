@@ -91,6 +91,14 @@ fn failures_that_differ_only_in_their_items_have_one_cause() {
 }
 
 #[test]
+fn an_item_that_is_canceled_in_a_group_is_one_failure() {
+    let mut task = with_rows(GROUP, 2);
+    task.cancel();
+    let cause = json!([2, "each.check", "the task was canceled by its caller"]);
+    assert_eq!(causes(&task), json!([cause]));
+}
+
+#[test]
 fn a_task_is_large_from_101_items() {
     assert!(!with_rows(GROUP, 100).state.batch().is_large());
     assert!(with_rows(GROUP, 101).state.batch().is_large());
