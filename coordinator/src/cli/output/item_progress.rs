@@ -205,6 +205,10 @@ fn wait_lines(progress: &TaskProgress) -> Vec<String> {
         let count = progress.waiting_for_people;
         lines.push(format!("  waiting for a person: {count}"));
     }
+    if progress.in_doubt > 0 {
+        let count = progress.in_doubt;
+        lines.push(format!("  in doubt, and being looked for: {count}"));
+    }
     if progress.step_waits > 0 {
         let count = progress.step_waits;
         lines.push(format!("  sleeping or waiting for a signal: {count}"));
@@ -271,7 +275,7 @@ mod tests {
         let mut progress: TaskProgress = serde_json::from_value(json!({
             "state": "working", "settled": false, "large": true, "waitingFor": [],
             "waitingForPeople": 0, "stepWaits": 0, "undos": 0, "paused": false, "parked": false,
-            "dormant": false, "deadline": "1970-01-01T01:00:00Z",
+            "dormant": false, "inDoubt": 0, "deadline": "1970-01-01T01:00:00Z",
             "steps": [{
                 "step": "each", "state": "working", "startedAt": now,
                 "total": 2000, "done": 490, "failed": 10, "left": 1500,

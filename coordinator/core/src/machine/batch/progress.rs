@@ -1,6 +1,7 @@
 //! How far a task has got, counted in items.
 
 use super::Batch;
+use crate::machine::state::child::Phase;
 use crate::machine::{AgentWait, FrameNo, Run, Stage};
 use jiff::Timestamp;
 use muster_base::{Moment, json_schemas};
@@ -11,6 +12,8 @@ use serde::{Deserialize, Serialize};
 const MAX_ITEMS_OF_SMALL_TASK: usize = 100;
 /// It is also large if it has any `for_each`, and more children than this.
 const MAX_CHILDREN_OF_SMALL_TASK: usize = 200;
+/// Sends in doubt are looked for among this many open attempts, the oldest.
+const MAX_ATTEMPTS_EXAMINED: usize = 1000;
 
 /// How far a task has got, and what holds it up.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +32,8 @@ pub struct TaskProgress {
     pub waiting_for_people: usize,
     /// How many slots sleep, or wait for a signal or their next round.
     pub step_waits: usize,
+    /// How many sends are in doubt, while their remote tasks are looked for. Up to 1,000.
+    pub in_doubt: usize,
     /// How many undos have begun.
     pub undos: usize,
     pub paused: bool,
@@ -75,6 +80,7 @@ impl<'a> Batch<'a> {
             waiting_for: state.queues().agent_waits(),
             waiting_for_people: state.waits.count() + state.pending.approvals.len(),
             step_waits: state.wait_table.open.len(),
+            in_doubt: self.count_in_doubt(),
             undos: state.children.len() - state.worker_count(),
             paused: state.pause.is_some(),
             parked: state.only_waits_for_a_person(),
@@ -113,6 +119,14 @@ impl<'a> Batch<'a> {
         }
         lists.sort_by_key(|run| run.number);
         lists
+    }
+
+    fn count_in_doubt(self) -> usize {
+        let oldest = self.state.open_attempts().take(MAX_ATTEMPTS_EXAMINED);
+        oldest
+            .filter_map(|id| self.state.attempt(id))
+            .filter(|attempt| matches!(attempt.phase, Phase::Seeking { .. }))
+            .count()
     }
 
     fn items_of(self, run: &Run) -> ItemProgress {
