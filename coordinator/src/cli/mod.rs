@@ -61,6 +61,16 @@ type CommandResult = Result<Exit, ServiceError>;
 
 /// Runs the `muster` command with this process's arguments.
 pub fn main() -> ExitCode {
+    // Some commands compile plans themselves, and the system sets the size of the main stack.
+    std::thread::Builder::new()
+        .stack_size(THREAD_STACK_BYTES)
+        .spawn(run_command)
+        .expect("a process that has just begun can start a thread")
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn run_command() -> ExitCode {
     let cli = Cli::from_process_args();
     let default_log_level = match cli.command {
         CliCommand::Serve(_) => tracing::Level::INFO,

@@ -7,12 +7,14 @@
 pub(super) mod draft;
 pub(super) mod files;
 pub(super) mod help;
+pub(super) mod item_progress;
 pub(super) mod logging;
 pub(super) mod pending_file;
 mod printer;
 pub(super) mod progress;
 pub(super) mod question;
 pub(super) mod results_csv;
+mod summary;
 pub(super) mod table;
 pub(super) mod task;
 mod text;

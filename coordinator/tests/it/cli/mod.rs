@@ -7,6 +7,7 @@ mod eval;
 mod file_formats;
 mod finding_tasks;
 mod getting_started;
+mod large_tasks;
 mod live_text;
 mod manual;
 mod saved_files;

@@ -27,7 +27,6 @@ pub use superseding::RedriveNews;
 use super::event::ChildNo;
 use super::{Answer, Child, Request, State, StepPath};
 use crate::plan::{Call, Program};
-use a2a_types::Part;
 use muster_base::{AgentName, Caller, Digest, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -174,7 +173,7 @@ impl<'a> RedriveInfo<'a> {
         path: &StepPath,
         agent: &AgentName,
         call: &Call,
-        parts: Option<&[Part]>,
+        parts: Option<impl Serialize>,
     ) -> Digest {
         let digest = Digest::of(to_json(&(&path.step, agent, &call.skill, parts)).as_bytes());
         let callers_parts = self.inheritance().and_then(|old| old.callers_parts);

@@ -145,6 +145,8 @@ impl TaskOps<'_> {
         if let Some(list) = shorter_list.filter(|_| !request.allow_fewer) {
             return Err(fewer_items_refusal(&list));
         }
+        // The two states of a large task should not be in memory together.
+        drop(old);
         task.dedupe = Some(Dedupe { key, content });
         match self.runtime.start(task).await {
             Ok(id) => Ok(Submitted {

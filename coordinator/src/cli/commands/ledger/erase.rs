@@ -32,7 +32,7 @@ pub(super) async fn run(api: &ApiClient, args: EraseTaskArgs, out: Printer) -> C
 /// Names the task, with enough detail to notice a wrong id if the task can be read.
 async fn describe_task(api: &ApiClient, id: TaskId) -> String {
     match api
-        .get::<TaskView>(&format!("/tasks/{id}?input=false"))
+        .get::<TaskView>(&format!("/tasks/{id}?brief=true"))
         .await
     {
         Ok(task) => format!(

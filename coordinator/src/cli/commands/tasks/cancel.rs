@@ -48,7 +48,7 @@ async fn cancel_one(
     out: Printer,
 ) -> CommandResult {
     let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/cancel");
+    let path = format!("/tasks/{id}/cancel?brief=true");
     api.post::<IgnoredAny>(&path, &()).await?;
     let task = follow(api, id, settle, &mut signals, FollowMode::Quiet, out)
         .await?
@@ -75,7 +75,7 @@ async fn cancel_many(api: &ApiClient, args: CancelArgs, out: Printer) -> Command
     let mut signals = Signals::catch()?;
     let planned = entries.iter_mut().filter(|entry| entry.is_planned());
     let canceling = bulk.map(planned, async |entry| {
-        let path = format!("/tasks/{}/cancel", entry.task);
+        let path = format!("/tasks/{}/cancel?brief=true", entry.task);
         let cancel = async || api.post::<IgnoredAny>(&path, &()).await;
         match bulk.request(cancel).await {
             Ok(_) => entry.status = Status::Done,

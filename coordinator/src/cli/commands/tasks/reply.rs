@@ -55,7 +55,7 @@ pub(super) async fn run(api: &ApiClient, args: ReplyArgs, out: Printer) -> Comma
         message: message::from_flags(&args.input, schema.as_ref(), text, &args.files)?,
     };
     let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/reply");
+    let path = format!("/tasks/{id}/reply?brief=true");
     api.post::<TaskView>(&path, &request).await?;
 
     let followed = follow(api, id, args.settle, &mut signals, FollowMode::Quiet, out).await?;
@@ -73,7 +73,7 @@ async fn schema_of_question(
     if !args.input.uses_schema() {
         return Ok(None);
     }
-    let task: TaskView = api.get(&format!("/tasks/{id}")).await?;
+    let task: TaskView = api.get(&format!("/tasks/{id}?brief=true")).await?;
     let mut questions = task.header.report.questions.into_iter();
     let answered = questions.find(|open| match (&args.question, &args.child) {
         (Some(wanted), _) => open.id.as_ref().is_some_and(|id| id.as_str() == wanted),

@@ -131,7 +131,7 @@ async fn resolve_one(
         resolution,
     };
     let mut signals = Signals::catch()?;
-    let path = format!("/tasks/{id}/resolve");
+    let path = format!("/tasks/{id}/resolve?brief=true");
     let answer = api.post::<IgnoredAny>(&path, &request).await;
     answer.map_err(|failure| suggest_all(failure, &request))?;
     out.note("The resolution is recorded.");
@@ -255,7 +255,7 @@ async fn record_happened(bulk: &Bulk<'_>, entry: &mut Entry, result: &Value) {
         attempt: entry.attempt,
         resolution: Resolution::Happened(result.clone()),
     };
-    let path = format!("/tasks/{}/resolve", entry.task);
+    let path = format!("/tasks/{}/resolve?brief=true", entry.task);
     let resolve = async || bulk.api.post::<IgnoredAny>(&path, &request).await;
     match bulk.request(resolve).await {
         Ok(_) => entry.status = Status::Done,
