@@ -21,7 +21,13 @@ use muster_ledger::{ChainFault, ChainPosition, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+/// How long a redrive's news waits for another process to release a task that it has reopened.
+const MAX_WAIT_FOR_RELEASE: Duration = Duration::from_secs(5);
+const RELEASE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What is asked of a task's owner. As JSON, it is the body of an inbox entry.
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,6 +130,7 @@ impl Runtime {
         id: TaskId,
         command: Command,
     ) -> Result<(), RuntimeError> {
+        let started_at = Instant::now();
         loop {
             if let Some(sender) = self.tasks.driver(id).map(|driver| driver.mail) {
                 let (receipt, received) = oneshot::channel();
@@ -137,6 +144,12 @@ impl Runtime {
 
             let position = self.position(id).await?;
             let is_settled = position.owner.is_none();
+            // Releasing a task empties its inbox, and nobody sends a redrive's news a second time.
+            let is_news = matches!(command, Command::RedriveSettled(_));
+            if is_news && !is_settled && started_at.elapsed() < MAX_WAIT_FOR_RELEASE {
+                sleep(RELEASE_POLL_INTERVAL).await;
+                continue;
+            }
             let must_reopen = is_settled && command.can_change_a_settled_task();
             if !must_reopen {
                 // This works for an orphan too. Whoever claims it reads its inbox before deciding,

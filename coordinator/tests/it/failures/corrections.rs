@@ -189,6 +189,22 @@ fn a_task_asks_for_attention_until_a_later_one_has_dealt_with_it() {
 }
 
 #[test]
+fn a_task_is_superseded_even_if_it_does_not_fit_in_memory_beside_its_redrive() {
+    let (muster, _agent, is_mended) = batch_muster();
+    let _server = muster.serve("--max-memory 64MB");
+    let mut rows = vec![json!({"name": "ann", "note": "x".repeat(500_000)}); 8];
+    rows.push(json!({"name": "later"}));
+    muster.write("rows.json", &json!(rows).to_string());
+    let first = muster.run("run p --input rows.json --json --settle 2m");
+    let first = first.exits(4).json();
+
+    is_mended.store(true, SeqCst);
+    let command = format!("tasks redrive {} --json --settle 2m", task_id(&first));
+    let second = muster.run(&command).exits(0).json();
+    assert_eq!(muster.show_task(&first["id"])["supersededBy"], second["id"]);
+}
+
+#[test]
 fn work_in_doubt_whose_row_was_changed_still_asks_and_erasure_removes_the_new_input() {
     let (muster, _agent, _) = batch_muster();
     let first = run_batch(&muster, "name,size\nann,1\ndoubt,2\n");

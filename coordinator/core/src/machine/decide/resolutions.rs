@@ -80,6 +80,17 @@ impl Resolutions<'_> {
         child.was_resolved || is_undo_again || began >= first_resolved
     }
 
+    /// Whether the child came to wait only after the task's first resolution. A request that picks
+    /// one child by a filter could then be a repeat, which carries another child's result.
+    pub fn came_to_wait_after_a_resolution(self, child: ChildNo) -> bool {
+        let Some(first_resolved) = self.state.first_resolved else {
+            return false;
+        };
+        let last_attempt = self.state.child(child).attempts.last();
+        let ended = last_attempt.and_then(Attempt::ended);
+        self.may_follow_a_resolution(child) || ended.is_some_and(|ended| ended >= first_resolved)
+    }
+
     /// For an attempt that was resolvable: whether an operator has said that it did not happen.
     pub fn did_not_happen(self, id: AttemptId) -> bool {
         let child = self.state.child(id.child);

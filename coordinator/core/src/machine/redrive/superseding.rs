@@ -47,6 +47,10 @@ impl RedriveInfo<'_> {
         };
         let mut tasks = inheritance.before.clone();
         tasks.push(inheritance.of);
+        // A redrive that was stored in format 1 names only the task before it, and the first.
+        if !tasks.contains(&inheritance.origin) {
+            tasks.insert(0, inheritance.origin);
+        }
         tasks
     }
 

@@ -123,6 +123,24 @@ fn a_cancel_keeps_an_open_send_open_and_goes_on_looking_when_it_is_cut() {
     assert_eq!(report["exceptions"][0]["cancel"], json!("unconfirmed"));
 }
 
+#[test]
+fn a_child_that_was_running_at_a_resolution_is_told_apart_from_one_that_was_waiting() {
+    let mut task = one_step("on_unknown: escalate, for_each: [1, 2, 3]");
+    for child in [0, 1] {
+        task.observe(child, in_doubt())
+            .observe(child, cannot_seek());
+    }
+    let happened = Input::Resolve(task.last_attempt(0), Resolution::Happened(json!(1)), None);
+    task.sleep(1).decide(vec![happened]).sleep(1);
+    task.observe(2, in_doubt()).observe(2, cannot_seek());
+
+    let resolutions = task.state.resolutions();
+    assert!(resolutions.is_resolvable(task.last_attempt(2)));
+    assert!(!resolutions.may_follow_a_resolution(ChildNo(2)));
+    assert!(resolutions.came_to_wait_after_a_resolution(ChildNo(2)));
+    assert!(!resolutions.came_to_wait_after_a_resolution(ChildNo(1)));
+}
+
 /// A task whose only attempt has waited an hour for an operator, across a restart.
 fn escalated() -> TestTask {
     let mut task = one_step("on_unknown: escalate, deadline: 1m, check: '${{ result > 0 }}'");

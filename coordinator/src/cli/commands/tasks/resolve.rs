@@ -239,7 +239,12 @@ async fn entries_for(bulk: &Bulk<'_>, task: TaskId, args: &ResolveArgs) -> Vec<E
         let mut entry = Entry::new(task, description);
         entry.child = Some(child);
         entry.attempt = Some(attempt);
-        if waiting.follows_resolution && !args.again {
+        if waiting.is_newly_waiting && args.happened.is_some() {
+            entry.pass_over(
+                "it came to wait after an earlier resolution, so the result may be another \
+                 child's; name it with its task's id, `--child` and `--attempt`",
+            );
+        } else if waiting.follows_resolution && !args.again {
             entry.pass_over("it began after an earlier resolution; `--again` resolves it too");
         } else if waiting.is_withheld && args.happened.is_none() {
             entry.pass_over("it was withheld; undo the work by hand, and say `--happened null`");

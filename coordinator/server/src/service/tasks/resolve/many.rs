@@ -42,6 +42,8 @@ pub struct UnresolvedAttempt {
     pub is_withheld: bool,
     /// It began after an earlier resolution in its task, which may be what started it.
     pub follows_resolution: bool,
+    /// It came to wait after an earlier resolution in its task, whenever it began.
+    pub is_newly_waiting: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -83,6 +85,9 @@ impl UnresolvedAttempt {
             is_undo: child.undoes.is_some(),
             is_withheld: child.is_withheld(),
             follows_resolution: state.resolutions().may_follow_a_resolution(child.number),
+            is_newly_waiting: state
+                .resolutions()
+                .came_to_wait_after_a_resolution(child.number),
         }
     }
 }
