@@ -194,7 +194,7 @@ fn a_task_is_superseded_even_if_it_does_not_fit_in_memory_beside_its_redrive() {
     let _server = muster.serve("--max-memory 64MB");
     let mut rows = vec![json!({"name": "ann", "note": "x".repeat(500_000)}); 8];
     rows.push(json!({"name": "later"}));
-    muster.write("rows.json", &json!(rows).to_string());
+    muster.write("rows.json", json!(rows).to_string());
     let first = muster.run("run p --input rows.json --json --settle 2m");
     let first = first.exits(4).json();
 
