@@ -92,6 +92,8 @@ impl Inference<'_> {
             let what = format!("uses `{symbol}` on {left} and {right}, which can never work");
             let help = if left == Kinds::OPTIONAL || right == Kinds::OPTIONAL {
                 "take the optional's value with `.orValue(…)`"
+            } else if operator == Operator::In {
+                "`in` looks in a list or a map; to look in a string, write `text.contains(part)`"
             } else {
                 "convert one side, as with `string(x)`, `double(x)` or `timestamp(x)`"
             };
@@ -158,6 +160,20 @@ impl Inference<'_> {
                 shapes.list(item)
             }
             ("chunk", &[list, _]) => shapes.list(list),
+            ("flatten", &[list]) => {
+                let inner = shapes.content(list, Kinds::LIST);
+                if shapes.kinds(inner) != Kinds::LIST {
+                    return None;
+                }
+                let item = shapes.content(inner, Kinds::LIST);
+                shapes.list(item)
+            }
+            ("merge", _) => {
+                // A key of the result is one of some argument's, with the value that it has there.
+                let parts = vec![shapes.of(Kinds::MAP), shapes.any_of(args.to_vec())];
+                shapes.all_of(parts)
+            }
+            ("json.decode", _) => shapes.of(Kinds::JSON),
             ("split" | "regex.extractAll", _) => {
                 let piece = shapes.of(Kinds::STRING);
                 shapes.list(piece)

@@ -120,8 +120,11 @@ impl Inference<'_> {
             ),
         };
         if self.findings.wants(severity, guard.as_ref()) {
-            let keys = self.shapes.keys(shape);
-            let help = did_you_mean(key, keys.iter().map(String::as_str));
+            let help = match self.shapes.keys(shape) {
+                Some(keys) if keys.is_empty() => "no key is named there".to_owned(),
+                Some(keys) => did_you_mean(key, keys.iter().map(String::as_str)),
+                None => "compare the key's spelling with the schema".to_owned(),
+            };
             let text = if path.starts_with(UNNAMED) {
                 key
             } else {

@@ -14,8 +14,8 @@ use std::rc::Rc;
 const MAX_VISITS: usize = 2000;
 const MAX_DEPTH: usize = 64;
 const MAX_VISITS_IN_ALL: usize = 2_000_000;
-/// How many keys a hint is chosen from.
-const MAX_KEYS_FOR_HINT: usize = 2000;
+/// How many keys all of a plan's hints may be chosen from. Each costs an edit distance.
+const MAX_KEYS_FOR_HINTS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ShapeId(usize);
@@ -91,6 +91,7 @@ pub(super) struct Shapes {
     all: Vec<Rc<Shape>>,
     visits_left: usize,
     visits_left_in_all: usize,
+    keys_left_for_hints: usize,
 }
 
 // Making shapes.
@@ -102,6 +103,7 @@ impl Shapes {
             all: vec![Rc::new(any), Rc::new(never)],
             visits_left: 0,
             visits_left_in_all: MAX_VISITS_IN_ALL,
+            keys_left_for_hints: MAX_KEYS_FOR_HINTS,
         }
     }
 
@@ -120,9 +122,12 @@ impl Shapes {
         self.all[id.0] = Rc::new(shape);
     }
 
-    /// Any value of these kinds.
+    /// Any value of these kinds. It says nothing of keys, so a schema that also holds decides.
     pub(super) fn of(&mut self, kinds: Kinds) -> ShapeId {
-        self.add(Shape::Plain(Plain::of(kinds)))
+        self.add(Shape::Plain(Plain {
+            other_keys: Field::Unspecified,
+            ..Plain::of(kinds)
+        }))
     }
 
     pub(super) fn list(&mut self, item: ShapeId) -> ShapeId {
@@ -215,22 +220,23 @@ impl Shapes {
         self.find_content(shape, kind, 0)
     }
 
-    /// The keys that the shape names, for a hint.
-    pub(super) fn keys(&mut self, shape: ShapeId) -> BTreeSet<String> {
+    /// The keys that the shape names, for a hint. `None` if they are too many.
+    pub(super) fn keys(&mut self, shape: ShapeId) -> Option<BTreeSet<String>> {
         self.visits_left = MAX_VISITS;
         let mut keys = BTreeSet::new();
         let mut pending = vec![shape];
         while let Some(shape) = pending.pop().and_then(|next| self.visit(next, 0)) {
             match &*shape {
                 Shape::Plain(plain) => {
-                    let room = MAX_KEYS_FOR_HINT - keys.len();
-                    keys.extend(plain.fields.keys().take(room).cloned());
+                    let count = plain.fields.len();
+                    self.keys_left_for_hints = self.keys_left_for_hints.checked_sub(count)?;
+                    keys.extend(plain.fields.keys().cloned());
                 }
                 Shape::AnyOf(parts) | Shape::AllOf(parts) => pending.extend(parts),
                 Shape::Closed(inner) | Shape::AsJson(inner) => pending.push(*inner),
             }
         }
-        keys
+        Some(keys)
     }
 
     /// Pays for the shape and for each of its parts. `None` once the look-up has run out.

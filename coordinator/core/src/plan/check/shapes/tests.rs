@@ -81,6 +81,12 @@ fn expressions_are_held_to_the_schema_of_the_input() {
         ("input.lines.first().value().skuu", ERROR, "`sku`"),
         ("input.lines.groupBy(x, x.sku).a[0].skuu", ERROR, "`sku`"),
         ("input.?lines[0].optMap(x, x.skuu)", ERROR, "`sku`"),
+        ("input.lines.chunk(2).flatten()[0].skuu", ERROR, "`sku`"),
+        ("[input.lines, 1].flatten()[0].other", SOUND, ""),
+        ("input.lines[0].merge({'n': 1}).skuu", ERROR, "`sku`"),
+        ("input.lines[0].merge({'sku': 1}).sku + 1", SOUND, ""),
+        ("input.lines[0].merge(input.extra).other", SOUND, ""),
+        ("'a' in input.order", ERROR, "text.contains(part)"),
         ("input.buyer.nme", WARNING, "did you mean `name`?"),
         ("has(input.ordr) ? input.ordr : ''", WARNING, "tests for"),
         ("has(input.buyer.note) ? input.buyer.note : ''", SOUND, ""),
@@ -181,6 +187,26 @@ fn what_a_step_gives_is_known_to_those_that_read_it() {
         assert_found(plan("ref"), SOUND, "");
         assert_found(plan("reff"), ERROR, "did you mean `ref`?");
     }
+}
+
+#[test]
+fn an_expect_names_the_keys_of_a_value_whose_own_are_not_known() {
+    let expect = json!({"type": "object", "properties": {"name": {"type": "string"}}});
+    let plan = |key: &str| {
+        json!({"steps": {
+            "s": {"value": "${{ json.decode(input) }}", "expect": expect},
+            "reader": {"value": format!("${{{{ steps.s.result.{key} }}}}")},
+        }})
+    };
+    assert_found(plan("name"), SOUND, "");
+    assert_found(plan("nme"), WARNING, "did you mean `name`?");
+}
+
+#[test]
+fn a_schema_with_too_many_keys_for_a_hint_is_still_checked() {
+    let keys = (0..10_001).map(|number| (format!("k{number}"), json!({})));
+    let plan = reading(&closed(keys.collect()), "input.other");
+    assert_found(plan, ERROR, "compare the key's spelling");
 }
 
 #[test]
