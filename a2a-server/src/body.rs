@@ -29,7 +29,7 @@ pub enum BodyError {
     /// The body holds more than [`MAX_JSON_VALUES`] values.
     #[error(
         "the request holds more than the limit of {MAX_JSON_VALUES} JSON values; \
-         send large data by URL"
+         send large data by URL, or split it over several tasks"
     )]
     TooManyValues,
     /// The body holds an integer that does not fit in 64 bits, starting at this byte offset.

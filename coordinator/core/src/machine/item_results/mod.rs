@@ -10,7 +10,7 @@ pub use path::check_step_path;
 
 use super::event::{ChildNo, FrameNo};
 use super::state::tree::{Slot, WorkVerdict};
-use super::{Child, Outcome, Run, State, StepEnd};
+use super::{Child, ItemList, Outcome, Run, State, StepEnd};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -119,7 +119,7 @@ fn latest_undos(state: &State) -> HashMap<usize, &Child> {
 struct Place {
     path: String,
     /// The innermost `for_each` list, and the position in it.
-    item: Option<(Arc<[Value]>, usize)>,
+    item: Option<(ItemList, usize)>,
 }
 
 impl Place {
@@ -138,7 +138,7 @@ impl Place {
         match &run.items {
             Some(list) => Self {
                 path: format!("{}[{slot}]", self.path),
-                item: Some((Arc::clone(list), slot)),
+                item: Some((list.clone(), slot)),
             },
             None => self.clone(),
         }

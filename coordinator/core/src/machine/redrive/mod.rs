@@ -175,7 +175,7 @@ impl<'a> RedriveInfo<'a> {
         call: &Call,
         parts: Option<impl Serialize>,
     ) -> Digest {
-        let digest = Digest::of(to_json(&(&path.step, agent, &call.skill, parts)).as_bytes());
+        let digest = Digest::of(to_json(&(&path.step, agent, &call.skill, &parts)).as_bytes());
         let callers_parts = self.inheritance().and_then(|old| old.callers_parts);
         match callers_parts.and_then(new_input::CallersParts::if_changed) {
             Some(changed) if parts.is_none() => Digest::of_fields(&[&digest.0, &changed.0]),
