@@ -71,6 +71,7 @@ fn an_expression_reads_a_past_task_until_it_is_erased() {
         .exits(2)
         .stderr_has("did you mean `total`?");
     eval("item").exits(2).stderr_has("has no value here");
+    eval("history").exits(2).stderr_has("has no value here");
 
     muster.run(&format!("ledger erase {id} --yes")).exits(0);
     eval("input").exits(2).stderr_has("has been erased");

@@ -38,7 +38,7 @@ impl TaskViewOps<'_> {
         let catalogue = self.service.catalogue().refreshed().await?;
         let state = &follower.state;
         let program = program_of(state, &catalogue)?;
-        let evaluate = || evaluate_in_task(&text, state, &program.root);
+        let evaluate = || evaluate_in_task(&text, state, &program);
         match self.runtime.run_blocking(evaluate).await {
             Ok(value) => Ok(Evaluated { value }),
             Err(why) => Err(ErrorCode::Invalid.because(why)),

@@ -13,6 +13,8 @@ use std::collections::HashMap;
 
 /// `format` writes a float without an exponent, so `1e-300` takes over 300 characters.
 const MAX_FLOAT_CHARS: usize = 330;
+/// About the most that `%s` writes for an integer or a time, with the separator after it.
+const CHARS_PER_VALUE: usize = 32;
 /// Counting the occurrences of a string costs one unit of the budget for this many bytes.
 const BYTES_SEARCHED_PER_UNIT: usize = 8;
 /// The most digits that a clause such as `%.2f` can ask for.
@@ -147,6 +149,7 @@ pub(super) fn format(args: Arguments<'_>) -> EvalResult<Val<'_>> {
 /// each of the `depth` lists and maps around it.
 fn to_formattable(value: Val<'_>, depth: usize, budget: &Budget) -> EvalResult<cel::Value> {
     let charge = |chars: usize| budget.spend(chars.saturating_mul(depth + 1));
+    charge(CHARS_PER_VALUE)?;
     match (&value, value.as_json()) {
         (Val::Optional(_), _) => {
             Err("`format` cannot take an optional; give it a default with `orValue`".into())

@@ -8,7 +8,7 @@ use crate::plan::expr::tree::{Call, ExprNode, Quantifier};
 use crate::plan::expr::{FeaturesUsed, Variable};
 use crate::plan::problem::Problem;
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, operators as cel_op};
+use cel::common::ast::{CallExpr, Expr, operators as cel_op};
 use muster_base::nearest;
 use serde_json::Value;
 
@@ -60,6 +60,9 @@ fn suggestion(wrong: &str) -> Option<&'static str> {
 
 impl Lowering<'_> {
     pub(super) fn call(&mut self, call: &CallExpr) -> Lowered {
+        if let Some(step) = self.optional_step_reference(call)? {
+            return Ok(step);
+        }
         let (name, target) = self.name_and_target(call);
         let name = name.as_str();
         if let Some(known) = MACROS.iter().find(|known| known.name == name) {
@@ -104,6 +107,29 @@ impl Lowering<'_> {
             "now" => self.now(args.len())?,
             _ => ExprNode::Binary(operator.ok_or_else(unknown)?, pair(args)?),
         })
+    }
+
+    /// Lowers `steps.NAME.?FIELD`, or gives `None` for any other call. A step has all its fields, so
+    /// this one is checked and read in place, as it is without the `?`.
+    fn optional_step_reference(&mut self, call: &CallExpr) -> Lowered<Option<ExprNode>> {
+        if ![cel_op::OPT_SELECT, cel_op::OPT_INDEX].contains(&call.func_name.as_str()) {
+            return Ok(None);
+        }
+        let plain = IdedExpr {
+            id: 0,
+            expr: Expr::Call(CallExpr {
+                func_name: cel_op::INDEX.to_owned(),
+                ..call.clone()
+            }),
+        };
+        let Some(step) = self.step_reference(&plain)? else {
+            return Ok(None);
+        };
+        Ok(Some(ExprNode::Call(Call {
+            function: Function::named("optional.of").expect("the table has `optional.of`"),
+            is_method: false,
+            args: vec![step],
+        })))
     }
 
     /// The parser reads `math.abs(x)` as a method of a variable `math`. This moves such a namespace

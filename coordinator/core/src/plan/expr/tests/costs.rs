@@ -2,11 +2,15 @@
 
 use super::{InputScope, eval};
 use crate::plan::expr::functions::{FUNCTIONS, Function, Kind, Style};
-use crate::plan::expr::{Budget, Expression, Variable, VisibleNames};
+use crate::plan::expr::{
+    Budget, Expression, Scope, StepField, Variable, VisibleNames, evaluate_standalone,
+};
 use crate::plan::json::estimated_bytes;
 use crate::plan::problem::KeyPath;
 use fastrand::Rng;
+use muster_base::StepName;
 use serde_json::{Value, json};
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
@@ -100,6 +104,41 @@ fn a_function_that_would_grow_without_bound_is_stopped() {
         let error = eval(&source).unwrap_err();
         assert!(error.contains("passed the limit"), "{source}: {error}");
     }
+}
+
+#[test]
+fn format_pays_for_each_list_around_a_number() {
+    let scope = InputScope(json!(vec![0; 1000]));
+    let (_, cost_if_flat) = measure("'%s'.format([input])", &scope);
+    let (_, cost_if_nested) = measure("'%s'.format([[[[[input]]]]])", &scope);
+    // Four more lists each copy a thousand times `0, `.
+    assert!(cost_if_nested > cost_if_flat + 4 * 3000);
+}
+
+/// Every variable, and every field of every step, has this value.
+struct UniformScope(Value);
+
+impl Scope for UniformScope {
+    fn variable(&self, _: Variable) -> Cow<'_, Value> {
+        Cow::Borrowed(&self.0)
+    }
+
+    fn step(&self, _: &StepName, _: StepField) -> Cow<'_, Value> {
+        Cow::Borrowed(&self.0)
+    }
+}
+
+#[test]
+fn an_optional_field_of_a_step_is_checked_and_read_in_place() {
+    let scope = UniformScope(json!(vec![1; 10_000]));
+    let steps: [StepName; 1] = ["rows".parse().unwrap()];
+    let evaluate = |source: &str| evaluate_standalone(source, &steps, &[], &scope);
+    assert_eq!(
+        evaluate("sum(lists.range(10000).map(i, steps.rows.?result[i].orValue(0)))"),
+        Ok(json!(10_000))
+    );
+    let error = evaluate("steps.rows.?reslt").unwrap_err();
+    assert!(error.contains("does not exist"), "{error}");
 }
 
 fn literals(kind: Kind) -> &'static [&'static str] {
