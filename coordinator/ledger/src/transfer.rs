@@ -51,10 +51,8 @@ const TABLES: &[CopiedTable] = &[
             (ColumnType::Boolean, &["erased"]),
             (ColumnType::Bytes, &["id", "head", "dedupe"]),
             (ColumnType::Erasable, &["content"]),
-            (
-                ColumnType::Text,
-                &["context", "caller", "plan", "state", "spent"],
-            ),
+            (ColumnType::Interned, &["context"]),
+            (ColumnType::Text, &["caller", "plan", "state", "spent"]),
         ],
     },
     CopiedTable {
@@ -102,8 +100,8 @@ const TABLES: &[CopiedTable] = &[
             ),
             (ColumnType::Bytes, &["id"]),
             (ColumnType::Text, &["topic", "state", "caller", "sender"]),
-            (ColumnType::Erasable, &["content", "key", "body"]),
-            (ColumnType::Interned, &["idempotency_key", "address"]),
+            (ColumnType::Erasable, &["content", "body"]),
+            (ColumnType::Interned, &["idempotency_key", "address", "key"]),
         ],
     },
     CopiedTable {
@@ -126,7 +124,8 @@ const TABLES: &[CopiedTable] = &[
                 ColumnType::Integer,
                 &["key", "chain", "first", "last", "failures", "due"],
             ),
-            (ColumnType::Text, &["id", "shown", "secret"]),
+            (ColumnType::Interned, &["id"]),
+            (ColumnType::Erasable, &["shown", "secret"]),
         ],
     },
     CopiedTable {
@@ -202,7 +201,7 @@ impl ColumnType {
             }
             Self::Erasable | Self::Interned => Box::new(match row.get_ref(column)? {
                 ValueRef::Integer(_) => erasable::get(source, row.get(column)?)?,
-                // Some rows have the value itself, such as those from format 1.
+                // An inbox entry with a fixed text has the value itself.
                 inline => inline.as_bytes_or_null()?.map(Vec::from),
             }),
         })

@@ -32,7 +32,7 @@ pub(super) fn write(
         AppendTarget::New {
             webhook: Some(webhook),
             ..
-        } => outbox::add_to_new_task(db, row.key, webhook)?,
+        } => outbox::insert(db, row.key, webhook)?,
         AppendTarget::New { webhook: None, .. } => {}
         AppendTarget::After(_) => {
             if let Some(last) = hashed.records.last() {
@@ -71,6 +71,10 @@ fn insert_chain(
         Some(dedupe) => Some(erasable::put(db, &dedupe.content.0)?),
         None => None,
     };
+    let context = match &metadata.context {
+        Some(context) => Some(erasable::intern(db, context.as_bytes())?),
+        None => None,
+    };
     let sql = "INSERT INTO chains (id, length, head, epoch, owner, wake, context, dedupe, content, \
                kind, updated, needs, spent) \
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (dedupe) DO NOTHING";
@@ -81,7 +85,7 @@ fn insert_chain(
         hashed.append.epoch,
         columns.owner,
         columns.wake,
-        metadata.context,
+        context,
         dedupe_key,
         request_digest,
         kind,
@@ -93,7 +97,7 @@ fn insert_chain(
         let key = db.last_insert_rowid();
         return Ok(Ok(ChainRow { key, kind }));
     }
-    if let Some(unused) = request_digest {
+    for unused in request_digest.into_iter().chain(context) {
         erasable::release(db, unused)?;
     }
     let (first, first_content) = read::by_dedupe_key(db, dedupe_key.unwrap_or_default())?;
@@ -157,7 +161,9 @@ fn insert_record(db: &Transaction<'_>, chain_key: i64, record: &Record) -> rusql
 }
 
 fn erase_content(db: &Transaction<'_>, chain_key: i64) -> rusqlite::Result<()> {
-    erasable::release_all(db, "SELECT content FROM chains WHERE key = ?", [chain_key])?;
+    let select_values = "SELECT context, content FROM chains WHERE key = ?";
+    erasable::release_all(db, select_values, [chain_key])?;
+    outbox::erase(db, chain_key)?;
     for sql in [
         // This comes first, because a trigger lets records change only in an erased chain.
         "UPDATE chains SET erased = 1, context = NULL, content = NULL WHERE key = ?",
@@ -165,7 +171,6 @@ fn erase_content(db: &Transaction<'_>, chain_key: i64) -> rusqlite::Result<()> {
         // move its neighbours, and leave copies of those that no later erasure could reach.
         "UPDATE records SET salt = zeroblob(16), payload = zeroblob(octet_length(payload)) \
          WHERE chain = ? AND payload IS NOT NULL",
-        "DELETE FROM webhooks WHERE chain = ?",
         "DELETE FROM marks WHERE chain = ?",
     ] {
         db.prepare_cached(sql)?.execute([chain_key])?;

@@ -20,9 +20,42 @@ CREATE TABLE erasable_free (
     PRIMARY KEY (size, id)
 ) WITHOUT ROWID;
 
+-- Format 1 has users' values in three tables, and stale copies in their pages. Emptying a table zeroes its pages.
+-- `erasable/upgrade.rs` then takes the values from these copies, and drops those.
+CREATE TABLE format1_chains AS SELECT * FROM chains;
+CREATE TABLE format1_inbox AS SELECT * FROM inbox;
+CREATE TABLE format1_webhooks AS SELECT * FROM webhooks;
+
+DELETE FROM chains;
+DROP INDEX chains_by_context;
+ALTER TABLE chains DROP context;
+-- Interned. From now on `content` is erasable too.
+ALTER TABLE chains ADD context INTEGER;
+CREATE INDEX chains_by_context ON chains (context) WHERE context IS NOT NULL;
+INSERT INTO chains (key, id, length, head, epoch, owner, wake, dedupe, kind, updated, erased, needs, spent)
+SELECT key, id, length, head, epoch, owner, wake, dedupe, kind, updated, erased, needs, spent FROM format1_chains;
+
+DELETE FROM inbox;
 -- Erasable. An entry that has this has an empty `body`.
 ALTER TABLE inbox ADD command INTEGER;
--- From now on `chains.content` is erasable too. Where it is a blob, it is still the digest itself.
+
+DROP TABLE webhooks;
+-- The outbox. See `outbox.rs`.
+CREATE TABLE webhooks (
+    key      INTEGER PRIMARY KEY AUTOINCREMENT,
+    chain    INTEGER NOT NULL,
+    -- Interned.
+    id       INTEGER NOT NULL,
+    -- Both are erasable. The secret is null once nothing is left to send.
+    shown    INTEGER NOT NULL,
+    secret   INTEGER,
+    first    INTEGER NOT NULL,
+    last     INTEGER,
+    failures INTEGER NOT NULL DEFAULT 0,
+    due      INTEGER,
+    UNIQUE (chain, id)
+);
+CREATE INDEX webhooks_by_due ON webhooks (due) WHERE due IS NOT NULL;
 
 -- Schedules; see `schedules.rs`. The registry's chain defines them.
 CREATE TABLE schedules (
@@ -61,11 +94,13 @@ CREATE TABLE signals (
     chain           INTEGER,
     -- Interned: a digest of the topic, the caller and the key. It and the body are null once the signal has ended.
     address         INTEGER,
-    -- Both are erasable.
+    -- Interned.
     key             INTEGER NOT NULL,
+    -- Erasable.
     body            INTEGER
 );
 CREATE UNIQUE INDEX signals_by_idempotency_key ON signals (topic, caller, idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX signals_by_key ON signals (key);
 CREATE INDEX signals_by_address ON signals (address) WHERE state = 'pending';
 CREATE INDEX signals_by_expiry ON signals (expires) WHERE state = 'pending';
 CREATE INDEX signals_by_end ON signals (ended) WHERE ended IS NOT NULL;

@@ -134,7 +134,8 @@ impl FilterSql {
             matches += " AND key IN \
                         (SELECT key FROM chains WHERE context = ? OR id = ? AND context IS NULL)";
             let context_as_id = filter.context_as_task_id().map(Vec::from);
-            values.extend([context.clone().into(), context_as_id.into()]);
+            let interned = erasable::find(db, context.as_bytes())?;
+            values.extend([interned.into(), context_as_id.into()]);
         }
         for (comparison, time) in [(">=", filter.updated_since), ("<", filter.updated_before)] {
             if let Some(time) = time {
@@ -200,7 +201,8 @@ fn page_sql(matches: &str, order: &SqlOrder) -> String {
         ..
     } = order;
     format!(
-        "SELECT key, id, caller, plan, context, state, updated, owner IS NULL, needs, spent, \
+        "SELECT key, id, caller, plan, (SELECT bytes FROM erasable WHERE id = context), \
+         state, updated, owner IS NULL, needs, spent, \
          length, (SELECT body FROM labels WHERE chain = key) FROM chains JOIN kinds USING (kind) \
          WHERE key IN (SELECT key FROM {matches} AND (updated, key) {comparison} (?, ?) \
                        ORDER BY updated {direction}, key {direction} LIMIT ?) \
@@ -215,7 +217,7 @@ fn decode_task(row: &Row<'_>) -> rusqlite::Result<ListedTask> {
         chain: chain_id_at(row, 1),
         caller: row.get(2)?,
         plan: row.get(3)?,
-        context: row.get(4)?,
+        context: erasable::text_at(row, 4),
         state: row.get(5)?,
         updated: Moment(updated),
         settled: row.get(7)?,

@@ -1,5 +1,6 @@
 //! Makes a file ready for use: its settings, its tables, and its migration to the current format.
 
+use super::erasable::upgrade::adopt_format1_values;
 use super::lock::OwnerLock;
 use super::log::MAX_LOG_BYTES;
 use crate::format::{FORMAT, Migrations, pending_migrations};
@@ -54,6 +55,9 @@ pub(super) fn prepare(connection: &mut Connection, owner: &OwnerLock) -> LedgerR
     }
     for migration in migrations {
         transaction.execute_batch(migration)?;
+    }
+    if format == 1 {
+        adopt_format1_values(&transaction)?;
     }
     transaction.pragma_update(None, "user_version", FORMAT as i64)?;
     transaction.commit()?;

@@ -81,11 +81,10 @@ fn decode_record(row: &Row<'_>) -> Record {
 
 /// The chain that has this dedupe key, and the digest of the request that created it.
 pub(super) fn by_dedupe_key(db: &Connection, key: [u8; 16]) -> rusqlite::Result<(ChainId, Digest)> {
-    let sql = "SELECT id, content, (SELECT bytes FROM erasable WHERE id = content) \
+    let sql = "SELECT id, (SELECT bytes FROM erasable WHERE id = content) \
                FROM chains WHERE dedupe = ?";
     db.prepare_cached(sql)?.query_row([key], |row| {
-        // A task that began in format 1 has the digest in its own row.
-        let bytes = erasable::value_at(row, 2).or_else(|| bytes_at(row, 1));
+        let bytes = erasable::value_at(row, 1);
         let digest = bytes.unwrap_or_default().try_into().unwrap_or_default();
         Ok((chain_id_at(row, 0), Digest(digest)))
     })

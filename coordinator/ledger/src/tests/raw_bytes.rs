@@ -7,9 +7,9 @@ use super::signals::{address_of, new_signal};
 use super::{metadata, new_chain_id, one_record, status};
 use crate::signal::now;
 use crate::{
-    Append, AppendTarget, ChainPosition, Dedupe, Erasure, Ledger, ListFilter, ListedStatus,
-    NewSignal, SendOutcome, SignalAddress, SignalLimits, SignalQuota, SqliteStore, TaskMetadata,
-    WaitChange,
+    Append, AppendTarget, ChainId, ChainPosition, Dedupe, DeliveryOutcome, Erasure, Ledger,
+    ListFilter, ListedStatus, NewSignal, SendOutcome, SignalAddress, SignalLimits, SignalQuota,
+    SqliteStore, TaskMetadata, WaitChange, Webhook,
 };
 use futures::future::join_all;
 use muster_base::{Caller, Digest, Label, Moment};
@@ -69,6 +69,24 @@ impl Order {
             content: self.digest("content"),
             ..new_signal(self.address(), &body)
         }
+    }
+
+    fn context(self) -> String {
+        self.text("context", 8)
+    }
+
+    fn webhook(self) -> Webhook {
+        Webhook {
+            id: self.text("hook", 4),
+            public_view: self.text("url", 30),
+            secret: self.text("token", 60),
+            first_event: 0,
+        }
+    }
+
+    fn context_and_webhook_needles(self) -> Vec<Vec<u8>> {
+        let subjects = ["context", "hook", "url", "token"];
+        subjects.map(|subject| self.text(subject, 1).into()).into()
     }
 
     fn signal_needles(self) -> Vec<Vec<u8>> {
@@ -262,5 +280,144 @@ async fn deleted_inputs_of_schedules_leave_nothing() {
         deleted.unwrap();
     }
     let needles_of = |order: Order| vec![order.text("input", 1).into()];
+    assert_only_kept_orders_remain(ledger, folder.path(), needles_of).await;
+}
+
+/// Erases the tasks that are not kept. Each must then have gone, and the others must be whole.
+async fn erase_and_check_contexts_and_webhooks(ledger: &Ledger, tasks: &[ChainPosition]) {
+    let erased = Order::shuffled("erase").into_iter();
+    let erased = erased.filter(|order| !order.is_kept());
+    let erasure = Erasure {
+        erased_by: Caller::Operator,
+    };
+    for result in join_all(erased.map(|order| ledger.erase(tasks[order.0], &erasure, now()))).await
+    {
+        result.unwrap();
+    }
+    for order in (0..ORDERS).map(Order) {
+        let filter = ListFilter {
+            context: Some(order.context()),
+            ..ListFilter::default()
+        };
+        let listed = ledger.list(filter, None, 2).await.unwrap().tasks;
+        let contexts: Vec<_> = listed.into_iter().filter_map(|task| task.context).collect();
+        assert_eq!(
+            contexts,
+            Vec::from_iter(order.is_kept().then(|| order.context()))
+        );
+        let shown = order.is_kept().then(|| order.webhook().public_view);
+        assert_eq!(
+            ledger.webhooks(tasks[order.0]).await.unwrap(),
+            Vec::from_iter(shown)
+        );
+    }
+}
+
+#[tokio::test]
+async fn erased_tasks_leave_nothing_of_their_contexts_and_webhooks() {
+    let folder = tempfile::tempdir().unwrap();
+    let ledger = &Ledger::open(folder.path()).unwrap();
+    let start = async |order: Order| {
+        // Only its id is the order's, so all else is replaced below.
+        let first_webhook = Webhook {
+            id: order.webhook().id,
+            ..Order(1).webhook()
+        };
+        let target = AppendTarget::New {
+            chain: new_chain_id(),
+            metadata: TaskMetadata {
+                context: Some(order.context()),
+                ..metadata(None)
+            },
+            webhook: Some(first_webhook.into()),
+        };
+        let task = ledger.append(labelled(target, "")).await.unwrap();
+        assert!(ledger.put_webhook(task, order.webhook(), 1).await.unwrap());
+        let grown = labelled(AppendTarget::After(task), &order.text("spent", 20));
+        ledger.append(grown).await.unwrap()
+    };
+    let tasks = join_all((0..ORDERS).map(Order).map(start)).await;
+    erase_and_check_contexts_and_webhooks(ledger, &tasks).await;
+    assert_only_kept_orders_remain(ledger, folder.path(), Order::context_and_webhook_needles).await;
+
+    // A secret is wiped as soon as nothing is left to send.
+    let due = ledger.due_webhooks(now(), 1, &[]).await.unwrap().remove(0);
+    let progress = ledger.claim_delivery(due.key, now()).await.unwrap();
+    let secret = progress.unwrap().secret;
+    let finished = ledger.record_delivery(due.key, &secret, DeliveryOutcome::Finished);
+    finished.await.unwrap();
+    assert!(ledger.purge_old_pages().await.unwrap());
+    let bytes = std::fs::read(SqliteStore::file(folder.path())).unwrap();
+    assert!(!String::from_utf8_lossy(&bytes).contains(&secret[..NEEDLE_BYTES]));
+}
+
+/// Writes a ledger in format 1 with a task for each order, and returns their ids.
+fn write_format1(folder: &Path) -> Vec<ChainId> {
+    let db = rusqlite::Connection::open(SqliteStore::file(folder)).unwrap();
+    db.execute_batch("PRAGMA secure_delete = ON; BEGIN")
+        .unwrap();
+    db.execute_batch(include_str!("../sqlite/schema.sql"))
+        .unwrap();
+    db.execute_batch(&format!(
+        "PRAGMA application_id = {}; PRAGMA user_version = 1;
+         INSERT INTO kinds VALUES (1, 'c', 'p', 'working', {ORDERS})",
+        u32::from_be_bytes(*b"MSTR")
+    ))
+    .unwrap();
+    let chains: Vec<_> = (0..ORDERS).map(|_| new_chain_id()).collect();
+    for order in Order::shuffled("format 1") {
+        let key = order.0 as i64 + 1;
+        let id = chains[order.0].0.as_bytes();
+        let sql = "INSERT INTO chains (key, id, length, head, epoch, owner, kind, updated, \
+                   context, content) VALUES (?, ?, 0, zeroblob(32), 1, 0, 1, 1, ?, ?)";
+        db.execute(sql, (key, id, order.context(), order.digest("request").0))
+            .unwrap();
+        let Webhook {
+            id,
+            public_view,
+            secret,
+            ..
+        } = order.webhook();
+        let sql = "INSERT INTO webhooks (key, chain, id, shown, secret, first, last, failures, due) \
+                   VALUES (?1, ?1, ?2, ?3, ?4, 7, 8, 9, ?1)";
+        db.execute(sql, (key, id, public_view, secret)).unwrap();
+        let sql = "INSERT INTO inbox (id, chain, body) VALUES (?1, ?1, ?2)";
+        db.execute(sql, (key, order.text("reply", 60))).unwrap();
+    }
+    db.execute_batch("COMMIT").unwrap();
+    chains
+}
+
+#[tokio::test]
+async fn what_format_1_stored_is_migrated_whole_and_leaves_nothing_once_erased() {
+    let folder = tempfile::tempdir().unwrap();
+    let chains = write_format1(folder.path());
+    let ledger = &Ledger::open(folder.path()).unwrap();
+    let mut tasks = Vec::new();
+    for chain in chains {
+        tasks.push(ledger.position(chain).await.unwrap().unwrap());
+    }
+    erase_and_check_contexts_and_webhooks(ledger, &tasks).await;
+
+    let due = ledger.due_webhooks(now(), 1, &[]).await.unwrap().remove(0);
+    let progress = ledger
+        .claim_delivery(due.key, now())
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(progress.secret, Order(0).webhook().secret);
+    assert_eq!(
+        (progress.first_event, progress.last_event, progress.failures),
+        (7, Some(8), 9)
+    );
+    let inbox = ledger.inbox_of_chain(tasks[0]).await.unwrap();
+    assert_eq!(inbox[0].body, Order(0).text("reply", 60));
+
+    let needles_of = |order: Order| {
+        let mut needles = order.context_and_webhook_needles();
+        needles.push(order.text("reply", 1).into());
+        needles.push(order.digest("request").first_half().into());
+        needles
+    };
     assert_only_kept_orders_remain(ledger, folder.path(), needles_of).await;
 }

@@ -246,9 +246,9 @@ fn a_webhook_on_this_machine_is_dialled_only_while_it_is_allowed_and_a_redirect_
     // The webhook was accepted earlier. Without the flag, its address is refused at delivery.
     let server = muster.serve("");
     server.call("CancelTask", json!({"id": id}));
-    wait_until(|| {
-        muster.sql("SELECT count(*) FROM webhooks WHERE id = 'direct' AND failures > 0") == "1"
-    });
+    let latest_has_failed = "SELECT count(*) FROM webhooks \
+                             WHERE key = (SELECT max(key) FROM webhooks) AND failures > 0";
+    wait_until(|| muster.sql(latest_has_failed) == "1");
     // The receiver has only the opening event, and never heard of the cancel.
     assert!(
         receiver

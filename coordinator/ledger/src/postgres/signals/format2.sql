@@ -25,6 +25,7 @@ CREATE TABLE muster.signals (
     key             bytea NOT NULL,
     body            bytea
 );
+CREATE INDEX signals_by_key ON muster.signals (key, number);
 CREATE UNIQUE INDEX signals_by_idempotency_key ON muster.signals (topic, caller, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 CREATE INDEX signals_by_address ON muster.signals (address, number) WHERE state = 'pending';

@@ -30,6 +30,7 @@
 //!   stored at one time, and not with all that has ever been.
 
 mod tree;
+pub(super) mod upgrade;
 
 use super::readers::query_all;
 use rusqlite::{Connection, OptionalExtension, Row, params};

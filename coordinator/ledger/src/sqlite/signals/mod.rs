@@ -23,9 +23,10 @@ const ALL_CALLERS: &str = "*";
 /// Selects what [`decode_signal`] reads. `?1` is the time.
 const SELECT_SIGNALS: &str = "SELECT * FROM (SELECT number, id, topic, caller, sender, \
     (SELECT bytes FROM erasable WHERE id = idempotency_key), \
-    (SELECT bytes FROM erasable WHERE id = key) AS padded_key, \
+    (SELECT bytes FROM erasable WHERE id = key), \
     iif(state = 'pending' AND expires <= ?1, 'expired', state) AS state, \
-    sent, expires, (SELECT id FROM chains WHERE chains.key = chain) AS task FROM signals)";
+    sent, expires, (SELECT id FROM chains WHERE chains.key = chain) AS task, key \
+    FROM signals)";
 
 fn decode_signal(row: &Row<'_>) -> rusqlite::Result<StoredSignal> {
     Ok(StoredSignal {
@@ -81,7 +82,7 @@ fn send(
     };
     let content = erasable::put(db, &signal.content.0)?;
     let address_id = erasable::intern(db, &address.digest())?;
-    let key = erasable::put(db, address.key.as_bytes())?;
+    let key = erasable::intern(db, address.key.as_bytes())?;
     let body = erasable::put(db, signal.body.as_bytes())?;
     let number = db.prepare_cached(sql)?.insert(params![
         signal.id.as_bytes(),
@@ -184,14 +185,24 @@ impl SqliteStore {
         filter: SignalFilter,
         limit: u32,
     ) -> LedgerResult<Vec<StoredSignal>> {
+        // With an `OR` between these, SQLite would not use the index of keys.
+        let has_key = if filter.key.is_some() {
+            "key = ?8"
+        } else {
+            "?8 IS NULL"
+        };
         let sql = format!(
             "{SELECT_SIGNALS} WHERE number < ?2 \
              AND (?3 IS NULL OR substr(topic, 1, instr(topic, '/') - 1) = ?3) \
              AND (?4 IS NULL OR substr(topic, instr(topic, '/') + 1) = ?4) \
              AND (?5 IS NULL OR caller = ?5) AND (?6 IS NULL OR state = ?6) \
-             AND (?8 IS NULL OR padded_key = ?8) ORDER BY number DESC LIMIT ?7"
+             AND {has_key} ORDER BY number DESC LIMIT ?7"
         );
-        self.read(move |db| {
+        self.read_consistently(move |db| {
+            let key = match &filter.key {
+                Some(key) => erasable::find(db, key.as_bytes())?,
+                None => None,
+            };
             let values = params![
                 now().0,
                 filter.before.unwrap_or(i64::MAX),
@@ -200,7 +211,7 @@ impl SqliteStore {
                 filter.caller,
                 filter.state.map(|state| state.to_string()),
                 limit,
-                filter.key.map(|key| erasable::padded(key.as_bytes())),
+                key,
             ];
             query_all(db, &sql, values, decode_signal)
         })

@@ -104,7 +104,7 @@ fn close(db: &Connection, chain_key: i64, wait: u32) -> rusqlite::Result<()> {
     };
     erasable::release(db, address)?;
     if let Some(signal) = offer {
-        execute(db, "DELETE FROM inbox WHERE id = ?", [notice])?;
+        delete_notice(db, notice)?;
         requeue(db, signal)?;
     }
     Ok(())
@@ -130,9 +130,16 @@ fn answer_offer(
         ));
     };
     end_signal(db, signal_number, state, now())?;
-    execute(db, "DELETE FROM inbox WHERE id = ?", [notice])?;
+    delete_notice(db, Some(notice))?;
     withdraw_offer(db, signal_number)?;
     Ok(wait_id)
+}
+
+/// In a copy of a cluster's ledger, even the text of a notice is erasable.
+fn delete_notice(db: &Connection, notice: Option<i64>) -> rusqlite::Result<()> {
+    let sql = "DELETE FROM inbox WHERE id = ? RETURNING command";
+    erasable::release_all(db, sql, [notice])?;
+    Ok(())
 }
 
 fn withdraw_offer(db: &Connection, signal: i64) -> rusqlite::Result<()> {
