@@ -6,10 +6,10 @@ use crate::cli::output::Printer;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use muster_core::input::{DecimalMark, InputError, InputFormat, InputText};
+use muster_core::plan::Source;
 use muster_server::service::{ErrorCode, PlanChoice, PlanView, ServiceError};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use strum::VariantNames;
 
 #[derive(Args)]
@@ -97,17 +97,23 @@ impl InputArgs {
         api: &ApiClient,
         plan: &PlanChoice,
     ) -> Result<Option<Value>, ServiceError> {
-        let document = match plan {
-            _ if !self.uses_schema() => None,
-            PlanChoice::Source(source) => Some(Arc::clone(&source.compile()?.0.document)),
-            PlanChoice::Name(name) => {
-                api.get::<PlanView>(&format!("/plans/{name}"))
-                    .await?
-                    .document
+        match plan {
+            PlanChoice::Source(source) => self.schema_of_source(source),
+            PlanChoice::Name(name) if self.uses_schema() => {
+                let stored: PlanView = api.get(&format!("/plans/{name}")).await?;
+                Ok(stored.document.and_then(|plan| plan.get("input").cloned()))
             }
-            PlanChoice::Own(_) | PlanChoice::Only => None,
-        };
-        Ok(document.and_then(|document| document.get("input").cloned()))
+            _ => Ok(None),
+        }
+    }
+
+    /// Like [`Self::schema_of_plan`], for a plan that was read from a file.
+    pub(crate) fn schema_of_source(&self, source: &Source) -> Result<Option<Value>, ServiceError> {
+        if !self.uses_schema() {
+            return Ok(None);
+        }
+        let (plan, _warnings) = source.compile()?;
+        Ok(plan.document.get("input").cloned())
     }
 
     fn format(&self, path: &Path) -> Result<InputFormat, InputError> {

@@ -2,7 +2,7 @@
 
 use super::folder::{self, FolderContents};
 use super::lock_file::LockFile;
-use super::{DEFAULT_ENV, LOCK_FILE};
+use super::{DEFAULT_ENV, LOCK_FILE, schedule_file};
 use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
 use muster_base::counted;
@@ -49,10 +49,11 @@ pub(in crate::cli::commands) fn check(
 ) -> CommandResult {
     let contents = FolderContents::read(root, env)?;
     out.warn_all(&contents.warnings);
+    let schedules = schedule_file::read_inputs_offline(contents.schedules, &contents.plans)?;
     let request = Apply {
         agents: contents.agents,
         plans: contents.plans,
-        schedules: contents.schedules,
+        schedules,
         lock: LockFile::read(&root.join(LOCK_FILE))?.pins(env.unwrap_or(DEFAULT_ENV)),
         ..Apply::default()
     };

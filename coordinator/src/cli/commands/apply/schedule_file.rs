@@ -12,6 +12,7 @@ use muster_core::schedule::{MissedPolicy, OverlapPolicy};
 use muster_server::service::{AddSchedule, ErrorCode, PlanChoice, ServiceError};
 use serde::Deserialize;
 use serde_json::Value;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Deserialize)]
@@ -37,33 +38,57 @@ pub(super) struct PendingSchedule {
     input_file: InputArgs,
 }
 
+impl PendingSchedule {
+    /// `schema` types the input, if that is a table.
+    fn read_input(mut self, schema: Option<&Value>) -> Result<AddSchedule, ServiceError> {
+        self.request.input = self.input_file.read(schema)?.or(self.request.input);
+        Ok(self.request)
+    }
+}
+
+fn by_name(plans: &[Source]) -> HashMap<String, &Source> {
+    let name_of = |source: &Source| {
+        let document = read_yaml(&source.file, &source.text).ok()?;
+        document["name"].as_str().map(str::to_owned)
+    };
+    let named = plans.iter().filter_map(|plan| Some((name_of(plan)?, plan)));
+    named.collect()
+}
+
 /// Reads the schedules' inputs. A table is typed by its plan, which is one of `plans` or else stored.
 pub(super) async fn read_inputs(
     api: &ApiClient,
     schedules: Vec<PendingSchedule>,
     plans: &[Source],
 ) -> Result<Vec<AddSchedule>, ServiceError> {
-    let name_of = |source: &Source| {
-        let document = read_yaml(&source.file, &source.text).ok()?;
-        document["name"].as_str().map(str::to_owned)
-    };
+    let plans = by_name(plans);
     let mut requests = Vec::new();
-    let names: Vec<_> = plans.iter().map(name_of).collect();
-    for PendingSchedule {
-        mut request,
-        input_file,
-    } in schedules
-    {
-        let name = request.plan.to_string();
-        let plan = match names.iter().position(|own| own.as_ref() == Some(&name)) {
-            Some(position) => PlanChoice::Source(plans[position].clone()),
+    for schedule in schedules {
+        let name = schedule.request.plan.to_string();
+        let plan = match plans.get(&name) {
+            Some(&source) => PlanChoice::Source(source.clone()),
             None => PlanChoice::Name(name),
         };
-        let schema = input_file.schema_of_plan(api, &plan).await?;
-        request.input = input_file.read(schema.as_ref())?.or(request.input);
-        requests.push(request);
+        let schema = schedule.input_file.schema_of_plan(api, &plan).await?;
+        requests.push(schedule.read_input(schema.as_ref())?);
     }
     Ok(requests)
+}
+
+/// Like [`read_inputs`], with no registry. A table for a plan that is not in `plans` stays text.
+pub(super) fn read_inputs_offline(
+    schedules: Vec<PendingSchedule>,
+    plans: &[Source],
+) -> Result<Vec<AddSchedule>, ServiceError> {
+    let plans = by_name(plans);
+    let read = |schedule: PendingSchedule| {
+        let schema = match plans.get(schedule.request.plan.as_str()) {
+            Some(source) => schedule.input_file.schema_of_source(source)?,
+            None => None,
+        };
+        schedule.read_input(schema.as_ref())
+    };
+    schedules.into_iter().map(read).collect()
 }
 
 /// Reads the files as schedules, and leaves out those that another names as its input.
