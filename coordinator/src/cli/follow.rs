@@ -286,10 +286,10 @@ impl TaskWaiter<'_> {
         if has_new_undo && self.settle_timeout.is_none() {
             self.settle_deadline = Some(Instant::now() + DEFAULT_SETTLE_TIMEOUT_WITH_UNDO);
         }
-        let affects_prompt = self
-            .prompt
-            .is_affected_by_count(progress.waiting_for_people);
-        if progress.parked || self.leaves(progress.dormant) || affects_prompt {
+        // Fetching a large task goes through all its items, so it is not done for every sample.
+        let affects_prompt = self.prompt.differs_from(progress.first_question.as_ref());
+        let is_left_parked = progress.parked && !self.prompt.is_asking();
+        if is_left_parked || self.leaves(progress.dormant) || affects_prompt {
             NextAction::RefreshTask
         } else {
             NextAction::KeepWaiting

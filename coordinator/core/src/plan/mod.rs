@@ -108,6 +108,11 @@ impl PlanLimits {
     pub(crate) const DEFAULT_ITEMS: usize = 100_000;
     /// The default limit on a task's calls to models.
     pub(crate) const DEFAULT_MODEL_CALLS: usize = 1000;
+    /// This and the next two are the highest values that `limits` may give.
+    pub(crate) const MAX_CHILDREN: usize = 1_000_000;
+    /// It applies to `model_calls` too.
+    pub(crate) const MAX_ATTEMPTS: usize = 100 * Self::MAX_CHILDREN;
+    pub(crate) const MAX_TOKENS: usize = u32::MAX as usize;
 }
 
 /// A list of steps that can refer to each other by name: those of a plan, a group or a round.
@@ -159,6 +164,9 @@ pub struct Step {
     pub condition: Option<Template>,
     /// Every step of the same body that this one names, each of which must end first.
     pub dependencies: Vec<Dependency>,
+    /// The steps outside its body whose failure skips it. They have ended before its group starts,
+    /// which that does despite a failure if another step in it reads the `error`.
+    pub outer_needs: Vec<StepName>,
     pub on_failure: OnFailure,
     /// The step's own `stream`, or else that of a group around it.
     pub stream: Option<bool>,
@@ -179,6 +187,7 @@ impl Step {
             require: Require::All,
             condition: None,
             dependencies: Vec::new(),
+            outer_needs: Vec::new(),
             on_failure: OnFailure::Fail,
             stream: None,
             path: path.clone(),

@@ -61,6 +61,16 @@ impl KeyPath {
         }
     }
 
+    /// The words that add the innermost key to a message. None are needed if it is the subject.
+    pub(super) fn in_key(&self) -> String {
+        let key = format!("`{}`", self.key());
+        if self.subject() == key {
+            String::new()
+        } else {
+            format!(" in {key}")
+        }
+    }
+
     /// The innermost key, ignoring positions in lists.
     pub(super) fn key(&self) -> &str {
         self.0

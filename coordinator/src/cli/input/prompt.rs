@@ -1,7 +1,7 @@
 //! Asks the person at the terminal: for a yes or no, or for the reply to a task's question.
 
 use crate::cli::output::{self, Printer, one_line};
-use a2a_types::{Message, Part};
+use a2a_types::{Message, MessageId, Part};
 use muster_core::machine::{EventKind, Question, Wait};
 use muster_server::service::{ErrorCode, Progress, ReplyRequest, ServiceError};
 use rustix::termios::{QueueSelector, tcflush};
@@ -90,9 +90,15 @@ impl QuestionPrompt {
         self.is_enabled && (is_new_question || is_about_asker)
     }
 
-    /// The same for a large task, of which only the number that wait for a person is known.
-    pub(crate) fn is_affected_by_count(&self, waiting_for_people: usize) -> bool {
-        self.is_enabled && (waiting_for_people > 0 || self.shown.is_some())
+    /// Whether the screen does not agree with the id of a large task's first question.
+    pub(crate) fn differs_from(&self, first_question: Option<&MessageId>) -> bool {
+        let shown_id = self.shown.as_ref().and_then(|shown| shown.id.as_ref());
+        self.is_enabled && shown_id != first_question
+    }
+
+    /// Whether a question is on the screen.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.shown.is_some()
     }
 
     /// The oldest question that a typed reply can answer, or `None` if there is nobody to ask.

@@ -120,7 +120,7 @@ pub(super) fn next_commands(task: &TaskView, summary: &BatchSummary) -> String {
     }
     if !task.report.settled {
         suggest("watch", "", "follow it");
-    } else if !task.report.complete && task.redriven_as.is_none() {
+    } else if !task.report.complete && task.redriven_as.is_none() && task.superseded_by.is_none() {
         let purpose = "go on, with corrected rows if any";
         suggest("redrive", "[--input FILE]", purpose);
     }

@@ -92,6 +92,18 @@ fn a_large_task_is_counted_by_items_and_summed_up_with_or_without_a_server() {
 }
 
 #[test]
+fn a_watch_suggests_a_redrive_only_until_there_is_one() {
+    let muster = suppliers(every_tenth_fails);
+    muster.run("run p --input rows.json").exits(4);
+    let id = newest_id(&muster);
+    let redrive = format!("tasks redrive {id}");
+    let watched = || muster.run(&format!("tasks watch {id}")).exits(4).stdout;
+    assert!(watched().contains(&redrive));
+    muster.run(&redrive).exits(4);
+    assert!(!watched().contains(&redrive));
+}
+
+#[test]
 fn flags_and_json_give_what_the_summary_leaves_out() {
     let muster = suppliers(every_tenth_fails);
     let whole = muster.run("run p --input rows.json --json").exits(4).json();

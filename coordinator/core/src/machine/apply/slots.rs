@@ -112,6 +112,7 @@ impl Fold<'_> {
             run.filled += 1;
         } else {
             run.unfilled += 1;
+            run.stopped += usize::from(outcome == Outcome::Canceled);
         }
         self.state.pending.agenda.insert(AgendaItem::Run(number));
         Some(())

@@ -3,6 +3,7 @@
 //! A failure is counted where it began. An item that fails in a group fails the group's slot too,
 //! but only the inner step is listed. Failures have the same cause if they have the same step and
 //! outcome, and their details differ only in [what is particular to an item](super::wording).
+//! Work that was stopped, by a cancel or by a failure elsewhere, is no failure.
 
 use super::{Batch, wording};
 use crate::machine::state::tree::Slot;
@@ -74,8 +75,9 @@ impl<'a> Batch<'a> {
     }
 
     fn failures_in(self, run: &'a Run) -> Vec<Failure<'a>> {
-        let gaps = || self.state.tree().unfilled_slots(run);
-        let mut failures: Vec<_> = gaps()
+        let gaps = self.state.tree().unfilled_slots(run);
+        let mut failures: Vec<_> = gaps
+            .filter(|(_, verdict)| verdict.outcome != Outcome::Canceled)
             .filter(|(slot, verdict)| !self.has_failed_inside(&run.slots[*slot], verdict.outcome))
             .map(|(slot, verdict)| Failure {
                 run,
@@ -113,7 +115,7 @@ impl<'a> Batch<'a> {
             None if outcome == Outcome::Invalid => false,
             // The error may be in the frame's own `output`.
             Some(Reason::Expression) => runs.any(|run| self.has_failed_by_itself(run)),
-            _ => runs.any(|run| run.unfilled > 0 || run.ended_as() == Some(StepEnd::Failed)),
+            _ => runs.any(|run| run.failed_slots() > 0 || run.ended_as() == Some(StepEnd::Failed)),
         }
     }
 

@@ -13,9 +13,9 @@ pub struct StepCounts {
     pub step: String,
     /// The slots that have a result.
     pub done: usize,
-    /// The slots that have ended without one.
+    /// The slots that have gone wrong.
     pub failed: usize,
-    /// The slots that are under way, or have not begun.
+    /// The slots that are under way, have not begun, or were stopped.
     pub left: usize,
     /// How often the step was skipped.
     pub skipped: usize,
@@ -53,8 +53,8 @@ impl Batch<'_> {
                 Some(StepEnd::Failed) if run.items.is_none() => counts.failed += 1,
                 _ => {
                     counts.done += run.filled;
-                    counts.failed += run.unfilled;
-                    counts.left += run.slot_count - run.filled - run.unfilled;
+                    counts.failed += run.failed_slots();
+                    counts.left += run.slot_count - run.filled - run.failed_slots();
                 }
             }
         }

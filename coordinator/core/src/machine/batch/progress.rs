@@ -3,6 +3,7 @@
 use super::Batch;
 use crate::machine::state::child::Phase;
 use crate::machine::{AgentWait, FrameNo, Run, Stage};
+use a2a_types::MessageId;
 use jiff::Timestamp;
 use muster_base::{Moment, json_schemas};
 use schemars::JsonSchema;
@@ -30,6 +31,10 @@ pub struct TaskProgress {
     pub waiting_for: Vec<AgentWait>,
     /// How many questions, approvals and resolutions wait for a person.
     pub waiting_for_people: usize,
+    /// The id of the oldest question that a reply can answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub first_question: Option<MessageId>,
     /// How many slots sleep, or wait for a signal or their next round.
     pub step_waits: usize,
     /// How many sends are in doubt, while their remote tasks are looked for. Up to 1,000.
@@ -58,9 +63,9 @@ pub struct ItemProgress {
     pub total: usize,
     /// The items that have a result.
     pub done: usize,
-    /// The items that have ended without one.
+    /// The items that have gone wrong.
     pub failed: usize,
-    /// The items that are under way, or have not begun.
+    /// The items that are under way, have not begun, or were stopped.
     pub left: usize,
     #[schemars(with = "json_schemas::Time")]
     pub started_at: Timestamp,
@@ -79,6 +84,7 @@ impl<'a> Batch<'a> {
             steps: runs.iter().map(|run| self.items_of(run)).collect(),
             waiting_for: state.queues().agent_waits(),
             waiting_for_people: state.waits.count() + state.pending.approvals.len(),
+            first_question: state.reports().first_question_id(),
             step_waits: state.wait_table.open.len(),
             in_doubt: self.count_in_doubt(),
             undos: state.children.len() - state.worker_count(),
@@ -136,8 +142,8 @@ impl<'a> Batch<'a> {
             state: step_state.name.to_owned(),
             total: run.slot_count,
             done: run.filled,
-            failed: run.unfilled,
-            left: run.slot_count - run.filled - run.unfilled,
+            failed: run.failed_slots(),
+            left: run.slot_count - run.filled - run.failed_slots(),
             started_at: run.started.timestamp(),
             ended_at: step_state.ended_at.map(Moment::timestamp),
         }

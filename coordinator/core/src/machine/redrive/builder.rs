@@ -115,6 +115,7 @@ impl RedriveBuilder {
             before: old.redrive().earlier_tasks(),
             has_new_input,
             callers_parts,
+            has_format_1_lineage: old.redrive().has_format_1_lineage(),
             by: requesters,
             was_restored: old.is_restored() || predates_restore,
             work: self.take_all_work(old, program),

@@ -88,12 +88,16 @@ fn lineage_entry(position: usize, work: &EarlierWork) -> ([u8; 32], Produced, us
     (key, produced, position)
 }
 
+fn whole_item_digest(item: &Value) -> Digest {
+    Digest::of(to_json(item).as_bytes())
+}
+
 /// An entry of another step's `items` has its position as `index`. That is left out, so that the
 /// entry is still the same item after its list has shifted.
 fn item_digest(item: &Value) -> Digest {
     let is_entry = ["index", "item", "ok", "outcome"].map(|key| item.get(key).is_some());
     if is_entry.contains(&false) {
-        return Digest::of(to_json(item).as_bytes());
+        return whole_item_digest(item);
     }
     let content = (
         item_digest(&item["item"]),
@@ -122,11 +126,11 @@ pub struct ItemDigests {
 }
 
 impl Run {
-    /// `None` if the step has no `for_each`.
-    fn item_digests(&self) -> Option<&ItemDigests> {
+    /// `None` if the step has no `for_each`. `digest_of` must be the same throughout a task.
+    fn item_digests(&self, digest_of: fn(&Value) -> Digest) -> Option<&ItemDigests> {
         let items = self.items.as_ref()?;
         Some(self.digests.get_or_init(|| {
-            let in_order: Vec<_> = items.iter().map(item_digest).collect();
+            let in_order: Vec<_> = items.iter().map(digest_of).collect();
             let as_set = in_order.iter().copied().collect();
             let mut counts = HashMap::<Digest, usize>::new();
             let mut occurrences = Vec::with_capacity(in_order.len());
@@ -180,7 +184,12 @@ impl<'a> RedriveInfo<'a> {
                 occurrence: 0,
             });
         }
-        if let Some(items) = run.item_digests() {
+        let digest_of: fn(&Value) -> Digest = if self.has_format_1_lineage() {
+            whole_item_digest
+        } else {
+            item_digest
+        };
+        if let Some(items) = run.item_digests(digest_of) {
             levels.push(Level {
                 digest: items.in_order[slot],
                 list: Some(&items.as_set),

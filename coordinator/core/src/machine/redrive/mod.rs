@@ -50,6 +50,9 @@ pub(super) struct Inheritance {
     /// Set once any redrive of the chain has had another input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     callers_parts: Option<new_input::CallersParts>,
+    /// The chain has a redrive of format 1. See [`RedriveInfo::has_format_1_lineage`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_format_1_lineage: bool,
     /// Who asked for each redrive of the chain. The last asked for this one.
     #[serde(default)]
     by: Vec<Caller>,
@@ -164,6 +167,13 @@ impl<'a> RedriveInfo<'a> {
     /// Whether this redrive was given another input than the task before it had.
     pub fn has_new_input(self) -> bool {
         self.inheritance().is_some_and(|old| old.has_new_input)
+    }
+
+    /// Whether the inherited work's lineage has digests of whole items, `index` and all, as format 1
+    /// stored them. Such work is passed on as it is, so the rest of the chain digests items so too.
+    fn has_format_1_lineage(self) -> bool {
+        self.inheritance()
+            .is_some_and(|old| self.state.format == 1 || old.has_format_1_lineage)
     }
 
     /// A digest of the step, the agent, the skill and the message. The positions of items are left

@@ -86,6 +86,8 @@ pub struct Run {
     pub filled: usize,
     /// How many slots have ended without one.
     pub unfilled: usize,
+    /// How many of those were stopped, by a cancel or by a failure elsewhere.
+    pub stopped: usize,
     /// The `for_each` list.
     pub items: Option<ItemList>,
     /// It failed, or was skipped because of a failure before it.
@@ -119,6 +121,11 @@ impl Run {
     /// How it ended, if it has an end of its own.
     pub fn ended_as(&self) -> Option<StepEnd> {
         self.end.map(|end| end.how)
+    }
+
+    /// How many slots have gone wrong. Those that were stopped have not.
+    pub fn failed_slots(&self) -> usize {
+        self.unfilled - self.stopped
     }
 
     pub(crate) fn cached_values(&self) -> &RunValues {

@@ -91,11 +91,90 @@ fn failures_that_differ_only_in_their_items_have_one_cause() {
 }
 
 #[test]
-fn an_item_that_is_canceled_in_a_group_is_one_failure() {
+fn items_that_were_stopped_are_left_and_are_no_failures() {
     let mut task = with_rows(GROUP, 2);
     task.cancel();
-    let cause = json!([2, "each.check", "the task was canceled by its caller"]);
-    assert_eq!(causes(&task), json!([cause]));
+    assert_eq!(causes(&task), json!([]));
+
+    let mut task = with_rows(&GROUP.replace("require: any", "require: all"), 4);
+    task.observe(2, failed());
+    assert_eq!(causes(&task), json!([[1, "each.check", "no"]]));
+    let items = &task.state.batch().progress().steps[0];
+    assert_eq!([items.failed, items.left], [1, 3]);
+    for step in task.state.batch().step_counts() {
+        assert_eq!([step.failed, step.left], [1, 3], "{}", step.step);
+    }
+}
+
+#[test]
+fn a_fail_step_is_the_only_failure_of_the_items_that_it_stops() {
+    let guard = "      guard: { needs: check, fail: Too large. }\n      book:";
+    let plan = GROUP.replace("require: any", "require: all");
+    let mut task = with_rows(&plan.replace("      book:", guard), 4);
+    task.observe(2, completed(json!({"id": 1})));
+    assert_eq!(causes(&task), json!([[1, "each.guard", "Too large."]]));
+}
+
+#[test]
+fn progress_names_the_first_question_however_the_other_items_go_on() {
+    let plan = "steps:
+          q: { ask: 'Go on?' }
+          each: { for_each: '${{ input.rows }}', agent: a, expect: any }";
+    let mut task = with_rows(plan, 2);
+    let first_question = |task: &TestTask| task.state.batch().progress().first_question;
+    let asked = first_question(&task).expect("a question");
+    assert_eq!(json!(asked), task.report()["questions"][0]["id"]);
+    task.observe(0, completed(json!(1)));
+    assert_eq!(first_question(&task), Some(asked));
+    task.cancel();
+    assert_eq!(first_question(&task), None);
+}
+
+#[test]
+fn a_callers_plan_is_not_told_to_raise_a_limit_that_it_may_not() {
+    for work in ["value: 1", "agent: a, expect: any"] {
+        let plan = format!(
+            "steps:
+              first: {{ agent: a, expect: any }}
+              each: {{ needs: first, for_each: '${{{{ input.rows }}}}', {work} }}"
+        );
+        for is_callers_plan in [false, true] {
+            let input = Part::data(json!({"rows": vec![0; 100_001]}));
+            let mut task = TestTask::with_message(&plan, Message::user(vec![input]));
+            std::sync::Arc::make_mut(&mut task.state.request).is_callers_plan = is_callers_plan;
+            task.observe(0, completed(json!(1)));
+            let detail = json!(task.state.ending.as_ref().unwrap().detail).to_string();
+            assert!(detail.contains("split the input"), "{detail}");
+            assert_eq!(detail.contains("`limits"), !is_callers_plan, "{detail}");
+        }
+    }
+}
+
+#[test]
+fn a_chain_of_redrives_from_format_1_keeps_its_digests_of_items() {
+    let mut task = TestTask::new(
+        "steps:
+          x: { for_each: [1, 2], value: '${{ item }}' }
+          s: { for_each: '${{ steps.x.items }}', require: any, agent: a, expect: any, send: same }",
+    );
+    task.observe(0, completed(json!(1))).observe(1, failed());
+    let entry = &task.state.runs[1].items.as_ref().unwrap()[0];
+    let of_whole_entry = to_json(&muster_base::Digest::of(to_json(entry).as_bytes()));
+    let has_old_digest = |task: &TestTask| to_json(&*task.state.request).contains(&of_whole_entry);
+
+    let mut redrive = task.redrive();
+    assert!(!has_old_digest(&redrive));
+    redrive.observe(1, failed());
+    redrive.state.format = 1;
+    for run in &mut redrive.state.runs {
+        run.digests.take();
+    }
+    for _ in 0..2 {
+        redrive = redrive.redrive();
+        assert!(has_old_digest(&redrive));
+        assert_eq!(redrive.outcomes(), ["accepted", "working"]);
+        redrive.observe(1, failed());
+    }
 }
 
 #[test]

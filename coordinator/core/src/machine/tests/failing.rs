@@ -145,3 +145,57 @@ fn a_message_that_cannot_be_evaluated_still_fails_the_task() {
     let task = TestTask::new("steps: { stop: { fail: '${{ int(input) }}' } }");
     assert_eq!(task.report()["reason"], "expression");
 }
+
+#[test]
+fn both_optional_forms_of_an_error_are_missing_after_success() {
+    let task = TestTask::new(
+        "steps:
+          bad: { fail: no, on_failure: continue }
+          good: { value: 1 }\n\
+        output: ${{ [steps.good.?error.hasValue(), steps.good[?'error'].hasValue(), steps.bad[?'error'].hasValue()] }}",
+    );
+    assert_eq!(task.result(), json!([false, false, true]));
+}
+
+/// The agents that are called after `pay` has failed, by a group with these keys and steps.
+fn called_after_failure(keys: &str, steps: &str) -> Vec<String> {
+    let steps = steps
+        .replace("SHIP", "ship: { needs: pay, agent: a, expect: any }")
+        .replace(
+            "NOTIFY",
+            "notify: { if: '${{ steps.pay.error != null }}', agent: b, expect: any }",
+        );
+    let task = TestTask::new(&format!(
+        "steps:
+          pay: {{ fail: Declined., on_failure: continue }}
+          group: {{ steps: {{ {steps} }}, {keys} }}"
+    ));
+    let mut agents: Vec<_> = task.agents().into_iter().map(str::to_owned).collect();
+    agents.sort();
+    agents
+}
+
+#[test]
+fn reading_an_error_in_a_group_does_not_let_its_other_steps_run() {
+    for (keys, steps) in [
+        ("", "SHIP, NOTIFY"),
+        ("repeat: { max: 2 }", "SHIP, NOTIFY"),
+        ("", "inner: { steps: { SHIP } }, NOTIFY"),
+        ("", "inner: { steps: { SHIP, NOTIFY } }"),
+        ("", "SHIP, inner: { steps: { NOTIFY } }"),
+    ] {
+        assert_eq!(called_after_failure(keys, steps), ["b"], "{keys} {steps}");
+    }
+    assert!(called_after_failure("output: '${{ steps.pay.error }}'", "SHIP").is_empty());
+    let unguarded = "ship: { agent: a, expect: any }, NOTIFY";
+    assert!(called_after_failure("needs: pay", unguarded).is_empty());
+}
+
+#[test]
+fn a_groups_own_if_decides_for_all_the_steps_in_it() {
+    let condition = r#"if: "${{ steps.pay.state == 'failed' }}""#;
+    for steps in ["SHIP", "inner: { repeat: { max: 2 }, steps: { SHIP } }"] {
+        assert_eq!(called_after_failure(condition, steps), ["a"], "{steps}");
+        assert!(called_after_failure("", steps).is_empty(), "{steps}");
+    }
+}

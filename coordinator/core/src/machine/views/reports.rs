@@ -122,6 +122,12 @@ impl Reports<'_> {
         }
     }
 
+    /// The id of the oldest question that a report lists and that a reply can answer.
+    pub(crate) fn first_question_id(self) -> Option<a2a_types::MessageId> {
+        let mut listed = self.state.waits.iter().take(MAX_LISTED);
+        listed.find_map(|waiter| self.state.ids().question_id(waiter))
+    }
+
     /// The approvals that wait for a decision, oldest first.
     pub fn pending_approvals(self) -> impl Iterator<Item = PendingApproval> {
         let state = self.state;

@@ -40,10 +40,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) const DEFAULT_DEADLINE: Duration = Duration::from_secs(24 * 3600);
-/// The highest values that `limits` may give.
-const MAX_CHILDREN: usize = 1_000_000;
-const MAX_ATTEMPTS: usize = 100 * MAX_CHILDREN;
-const MAX_TOKENS: usize = u32::MAX as usize;
 /// The keys for which `null` is a real value. For any other key, it means that the author forgot
 /// the value.
 const NULLABLE_KEYS: [&str; 4] = ["value", "output", "answer", "result"];
@@ -186,10 +182,14 @@ impl<'a> Compiler<'a> {
             .unwrap_or_default();
         let mut limit = |value, key: &str, max| self.bounded(value, &path.join(key), 1..=max);
         PlanLimits {
-            children: limit(document.children, "children", MAX_CHILDREN),
-            attempts: limit(document.attempts, "attempts", MAX_ATTEMPTS),
-            model_calls: limit(document.model_calls, "model_calls", MAX_ATTEMPTS),
-            tokens: limit(document.tokens, "tokens", MAX_TOKENS),
+            children: limit(document.children, "children", PlanLimits::MAX_CHILDREN),
+            attempts: limit(document.attempts, "attempts", PlanLimits::MAX_ATTEMPTS),
+            model_calls: limit(
+                document.model_calls,
+                "model_calls",
+                PlanLimits::MAX_ATTEMPTS,
+            ),
+            tokens: limit(document.tokens, "tokens", PlanLimits::MAX_TOKENS),
         }
     }
 
@@ -390,5 +390,5 @@ fn explain_serde_error(
 fn not_one_expression(path: &KeyPath, wanted: &str, example: &str) -> Problem {
     let help =
         format!("put the whole expression inside one `${{{{ }}}}`, as in `${{{{ {example} }}}}`");
-    Problem::about(path, format!("needs {wanted} in `{}`", path.key())).help(help)
+    Problem::about(path, format!("needs {wanted}{}", path.in_key())).help(help)
 }

@@ -13,11 +13,27 @@ use serde_json::{Map, Value};
 const MAX_STEPS: usize = 500;
 const MAX_ROUNDS: usize = 1000;
 
+/// Lets the steps in `work`, at any depth, run although the outer step `name` has failed.
+pub(super) fn allow_failure_of(name: &StepName, work: &mut Work) {
+    let (Work::Group(body, _) | Work::Repeat(body, _)) = work else {
+        return;
+    };
+    // A step of this body shadows an outer step of the same name.
+    if body.step(name).is_some() {
+        return;
+    }
+    for step in &mut body.steps {
+        step.outer_needs.retain(|needed| needed != name);
+        allow_failure_of(name, &mut step.work);
+    }
+}
+
 impl Compiler<'_> {
     /// Compiles the `steps` and the `output` of the plan or group at `path`.
     ///
-    /// A step keeps only its dependencies within this body. A step outside it that any of them
-    /// names is added to `referenced`, so the group as a whole waits for it.
+    /// A step's `dependencies` are only those within this body. A step outside it that any of them
+    /// names is added to `referenced`, so the group as a whole waits for it. If its failure would
+    /// skip the step that names it, it is also among that step's `outer_needs`.
     pub(super) fn body(
         &mut self,
         documents: &Map<String, Value>,
@@ -75,7 +91,12 @@ impl Compiler<'_> {
             let outer = step
                 .dependencies
                 .extract_if(.., |dependency| is_outer(&dependency.step));
-            referenced.extend(outer.map(|dependency| dependency.step));
+            for dependency in outer {
+                if !dependency.in_condition {
+                    step.outer_needs.push(dependency.step.clone());
+                }
+                referenced.push(dependency.step);
+            }
         }
         self.ok_or_report(cycles::check_for_cycles(&steps));
         // A step that did not compile would be reported as missing.

@@ -43,6 +43,8 @@ impl Compiler<'_> {
             for_each = self.list(list, &path.join("for_each"), &variables, &mut referenced);
             variables.extend([Variable::Item, Variable::Index]);
         }
+        let needed_by_whole = referenced.clone();
+        let errors_read_by_whole = self.errors_read.get_mut().len();
         let mut repeat = None;
         if let Some(policy) = document.repeat.take() {
             variables.extend([Variable::Round, Variable::Previous, Variable::Rounds]);
@@ -78,9 +80,20 @@ impl Compiler<'_> {
             1..=MAX_CONCURRENCY,
         );
 
-        referenced_by_if.extend_from_slice(&self.errors_read.get_mut()[errors_read_before..]);
-
         let mut work = work?;
+        // A group's `if` decides for all the steps in it.
+        for named in &referenced_by_if {
+            super::nesting::allow_failure_of(named, &mut work);
+        }
+        let errors_read = self.errors_read.get_mut();
+        referenced_by_if.extend_from_slice(&errors_read[errors_read_before..errors_read_by_whole]);
+        // What a group needs as a whole is not waived by one step in it.
+        let is_group = matches!(work, Work::Group(..));
+        let waived = errors_read[errors_read_by_whole..]
+            .iter()
+            .filter(|read| !(is_group && needed_by_whole.contains(read)));
+        referenced_by_if.extend(waived.cloned());
+
         // A wait loads no agent, and one that began late would end late.
         let default_concurrency = match work {
             Work::Sleep(_) | Work::Signal(_) => MAX_CONCURRENCY,

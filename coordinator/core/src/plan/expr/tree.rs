@@ -17,8 +17,8 @@ pub(in crate::plan) enum ExprNode {
     /// `now()`.
     Now,
     /// A variable of a [`Loop`] or a [`Binding`]. 0 is the one that was declared last, 1 the one
-    /// before it, and so on.
-    Local(usize),
+    /// before it, and so on. Its name is only for messages.
+    Local(usize, Box<str>),
     /// `steps.NAME.FIELD`.
     Step(StepName, StepField),
     /// `has(container.key)`.

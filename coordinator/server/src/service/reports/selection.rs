@@ -76,7 +76,7 @@ impl TaskSelection {
         // A run comes after the one around it, so going backwards passes each choice outwards.
         for run in state.runs.iter().rev() {
             let number = run.number.0;
-            let has_failures = run.unfilled > 0 || run.ended_as() == Some(StepEnd::Failed);
+            let has_failures = run.failed_slots() > 0 || run.ended_as() == Some(StepEnd::Failed);
             is_listed[number] |= is_in_step[number] && (!self.failed || has_failures);
             if let Some(parent) = state.tree().parent_run(run) {
                 is_listed[parent.0] |= is_listed[number];
@@ -98,5 +98,5 @@ impl TaskSelection {
 fn has_failed(child: &Child) -> bool {
     child
         .ending()
-        .is_some_and(|ending| ending.outcome != Outcome::Accepted)
+        .is_some_and(|ending| !matches!(ending.outcome, Outcome::Accepted | Outcome::Canceled))
 }

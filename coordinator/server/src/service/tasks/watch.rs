@@ -4,6 +4,7 @@
 //! for a person to read. So a watcher may ask for counts: from the moment that the task is large,
 //! it then gets a few samples of its progress a second, and no more events.
 
+use super::redrive::find_redrive;
 use crate::service::audit::describe;
 use crate::service::{
     ChildView, ServiceError, StepView, TaskSelection, TaskView, TaskViewOps, read_ahead,
@@ -157,13 +158,34 @@ struct Sample {
 
 impl Sample {
     fn of(state: &State) -> Self {
-        let brief = || TaskView::of_selection(state, &TaskSelection::brief(true));
         Self {
             progress: state.batch().progress(),
-            task: state.settled.then(|| Arc::new(brief())),
+            task: state.settled.then(|| Arc::new(in_brief(state))),
             result: state.streams.then(|| state.output().parts()).flatten(),
         }
     }
+}
+
+fn in_brief(state: &State) -> TaskView {
+    TaskView::of_selection(state, &TaskSelection::brief(true))
+}
+
+/// Sets `redriven_as`, which a task's own state does not know.
+async fn with_redrive(
+    runtime: &Arc<Runtime>,
+    task: Arc<TaskView>,
+) -> Result<Arc<TaskView>, ServiceError> {
+    let id = task.id;
+    let Some(redrive) = find_redrive(&runtime.ledger, id).await? else {
+        return Ok(task);
+    };
+    let mut task = match Arc::into_inner(task) {
+        Some(task) => task,
+        // The sampler still has this view.
+        None => runtime.inspect(id, WaitUntil::Now, in_brief).await?,
+    };
+    task.header.redriven_as = Some(redrive);
+    Ok(Arc::new(task))
 }
 
 enum Source {
@@ -228,13 +250,17 @@ impl Reader {
         if sample.progress.settled {
             self.source = Source::Ended;
         }
+        let task = match sample.task {
+            Some(task) => Some(with_redrive(&self.runtime, task).await?),
+            None => None,
+        };
         Ok(Some(Update {
             is_waiting: sample.progress.waiting_for_people > 0,
             has_ended: sample.progress.ended_at.is_some(),
             result: sample.result,
             item: WatchItem::Counts {
                 progress: Box::new(sample.progress),
-                task: sample.task,
+                task,
             },
         }))
     }

@@ -91,25 +91,62 @@ impl Decider<'_> {
             && let Some(limit) = limits.tokens
             && frame.tokens as usize >= limit
         {
+            let advice = if limit < PlanLimits::MAX_TOKENS {
+                "raise `limits.tokens`"
+            } else {
+                "split the input"
+            };
             return Err(format!(
-                "plan `{}` has spent {} tokens, and its limit is {limit}; raise `limits.tokens`",
+                "plan `{}` has spent {} tokens, and its limit is {limit}; {advice}",
                 plan.name, frame.tokens
             ));
         }
-        let check = |key: &str, total: usize, limit: Option<usize>| match limit {
-            Some(limit) if total > limit => Err(format!(
-                "plan `{}` would come to {total} {key}, past its limit of {limit}; \
-                 split the input, or raise `limits.{key}`",
-                plan.name
-            )),
-            _ => Ok(()),
+        let (max_children, max_model_calls) = if self.may_raise_defaults(number) {
+            (PlanLimits::MAX_CHILDREN, PlanLimits::MAX_ATTEMPTS)
+        } else {
+            (
+                PlanLimits::CONFINED_CHILDREN,
+                PlanLimits::DEFAULT_MODEL_CALLS,
+            )
         };
-        check("children", frame.children + work.children, limits.children)?;
-        check("attempts", frame.attempts + work.attempts, limits.attempts)?;
+        // `highest` is the most that the plan may set the limit to.
+        let check = |key: &str, total: usize, limit: Option<usize>, highest: usize| {
+            let Some(limit) = limit.filter(|limit| total > *limit) else {
+                return Ok(());
+            };
+            let other_way = if total <= highest {
+                format!(", or raise `limits.{key}`")
+            } else {
+                String::new()
+            };
+            Err(format!(
+                "plan `{}` would come to {total} {key}, past its limit of {limit}; \
+                 split the input{other_way}",
+                plan.name
+            ))
+        };
+        let children = frame.children + work.children;
+        check("children", children, limits.children, max_children)?;
+        let attempts = frame.attempts + work.attempts;
+        check(
+            "attempts",
+            attempts,
+            limits.attempts,
+            PlanLimits::MAX_ATTEMPTS,
+        )?;
         if work.calls_model {
-            let model_calls = frame.model_calls as usize + work.attempts;
-            check("model_calls", model_calls, limits.model_calls)?;
+            let calls = frame.model_calls as usize + work.attempts;
+            check("model_calls", calls, limits.model_calls, max_model_calls)?;
         }
         Ok(())
+    }
+
+    /// Whether the frame's plan may set limits above the defaults. A caller's or a model's may not.
+    pub(super) fn may_raise_defaults(&self, frame: FrameNo) -> bool {
+        if frame == FrameNo::ROOT {
+            !self.state.request.is_callers_plan
+        } else {
+            self.state.goals().round_of_proposal(frame).is_none()
+        }
     }
 }

@@ -120,15 +120,13 @@ impl Decider<'_> {
     /// The first dependency that failed, or was skipped because of a failure. One that the step's
     /// `if` names does not count, because the `if` then decides what its failure means.
     fn failed_dependency<'s>(&self, frame: FrameNo, step: &'s Step) -> Option<&'s StepName> {
-        let runs = &self.state.frame(frame).runs;
+        let scope = ExpressionScope::of_frame(self.state, frame);
         step.dependencies
             .iter()
             .filter(|dependency| !dependency.in_condition)
             .map(|dependency| &dependency.step)
-            .find(|name| {
-                runs.get(*name)
-                    .is_some_and(|run| self.state.run(*run).blocks_dependants)
-            })
+            .chain(&step.outer_needs)
+            .find(|name| scope.run_of(name).is_some_and(|run| run.blocks_dependants))
     }
 
     /// Fails the plan now if the step is sure to pass a limit, so that none of its work is wasted.
@@ -143,11 +141,15 @@ impl Decider<'_> {
         let plans_limit = self.program.root.limits.children.unwrap_or(0);
         let max_slots = plans_limit.max(PlanLimits::DEFAULT_ITEMS);
         if slots > max_slots {
+            let highest = PlanLimits::MAX_CHILDREN;
+            let other_way = if slots <= highest && self.may_raise_defaults(FrameNo::ROOT) {
+                format!(", or put `limits: {{ children: {highest} }}` in the plan")
+            } else {
+                String::new()
+            };
             let why = format!(
-                "step `{}` has {slots} items, past the limit of {max_slots}; split the input, or put \
-                 `limits: {{ children: {} }}` in the plan",
-                step.name,
-                PlanLimits::DEFAULT_CHILDREN
+                "step `{}` has {slots} items, past the limit of {max_slots}; split the input{other_way}",
+                step.name
             );
             self.fail_frame(FrameNo::ROOT, Reason::Budget, &why);
             return LimitCheck::Exceeded;

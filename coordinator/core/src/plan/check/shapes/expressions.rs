@@ -63,7 +63,7 @@ impl Inference<'_> {
             ExprNode::Now => self.shapes.of(Kinds::TIMESTAMP),
             ExprNode::Variable(variable) => self.variable(*variable),
             ExprNode::Step(name, field) => self.step_field(name, *field),
-            ExprNode::Local(depth) => {
+            ExprNode::Local(depth, _) => {
                 let local = self.locals.iter().rev().nth(*depth);
                 local.copied().unwrap_or(ShapeId::ANY)
             }

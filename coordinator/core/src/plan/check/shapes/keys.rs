@@ -78,17 +78,20 @@ impl Inference<'_> {
         key: &str,
         access: Access,
     ) -> ShapeId {
-        let path = format!("{}.{}", written(container), clip(key, 64));
+        let path_with = |locals| format!("{}.{}", written(container, locals), clip(key, 64));
+        let path = path_with(Locals::Named);
+        // One loop may test for a key that another reads, under another name.
+        let guarded = path_with(Locals::Unnamed);
         if access == Access::Test {
             self.findings.note_guard(Guard::OfKey(key.into()));
-            self.findings.note_guard(Guard::OfPath(path.clone()));
+            self.findings.note_guard(Guard::OfPath(guarded.clone()));
         }
         let kinds = self.shapes.kinds(shape);
         if kinds == Kinds::NONE || kinds.may_be(Kinds::OPTIONAL) {
             return ShapeId::ANY;
         }
         if !kinds.may_be(Kinds::MAP) {
-            if access == Access::Read && !self.findings.has_guard(&Guard::OfPath(path.clone())) {
+            if access == Access::Read && !self.findings.has_guard(&Guard::OfPath(guarded)) {
                 let help = if kinds.may_be(Kinds::LIST) {
                     "take an item first, as in `list[0].key` or `list.map(x, x.key)`"
                 } else {
@@ -110,7 +113,7 @@ impl Inference<'_> {
             ),
             (Field::RuledOut, Access::Read) => (
                 Severity::Error,
-                Some(Guard::OfPath(path.clone())),
+                Some(Guard::OfPath(guarded)),
                 format!("reads `{path}`, which can never be there"),
             ),
             (Field::RuledOut, Access::Test) => (
@@ -138,12 +141,20 @@ impl Inference<'_> {
     }
 }
 
-/// Stands for a part of a path that has no name in the tree, such as a loop's variable.
+/// Stands for a part of a path that has no name in the tree, such as the value of a call.
 const UNNAMED: &str = "…";
 
+/// How a path shows the variables of loops and bindings.
+#[derive(Clone, Copy, PartialEq)]
+enum Locals {
+    Named,
+    Unnamed,
+}
+
 /// The node as a path, such as `input.order`.
-fn written(node: &ExprNode) -> String {
+fn written(node: &ExprNode, locals: Locals) -> String {
     match node {
+        ExprNode::Local(_, name) if locals == Locals::Named => name.to_string(),
         ExprNode::Variable(Variable::Input) => "input".into(),
         ExprNode::Variable(Variable::Item) => "item".into(),
         ExprNode::Variable(Variable::Result) => "result".into(),
@@ -155,7 +166,7 @@ fn written(node: &ExprNode) -> String {
         ExprNode::Step(name, StepField::Error) => format!("steps.{name}.error"),
         ExprNode::Index(operands) | ExprNode::OptionalIndex(operands) => {
             let [container, key] = &**operands;
-            let container = written(container);
+            let container = written(container, locals);
             match key {
                 ExprNode::Literal(Value::String(key)) => format!("{container}.{}", clip(key, 64)),
                 ExprNode::Literal(position) => format!("{container}[{position}]"),

@@ -337,7 +337,7 @@ impl<'a> Checker<'a> {
         let shape = self.template(template?, path, env);
         let kinds = self.shapes.kinds(shape);
         if kinds.is_never(wanted) {
-            let what = format!("needs {wanted} in `{}`, but gives {kinds}", path.key());
+            let what = format!("needs {wanted}{}, but gives {kinds}", path.in_key());
             let help = match wanted {
                 Kinds::BOOL => "compare it with something, as in `x > 0` or `x != null`",
                 _ => "correct the expression, or the schema of what it reads",

@@ -74,6 +74,7 @@ fn expressions_are_held_to_the_schema_of_the_input() {
         ("input.order.id", ERROR, "from a string"),
         ("input.lines.sku", ERROR, "take an item first"),
         ("input.lines[0].skuu", ERROR, "`input.lines[0].skuu`"),
+        ("input.lines.map(line, line.skuu)", ERROR, "`line.skuu`"),
         ("input.order[0]", ERROR, "indexes a string"),
         ("input.lines.filter(x, true).map(x, x.skuu)", ERROR, "`sku`"),
         ("input.lines.all(i, x, x.skuu == i)", ERROR, "`sku`"),
@@ -269,4 +270,10 @@ fn a_schema_that_branches_without_end_is_passed_over() {
         plan["steps"][format!("s{number}")] = plan["steps"]["s"].clone();
     }
     assert_found(plan, SOUND, "");
+}
+
+#[test]
+fn a_key_of_the_plan_is_named_once() {
+    let plan = json!({"steps": {"s": {"value": 1}}, "attach": "${{ 1 }}"});
+    assert_found(plan, ERROR, "`attach` needs a list, but gives");
 }

@@ -41,7 +41,7 @@ impl<'a> Evaluator<'a> {
             ExprNode::Variable(variable) => Ok(Val::Json(self.scope.variable(*variable))),
             ExprNode::Now => time::from_millis(&self.scope.variable(Variable::Now)),
             ExprNode::Step(name, field) => Ok(Val::Json(self.scope.step(name, *field))),
-            ExprNode::Local(depth) => self.local(*depth)?.reborrow(self.budget),
+            ExprNode::Local(depth, _) => self.local(*depth)?.reborrow(self.budget),
             ExprNode::Has(container, key) => Ok(Val::owned(self.evaluate(container)?.has_key(key))),
             ExprNode::Index(operands) => self.index(operands, select::IfMissing::Fail),
             ExprNode::OptionalIndex(operands) => self.index(operands, select::IfMissing::GiveNone),

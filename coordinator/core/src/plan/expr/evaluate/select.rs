@@ -33,7 +33,7 @@ impl<'a> Evaluator<'a> {
             key => key.into_cow(),
         };
         self.budget.spend(key.as_str().map_or(0, str::len))?;
-        if let ExprNode::Local(depth) = container
+        if let ExprNode::Local(depth, _) = container
             && let Some(found) = find_in_place(self.local(*depth)?, &key)
         {
             self.budget.spend(Budget::OPERATION)?;

@@ -246,7 +246,7 @@ impl Lowering<'_> {
 
     fn identifier(&self, name: &str) -> Lowered {
         if let Some(depth) = self.locals.iter().rev().position(|local| local == name) {
-            return Ok(ExprNode::Local(depth));
+            return Ok(ExprNode::Local(depth, name.into()));
         }
         if let Some(value_type) = ValueType::named(name) {
             return Ok(ExprNode::Type(value_type));
@@ -352,18 +352,19 @@ impl Lowering<'_> {
         ExprNode::Step(step.clone(), StepField::Error)
     }
 
-    /// Lowers `has(steps.NAME.error)` and `steps.NAME.?error`, to which a null counts as missing.
-    /// `None` if the expression is anything else.
+    /// Lowers `has(steps.NAME.error)`, `steps.NAME.?error` and `steps.NAME[?'error']`, to which a
+    /// null counts as missing. `None` if the expression is anything else.
     fn test_for_error(&mut self, expr: &IdedExpr) -> Lowered<Option<ExprNode>> {
         let is_error = |key: &IdedExpr| match &key.expr {
             Expr::Literal(LiteralValue::String(key)) => key.inner() == "error",
             _ => false,
         };
+        let is_optional = |name: &str| name == cel_op::OPT_SELECT || name == cel_op::OPT_INDEX;
         let (container, is_has) = match &expr.expr {
             Expr::Select(select) if select.test && select.field == "error" => {
                 (&*select.operand, true)
             }
-            Expr::Call(call) if call.func_name == cel_op::OPT_SELECT => match &call.args[..] {
+            Expr::Call(call) if is_optional(&call.func_name) => match &call.args[..] {
                 [container, key] if is_error(key) => (container, false),
                 _ => return Ok(None),
             },
