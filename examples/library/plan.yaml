@@ -5,7 +5,10 @@ steps:
     agent: librarian
     skill: retrieve
     send: { question: "${{ message.text }}" }
-    expect: { type: object, required: [index, stale, passages] }
+    expect:
+      type: object
+      required: [index, stale, passages]
+      properties: { note: { type: [string, "null"] } }
     idempotent: true
   draft:
     if: ${{ size(steps.find.result.passages) > 0 }}

@@ -60,11 +60,12 @@ impl InputArgs {
                 ErrorCode::Invalid.because("`--input` takes a file; pipe JSON to `--input -`")
             );
         }
+        let format = self
+            .format(path)
+            .map_err(|why| files::unusable(path, why))?;
         let file = InputText {
-            format: self
-                .format(path)
-                .map_err(|why| files::unusable(path, why))?,
-            text: files::read_text(path)?,
+            format,
+            text: files::read_input(path, format)?,
             decimal: self.input_decimal,
         };
         let is_json_by_default = file.format == InputFormat::Json && self.input_format.is_none();

@@ -3,6 +3,7 @@
 use a2a_types::MAX_BODY_BYTES;
 use agent_card::PublicKey;
 use encoding_rs_io::DecodeReaderBytes;
+use muster_core::input::InputFormat;
 use muster_server::service::{ErrorCode, ServiceError};
 use std::fmt::Display;
 use std::fs::File;
@@ -11,6 +12,10 @@ use std::path::Path;
 
 /// The extensions of plans, their tests and agents' files.
 pub(crate) const DOCUMENT_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// What to do about a file that is not UTF-8.
+const FIX_FOR_TEXT: &str = "save the file as that";
+const FIX_FOR_TABLE: &str = "in Excel, choose \"CSV UTF-8\" when you save the sheet";
 
 /// The failure for a file or folder that cannot be used, in the form `PATH: why`.
 pub(crate) fn unusable(path: &Path, why: impl Display) -> ServiceError {
@@ -29,13 +34,28 @@ pub(crate) fn read_text(path: &Path) -> Result<String, ServiceError> {
     read_text_or_reason(path).map_err(|why| unusable(path, why))
 }
 
+/// Like [`read_text`], for a task's input.
+pub(crate) fn read_input(path: &Path, format: InputFormat) -> Result<String, ServiceError> {
+    let fix = match format {
+        InputFormat::Csv | InputFormat::Tsv => FIX_FOR_TABLE,
+        InputFormat::Json | InputFormat::Jsonl | InputFormat::Yaml => FIX_FOR_TEXT,
+    };
+    read_decoded(path, fix).map_err(|why| unusable(path, why))
+}
+
 /// Like [`read_text`], for a caller that names the file in the error itself.
 pub(super) fn read_text_or_reason(path: &Path) -> Result<String, String> {
+    read_decoded(path, FIX_FOR_TEXT)
+}
+
+fn read_decoded(path: &Path, fix: &str) -> Result<String, String> {
     let bytes = read_limited(path)?;
     // This also reads UTF-16, if the file starts with a byte order mark.
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {
-        return Err("it is not UTF-8; save it as that".into());
+        let first_bad = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        let line = line_number(&text, first_bad);
+        return Err(format!("line {line} is not UTF-8; {fix}"));
     }
     Ok(text.into_owned())
 }

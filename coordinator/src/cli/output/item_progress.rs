@@ -24,6 +24,10 @@ const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
 const RATE_WINDOW: Duration = Duration::from_secs(30);
 const RATE_WINDOW_ITEMS: usize = 100;
 const MIN_RATE_WINDOW: Duration = Duration::from_secs(1);
+/// A step has stalled once no item has ended for this long, and for this many times the usual gap
+/// between two items.
+const MIN_STALL: Duration = Duration::from_secs(3);
+const STALL_GAPS: f64 = 5.0;
 const MAX_REASON_CHARS: usize = 200;
 
 const TEMPLATE: &str = "{bar:40.green} {percent}%\n{msg}";
@@ -146,6 +150,7 @@ pub(super) fn running_line(
     let mut agent_waits = progress.waiting_for.iter();
     let is_held_up = progress.paused
         || progress.dormant
+        || progress.in_doubt >= step.left
         || agent_waits.any(|wait| wait.cause != WaitCause::Busy);
     let Some(per_second) = per_second.filter(|_| !is_held_up) else {
         return line;
@@ -219,6 +224,29 @@ fn wait_lines(progress: &TaskProgress) -> Vec<String> {
     lines
 }
 
+/// Items a second, where `items` ended within `took`, and none in the `quiet` since. `None` if none
+/// has ended, or the step has stalled.
+fn rate_unless_stalled(items: usize, took: Duration, quiet: Duration) -> Option<f64> {
+    let window = took + quiet;
+    if items == 0 || window < MIN_RATE_WINDOW {
+        return None;
+    }
+    let usual_gap = took.as_secs_f64() / items as f64;
+    let has_stalled = quiet >= MIN_STALL && quiet.as_secs_f64() >= STALL_GAPS * usual_gap;
+    (!has_stalled).then(|| items as f64 / window.as_secs_f64())
+}
+
+/// The rate since the step began, for a command that looks at it only once.
+pub(super) fn average_rate(step: &ItemProgress, now: Timestamp) -> Option<f64> {
+    // The times come from several clocks, so they may be out of order.
+    let between = |start: Timestamp, end: Timestamp| {
+        Duration::try_from(start.duration_until(end)).unwrap_or_default()
+    };
+    let took = between(step.started_at, step.last_progress_at);
+    let quiet = between(step.last_progress_at, now);
+    rate_unless_stalled(step.done + step.failed, took, quiet)
+}
+
 /// Measures the recent rate of a step's items. An average over the whole step would be thrown off
 /// by an outage, or by the results that a redrive reuses at its start.
 #[derive(Default)]
@@ -240,13 +268,11 @@ impl RateMeter {
         }
     }
 
-    /// `None` until items have been seen to end.
+    /// `None` until items have been seen to end, and in a stall.
     fn per_second(&self, now: Instant) -> Option<f64> {
         let &(first, since) = self.samples.front()?;
-        let &(last, _) = self.samples.back()?;
-        let window = now - since;
-        (last > first && window >= MIN_RATE_WINDOW)
-            .then(|| (last - first) as f64 / window.as_secs_f64())
+        let &(last, until) = self.samples.back()?;
+        rate_unless_stalled(last.saturating_sub(first), until - since, now - until)
     }
 }
 
@@ -270,6 +296,35 @@ mod tests {
     }
 
     #[test]
+    fn a_stall_has_no_rate_but_a_slow_batch_keeps_its_own() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let (mut fast, mut slow) = (RateMeter::default(), RateMeter::default());
+        for count in 0..=3 {
+            fast.record(64 * count as usize, at(count));
+            slow.record(count as usize, at(60 * count));
+        }
+        assert!(fast.per_second(at(4)).is_some());
+        assert_eq!(fast.per_second(at(8)), None);
+        fast.record(200, at(20));
+        assert_eq!(fast.per_second(at(20)), Some(10.0));
+        assert!(slow.per_second(at(180 + 90)).is_some());
+        assert_eq!(slow.per_second(at(180 + 600)), None);
+    }
+
+    #[test]
+    fn a_summary_has_no_rate_in_a_stall() {
+        let at = |seconds| Timestamp::from_second(seconds).unwrap();
+        let step: ItemProgress = serde_json::from_value(json!({
+            "step": "each", "state": "working", "startedAt": at(0), "lastProgressAt": at(9),
+            "total": 2000, "done": 490, "failed": 10, "left": 1500,
+        }))
+        .unwrap();
+        assert_eq!(average_rate(&step, at(10)), Some(50.0));
+        assert_eq!(average_rate(&step, at(20)), None);
+    }
+
+    #[test]
     fn a_line_has_an_estimate_unless_the_task_is_held_up() {
         let now = Timestamp::UNIX_EPOCH;
         let mut progress: TaskProgress = serde_json::from_value(json!({
@@ -277,7 +332,7 @@ mod tests {
             "waitingForPeople": 0, "stepWaits": 0, "undos": 0, "paused": false, "parked": false,
             "dormant": false, "inDoubt": 0, "deadline": "1970-01-01T01:00:00Z",
             "steps": [{
-                "step": "each", "state": "working", "startedAt": now,
+                "step": "each", "state": "working", "startedAt": now, "lastProgressAt": now,
                 "total": 2000, "done": 490, "failed": 10, "left": 1500,
             }],
         }))
@@ -291,6 +346,9 @@ mod tests {
             format!("{counts}; 50/s, about 30s to go")
         );
         assert!(line(&progress, 0.25).ends_with("past the task's deadline"));
+        progress.in_doubt = 1500;
+        assert_eq!(line(&progress, 50.0), counts);
+        progress.in_doubt = 0;
         progress.paused = true;
         assert_eq!(line(&progress, 50.0), counts);
     }

@@ -1,6 +1,6 @@
 //! Sums up a large task in about a screen: its steps, its failures by cause, and what to run next.
 
-use super::item_progress::running_line;
+use super::item_progress::{average_rate, running_line};
 use super::{one_line, table};
 use jiff::Timestamp;
 use muster_base::{clip, counted};
@@ -23,10 +23,7 @@ pub(super) fn render(summary: &BatchSummary, now: Timestamp) -> String {
     let mut lines = vec![step_table(&summary.steps)];
     let progress = &summary.progress;
     for step in progress.steps.iter().filter(|step| step.ended_at.is_none()) {
-        let seconds = step.started_at.duration_until(now).as_secs_f64();
-        let ended = (step.done + step.failed) as f64;
-        let per_second = (ended > 0.0 && seconds > 0.0).then(|| ended / seconds);
-        lines.push(running_line(step, per_second, progress, now));
+        lines.push(running_line(step, average_rate(step, now), progress, now));
     }
     if summary.failures > 0 {
         lines.push(format!("\n{}:", counted(summary.failures, "failure")));

@@ -138,9 +138,13 @@ fn heading(task: &TaskView, now: Timestamp) -> String {
     let duration = elapsed(task.created_at, task.ended_at.unwrap_or(now));
     let is_settling = task.ended_at.is_some() && !task.report.settled;
     let settling = if is_settling { ", settling" } else { "" };
+    let state = match task.state {
+        Stage::Completed if !task.report.complete => "partial".to_owned(),
+        state => state.to_string(),
+    };
     format!(
-        "task {}  {}  {}{settling}  {duration}",
-        task.id, task.report.plan.name, task.state
+        "task {}  {}  {state}{settling}  {duration}",
+        task.id, task.report.plan.name
     )
 }
 

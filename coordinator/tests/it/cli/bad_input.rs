@@ -107,7 +107,7 @@ fn malformed_and_oversized_files_are_refused() {
             .write("latin.yaml", b"name: caf\xe9")
             .run("plans check latin.yaml")
             .exits(2)
-            .stderr_has("not UTF-8");
+            .stderr_has("line 1 is not UTF-8; save the file as that");
         // An expression that would take 100^5 steps.
         let list = format!("{:?}", [0; 100]);
         let runaway = format!(

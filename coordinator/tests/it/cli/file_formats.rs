@@ -164,7 +164,7 @@ fn what_cannot_be_read_is_named() {
         .write("p.yaml", b"name: caf\xe9")
         .run("plans check p.yaml")
         .exits(2)
-        .stderr_has("not UTF-8");
+        .stderr_has("line 1 is not UTF-8; save the file as that");
     for (line, expected) in [
         ("drain = 25", "\"25s\""),
         ("drain = '25'", "a number and a unit"),

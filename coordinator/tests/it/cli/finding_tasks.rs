@@ -34,6 +34,10 @@ fn a_partial_task_is_listed_as_partial_and_still_counts_as_completed() {
         .run("tasks list")
         .stdout_has("partial    gappy")
         .stdout_has("completed  whole");
+    for (position, heading) in [(0, "gappy  partial"), (1, "whole  completed")] {
+        let show = format!("tasks show {}", task_id(&completed[position]));
+        muster.run(&show).stdout_has(heading);
+    }
 
     let server = muster.serve("");
     let token = muster.operator_token();

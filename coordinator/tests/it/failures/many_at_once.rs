@@ -150,6 +150,34 @@ fn a_bulk_resolution_that_is_repeated_passes_over_the_attempts_that_it_started()
 }
 
 #[test]
+fn a_script_that_resolves_and_then_redrives_is_safe_to_repeat() {
+    let muster = Muster::new();
+    let agent = add_doubtful_agent(&muster);
+    muster.add_plan("p", "steps: { s: { agent: a, expect: any } }");
+    for _ in 0..2 {
+        muster.run("run p --label k=l").exits(1);
+    }
+    let resolve = |flags: &str| {
+        let command = format!("tasks resolve {flags} --did-not-happen --json");
+        muster.run(&command).exits(0).json()
+    };
+    let script = || {
+        let report = resolve("--label k=l --yes");
+        muster.run("tasks redrive --label k=l --yes").exits(0);
+        column(&report, "status")
+    };
+    assert_eq!(script(), json!(["done", "done"]));
+    assert_eq!(script(), json!(["passed_over", "passed_over"]));
+    assert_eq!(agent.calls("Send").len(), 4);
+
+    let redrives = muster.run("tasks list --needs unknown --json").json();
+    let by_id = resolve(&format!("{} --all", task_id(&redrives[0])));
+    assert_eq!(column(&by_id, "status"), json!(["done"]));
+    let again = resolve("--label k=l --yes --again");
+    assert_eq!(column(&again, "status"), json!(["done"]));
+}
+
+#[test]
 fn all_the_children_of_a_settled_task_are_resolved_in_one_commit() {
     const CHILDREN: usize = 30;
     let muster = Muster::new();

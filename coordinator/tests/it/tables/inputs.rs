@@ -56,10 +56,13 @@ fn a_wrong_file_starts_nothing_and_is_told_its_fix() {
     muster
         .write("t.xlsx", b"PK\x03\x04\xff")
         .write("t.txt", TABLE)
+        .write("latin.csv", b"zip,net\r\n1,1\r\nK\xf6ln,2\r\n\xe9,3\r\n")
         .write("bad.csv", "zip,net\n1,-1\n\n2,1.234\n");
     for (file, expected) in [
         ("t.xlsx", "save the sheet as CSV"),
         ("t.txt", "`--input-format`"),
+        ("latin.csv", "latin.csv: line 3 is not UTF-8"),
+        ("latin.csv", "in Excel, choose \"CSV UTF-8\""),
         ("bad.csv", "row 2, column B (`net`): -1 is less than"),
         ("bad.csv", "row 4, column B (`net`): `1.234` is 1.234 with"),
     ] {

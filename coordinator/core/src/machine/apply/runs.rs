@@ -92,6 +92,7 @@ impl Fold<'_> {
             slot_count: 0,
             filled: 0,
             unfilled: 0,
+            last_progress: self.at,
             items: None,
             blocks_dependants: false,
             recheck_for,

@@ -113,6 +113,7 @@ impl Fold<'_> {
         } else {
             run.unfilled += 1;
         }
+        run.last_progress = self.at;
         self.state.pending.agenda.insert(AgendaItem::Run(number));
         Some(())
     }

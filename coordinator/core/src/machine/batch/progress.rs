@@ -64,6 +64,9 @@ pub struct ItemProgress {
     pub left: usize,
     #[schemars(with = "json_schemas::Time")]
     pub started_at: Timestamp,
+    /// When an item last ended. Until one has, it is when the step started.
+    #[schemars(with = "json_schemas::Time")]
+    pub last_progress_at: Timestamp,
     #[schemars(with = "Option<json_schemas::Time>")]
     pub ended_at: Option<Timestamp>,
 }
@@ -139,6 +142,7 @@ impl<'a> Batch<'a> {
             failed: run.unfilled,
             left: run.slot_count - run.filled - run.unfilled,
             started_at: run.started.timestamp(),
+            last_progress_at: run.last_progress.timestamp(),
             ended_at: step_state.ended_at.map(Moment::timestamp),
         }
     }

@@ -114,6 +114,7 @@ impl RedriveBuilder {
             origin: old.redrive().origin(),
             before: old.redrive().earlier_tasks(),
             has_new_input,
+            follows_resolution: old.first_resolved.is_some() || old.redrive().follows_resolution(),
             callers_parts,
             by: requesters,
             was_restored: old.is_restored() || predates_restore,

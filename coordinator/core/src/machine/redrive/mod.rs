@@ -47,6 +47,9 @@ pub(super) struct Inheritance {
     /// The redrive was given another input than the earlier task had.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_new_input: bool,
+    /// An operator had resolved work in some earlier task of the chain.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    follows_resolution: bool,
     /// Set once any redrive of the chain has had another input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     callers_parts: Option<new_input::CallersParts>,
@@ -164,6 +167,12 @@ impl<'a> RedriveInfo<'a> {
     /// Whether this redrive was given another input than the task before it had.
     pub fn has_new_input(self) -> bool {
         self.inheritance().is_some_and(|old| old.has_new_input)
+    }
+
+    /// Whether an operator had resolved work in some earlier task of the chain. A request that picks
+    /// this task's attempts by a filter could then be that same resolution, sent again.
+    pub fn follows_resolution(self) -> bool {
+        self.inheritance().is_some_and(|old| old.follows_resolution)
     }
 
     /// A digest of the step, the agent, the skill and the message. The positions of items are left

@@ -86,6 +86,8 @@ pub struct Run {
     pub filled: usize,
     /// How many slots have ended without one.
     pub unfilled: usize,
+    /// When a slot last ended. Until one has, it is when the run started.
+    pub last_progress: Moment,
     /// The `for_each` list.
     pub items: Option<ItemList>,
     /// It failed, or was skipped because of a failure before it.

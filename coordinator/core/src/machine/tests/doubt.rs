@@ -141,6 +141,21 @@ fn a_child_that_was_running_at_a_resolution_is_told_apart_from_one_that_was_wait
     assert!(!resolutions.came_to_wait_after_a_resolution(ChildNo(1)));
 }
 
+#[test]
+fn a_redrive_knows_of_a_resolution_anywhere_earlier_in_its_chain() {
+    let mut first = one_step("");
+    first.observe(0, in_doubt()).observe(0, cannot_seek());
+    assert!(!first.redrive().state.redrive().follows_resolution());
+
+    let resolve = Input::Resolve(first.last_attempt(0), Resolution::DidNotHappen, None);
+    first.decide(vec![resolve]);
+    assert!(!first.state.redrive().follows_resolution());
+    let mut second = first.redrive();
+    assert!(second.state.redrive().follows_resolution());
+    second.observe(0, in_doubt()).observe(0, cannot_seek());
+    assert!(second.redrive().state.redrive().follows_resolution());
+}
+
 /// A task whose only attempt has waited an hour for an operator, across a restart.
 fn escalated() -> TestTask {
     let mut task = one_step("on_unknown: escalate, deadline: 1m, check: '${{ result > 0 }}'");

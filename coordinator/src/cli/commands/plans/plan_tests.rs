@@ -132,8 +132,8 @@ fn read_with_plans(
     let mut inputs = BTreeMap::new();
     for name in parsed.input_files() {
         let path = test_file.with_file_name(name);
-        InputFormat::of_file(name).map_err(|why| files::unusable(&path, why))?;
-        inputs.insert(name.to_owned(), files::read_text(&path)?);
+        let format = InputFormat::of_file(name).map_err(|why| files::unusable(&path, why))?;
+        inputs.insert(name.to_owned(), files::read_input(&path, format)?);
     }
 
     let plan = plan::read(&plan_of_test_file(test_file)?)?;

@@ -69,7 +69,7 @@ pub(crate) struct ResolveArgs {
     outcome: Option<Outcome>,
     #[command(flatten)]
     filters: TaskFilters,
-    /// Also resolve the attempts that began after an earlier resolution in their task
+    /// Also resolve the attempts that began after an earlier resolution, in their task or in one that it redrives
     #[arg(long)]
     again: bool,
     /// Without an id: do not ask first
@@ -246,6 +246,10 @@ async fn entries_for(bulk: &Bulk<'_>, task: TaskId, args: &ResolveArgs) -> Vec<E
             );
         } else if waiting.follows_resolution && !args.again {
             entry.pass_over("it began after an earlier resolution; `--again` resolves it too");
+        } else if waiting.redrive_follows_resolution && args.id.is_none() && !args.again {
+            entry.pass_over(
+                "its task is a redrive that follows a resolution; `--again` resolves it too",
+            );
         } else if waiting.is_withheld && args.happened.is_none() {
             entry.pass_over("it was withheld; undo the work by hand, and say `--happened null`");
         }

@@ -142,15 +142,17 @@ impl<'a> SchemaReader<'a> {
             Some(schema @ Value::Object(rules)) if !rules.is_empty() => {
                 Field::Known(self.shape_of(schema))
             }
-            _ if plain.fields.is_empty() => Field::Unspecified,
-            _ => Field::Unnamed,
-        };
-        if matches!(plain.other_keys, Field::Unnamed | Field::Unspecified) {
-            let required = keywords.get("required").and_then(Value::as_array);
-            for key in required.into_iter().flatten().filter_map(Value::as_str) {
-                plain.fields.entry(key.into()).or_insert(ShapeId::ANY);
+            _ => {
+                for key in keys_in_requirements(keywords) {
+                    plain.fields.entry(key.into()).or_insert(ShapeId::ANY);
+                }
+                if plain.fields.is_empty() {
+                    Field::Unspecified
+                } else {
+                    Field::Unnamed
+                }
             }
-        }
+        };
         for (pattern, schema) in entries("patternProperties").flatten() {
             match self.compile_pattern(pattern) {
                 Some(pattern) => plain.patterns.push((pattern, self.shape_of(schema))),
@@ -166,6 +168,24 @@ impl<'a> SchemaReader<'a> {
         let config = Regex::config().nfa_size_limit(Some(MAX_PATTERN_BYTES));
         Regex::builder().configure(config).build(pattern).ok()
     }
+}
+
+/// The keys that `required` and `dependentRequired` name. Up to draft 7, the latter is a form of
+/// `dependencies`.
+fn keys_in_requirements(keywords: &Map<String, Value>) -> Vec<&str> {
+    let mut keys = Vec::new();
+    let mut lists = Vec::from_iter(keywords.get("required").and_then(Value::as_array));
+    for keyword in ["dependentRequired", "dependencies"] {
+        let entries = keywords.get(keyword).and_then(Value::as_object);
+        for (key, dependents) in entries.into_iter().flatten() {
+            if let Some(list) = dependents.as_array() {
+                keys.push(key.as_str());
+                lists.push(list);
+            }
+        }
+    }
+    keys.extend(lists.into_iter().flatten().filter_map(Value::as_str));
+    keys
 }
 
 /// What `type`, `enum` and `const` leave.

@@ -203,6 +203,26 @@ fn an_expect_names_the_keys_of_a_value_whose_own_are_not_known() {
 }
 
 #[test]
+fn a_schema_with_no_properties_names_the_keys_that_it_requires() {
+    let schemas = [
+        json!({"type": "object", "required": ["ref"]}),
+        json!({"type": "object", "dependentRequired": {"ref": ["total"]}}),
+        json!({"type": "object", "dependentRequired": {"total": ["ref"]}}),
+    ];
+    for expect in schemas {
+        let plan = |key: &str| {
+            json!({"steps": {
+                "reserve": {"ask": "Which?", "expect": expect},
+                "reader": {"value": format!("${{{{ steps.reserve.result.{key} }}}}")},
+            }})
+        };
+        assert_found(plan("ref"), SOUND, "");
+        assert_found(plan("?note.orValue('')"), SOUND, "");
+        assert_found(plan("reff"), WARNING, "did you mean `ref`?");
+    }
+}
+
+#[test]
 fn a_schema_with_too_many_keys_for_a_hint_is_still_checked() {
     let keys = (0..10_001).map(|number| (format!("k{number}"), json!({})));
     let plan = reading(&closed(keys.collect()), "input.other");

@@ -42,6 +42,8 @@ pub struct UnresolvedAttempt {
     pub is_withheld: bool,
     /// It began after an earlier resolution in its task, which may be what started it.
     pub follows_resolution: bool,
+    /// Its task is a redrive, made after a resolution in some earlier task of its chain.
+    pub redrive_follows_resolution: bool,
     /// It came to wait after an earlier resolution in its task, whenever it began.
     pub is_newly_waiting: bool,
 }
@@ -85,6 +87,7 @@ impl UnresolvedAttempt {
             is_undo: child.undoes.is_some(),
             is_withheld: child.is_withheld(),
             follows_resolution: state.resolutions().may_follow_a_resolution(child.number),
+            redrive_follows_resolution: state.redrive().follows_resolution(),
             is_newly_waiting: state
                 .resolutions()
                 .came_to_wait_after_a_resolution(child.number),
