@@ -93,6 +93,7 @@ impl Fold<'_> {
             filled: 0,
             unfilled: 0,
             stopped: 0,
+            last_progress: self.at,
             items: None,
             blocks_dependants: false,
             recheck_for,

@@ -114,6 +114,7 @@ impl Fold<'_> {
             run.unfilled += 1;
             run.stopped += usize::from(outcome == Outcome::Canceled);
         }
+        run.last_progress = self.at;
         self.state.pending.agenda.insert(AgendaItem::Run(number));
         Some(())
     }

@@ -69,6 +69,9 @@ pub struct ItemProgress {
     pub left: usize,
     #[schemars(with = "json_schemas::Time")]
     pub started_at: Timestamp,
+    /// When an item last ended. Until one has, it is when the step started.
+    #[schemars(with = "json_schemas::Time")]
+    pub last_progress_at: Timestamp,
     #[schemars(with = "Option<json_schemas::Time>")]
     pub ended_at: Option<Timestamp>,
 }
@@ -145,6 +148,7 @@ impl<'a> Batch<'a> {
             failed: run.failed_slots(),
             left: run.slot_count - run.filled - run.failed_slots(),
             started_at: run.started.timestamp(),
+            last_progress_at: run.last_progress.timestamp(),
             ended_at: step_state.ended_at.map(Moment::timestamp),
         }
     }

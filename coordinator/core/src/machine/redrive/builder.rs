@@ -114,6 +114,7 @@ impl RedriveBuilder {
             origin: old.redrive().origin(),
             before: old.redrive().earlier_tasks(),
             has_new_input,
+            follows_resolution: old.first_resolved.is_some() || old.redrive().follows_resolution(),
             callers_parts,
             has_format_1_lineage: old.redrive().has_format_1_lineage(),
             by: requesters,

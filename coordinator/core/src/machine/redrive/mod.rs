@@ -47,6 +47,9 @@ pub(super) struct Inheritance {
     /// The redrive was given another input than the earlier task had.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_new_input: bool,
+    /// An operator had resolved work in some earlier task of the chain.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    follows_resolution: bool,
     /// Set once any redrive of the chain has had another input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     callers_parts: Option<new_input::CallersParts>,
@@ -174,6 +177,12 @@ impl<'a> RedriveInfo<'a> {
     fn has_format_1_lineage(self) -> bool {
         self.inheritance()
             .is_some_and(|old| self.state.format == 1 || old.has_format_1_lineage)
+    }
+
+    /// Whether an operator had resolved work in some earlier task of the chain. A request that picks
+    /// this task's attempts by a filter could then be that same resolution, sent again.
+    pub fn follows_resolution(self) -> bool {
+        self.inheritance().is_some_and(|old| old.follows_resolution)
     }
 
     /// A digest of the step, the agent, the skill and the message. The positions of items are left

@@ -88,6 +88,8 @@ pub struct Run {
     pub unfilled: usize,
     /// How many of those were stopped, by a cancel or by a failure elsewhere.
     pub stopped: usize,
+    /// When a slot last ended. Until one has, it is when the run started.
+    pub last_progress: Moment,
     /// The `for_each` list.
     pub items: Option<ItemList>,
     /// It failed, or was skipped because of a failure before it.
