@@ -1,15 +1,16 @@
 """Keeps schemathesis to the test's own servers, and has some of its requests name things that exist."""
 
-import itertools
 import json
 import os
 import re
+from collections import Counter
 from typing import Any
 
 import schemathesis
 
 KNOWN = json.loads(os.environ["KNOWN"])
-TURNS = itertools.cycle([True, False])
+# Each operation counts by itself, so its first request names something real whatever came before.
+SOUND_REQUESTS: Counter[tuple[str, str]] = Counter()
 
 
 def contained(value: Any, key: str = "") -> Any:
@@ -51,5 +52,7 @@ def before_call(_: schemathesis.HookContext, case: "schemathesis.Case[Any]", kwa
     if case.path.endswith("/watch") and re.fullmatch(r"01[\da-f-]{34}", str((case.path_parameters or {}).get("id"))):
         case.path_parameters = {"id": KNOWN["task"]}
     # What is removed could serve no later request.
-    if is_sound and case.method.upper() != "DELETE" and not case.path.endswith("/erase") and next(TURNS):
-        make_real(case)
+    if is_sound and case.method.upper() != "DELETE" and not case.path.endswith("/erase"):
+        SOUND_REQUESTS[case.method, case.path] += 1
+        if SOUND_REQUESTS[case.method, case.path] % 2 == 1:
+            make_real(case)

@@ -115,12 +115,13 @@ fn commands_behave_alike_alone_beside_a_server_and_through_a_url() {
             json!({"s": {"ok": true, "value": 9007199254740993u64}})
         );
         let id = task_id(&task);
-        assert_eq!(
-            client
-                .run(&format!("tasks show {id} --json {flags}"))
-                .json(),
-            task
-        );
+        let mut shown = client
+            .run(&format!("tasks show {id} --json {flags}"))
+            .json();
+        let input = shown.as_object_mut().unwrap().remove("input");
+        let sent = json!({"mode": "ok", "value": 9007199254740993u64});
+        assert_eq!(input, Some(sent));
+        assert_eq!(shown, task);
         client
             .run(&format!("tasks watch {id} {flags}"))
             .exits(0)

@@ -171,7 +171,7 @@ fn a_redrive_keeps_the_reply_and_erasure_removes_it_with_the_question() {
     let muster = with_plan(
         "steps:
   s: { ask: 'Where does ${{ input }} live?', expect: { type: string, minLength: 6 } }
-  t: { value: '${{ 1 / steps.s.result }}' }",
+  t: { value: '${{ int(steps.s.result) }}' }",
     );
     let task = muster.run("run p --text Zelda --json").exits(3).json();
     let id = task_id(&task);

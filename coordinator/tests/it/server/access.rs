@@ -119,7 +119,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/contexts/erase", Operators(400)),
         ("GET", "/api/v1/signals", Operators(200)),
         ("GET", "/api/v1/signals/{id}", Operators(404)),
-        ("POST", "/api/v1/signals/{plan}/{name}", Operators(404)),
+        ("POST", "/api/v1/signals/{plan}/{name}", Operators(200)),
         ("GET", "/api/v1/usage", Operators(200)),
         ("GET", "/api/v1/ledger/backup", Operators(200)),
         ("GET", "/api/v1/agents", Operators(200)),
