@@ -77,7 +77,8 @@ fn no_seed_gives_a_row_the_work_of_another() {
         let new_rows = corrected(&rows, &mut rng);
 
         let chaos = Chaos::new(plan, rng.fork(), FoldCheck::WhenSettled);
-        let world = new_world_with(plan, seed, Part::data(json!({"rows": rows})), chaos);
+        let data = Part::data(json!({"rows": rows}));
+        let world = new_world_with(plan, seed, Some(data), chaos);
         let mut tasks = vec![run_under_faults(plan, world, rng)];
         assert_no_rule_is_broken(plan, seed, &tasks);
 

@@ -53,18 +53,18 @@ pub(super) fn callers_labels(seed: u64) -> Map<String, Value> {
 
 /// A world with a new task of the plan, and nothing scheduled. The seed is the task's id.
 pub(super) fn new_world<D: Director>(plan: &GeneratedPlan, seed: u64, director: D) -> World<'_, D> {
-    new_world_with(plan, seed, Part::text("go"), director)
+    new_world_with(plan, seed, None, director)
 }
 
-/// As [`new_world`], for a task whose caller sends this part.
+/// As [`new_world`], for a task whose caller sends this `data` beside its text.
 pub(super) fn new_world_with<D: Director>(
     plan: &GeneratedPlan,
     seed: u64,
-    part: Part,
+    data: Option<Part>,
     director: D,
 ) -> World<'_, D> {
     let mut message = Message {
-        parts: vec![part],
+        parts: data.into_iter().chain([Part::text("go")]).collect(),
         ..Message::default()
     };
     add_labels_to_message(&mut message, callers_labels(seed));

@@ -9,6 +9,7 @@ use serde_json::json;
 
 /// A task's stored labels are exactly its caller's and its own plan's, and none of a stored plan
 /// that it runs. A redrive has the same, even where an expression would now give another value.
+/// Only with a new input does the plan set its own again.
 pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     // The ids of a task and of its redrive both end in their seed.
     let (_, seed) = world.state.id.0.as_u64_pair();
@@ -19,6 +20,7 @@ pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult 
             "plan" => json!("root"),
             "tier" => json!("2"),
             "said" => json!("go!"),
+            "first_task" if world.state.redrive().has_new_input() => json!(world.state.id),
             "first_task" => json!(first_task_id(seed)),
             // A null gives no label.
             _ => continue,
