@@ -64,9 +64,7 @@ impl State {
             paused_at: None,
         };
         let inheritance = request.inheritance.as_ref();
-        let unclaimed = inheritance
-            .map(|inheritance| Unclaimed::of(&inheritance.work))
-            .unwrap_or_default();
+        let unclaimed = inheritance.map(Unclaimed::of).unwrap_or_default();
         let is_restored = inheritance.is_some_and(|inheritance| inheritance.was_restored);
         let root = Frame {
             request: Some(request.clone()),

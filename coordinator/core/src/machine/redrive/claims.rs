@@ -4,7 +4,7 @@
 //! item of a list sends the same message. Then work stays with its item, wherever in the list that
 //! item is now, because the results may differ and other work may have been built on them.
 
-use super::{EarlierWork, RedriveInfo, WorkOutput};
+use super::{EarlierWork, Inheritance, RedriveInfo, WorkOutput};
 use crate::machine::Run;
 use crate::plan::Call;
 use a2a_types::Part;
@@ -21,10 +21,21 @@ pub(crate) struct Unclaimed {
     positions: BTreeSet<usize>,
     /// The same positions, each after the [`lineage_key`] of its work and by what that produced.
     by_lineage: BTreeSet<([u8; 32], Produced, usize)>,
+    /// The positions of the work that has a result, each after its [`item_key`]. It is empty unless
+    /// the input has changed somewhere in the chain.
+    done_by_item: BTreeSet<([u8; 32], usize)>,
 }
 
 impl Unclaimed {
-    pub(in crate::machine) fn of(all_work: &[EarlierWork]) -> Self {
+    pub(in crate::machine) fn of(inheritance: &Inheritance) -> Self {
+        let all_work = &inheritance.work;
+        let has_input_changed = inheritance.callers_parts.is_some();
+        let done_by_item = all_work
+            .iter()
+            .enumerate()
+            .filter(|(_, work)| has_input_changed && work.result().is_some())
+            .map(|(position, work)| (item_key(&work.path, &work.agent, &work.lineage), position))
+            .collect();
         let by_lineage = all_work
             .iter()
             .enumerate()
@@ -33,6 +44,7 @@ impl Unclaimed {
         Self {
             positions: (0..all_work.len()).collect(),
             by_lineage,
+            done_by_item,
         }
     }
 
@@ -43,6 +55,10 @@ impl Unclaimed {
     /// Removes the work, which is at this position. Returns whether it was still unclaimed.
     pub(in crate::machine) fn remove(&mut self, position: usize, work: &EarlierWork) -> bool {
         self.by_lineage.remove(&lineage_entry(position, work));
+        if !self.done_by_item.is_empty() {
+            let key = item_key(&work.path, &work.agent, &work.lineage);
+            self.done_by_item.remove(&(key, position));
+        }
         self.positions.remove(&position)
     }
 
@@ -114,6 +130,14 @@ fn lineage_key(call: Digest, lineage: &[Digest]) -> [u8; 32] {
         .map(|digest| &digest.0[..])
         .collect();
     Digest::of_fields(&fields).0
+}
+
+/// One digest for a step and an agent with their items and rounds, whatever the message was and
+/// wherever the items were in their lists.
+fn item_key(path: &str, agent: &AgentName, lineage: &[Digest]) -> [u8; 32] {
+    let without_positions: Vec<_> = path.split(['[', ']']).step_by(2).collect();
+    let call = Digest::of(to_json(&(without_positions, agent)).as_bytes());
+    lineage_key(call, lineage)
 }
 
 /// The digests of a run's items.
@@ -214,6 +238,29 @@ impl<'a> RedriveInfo<'a> {
     /// Whether the slot may take over something with this lineage, and rob no other item of it.
     pub(super) fn may_take_over(self, run: &'a Run, slot: usize, lineage: &[Digest]) -> bool {
         is_free_to_take(lineage, &self.levels(run, slot))
+    }
+
+    /// The path at which this agent has done the slot's item, if the item is unchanged but has
+    /// moved. Ask this when no earlier work has the slot's message: that may differ only because it
+    /// holds `index`.
+    pub(crate) fn done_before_moving(
+        self,
+        (run, slot): (&'a Run, usize),
+        agent: &AgentName,
+    ) -> Option<&'a str> {
+        let done_by_item = &self.state.unclaimed.done_by_item;
+        if done_by_item.is_empty() || run.recheck_for.is_some() {
+            return None;
+        }
+        let path = self.state.paths().of_run(run, Some(slot)).to_string();
+        let key = item_key(&path, agent, &self.lineage(run, slot));
+        let with_key = done_by_item.range((key, 0)..=(key, usize::MAX));
+        let all_work = &self.inheritance()?.work;
+        let old_paths = with_key.map(|(_, position)| all_work[*position].path.as_str());
+        // Of several equal items, one may be where it was.
+        let mut old_paths = old_paths.take(MAX_CANDIDATES);
+        let first = old_paths.next()?;
+        (first != path && old_paths.all(|other| other != path)).then_some(first)
     }
 
     /// The position of the unclaimed work that a child with this call should take over. In order of

@@ -14,6 +14,7 @@ mod fallbacks;
 mod illegal_transitions;
 mod input;
 mod labels;
+mod moved_items;
 mod outages;
 mod panels;
 mod redriven_signals;

@@ -68,7 +68,17 @@ impl TestTask {
     }
 
     pub(super) fn redrive_under(&self, program: Program) -> Self {
+        self.redrive_by(RedriveBuilder::default(), program)
+    }
+
+    pub(super) fn redrive_with_input(&self, input: Value) -> Self {
         let mut builder = RedriveBuilder::default();
+        builder.set_input(input);
+        let root = std::sync::Arc::clone(&self.program.root);
+        self.redrive_by(builder, Program::link(root, &BTreeMap::new()).unwrap())
+    }
+
+    fn redrive_by(&self, mut builder: RedriveBuilder, program: Program) -> Self {
         for event in &self.events {
             builder.add_event(event);
         }

@@ -48,7 +48,7 @@ impl Plan {
 
     /// Finds what this plan asks for that a confined plan may not. `pins` are all that it may call.
     /// If there is nothing, it checks the plan against those pins.
-    pub(crate) fn check_confinement(&self, pins: &Pins) -> Vec<Problem> {
+    pub fn check_confinement(&self, pins: &Pins) -> Vec<Problem> {
         let mut problems = self.raised_limits();
         problems.extend(self.overlong_waits(None));
         for step in self.declared_steps() {

@@ -5,7 +5,9 @@
 use crate::service::{ErrorCode, PlanOps, Principal, ServiceError};
 use a2a_types::{COORDINATION_URI, Error};
 use jiff::Timestamp;
-use muster_core::plan::{Diagnostic, Plan, Severity, Source, narrow_pins};
+use muster_base::AgentName;
+use muster_core::plan::{Diagnostic, PinSnapshot, Plan, Severity, Source, narrow_pins};
+use muster_engine::registry::Catalogue;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
@@ -45,18 +47,8 @@ impl PlanOps<'_> {
         who: &Principal,
         text: String,
     ) -> Result<Arc<Plan>, ServiceError> {
-        if !who.grant.own_plans && !who.is_operator() {
-            return Err(ErrorCode::Forbidden.because(format!(
-                "`{}` may not send a plan of its own; that takes a key which is made with \
-                 `--own-plans`",
-                who.caller
-            )));
-        }
         let catalogue = self.service.catalogue().refreshed().await?;
-        let callable = match who.grant.may_call.as_slice() {
-            [] => catalogue.snapshots.clone(),
-            allowed => narrow_pins(&catalogue.snapshots, allowed),
-        };
+        let callable = callable_by(who, &catalogue)?;
         let source = Source {
             file: "plan".into(),
             text,
@@ -67,15 +59,55 @@ impl PlanOps<'_> {
             .await
             .map_err(|error| invalid_own_plan(error.to_string()))?
             .map_err(|faults| invalid_own_plan(list_faults(&faults)))?;
-        // An approver is shown the plan's name, and would mistake it for the operator's plan.
-        if catalogue.plans.contains_key(&plan.name) {
-            return Err(invalid_own_plan(format!(
-                "`{}` is the name of a stored plan; choose another",
-                plan.name
-            )));
-        }
+        check_name_is_free(&plan, &catalogue)?;
         Ok(plan)
     }
+}
+
+/// Checks a caller's own plan, which has run before, against the grant that the caller has now. It
+/// is not held to the other checks on new plans, which may have become stricter since.
+pub(crate) fn recheck_own(
+    who: &Principal,
+    plan: &Plan,
+    catalogue: &Catalogue,
+) -> Result<(), ServiceError> {
+    let problems = plan.check_confinement(&callable_by(who, catalogue)?);
+    if let Some(error) = problems
+        .into_iter()
+        .find(|problem| problem.severity == Severity::Error)
+    {
+        return Err(invalid_own_plan(error.message));
+    }
+    check_name_is_free(plan, catalogue)
+}
+
+/// What a plan of this caller's own may call.
+fn callable_by(
+    who: &Principal,
+    catalogue: &Catalogue,
+) -> Result<BTreeMap<AgentName, PinSnapshot>, ServiceError> {
+    if !who.grant.own_plans && !who.is_operator() {
+        return Err(ErrorCode::Forbidden.because(format!(
+            "`{}` may not send a plan of its own; that takes a key which is made with \
+                 `--own-plans`",
+            who.caller
+        )));
+    }
+    Ok(match who.grant.may_call.as_slice() {
+        [] => catalogue.snapshots.clone(),
+        allowed => narrow_pins(&catalogue.snapshots, allowed),
+    })
+}
+
+fn check_name_is_free(plan: &Plan, catalogue: &Catalogue) -> Result<(), ServiceError> {
+    // An approver is shown the plan's name, and would mistake it for the operator's plan.
+    if catalogue.plans.contains_key(&plan.name) {
+        return Err(invalid_own_plan(format!(
+            "`{}` is the name of a stored plan; choose another",
+            plan.name
+        )));
+    }
+    Ok(())
 }
 
 fn list_faults(faults: &[Diagnostic]) -> String {

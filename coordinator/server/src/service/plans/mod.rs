@@ -5,6 +5,8 @@ mod compile;
 mod input_files;
 pub(super) mod plan_tests;
 
+pub(crate) use compile::recheck_own;
+
 use super::schedules::missing_plans;
 use super::{ErrorCode, PlanOps, Removed, ServiceError, WithWarnings};
 use compile::CompiledPlan;

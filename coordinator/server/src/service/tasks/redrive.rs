@@ -1,7 +1,7 @@
 //! Running a settled task again as a new task, which reuses the results that still hold.
 
 use super::new_task::PlanOrigin;
-use crate::service::plans::stored_plan;
+use crate::service::plans::{recheck_own, stored_plan};
 use crate::service::{
     ErrorCode, PlanChoice, Principal, ServiceError, Submitted, TaskOps, TaskSummary,
 };
@@ -216,8 +216,8 @@ impl TaskOps<'_> {
             Some(PlanChoice::Name(name)) => (stored_plan(catalogue, &name)?, PlanOrigin::Stored),
             // A caller's own plan is checked again, against the grant that the caller has now.
             _ if old.request.is_callers_plan => {
-                let text = to_json(&old_program.root.document);
-                (plans.compile_own(who, text).await?, PlanOrigin::Own)
+                recheck_own(who, &old_program.root, catalogue)?;
+                (Arc::clone(&old_program.root), PlanOrigin::Own)
             }
             _ if old.request.plan.is_some() => (Arc::clone(&old_program.root), PlanOrigin::File),
             _ => (

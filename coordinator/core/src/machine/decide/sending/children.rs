@@ -33,7 +33,12 @@ impl Decider<'_> {
 
         let redriven = self.find_redriven_work(call, run, slot, &agent, &parts);
         let earlier = redriven.as_ref().map(|work| work.position);
-        let duplicate = self.check_for_duplicate(call, run, slot, &agent, &parts);
+        let duplicate = match earlier {
+            None if let Some(why) = self.why_moved_item_is_held(call, run, slot, &agent) => {
+                DuplicateCheck::MayBeDone(why)
+            }
+            _ => self.check_for_duplicate(call, run, slot, &agent, &parts),
+        };
         let digest = match duplicate {
             DuplicateCheck::New { digest } => digest,
             DuplicateCheck::Done(_) | DuplicateCheck::MayBeDone(_) => None,

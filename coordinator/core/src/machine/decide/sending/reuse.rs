@@ -22,7 +22,7 @@ pub(crate) struct RedrivenWork {
     pub reusable_result: Option<Value>,
 }
 
-/// Whether an earlier round of a goal has made the same call.
+/// Whether an earlier round of a goal, or an earlier task, has done the same work.
 pub(super) enum DuplicateCheck {
     /// The call may be sent.
     New {
@@ -84,6 +84,26 @@ impl Decider<'_> {
             position,
             reusable_result,
         })
+    }
+
+    /// Keeps a redrive from doing an item twice because a new input has moved it.
+    pub(super) fn why_moved_item_is_held(
+        &self,
+        call: &Call,
+        run: RunNo,
+        slot: usize,
+        agent: &AgentName,
+    ) -> Option<String> {
+        if call.idempotent {
+            return None;
+        }
+        let slot = (self.state.run(run), slot);
+        let old_path = self.state.redrive().done_before_moving(slot, agent)?;
+        Some(format!(
+            "it was not sent, because its item was done as {old_path}, and has since moved and got \
+             another message, as when that holds `index`; redrive with the items in their old \
+             order, and any new ones at the end"
+        ))
     }
 
     /// Keeps a goal's model from having work done twice by proposing it again.

@@ -297,3 +297,15 @@ fn a_key_of_the_plan_is_named_once() {
     let plan = json!({"steps": {"s": {"value": 1}}, "attach": "${{ 1 }}"});
     assert_found(plan, ERROR, "`attach` needs a list, but gives");
 }
+
+#[test]
+fn a_callers_plan_that_has_run_is_held_only_to_its_grant() {
+    let step = json!({"agent": "a", "expect": "any", "send": "${{ true ? 1 : 1 + 'a' }}"});
+    let document = json!({"name": "p", "steps": {"s": step}});
+    assert_eq!(check(document.clone()).0, ERROR);
+
+    let plan = Plan::compile(document.into()).unwrap();
+    let pins = Pins::from([("a".parse().unwrap(), PinSnapshot::default())]);
+    assert!(plan.check_confinement(&pins).is_empty());
+    assert_eq!(plan.check_confinement(&Pins::new()).len(), 1);
+}
