@@ -59,7 +59,9 @@ pub fn format_uuid<Id: for<'a> From<&'a str>>(uuid: Uuid) -> Id {
 }
 
 /// Names a pin by the number of the registry event that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct PinId(pub u32);
 
 /// Names a key, through all its replacements, by the number of the registry event that made it.

@@ -1,8 +1,9 @@
 //! What the catalogue holds under an agent's name: its pin, its state, and any drift.
 
-use super::{Pace, Pin, diff_pins};
+use super::{AgentCanary, OtherVersion, Pace, Pin, diff_pins};
 use muster_base::{Moment, PinId};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// An agent, a model or an MCP server that an operator has added.
@@ -22,6 +23,9 @@ pub struct RegisteredAgent {
     pub drift: Option<Drift>,
     /// The last drifted card that was shown to someone, since the pin was made.
     pub reviewed: Option<Arc<ObservedCard>>,
+    /// The other pins that tasks may stay on.
+    pub others: BTreeMap<PinId, OtherVersion>,
+    pub canary: Option<AgentCanary>,
 }
 
 impl RegisteredAgent {

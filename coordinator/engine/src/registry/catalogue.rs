@@ -1,9 +1,10 @@
 //! The registry at one moment, and the fold that builds it from changes.
 
 use super::agent::Drift;
+use super::versions::Revisions;
 use super::{
-    CallerKey, IssuedKey, ObservedCard, Pace, Pin, RegisteredAgent, RegistryChange, RegistryEntry,
-    StoredPlan,
+    CallerKey, IssuedKey, ObservedCard, OtherVersion, Pace, Pin, PlanCanary, RegisteredAgent,
+    RegistryChange, RegistryEntry, StoredPlan,
 };
 use a2a_types::ProtocolVersion;
 use muster_base::{
@@ -22,6 +23,7 @@ use std::sync::Arc;
 pub struct Catalogue {
     pub agents: BTreeMap<AgentName, RegisteredAgent>,
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
+    pub plan_canaries: BTreeMap<PlanName, PlanCanary>,
     pub schedules: BTreeMap<ScheduleName, Schedule>,
     /// The same agents, in the form that plans are checked against.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
@@ -31,7 +33,7 @@ pub struct Catalogue {
     pub restored_at: Option<Moment>,
     key_names_by_token: HashMap<Digest, KeyName>,
 
-    // These five have every pin and plan that there has ever been, since a task keeps those that it
+    // These have every pin and plan that there has ever been, since a task keeps those that it
     // started with.
     pins: HashMap<PinId, Arc<Pin>>,
     pub(super) snapshots_by_pin: PinSnapshots,
@@ -40,6 +42,7 @@ pub struct Catalogue {
     /// The role that must approve each call under a pin, if there is one.
     approval_roles: ApprovalRoles,
     plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
+    pub(super) revisions: Revisions,
 
     /// The pins whose agents have refused a `contextId`.
     pins_refusing_context: HashSet<PinId>,
@@ -123,9 +126,32 @@ impl Catalogue {
                 name,
                 pace,
                 keep,
+                leaves_running,
                 pin,
                 ..
-            } => self.pin_agent(name, pin?, pace, keep, at),
+            } => {
+                let pin = pin?;
+                let id = self.index_pin(&name, &pin);
+                self.make_present(name, (id, pin), pace, keep, leaves_running, at);
+            }
+            RegistryChange::AgentCanaryStarted {
+                name,
+                pace,
+                share,
+                pin,
+                ..
+            } => self.start_agent_canary(&name, pin?, pace, share, at)?,
+            RegistryChange::AgentCanaryShareSet { name, share } => {
+                self.agents.get_mut(&name)?.canary.as_mut()?.share = share;
+            }
+            RegistryChange::AgentCanaryPromoted {
+                name,
+                leaves_running,
+            } => self.promote_agent_canary(&name, leaves_running, at)?,
+            RegistryChange::AgentCanaryRolledBack {
+                name,
+                leaves_running,
+            } => self.roll_back_agent_canary(&name, leaves_running)?,
             RegistryChange::AgentDrifted { name, seen, .. } => {
                 self.record_drift(&name, seen?, at)?
             }
@@ -156,12 +182,26 @@ impl Catalogue {
             RegistryChange::ContextRefused { pin } => {
                 self.pins_refusing_context.insert(pin);
             }
-            RegistryChange::PlanAdded { name, digest, plan } => {
+            RegistryChange::PlanAdded { name, plan, .. } => {
                 let plan = plan?;
-                self.plans_by_digest.insert(digest, Arc::clone(&plan));
+                self.index_plan(&name, &plan);
                 self.plans.insert(name, plan);
             }
+            RegistryChange::PlanCanaryStarted {
+                name, share, plan, ..
+            } => self.start_plan_canary(name, plan?, share, at),
+            RegistryChange::PlanCanaryShareSet { name, share } => {
+                self.plan_canaries.get_mut(&name)?.share = share;
+            }
+            RegistryChange::PlanCanaryPromoted { name } => {
+                let canary = self.plan_canaries.remove(&name)?;
+                self.plans.insert(name, canary.plan);
+            }
+            RegistryChange::PlanCanaryRolledBack { name } => {
+                self.plan_canaries.remove(&name)?;
+            }
             RegistryChange::PlanRemoved { name } => {
+                self.plan_canaries.remove(&name);
                 self.plans.remove(&name);
             }
             RegistryChange::ScheduleSet { name, schedule } => self.set_schedule(name, schedule, at),
@@ -194,10 +234,16 @@ impl Catalogue {
     }
 
     /// Adds an agent, or replaces its pin. With `keep`, the old pin's card stays approved.
-    fn pin_agent(&mut self, name: AgentName, pin: Arc<Pin>, pace: Pace, keep: bool, at: Moment) {
-        let id = PinId(self.head.length);
-        let mut snapshot = pin.snapshot();
-        self.index_pin(id, &pin, &snapshot);
+    pub(super) fn make_present(
+        &mut self,
+        name: AgentName,
+        (id, pin): (PinId, Arc<Pin>),
+        pace: Pace,
+        keep: bool,
+        leaves_running: bool,
+        at: Moment,
+    ) {
+        let mut snapshot = self.snapshots_by_pin[&id].clone();
         let mut agent = RegisteredAgent {
             pin_id: id,
             pin,
@@ -208,8 +254,23 @@ impl Catalogue {
             also_approved: None,
             drift: None,
             reviewed: None,
+            others: BTreeMap::new(),
+            canary: None,
         };
-        if let Some(old) = self.agents.remove(&name) {
+        if let Some(mut old) = self.agents.remove(&name) {
+            agent.canary = old.canary.take();
+            agent.others = std::mem::take(&mut old.others);
+            if leaves_running {
+                let version = OtherVersion {
+                    pin: Arc::clone(&old.pin),
+                    pinned_at: old.pinned_at,
+                    drift: old.drift.clone(),
+                };
+                agent.others.insert(old.pin_id, version);
+            } else {
+                let canary = agent.canary.as_ref().map(|canary| canary.pin_id);
+                agent.others.retain(|id, _| Some(*id) == canary);
+            }
             carry_over(old, &mut agent, keep);
         }
         snapshot.disabled = agent.disabled;
@@ -218,7 +279,10 @@ impl Catalogue {
         self.agents.insert(name, agent);
     }
 
-    fn index_pin(&mut self, id: PinId, pin: &Arc<Pin>, snapshot: &PinSnapshot) {
+    /// Gives the pin the number of the record that is being folded.
+    pub(super) fn index_pin(&mut self, name: &AgentName, pin: &Arc<Pin>) -> PinId {
+        let id = PinId(self.head.length);
+        let snapshot = pin.snapshot();
         if let Some(contracts) = &snapshot.contracts
             && !contracts.is_empty()
         {
@@ -228,7 +292,14 @@ impl Catalogue {
             Arc::make_mut(&mut self.approval_roles).insert(id, role.clone());
         }
         self.pins.insert(id, Arc::clone(pin));
-        Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot.clone());
+        Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot);
+        self.number_pin(name, id, pin);
+        id
+    }
+
+    pub(super) fn index_plan(&mut self, name: &PlanName, plan: &Arc<StoredPlan>) {
+        self.plans_by_digest.insert(plan.digest, Arc::clone(plan));
+        self.number_plan(name, plan.digest);
     }
 
     fn record_drift(

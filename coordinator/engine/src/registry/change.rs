@@ -3,7 +3,7 @@
 //! A record's body is a [`RegistryEntry`] in JSON. A change's bulky part, such as a pin or a plan,
 //! is skipped there and stored as the record's payload.
 
-use super::{CallerKey, ObservedCard, Pace, Pin, StoredPlan};
+use super::{CallerKey, ObservedCard, Pace, Pin, Share, StoredPlan};
 use muster_base::{
     AgentName, Caller, Digest, KeyName, Moment, PinId, PlanName, ScheduleName, to_json,
 };
@@ -27,8 +27,34 @@ pub enum RegistryChange {
         /// The agent's policy approved the card. Nobody reviewed it, whoever asked for the check.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_policy: bool,
+        /// Running tasks stay on their versions. Otherwise they move to this pin, as in format 1.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        leaves_running: bool,
         #[serde(skip)]
         pin: Option<Arc<Pin>>,
+    },
+    /// A new version gets this share of new tasks, beside the present one.
+    AgentCanaryStarted {
+        name: AgentName,
+        digest: String,
+        pace: Pace,
+        share: Share,
+        #[serde(skip)]
+        pin: Option<Arc<Pin>>,
+    },
+    AgentCanaryShareSet {
+        name: AgentName,
+        share: Share,
+    },
+    /// Without `leaves_running`, the tasks on earlier versions move to the promoted one.
+    AgentCanaryPromoted {
+        name: AgentName,
+        leaves_running: bool,
+    },
+    /// Without `leaves_running`, the canary's tasks move to the present version.
+    AgentCanaryRolledBack {
+        name: AgentName,
+        leaves_running: bool,
     },
     /// The agent serves a card that is not approved.
     AgentDrifted {
@@ -79,6 +105,24 @@ pub enum RegistryChange {
         #[serde(skip)]
         plan: Option<Arc<StoredPlan>>,
     },
+    /// A new version gets this share of new tasks, beside the present one.
+    PlanCanaryStarted {
+        name: PlanName,
+        digest: Digest,
+        share: Share,
+        #[serde(skip)]
+        plan: Option<Arc<StoredPlan>>,
+    },
+    PlanCanaryShareSet {
+        name: PlanName,
+        share: Share,
+    },
+    PlanCanaryPromoted {
+        name: PlanName,
+    },
+    PlanCanaryRolledBack {
+        name: PlanName,
+    },
     PlanRemoved {
         name: PlanName,
     },
@@ -123,9 +167,11 @@ pub struct RegistryEntry {
 impl RegistryEntry {
     pub(super) fn to_record(&self, at: Moment) -> NewRecord {
         let payload = match &self.change {
-            RegistryChange::AgentPinned { pin, .. } => Some(to_json(pin)),
+            RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentCanaryStarted { pin, .. } => Some(to_json(pin)),
             RegistryChange::AgentDrifted { seen, .. } => Some(to_json(seen)),
-            RegistryChange::PlanAdded { plan, .. } => Some(to_json(plan)),
+            RegistryChange::PlanAdded { plan, .. }
+            | RegistryChange::PlanCanaryStarted { plan, .. } => Some(to_json(plan)),
             _ => None,
         };
         NewRecord {
@@ -143,11 +189,15 @@ impl RegistryEntry {
             .map_or("", |payload| &payload.content);
         let mut entry: Self = serde_json::from_str(&record.body)?;
         match &mut entry.change {
-            RegistryChange::AgentPinned { pin, .. } => *pin = Some(serde_json::from_str(payload)?),
+            RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentCanaryStarted { pin, .. } => {
+                *pin = Some(serde_json::from_str(payload)?)
+            }
             RegistryChange::AgentDrifted { seen, .. } => {
                 *seen = Some(serde_json::from_str(payload)?)
             }
-            RegistryChange::PlanAdded { plan, digest, .. } => {
+            RegistryChange::PlanAdded { plan, digest, .. }
+            | RegistryChange::PlanCanaryStarted { plan, digest, .. } => {
                 *plan = Some(StoredPlan::from_payload(payload, *digest)?.into());
             }
             _ => {}
@@ -166,6 +216,7 @@ impl RegistryChange {
             pace: pace.clone(),
             keep,
             by_policy: false,
+            leaves_running: true,
             pin: Some(Arc::clone(pin)),
         }
     }
@@ -198,6 +249,23 @@ impl RegistryChange {
                 }
                 text
             }
+            Self::AgentCanaryStarted {
+                name,
+                digest,
+                share,
+                pin,
+                ..
+            } => {
+                let summary = pin.as_ref().map(|pin| pin.describe()).unwrap_or_default();
+                format!("started a canary of `{name}` at {share}: {summary} ({digest:.19})")
+            }
+            Self::AgentCanaryShareSet { name, share } => {
+                format!("set the canary of `{name}` to {share}")
+            }
+            Self::AgentCanaryPromoted { name, .. } => format!("promoted the canary of `{name}`"),
+            Self::AgentCanaryRolledBack { name, .. } => {
+                format!("rolled back the canary of `{name}`")
+            }
             Self::AgentDrifted { name, digest, .. } => {
                 format!("found that `{name}` has drifted, to {digest:.19}")
             }
@@ -223,6 +291,22 @@ impl RegistryChange {
             ),
             Self::PlanAdded { name, digest, .. } => {
                 format!("stored plan `{name}` ({:.19})", digest.to_string())
+            }
+            Self::PlanCanaryStarted {
+                name,
+                digest,
+                share,
+                ..
+            } => {
+                let digest = digest.to_string();
+                format!("started a canary of plan `{name}` at {share} ({digest:.19})")
+            }
+            Self::PlanCanaryShareSet { name, share } => {
+                format!("set the canary of plan `{name}` to {share}")
+            }
+            Self::PlanCanaryPromoted { name } => format!("promoted the canary of plan `{name}`"),
+            Self::PlanCanaryRolledBack { name } => {
+                format!("rolled back the canary of plan `{name}`")
             }
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
             Self::ScheduleSet { name, schedule } => format!(

@@ -27,6 +27,7 @@
 //! | `change`, `catalogue` | The stored events, and their fold |
 //! | `agent`, `stored_plan`, `keys`, `pace` | What the catalogue holds |
 //! | `pin`, `pinning`, `differences` | What is approved for an agent, and how a new card differs |
+//! | `versions` | Revisions, canaries, and the earlier versions that tasks stay on |
 //! | `provider` | Pins for models and MCP servers |
 //! | `admission` | Whether a message may be sent |
 //! | `credentials`, `secrets`, `auth`, `oauth` | From an agent's flags to a request's headers |
@@ -48,6 +49,7 @@ mod pinning;
 mod provider;
 mod secrets;
 mod stored_plan;
+mod versions;
 
 pub use agent::{ObservedCard, RegisteredAgent};
 pub use auth::{AgentAuth, http_with_ca_file};
@@ -63,6 +65,7 @@ pub use pinning::{CardDocument, CheckedCard};
 pub use provider::{Model, Provider, StdioProgram, Tool, Tools};
 pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
+pub use versions::{AgentCanary, OtherVersion, PlanCanary, Share};
 
 use muster_base::{Caller, PinId};
 use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};

@@ -165,6 +165,14 @@ impl Pin {
         *self == other_with_our_text
     }
 
+    /// Whether both pin the same card at the same place, whatever their other flags are.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.digest == other.digest
+            && self.endpoint == other.endpoint
+            && self.tenant == other.tenant
+            && self.provider == other.provider
+    }
+
     /// Whether the operator added both with the same flags, whatever their cards say.
     pub(super) fn has_same_flags(&self, other: &Self) -> bool {
         self.card_url == other.card_url

@@ -279,6 +279,7 @@ fn change_for(
                 // one is seldom a compatible change. So the old one stays approved.
                 keep: true,
                 by_policy: true,
+                leaves_running: true,
                 pin: Some(Arc::clone(pin)),
             });
         }
