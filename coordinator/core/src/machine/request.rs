@@ -5,7 +5,7 @@ use super::answer::JsonInText;
 use super::redrive::Inheritance;
 use crate::plan::{Plan, PlanSide, json};
 use a2a_types::{COORDINATION_URI, Content, Coordination, Error, Message, ProtocolVersion};
-use muster_base::{Labels, Moment};
+use muster_base::{Caller, Labels, Moment, TaskId};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -175,6 +175,36 @@ impl Request {
             labels: options.labels,
             ..self
         }
+    }
+
+    /// This request, which was admitted for `plan`, as it is for the `other` version of that plan.
+    /// `None` if either version would refuse to make a task of it.
+    pub fn for_other_version(
+        &self,
+        plan: &Plan,
+        other: &Plan,
+        id: TaskId,
+        caller: &Caller,
+    ) -> Option<Self> {
+        let wants_typed_result = self.result_format == Some(ResultFormat::Typed);
+        if wants_typed_result && other.schema_of(PlanSide::Output).is_none() {
+            return None;
+        }
+        let input = find_input(&self.message, other).ok()?;
+        let mut request = self.clone();
+        request.complete_labels(plan, id, caller).ok()?;
+
+        let mut labels = self.labels.clone();
+        // A redrive's labels may follow from its old input, so the plan sets them again.
+        if self.inheritance.as_ref().is_some_and(|it| it.has_new_input) {
+            for (key, _) in &other.labels {
+                labels.remove(key);
+            }
+        }
+        request.input = input;
+        request.labels.clone_from(&labels);
+        request.complete_labels(other, id, caller).ok()?;
+        Some(Self { labels, ..request })
     }
 
     /// The input, if it was found in the message's text, and so is stored beside it.

@@ -44,6 +44,11 @@ pub(super) struct PlanDocument {
     pub text: Option<String>,
     /// A list of A2A parts, such as a child's files, that callers get after the result.
     pub attach: Option<Value>,
+    /// For `apply` and `plans add`: keep the stored version, and send this share of new tasks, such
+    /// as 10%, to this one. It is no part of the plan, or of its digest.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub canary: Option<Value>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

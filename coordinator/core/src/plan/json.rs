@@ -111,7 +111,7 @@ pub(crate) fn estimated_bytes(value: &Value) -> usize {
 }
 
 /// A string as it is, and any other value as JSON.
-pub(crate) fn to_text(value: &Value) -> String {
+pub fn to_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         other => other.to_string(),

@@ -5,7 +5,7 @@
 
 use super::problem::{Diagnostic, KeyPath, Problem, Severity};
 use super::yaml::{YamlFile, read_yaml};
-use super::{Pins, Plan, PlanLookup, Program};
+use super::{Pins, Plan, PlanLookup, Program, json};
 use muster_base::Moment;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,12 @@ impl Source {
             schemas,
             unreadable,
         }
+    }
+
+    /// The value of the file's `canary` key, as text.
+    pub fn canary(&self) -> Option<String> {
+        let mut document = read_yaml(&self.file, &self.text).ok()?;
+        take_canary(&mut document).map(|share| json::to_text(&share))
     }
 
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
@@ -124,6 +130,7 @@ impl Source {
     /// Compiles the plan as a stored one would be, for others to run. `None` if it cannot be.
     pub fn compile_unchecked(&self) -> Option<Arc<Plan>> {
         let mut document = read_yaml(&self.file, &self.text).ok()?;
+        take_canary(&mut document);
         self.inline_schema_files(&mut document, &mut Vec::new())
             .ok()?;
         Plan::compile(document.into()).ok().map(Arc::new)
@@ -138,6 +145,7 @@ impl Source {
     ) -> CompileResult<T> {
         let (yaml, mut document) =
             YamlFile::read(&self.file, &self.text).map_err(|error| vec![*error])?;
+        take_canary(&mut document);
         let mut problems = Vec::new();
         self.inline_schema_files(&mut document, &mut problems)?;
         let Some(plan) = Plan::compile_partial(document.into(), Vec::new(), &mut problems) else {
@@ -194,6 +202,11 @@ impl Source {
         let help = format!("give a JSON Schema, or its path from the plan's folder{alternatives}");
         Problem::about(path, format!("names the schema file `{name}`, but {why}")).help(help)
     }
+}
+
+/// Removes the key that says how a plan is rolled out, so that the digest does not depend on it.
+fn take_canary(document: &mut Value) -> Option<Value> {
+    document.as_object_mut()?.shift_remove("canary")
 }
 
 /// An `input` or an `expect` that gives the name of a schema file.

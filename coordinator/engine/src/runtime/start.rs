@@ -4,7 +4,8 @@ use super::driver::loaded_task::LoadedTask;
 use super::driver::{self, DriverStart};
 use super::limits::caller_shares::CallerCharge;
 use super::{Runtime, RuntimeError, now};
-use muster_base::{Caller, CallerAuth, TaskId};
+use crate::registry::RegisteredAgent;
+use muster_base::{AgentName, Caller, CallerAuth, TaskId};
 use muster_core::machine::{self, EventCodec, Request, TaskAgents};
 use muster_core::plan::Program;
 use muster_ledger::{AppendTarget, Dedupe, LedgerError, TaskMetadata, Webhook};
@@ -71,6 +72,20 @@ impl Runtime {
         }
         let permit = self.concurrency.starting_tasks.try_acquire();
         permit.map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
+    }
+
+    /// Whether the agent's canary can take a new task now.
+    pub fn canary_takes_work(&self, _name: &AgentName, agent: &RegisteredAgent) -> bool {
+        let canary = agent.canary.as_ref();
+        let version = canary.and_then(|canary| agent.others.get(&canary.pin_id));
+        version.is_some_and(|version| version.drift.is_none())
+    }
+
+    /// Whether a task could have the `new` agents in place of the `old`, and not be refused because
+    /// too many wait for one of those that it gains.
+    pub fn has_room_for(&self, old: &TaskAgents, new: &TaskAgents) -> bool {
+        let gained = new.pins.keys().filter(|name| !old.pins.contains_key(*name));
+        self.limiters.first_overloaded(gained).is_none()
     }
 
     async fn complete_labels(&self, id: TaskId, spec: &mut TaskSpec) -> Result<(), RuntimeError> {

@@ -71,6 +71,26 @@ impl Printer {
         }
     }
 
+    /// As [`Self::list`], with a last column for the items' canaries if any has one.
+    pub(crate) fn list_with_canaries<T: Serialize>(
+        self,
+        items: &[T],
+        heading: &[&str],
+        hint_if_empty: &str,
+        canary_of: fn(&T) -> Option<String>,
+        to_row: impl Fn(&T) -> Vec<String>,
+    ) {
+        let mut heading = heading.to_vec();
+        if items.iter().any(|item| canary_of(item).is_some()) {
+            heading.push("CANARY");
+        }
+        self.list(items, &heading, hint_if_empty, |item| {
+            let mut row = to_row(item);
+            row.extend(canary_of(item));
+            row
+        });
+    }
+
     /// Prints a line on stderr.
     pub(crate) fn note(self, text: impl Display) {
         let _ = writeln!(stderr().lock(), "{}", printable(&text.to_string()));

@@ -7,7 +7,7 @@ use a2a_types::Part;
 use jiff::Timestamp;
 use muster_base::clip;
 use muster_core::machine::{Outcome, Stage};
-use muster_server::service::{BatchSummary, TaskView};
+use muster_server::service::{BatchSummary, TaskRevisions, TaskView};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{IsTerminal, stdout};
@@ -148,12 +148,25 @@ fn heading(task: &TaskView, now: Timestamp) -> String {
     )
 }
 
+/// `None` if the task has no stored plan and no agent.
+fn revisions_line(revisions: &TaskRevisions) -> Option<String> {
+    let mut listed = Vec::new();
+    for (name, revision) in &revisions.plans {
+        listed.push(format!("plan `{name}` {revision}"));
+    }
+    for (name, revision) in &revisions.agents {
+        listed.push(format!("`{name}` {revision}"));
+    }
+    (!listed.is_empty()).then(|| format!("Revisions: {}", comma_separated(listed)))
+}
+
 /// With a `summary`, long lists are cut short.
 fn footer(task: &TaskView, summary: Option<&BatchSummary>) -> String {
     let mut footer = Vec::new();
     if !task.labels.is_empty() {
         footer.push(format!("Labels: {}", task.labels));
     }
+    footer.extend(task.revisions.as_ref().and_then(revisions_line));
     if task.report.questions.is_empty() {
         let status = summary.map_or(&task.status, |summary| &summary.short_status);
         footer.push(status.clone());

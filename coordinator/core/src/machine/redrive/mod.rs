@@ -46,7 +46,7 @@ pub(super) struct Inheritance {
     before: Vec<TaskId>,
     /// The redrive was given another input than the earlier task had.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    has_new_input: bool,
+    pub(super) has_new_input: bool,
     /// An operator had resolved work in some earlier task of the chain.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     follows_resolution: bool,

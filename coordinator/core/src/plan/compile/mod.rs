@@ -85,6 +85,11 @@ impl Plan {
             ..Compiler::new(problems)
         };
         let parsed: PlanDocument = compiler.read_map(&document, &root, &KnownKeys::plan())?;
+        // A file's `canary` is taken out before it is compiled.
+        if parsed.canary.is_some() {
+            let problem = Problem::about(&root.join("canary"), "is only for an operator's file");
+            compiler.problems.push(problem.help("remove it"));
+        }
         let body = compiler.body(&parsed.steps, parsed.output, &root, variables, referenced)?;
 
         // `text` and `attach` may refer to the top-level steps.

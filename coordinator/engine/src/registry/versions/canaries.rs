@@ -4,8 +4,9 @@
 //! removed.
 
 use super::{OtherVersion, Share};
-use crate::registry::{Catalogue, Pace, Pin, StoredPlan};
+use crate::registry::{Catalogue, Pace, Pin, RegisteredAgent, StoredPlan};
 use muster_base::{AgentName, Moment, PinId, PlanName};
+use muster_core::plan::{Plan, Program};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -24,6 +25,44 @@ pub struct PlanCanary {
     pub plan: Arc<StoredPlan>,
     pub share: Share,
     pub since: Moment,
+}
+
+impl RegisteredAgent {
+    /// The agent with its canary in place of its present version. `None` if it has no canary.
+    pub fn as_canary(&self) -> Option<Self> {
+        let canary = self.canary.as_ref()?;
+        let version = self.others.get(&canary.pin_id)?;
+        Some(Self {
+            pin_id: canary.pin_id,
+            pin: Arc::clone(&version.pin),
+            pinned_at: version.pinned_at,
+            pace: canary.pace.clone(),
+            drift: version.drift.clone(),
+            also_approved: None,
+            reviewed: None,
+            canary: None,
+            ..self.clone()
+        })
+    }
+}
+
+impl Catalogue {
+    /// The versions of a plan that a new task may run: the present one, and then any canary. One
+    /// that cannot be read is left out.
+    pub fn versions_of_plan(&self, name: &PlanName) -> Vec<Arc<Plan>> {
+        let canary = self.plan_canaries.get(name).map(|canary| &canary.plan);
+        let stored = self.plans.get(name).into_iter().chain(canary);
+        stored.filter_map(|stored| stored.plan().ok()).collect()
+    }
+
+    /// Set if the agent has a canary, and the program has a problem with it that it does not have
+    /// with the present version.
+    pub fn why_canary_does_not_fit(&self, program: &Program, name: &AgentName) -> Option<String> {
+        let agent = self.agents.get(name)?;
+        let canary = self.snapshots_by_pin.get(&agent.canary.as_ref()?.pin_id)?;
+        let present = self.snapshots_by_pin.get(&agent.pin_id)?;
+        program.pin_incompatibility(name, present, canary)
+    }
 }
 
 /// These fold the changes to canaries. Each returns `None` if its change does not fit.

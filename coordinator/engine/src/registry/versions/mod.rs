@@ -10,14 +10,17 @@
 //! | `revisions` | The numbers of versions |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
+//! | `sides` | Which new tasks make up that share |
 
 mod canaries;
 mod revisions;
 mod share;
+mod sides;
 
 pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use revisions::Revisions;
 pub use share::Share;
+pub use sides::{Canary, TaskVersions};
 
 use super::Pin;
 use super::agent::Drift;

@@ -9,6 +9,7 @@
 
 mod agents;
 mod approvals;
+mod canaries;
 mod contexts;
 mod extract;
 mod general;
@@ -64,6 +65,7 @@ fn routes_for_operators() -> Routes {
         .merge(agents::routes())
         .merge(providers::routes())
         .merge(plans::routes())
+        .merge(canaries::routes())
         .merge(schedules::routes())
         .merge(tasks::routes())
         .merge(tables::routes())

@@ -25,8 +25,8 @@ pub(super) fn routes() -> Routes {
             POST,
             "/plans",
             "Store a plan",
-            async |front: FrontState, who: Authenticated, JsonBody(source)| {
-                json(front.service.plans().add(&who.caller, source).await)
+            async |front: FrontState, who: Authenticated, JsonBody(request)| {
+                json(front.service.plans().add(&who.caller, request).await)
             },
         )
         .operation(

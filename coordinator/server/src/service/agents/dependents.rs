@@ -22,10 +22,12 @@ impl AgentOps<'_> {
     pub async fn dependents(self, name: &AgentName) -> Result<Dependents, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
         find_agent(&catalogue, name)?;
-        let plans = linked_plans(&catalogue)
+        let mut plans: Vec<_> = linked_plans(&catalogue)
             .filter(|program| program.agents(&catalogue.snapshots).contains(name))
             .map(|program| program.root.name.clone())
             .collect();
+        // A plan and its canary come one after the other.
+        plans.dedup();
         let open_tasks = self.count_open_tasks_using(name).await?;
         Ok(Dependents { open_tasks, plans })
     }

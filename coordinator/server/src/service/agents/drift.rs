@@ -167,7 +167,7 @@ impl DriftOps<'_> {
 
     /// The card that the agent serves now. `None` if its pin was made from a file. An error says
     /// why no card could be fetched.
-    async fn fetch(
+    pub(in crate::service) async fn fetch(
         self,
         name: &AgentName,
         agent: &RegisteredAgent,

@@ -21,6 +21,7 @@ pub(super) mod repinning;
 mod secrets;
 pub(super) mod view;
 
+use super::canaries::agents::{CanaryTerms, check_replacement};
 use super::plans::new_problems;
 use super::{AddAgent, AgentOps, AgentView, ErrorCode, Removed, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller, did_you_mean};
@@ -40,6 +41,15 @@ impl AgentOps<'_> {
         request: AddAgent,
     ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let new_pin = self.service.pinning().pin_agent(&request).await?;
+        if let Some(share) = request.canary {
+            let terms = CanaryTerms {
+                share,
+                pace: request.pace,
+                replace: request.replace,
+                move_running: false,
+            };
+            return self.start_canary(by, &request.name, new_pin, terms).await;
+        }
         self.register(by, request.name, new_pin, request.pace, request.replace)
             .await
     }
@@ -57,6 +67,7 @@ impl AgentOps<'_> {
         let propose = |catalogue: &Catalogue| {
             if let Some(old) = catalogue.agents.get(&name) {
                 check_same_kind(&name, &old.pin, &pin)?;
+                check_replacement(&name, old, &pin)?;
                 let Some(difference) = describe_difference(old, &pin, &pace) else {
                     let has_drifted = old.drift.is_some();
                     return Ok(
@@ -175,7 +186,7 @@ impl AgentOps<'_> {
     }
 }
 
-fn find_agent<'a>(
+pub(super) fn find_agent<'a>(
     catalogue: &'a Catalogue,
     name: &AgentName,
 ) -> Result<&'a RegisteredAgent, ServiceError> {
@@ -189,7 +200,7 @@ fn find_agent<'a>(
 }
 
 /// Agents, models and tool servers share their names, and one kind never replaces another.
-fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), ServiceError> {
+pub(super) fn check_same_kind(name: &AgentName, old: &Pin, new: &Pin) -> Result<(), ServiceError> {
     if old.kind() != new.kind() {
         return Err(ErrorCode::Conflict.because(format!(
             "`{name}` is the name of {}; choose another, or remove that",

@@ -6,7 +6,7 @@ use a2a_client::{FoundCard, Http, MAX_CARD_BYTES};
 use agent_card::{AgentCard, Reading};
 use muster_base::{AgentName, to_json};
 use muster_engine::registry::{
-    AgentAuth, AgentCredentials, CardDocument, Pace, Pin, PinOptions, is_confidential,
+    AgentAuth, AgentCredentials, CardDocument, Pace, Pin, PinOptions, Share, is_confidential,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,9 @@ pub struct AddAgent {
     pub card: CardSource,
     #[serde(default)]
     pub replace: bool,
+    /// Keep the present version, and send this share of new tasks to the new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Share>,
     #[serde(flatten)]
     pub options: PinOptions,
     #[serde(flatten)]
@@ -53,6 +56,7 @@ impl AddAgent {
             name,
             card,
             replace: false,
+            canary: None,
             options: PinOptions::default(),
             credentials: AgentCredentials::default(),
             pace: Pace::default(),

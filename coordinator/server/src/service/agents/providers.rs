@@ -3,6 +3,7 @@
 
 use super::pinning::{NewPin, UNENCRYPTED_CREDENTIALS};
 use super::secrets::{has_userinfo, is_secret_name, secret_in_query};
+use crate::service::canaries::agents::CanaryTerms;
 use crate::service::{
     AgentView, ErrorCode, PinningOps, ProviderOps, Removed, ServiceError, WithWarnings,
     refuse_unknown_keys,
@@ -10,7 +11,8 @@ use crate::service::{
 use muster_base::{AgentName, CalleeKind, Caller, Role, did_you_mean};
 use muster_engine::connectors::McpSession;
 use muster_engine::registry::{
-    AgentCredentials, Model, Pace, Pin, PinOptions, Provider, StdioProgram, Tools, is_confidential,
+    AgentCredentials, Model, Pace, Pin, PinOptions, Provider, Share, StdioProgram, Tools,
+    is_confidential,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,9 @@ pub struct ProviderSettings {
     pub name: AgentName,
     #[serde(default)]
     pub replace: bool,
+    /// Keep the present version, and send this share of new tasks to the new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Share>,
     /// Every call needs the approval of someone with this role.
     pub approval_role: Option<Role>,
     #[serde(flatten)]
@@ -166,6 +171,17 @@ impl ProviderOps<'_> {
             .map_err(|why| error_code.because(why))?;
         check_allowed_tools_exist(&new_pin.pin)?;
         let agents = self.service.agents();
+        if let Some(share) = settings.canary {
+            let terms = CanaryTerms {
+                share,
+                pace: settings.pace,
+                replace: settings.replace,
+                move_running: false,
+            };
+            return agents
+                .start_canary(by, &settings.name, new_pin, terms)
+                .await;
+        }
         agents
             .register(by, settings.name, new_pin, settings.pace, settings.replace)
             .await

@@ -6,6 +6,7 @@
 use super::comparison::needs_review;
 use super::drift::CheckTrigger;
 use super::find_agent;
+use crate::service::canaries::agents::check_beside_canary;
 use crate::service::plans::new_problems;
 use crate::service::{AgentView, DriftOps, DriftState, ErrorCode, ServiceError, WithWarnings};
 use muster_base::{AgentName, Caller};
@@ -90,6 +91,9 @@ impl ApproveCard {
                 "`{name}`: {why}; `muster agents diff {name}` shows its card as it is now"
             ))
         })?;
+        if let ObservedCard::Usable(pin) = &*chosen {
+            check_beside_canary(name, agent, pin)?;
+        }
         match &*chosen {
             ObservedCard::Unusable { why, .. } => Err(ErrorCode::BadCard.because(format!(
                 "the new card of `{name}` cannot be pinned with the agent's present flags: {why}. \

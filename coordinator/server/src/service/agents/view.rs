@@ -1,5 +1,6 @@
 //! A registered agent, model or tool server, as the operator API shows it.
 
+use crate::service::AgentCanaryView;
 use agent_card::PublicKey;
 use jiff::Timestamp;
 use muster_base::{AgentName, CalleeKind, Role, json_schemas};
@@ -45,6 +46,8 @@ pub struct AgentView {
     #[schemars(with = "Option<json_schemas::Time>")]
     pub drifted_at: Option<Timestamp>,
     pub allow_compatible: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<AgentCanaryView>,
     pub approval_role: Option<Role>,
     /// The ids of the keys that may sign its card.
     pub trust_keys: Vec<String>,
@@ -61,7 +64,7 @@ pub struct AgentView {
 }
 
 impl AgentView {
-    pub(super) fn of(name: &AgentName, agent: &RegisteredAgent) -> Self {
+    pub(in crate::service) fn of(name: &AgentName, agent: &RegisteredAgent) -> Self {
         let pin = &agent.pin;
         let options = &pin.options;
         let skills = pin.offer.skills.iter().map(|skill| skill.id.clone());
@@ -92,6 +95,7 @@ impl AgentView {
             also_approved: agent.also_approved.as_ref().map(|also| also.digest.clone()),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
             allow_compatible: options.allow_compatible,
+            canary: AgentCanaryView::of(agent),
             approval_role: options.approval_role.clone(),
             trust_keys: options.trust_keys.iter().map(PublicKey::id).collect(),
             signed_by: pin.signed_by.clone(),

@@ -7,12 +7,14 @@ pub(super) mod plan_tests;
 
 pub(crate) use compile::recheck_own;
 
+use super::canaries::plans::{change_to_start, check_replacement, share_in, tasks_out_of_reach};
 use super::schedules::missing_plans;
+use super::{AddPlan, PlanCanaryView, refuse_unknown_keys};
 use super::{ErrorCode, PlanOps, Removed, ServiceError, WithWarnings};
 use compile::CompiledPlan;
 use muster_base::{AgentName, Caller, Digest, PlanName, did_you_mean};
 use muster_core::plan::{Diagnostic, GraphNode, Plan, Program, Source};
-use muster_engine::registry::{Catalogue, ChangedCatalogue, RegistryChange, StoredPlan};
+use muster_engine::registry::{Catalogue, ChangedCatalogue, RegistryChange, Share, StoredPlan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,6 +27,8 @@ pub struct PlanView {
     pub digest: Digest,
     pub description: Option<String>,
     pub agents: BTreeSet<AgentName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<PlanCanaryView>,
     /// What has gone wrong since it was added, because its agents or its nested plans have changed.
     pub problems: Vec<String>,
     /// The file as it was written. Lists leave it out.
@@ -39,6 +43,9 @@ pub struct PlanView {
 pub struct CheckedPlan {
     pub name: PlanName,
     pub digest: Digest,
+    /// Set if it is, or is to be, a canary with this share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Share>,
     /// Only warnings, since the plan passed.
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -52,23 +59,34 @@ pub struct Graph {
 impl PlanOps<'_> {
     /// Checks a plan against the registered agents and plans, without storing it.
     pub(crate) async fn check(self, source: Source) -> Result<CheckedPlan, ServiceError> {
-        Ok(self.compile(source).await?.into())
+        let canary = share_in(&source)?;
+        Ok(CheckedPlan::of(self.compile(source).await?, canary))
     }
 
-    /// A plan of the same name is replaced. Running tasks keep the one that they began with.
+    /// A plan of the same name is replaced, unless the new one is to be its canary. Running tasks
+    /// keep the one that they began with.
     pub(crate) async fn add(
         self,
         by: &Caller,
-        source: Source,
+        request: AddPlan,
     ) -> Result<WithWarnings<CheckedPlan>, ServiceError> {
-        let compiled = self.compile(source).await?;
+        refuse_unknown_keys(&request.unknown)?;
+        let canary = request.canary.or(share_in(&request.source)?);
+        let compiled = self.compile(request.source).await?;
+        let CompiledPlan { plan, source, .. } = &compiled;
         let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
-            Ok(change_to_store(catalogue, &compiled.plan, &compiled.source))
+            if let Some(share) = canary {
+                return change_to_start(catalogue, plan, source, share);
+            }
+            check_replacement(catalogue, plan)?;
+            Ok(change_to_store(catalogue, plan, source))
         };
         let change = self.runtime.registry.change(by, propose).await?;
+        let mut warnings = tasks_out_of_reach(&change.after, &plan.name);
+        warnings.extend(self.service.schedules().unfit_inputs(&change).await);
         Ok(WithWarnings {
-            value: compiled.into(),
-            warnings: self.service.schedules().unfit_inputs(&change).await,
+            value: CheckedPlan::of(compiled, canary),
+            warnings,
         })
     }
 
@@ -117,7 +135,7 @@ impl PlanOps<'_> {
 }
 
 impl PlanView {
-    fn of(plan: Arc<Plan>, catalogue: &Catalogue) -> Self {
+    pub(super) fn of(plan: Arc<Plan>, catalogue: &Catalogue) -> Self {
         let mut agents = BTreeSet::new();
         let problems = match Program::link(Arc::clone(&plan), catalogue) {
             Ok(program) => {
@@ -131,6 +149,10 @@ impl PlanView {
             digest: plan.digest,
             description: plan.description.clone(),
             agents,
+            canary: catalogue
+                .plan_canaries
+                .get(&plan.name)
+                .map(PlanCanaryView::of),
             problems: problems
                 .iter()
                 .map(|problem| problem.message_with_help())
@@ -141,11 +163,12 @@ impl PlanView {
     }
 }
 
-impl From<CompiledPlan> for CheckedPlan {
-    fn from(compiled: CompiledPlan) -> Self {
+impl CheckedPlan {
+    fn of(compiled: CompiledPlan, canary: Option<Share>) -> Self {
         Self {
             name: compiled.plan.name.clone(),
             digest: compiled.plan.digest,
+            canary,
             diagnostics: compiled.warnings,
         }
     }
@@ -176,7 +199,7 @@ pub(super) fn stored_plan(catalogue: &Catalogue, name: &str) -> Result<Arc<Plan>
     read_stored(find_plan(catalogue, name)?)
 }
 
-fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, ServiceError> {
+pub(super) fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, ServiceError> {
     stored.plan().map_err(|why| {
         ErrorCode::BadPlan.because(format!(
             "the stored plan cannot be read: {why}; add it again"
@@ -184,16 +207,15 @@ fn read_stored(stored: &StoredPlan) -> Result<Arc<Plan>, ServiceError> {
     })
 }
 
-/// Each stored plan, linked with the plans that it runs. One that cannot be linked is skipped.
+/// Each stored plan and then its canary, linked with the plans that it runs. One that cannot be
+/// linked is skipped.
 pub(super) fn linked_plans(catalogue: &Catalogue) -> impl Iterator<Item = Program> {
     readable_plans(catalogue).filter_map(move |plan| Program::link(plan, catalogue).ok())
 }
 
 fn readable_plans(catalogue: &Catalogue) -> impl Iterator<Item = Arc<Plan>> {
-    catalogue
-        .plans
-        .values()
-        .filter_map(|stored| stored.plan().ok())
+    let names = catalogue.plans.keys();
+    names.flat_map(move |name| catalogue.versions_of_plan(name))
 }
 
 /// What is wrong with the stored plans after a change to the registry, and was not wrong before it.
@@ -208,8 +230,10 @@ fn all_problems(catalogue: &Catalogue) -> Vec<String> {
     let mut problems = Vec::new();
     for plan in readable_plans(catalogue) {
         let view = PlanView::of(plan, catalogue);
+        let is_canary = view.canary.is_some_and(|it| it.digest == view.digest);
+        let which = if is_canary { "the canary of " } else { "" };
         for problem in view.problems {
-            problems.push(format!("plan `{}`: {problem}", view.name));
+            problems.push(format!("{which}plan `{}`: {problem}", view.name));
         }
     }
     problems.extend(missing_plans(catalogue));

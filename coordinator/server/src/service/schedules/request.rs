@@ -12,6 +12,7 @@ use super::starting::scheduled_request;
 use crate::service::plans::stored_plan;
 use crate::service::{ErrorCode, ScheduleOps, ServiceError};
 use muster_base::{Caller, Digest, PlanName, ScheduleName, TaskId, to_json};
+use muster_core::plan::Plan;
 use muster_core::schedule::{MissedPolicy, OverlapPolicy, ScheduleDefinition, Timing};
 use muster_engine::registry::{Catalogue, RegistryChange};
 use schemars::JsonSchema;
@@ -158,8 +159,17 @@ pub(super) fn check_input(
     input: Option<Value>,
 ) -> Result<(), ServiceError> {
     let plan = stored_plan(catalogue, plan.as_str())?;
-    let mut request = scheduled_request(name, &plan, input, now())?;
-    request.complete_labels(&plan, TaskId(uuid::Uuid::now_v7()), &Caller::Muster)?;
+    check_input_against(name, &plan, input)
+}
+
+/// As [`check_input`], for one version of the plan.
+pub(super) fn check_input_against(
+    name: &ScheduleName,
+    plan: &Plan,
+    input: Option<Value>,
+) -> Result<(), ServiceError> {
+    let mut request = scheduled_request(name, plan, input, now())?;
+    request.complete_labels(plan, TaskId(uuid::Uuid::now_v7()), &Caller::Muster)?;
     Ok(())
 }
 

@@ -77,7 +77,7 @@ impl ScheduleOps<'_> {
         let make_request = |plan: &Plan| scheduled_request(name, plan, input, time);
         let tasks = self.service.tasks();
         tasks
-            .new_task(who, plan, PlanOrigin::Stored, make_request)
+            .new_task(who, plan, PlanOrigin::Stored, None, make_request)
             .await
     }
 }

@@ -1,6 +1,6 @@
 //! Schedules as the operator API shows them.
 
-use super::request::check_input;
+use super::request::{check_input, check_input_against};
 use super::storage::read_progress;
 use super::{find_schedule, now};
 use crate::service::plans::stored_plan;
@@ -108,7 +108,7 @@ impl ScheduleOps<'_> {
     }
 
     /// A warning for each schedule that has stayed as it was, and whose plan has been replaced by
-    /// one that does not take its input.
+    /// one that does not take its input. Also one for each that has come to miss its plan's canary.
     pub(in crate::service) async fn unfit_inputs(self, change: &ChangedCatalogue) -> Vec<String> {
         let ChangedCatalogue { before, after } = change;
         let mut warnings = Vec::new();
@@ -126,8 +126,29 @@ impl ScheduleOps<'_> {
             {
                 warnings.push(format!("schedule `{name}`: its ticks will fail: {failure}"));
             }
+            let canary_in = |catalogue: &Catalogue| Some(catalogue.plan_canaries.get(plan)?.record);
+            if canary_in(before) != canary_in(after) || !is_unchanged {
+                warnings.extend(self.unfit_for_canary(after, name, schedule).await);
+            }
         }
         warnings
+    }
+
+    /// A warning, if the schedule's plan has a canary that does not take its input.
+    async fn unfit_for_canary(
+        self,
+        catalogue: &Catalogue,
+        name: &ScheduleName,
+        schedule: &Schedule,
+    ) -> Option<String> {
+        let plan = &schedule.definition.plan;
+        let canary = catalogue.plan_canaries.get(plan)?.plan.plan().ok()?;
+        let input = self.input_of(name, schedule).await.ok()?;
+        let failure = check_input_against(name, &canary, input).err()?;
+        Some(format!(
+            "schedule `{name}`: its ticks will never reach the canary of plan `{plan}`, and will \
+             fail once that is promoted: {failure}"
+        ))
     }
 }
 

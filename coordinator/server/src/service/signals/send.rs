@@ -146,18 +146,18 @@ impl SignalOps<'_> {
 
         // A plan that was run from a file, or has been changed or removed, may still have tasks
         // that wait. So the stored plan only bears on whether a signal may come early.
-        let lacks_signal = |catalogue: &Catalogue| find_plan(catalogue, topic).is_err();
+        let lacks_signal = |catalogue: &Catalogue| find_versions(catalogue, topic).is_err();
         let catalogue = self.service.catalogue().refreshed_if(lacks_signal).await?;
-        let plan = find_plan(&catalogue, topic);
+        let versions = find_versions(&catalogue, topic);
         let mut refusal = None;
-        if let Ok(plan) = &plan
-            && let Err(error) = check_against_plan(plan, topic, &body)
-            && !self.is_awaited_by_other_version(&address, plan).await?
+        if let Ok(versions) = &versions
+            && let Err(error) = check_against_plan(versions, topic, &body)
+            && !self.is_awaited_by_other_version(&address, versions).await?
         {
             refusal = Some(error);
         }
 
-        let early = match &plan {
+        let early = match &versions {
             Ok(_) => EarlySignal::Keep { warning: None },
             Err(_) if who.is_operator() => {
                 let caller = address.caller.as_ref();
@@ -239,15 +239,16 @@ impl SignalOps<'_> {
     async fn is_awaited_by_other_version(
         self,
         address: &SignalAddress,
-        stored: &Plan,
+        stored: &[Arc<Plan>],
     ) -> Result<bool, ServiceError> {
         let waiting = self.runtime.ledger.task_waiting_at(address.clone()).await?;
         let Some(task) = waiting.and_then(|chain| chain.task()) else {
             return Ok(false);
         };
-        let digest = stored.digest;
+        let digests: Vec<_> = stored.iter().map(|plan| plan.digest).collect();
         let runs_other_version = move |state: &State| {
-            state.plan.digest != digest && !state.nested.values().any(|nested| *nested == digest)
+            let mut own = std::iter::once(&state.plan.digest).chain(state.nested.values());
+            !own.any(|digest| digests.contains(digest))
         };
         let answer = self
             .runtime
@@ -311,19 +312,21 @@ impl SignalView {
     }
 }
 
-/// The stored plan, if it has a step that waits for this signal. An error says what is missing.
-fn find_plan(catalogue: &Catalogue, topic: &SignalTopic) -> Result<Arc<Plan>, String> {
+/// The stored plan and its canary, as far as they have a step that waits for this signal. If neither
+/// has, an error says what is missing.
+fn find_versions(catalogue: &Catalogue, topic: &SignalTopic) -> Result<Vec<Arc<Plan>>, String> {
     let SignalTopic { plan, name } = topic;
     let Some(stored) = catalogue.plans.get(plan) else {
         return Err(format!("no plan is stored as `{plan}` yet"));
     };
-    let compiled = stored.plan()?;
-    let names = signal_names(&compiled);
-    if !names.contains(name.as_str()) {
-        let hint = did_you_mean(name.as_str(), names);
+    let mut versions = catalogue.versions_of_plan(plan);
+    versions.retain(|version| signal_names(version).contains(name.as_str()));
+    if versions.is_empty() {
+        let present = stored.plan()?;
+        let hint = did_you_mean(name.as_str(), signal_names(&present));
         return Err(format!("the plan `{plan}` has no signal `{name}`; {hint}"));
     }
-    Ok(compiled)
+    Ok(versions)
 }
 
 pub(super) fn signal_names(plan: &Plan) -> BTreeSet<&str> {
@@ -336,13 +339,17 @@ pub(in crate::service) fn topic_warning(
     catalogue: &Catalogue,
     topic: &SignalTopic,
 ) -> Option<String> {
-    find_plan(catalogue, topic).err()
+    find_versions(catalogue, topic).err()
 }
 
-/// Fails unless one of the plan's steps that wait for this signal could take it.
-fn check_against_plan(plan: &Plan, topic: &SignalTopic, body: &Value) -> Result<(), ServiceError> {
+/// Fails unless a step that waits for this signal, in one of the plan's versions, could take it.
+fn check_against_plan(
+    versions: &[Arc<Plan>],
+    topic: &SignalTopic,
+    body: &Value,
+) -> Result<(), ServiceError> {
     let mut why = String::new();
-    for step in plan.signal_steps() {
+    for step in versions.iter().flat_map(|plan| plan.signal_steps()) {
         if step.name == topic.name.as_str() {
             match step.check_body(body) {
                 Ok(()) => return Ok(()),

@@ -8,7 +8,7 @@ use crate::service::{
 use muster_base::{Caller, Digest, TaskId, counted, to_json};
 use muster_core::machine::{RedriveBuilder, ShorterList, State, unordered_digest};
 use muster_core::plan::{Diagnostic, Plan, PlanSide, Program};
-use muster_engine::registry::Catalogue;
+use muster_engine::registry::{Catalogue, TaskVersions};
 use muster_engine::runtime::{RuntimeError, program_of};
 use muster_ledger::{ChainId, Dedupe, Ledger, LedgerError};
 use schemars::JsonSchema;
@@ -138,8 +138,9 @@ impl TaskOps<'_> {
         let make_request = |plan: &Plan| {
             builder.build(&old, &old_program, plan, by.clone(), catalogue.restored_at)
         };
+        let redriven = Some(TaskVersions::of(&old));
         let mut task = self
-            .new_task(&who, chosen.plan, chosen.origin, make_request)
+            .new_task(&who, chosen.plan, chosen.origin, redriven, make_request)
             .await?;
         // This comes after the check against the schema, whose errors say more.
         if let Some(list) = shorter_list.filter(|_| !request.allow_fewer) {

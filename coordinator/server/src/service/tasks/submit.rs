@@ -102,7 +102,7 @@ impl TaskOps<'_> {
         let make_request =
             |plan: &Plan| Ok(Request::admit(message, plan)?.with_options(asking, plan));
         let prepared = match chosen.plan {
-            Ok(plan) => self.new_task(who, plan, origin, make_request).await,
+            Ok(plan) => self.new_task(who, plan, origin, None, make_request).await,
             Err(refusal) => Err(refusal),
         };
         let refusal = match prepared {

@@ -1,7 +1,7 @@
 //! A task as the operator sees it: the document of `run --json` and `tasks show --json`.
 
 use crate::service::audit::describe;
-use crate::service::{BatchSummary, ServiceError, TaskSelection, TaskViewOps};
+use crate::service::{BatchSummary, ServiceError, TaskRevisions, TaskSelection, TaskViewOps};
 use a2a_types::{ContextId, Part};
 use jiff::Timestamp;
 use muster_base::{AgentName, Caller, Labels, TaskId, json_schemas};
@@ -27,6 +27,9 @@ pub struct TaskView {
     /// Only for a task with many items.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<BatchSummary>,
+    /// Only `GET /tasks/{id}` gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisions: Option<TaskRevisions>,
     pub steps: Vec<StepView>,
     pub children: Vec<ChildView>,
 }
@@ -143,9 +146,13 @@ impl TaskViewOps<'_> {
         id: TaskId,
         selection: TaskSelection,
     ) -> Result<TaskView, ServiceError> {
+        let runtime = Arc::clone(self.runtime);
         let view = move |state: &State| {
             selection.check(state)?;
-            Ok::<_, ServiceError>(TaskView::of_selection(state, &selection))
+            Ok::<_, ServiceError>(TaskView {
+                revisions: Some(TaskRevisions::of(state, &runtime.registry.catalogue())),
+                ..TaskView::of_selection(state, &selection)
+            })
         };
         let mut task = self.runtime.inspect(id, WaitUntil::Now, view).await??;
         self.name_redrive(&mut task.header).await?;
@@ -173,6 +180,7 @@ impl TaskView {
             input: selection.has_input().then(|| state.request.input()),
             attached: ending.and_then(|ending| ending.attached.clone()),
             summary: BatchSummary::of(state),
+            revisions: None,
             steps: steps.collect(),
             children: children.collect(),
         }

@@ -12,7 +12,7 @@ use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
-use muster_engine::registry::{Pace, PinOptions, Rate};
+use muster_engine::registry::{Pace, PinOptions, Rate, Share};
 use muster_server::service::{AddAgent, ServiceError};
 use semver::VersionReq;
 use std::num::NonZeroU32;
@@ -51,6 +51,9 @@ pub(crate) struct AddAgentArgs {
     /// Replace the pin that the name has now
     #[arg(long)]
     pub replace: bool,
+    /// Keep the present version, and send this share of new tasks to the new one, such as 10%
+    #[arg(long, value_name = "SHARE")]
+    pub canary: Option<Share>,
     /// Approve a new card with no person if all its changes are compatible; never a new endpoint or
     /// authentication
     #[arg(long)]
@@ -86,6 +89,7 @@ impl AddAgentArgs {
                 max_concurrent: self.max_concurrent,
             },
             replace: self.replace,
+            canary: self.canary,
             ..AddAgent::new(self.name, card)
         })
     }
@@ -102,6 +106,9 @@ pub(super) async fn run(api: &ApiClient, args: AddAgentArgs, out: Printer) -> Co
     let working_dir = Path::new("");
     let request = args.into_request(working_dir)?;
     let done = api.post("/agents", &request).await?;
+    if request.canary.is_some() {
+        return Ok(super::canary::print(&done, out));
+    }
     super::print_change(&done, "pinned", out);
     Ok(Exit::Success)
 }

@@ -1,6 +1,7 @@
 //! `muster agents`.
 
 pub(super) mod add;
+pub(super) mod canary;
 mod drift;
 mod show;
 
@@ -39,6 +40,8 @@ pub(crate) enum AgentsCommand {
     },
     /// Pin the card that `diff` last showed; with no drift, end a rollout
     Approve(drift::ApproveCardArgs),
+    #[command(flatten)]
+    Canary(canary::CanaryCommand),
     /// Hold an agent's new work, as for a redeploy; children already running finish
     Pause {
         /// The agent's name
@@ -77,6 +80,7 @@ pub(super) async fn run(api: &ApiClient, command: AgentsCommand, out: Printer) -
         AgentsCommand::Check { names } => drift::check(api, names, out).await,
         AgentsCommand::Diff { name } => drift::diff(api, &name, out).await,
         AgentsCommand::Approve(args) => drift::approve(api, args, out).await,
+        AgentsCommand::Canary(command) => canary::run(api, command, out).await,
         AgentsCommand::Pause { name } => change_state(api, &name, "pause", "paused", out).await,
         AgentsCommand::Resume { name } => change_state(api, &name, "resume", "resumed", out).await,
         AgentsCommand::Disable { name, yes } => disable(api, &name, yes, out).await,
@@ -92,7 +96,8 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     let heading = [
         "NAME", "STATE", "VERSION", "A2A", "BINDING", "ENDPOINT", "SKILLS",
     ];
-    out.list(&agents, &heading, NO_AGENTS_HINT, |agent| {
+    let hint = NO_AGENTS_HINT;
+    out.list_with_canaries(&agents, &heading, hint, canary::summary, |agent| {
         row([
             &agent.name,
             &state_name(agent),

@@ -20,6 +20,7 @@ fn describe(agent: &AgentView) -> String {
     table.add("state", state_name(agent));
     table.add("version", &agent.version);
     table.add_optional("must meet", agent.version_range.as_ref());
+    table.add_optional("canary", super::canary::summary(agent));
     add_how_it_is_called(&mut table, agent);
     add_security(&mut table, agent);
     table.add("skills", agent.skills.join(", "));

@@ -17,7 +17,7 @@ use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::{Arg, Args};
 use muster_base::{AgentName, Role, did_you_mean, parse_nonzero};
-use muster_engine::registry::{AgentCredentials, Rate};
+use muster_engine::registry::{AgentCredentials, Rate, Share};
 use semver::VersionReq;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -54,6 +54,8 @@ struct AgentFile {
     allow_compatible: bool,
     #[serde(deserialize_with = "text")]
     approval_role: Option<Role>,
+    #[serde(deserialize_with = "share")]
+    canary: Option<Share>,
     #[serde(deserialize_with = "texts")]
     trust_key: Vec<PathBuf>,
     #[serde(deserialize_with = "switch")]
@@ -212,6 +214,7 @@ impl AgentFile {
             rate: self.rate,
             max_concurrent: self.max_concurrent,
             replace: false,
+            canary: self.canary,
             allow_compatible: self.allow_compatible,
             approval_role: self.approval_role,
             card: CardArgs {
@@ -279,6 +282,14 @@ fn count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<NonZeroU32>, D::E
     single(input, |value| match value {
         Value::Number(number) => parse_nonzero(&number.to_string()).map_err(invalid_value),
         other => parse_text(other),
+    })
+}
+
+/// A number is refused as the flag refuses it, since quotes would not make it a share.
+fn share<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Share>, D::Error> {
+    single(input, |value| {
+        let text = muster_core::plan::json::to_text(value);
+        text.parse().map_err(invalid_value)
     })
 }
 
@@ -416,6 +427,7 @@ mod tests {
             ("oauth_param", json!({"scope": "read"}), "[scope=read]"),
             ("api_key_in", json!("body"), "header, query or cookie"),
             ("require_signature", json!(true), "`trust_key`"),
+            ("canary", json!(10), "such as 10%"),
             ("replace", json!(true), "not a key"),
         ] {
             let error = parse_with_card(json!({key: value}), None).err().unwrap();

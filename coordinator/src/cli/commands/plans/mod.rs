@@ -1,5 +1,6 @@
 //! `muster plans`.
 
+mod canary;
 mod junit;
 mod plan_tests;
 
@@ -11,7 +12,10 @@ use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::PlanName;
-use muster_server::service::{CheckedPlan, Graph, PlanChoice, PlanView, Removed, WithWarnings};
+use muster_engine::registry::Share;
+use muster_server::service::{
+    AddPlan, CheckedPlan, Graph, PlanChoice, PlanView, Removed, WithWarnings,
+};
 use std::path::{Path, PathBuf};
 
 /// How much of a digest `list` shows. Each byte is two digits.
@@ -23,7 +27,12 @@ pub(crate) enum PlansCommand {
     Add {
         /// The plan's file
         file: PathBuf,
+        /// Keep the present version, and send this share of new tasks to the new one, such as 10%
+        #[arg(long, value_name = "SHARE")]
+        canary: Option<Share>,
     },
+    #[command(flatten)]
+    Canary(canary::CanaryCommand),
     /// Check a plan against the registered agents, or a folder for `apply` against its lock file
     Check {
         /// The plan's file, or a folder for `apply`, which needs no agent and no data directory
@@ -69,9 +78,14 @@ pub(super) async fn run(
     out: Printer,
 ) -> CommandResult {
     match command {
-        PlansCommand::Add { file } => {
+        PlansCommand::Add { file, canary } => {
             coordinator
-                .connect(async |api| add(api, &file, out).await)
+                .connect(async |api| add(api, &file, canary, out).await)
+                .await
+        }
+        PlansCommand::Canary(command) => {
+            coordinator
+                .connect(async |api| canary::run(api, command, out).await)
                 .await
         }
         PlansCommand::Check { file, env } => check(coordinator, &file, env.as_deref(), out).await,
@@ -95,10 +109,19 @@ pub(super) async fn run(
     }
 }
 
-async fn add(api: &ApiClient, file: &Path, out: Printer) -> CommandResult {
-    let done: WithWarnings<CheckedPlan> = api.post("/plans", &plan::read(file)?).await?;
+async fn add(api: &ApiClient, file: &Path, canary: Option<Share>, out: Printer) -> CommandResult {
+    let request = AddPlan {
+        source: plan::read(file)?,
+        canary,
+        unknown: Default::default(),
+    };
+    let done: WithWarnings<CheckedPlan> = api.post("/plans", &request).await?;
     out.warn_all(&done.warnings);
-    print_checked(&done.value, "is stored", out);
+    let verdict = match done.value.canary {
+        Some(share) => format!("is stored as a canary, for {share} of new tasks"),
+        None => "is stored".into(),
+    };
+    print_checked(&done.value, &verdict, out);
     Ok(Exit::Success)
 }
 
@@ -167,7 +190,7 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     let plans: Vec<PlanView> = api.get("/plans").await?;
     let heading = ["NAME", "DIGEST", "AGENTS", "DESCRIPTION"];
     let hint = "No plans yet. `muster plans add FILE` stores one.";
-    out.list(&plans, &heading, hint, |plan| {
+    out.list_with_canaries(&plans, &heading, hint, canary::summary, |plan| {
         row([
             &plan.name,
             &hex::encode(&plan.digest.0[..SHORT_DIGEST_BYTES]),

@@ -5,7 +5,7 @@ pub(super) mod tools;
 
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
-use muster_engine::registry::{AgentCredentials, Pace, Rate};
+use muster_engine::registry::{AgentCredentials, Pace, Rate, Share};
 use muster_server::service::ProviderSettings;
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -27,6 +27,9 @@ struct ProviderArgs {
     /// Replace what has the name now
     #[arg(long)]
     replace: bool,
+    /// Keep the present version, and send this share of new tasks to the new one, such as 10%
+    #[arg(long, value_name = "SHARE")]
+    canary: Option<Share>,
     #[command(flatten)]
     credentials: AgentCredentials,
 }
@@ -37,6 +40,7 @@ impl ProviderArgs {
         ProviderSettings {
             name: self.name,
             replace: self.replace,
+            canary: self.canary,
             approval_role: self.approval_role,
             credentials: self.credentials.with_absolute_paths(working_dir),
             pace: Pace {

@@ -2,7 +2,7 @@
 
 use super::ProviderArgs;
 use crate::cli::client::ApiClient;
-use crate::cli::commands::agents::{self, state_name};
+use crate::cli::commands::agents::{self, canary, state_name};
 use crate::cli::input::values::http_url;
 use crate::cli::output::table::row;
 use crate::cli::output::{Printer, one_line};
@@ -20,6 +20,8 @@ pub(crate) enum ModelsCommand {
     Add(Box<AddModelArgs>),
     /// List the models
     List,
+    #[command(flatten)]
+    Canary(canary::CanaryCommand),
     /// Forget a model
     Remove {
         /// Its name
@@ -71,6 +73,7 @@ pub(in crate::cli) async fn run(
     match command {
         ModelsCommand::Add(args) => add(api, *args, out).await,
         ModelsCommand::List => list(api, out).await,
+        ModelsCommand::Canary(command) => canary::run(api, command, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
 }
@@ -89,6 +92,9 @@ async fn add(api: &ApiClient, mut args: AddModelArgs, out: Printer) -> CommandRe
         settings: args.provider.into_request(),
     };
     let done: WithWarnings<AgentView> = api.post("/models", &request).await?;
+    if request.settings.canary.is_some() {
+        return Ok(canary::print(&done, out));
+    }
     out.warn_all(&done.warnings);
     out.json_or(&done, |WithWarnings { value: model, .. }| {
         one_line(&format!(
@@ -103,7 +109,7 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     let models: Vec<AgentView> = api.get("/models").await?;
     let heading = ["NAME", "STATE", "MODEL", "ENDPOINT"];
     let hint = "No models yet. `muster models add` registers one.";
-    out.list(&models, &heading, hint, |model| {
+    out.list_with_canaries(&models, &heading, hint, canary::summary, |model| {
         let state = state_name(model);
         // The card that Muster writes for a model has the model's id as its version.
         row([&model.name, &state, &model.version, &model.endpoint])

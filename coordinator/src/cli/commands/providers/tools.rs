@@ -2,7 +2,7 @@
 
 use super::ProviderArgs;
 use crate::cli::client::ApiClient;
-use crate::cli::commands::agents::{self, state_name};
+use crate::cli::commands::agents::{self, canary, state_name};
 use crate::cli::input::values::http_url;
 use crate::cli::output::table::row;
 use crate::cli::output::{Printer, one_line};
@@ -20,6 +20,8 @@ pub(crate) enum ToolsCommand {
     Add(Box<AddToolsArgs>),
     /// List the servers, with their tools
     List,
+    #[command(flatten)]
+    Canary(canary::CanaryCommand),
     /// Forget a server
     Remove {
         /// Its name
@@ -59,6 +61,7 @@ pub(in crate::cli) async fn run(
     match command {
         ToolsCommand::Add(args) => add(api, *args, out).await,
         ToolsCommand::List => list(api, out).await,
+        ToolsCommand::Canary(command) => canary::run(api, command, out).await,
         ToolsCommand::Remove { name } => agents::remove(api, "/tools", &name, out).await,
     }
 }
@@ -77,6 +80,9 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
         settings: args.provider.into_request(),
     };
     let done: WithWarnings<AgentView> = api.post("/tools", &request).await?;
+    if request.settings.canary.is_some() {
+        return Ok(canary::print(&done, out));
+    }
     out.warn_all(&done.warnings);
     out.json_or(&done, |WithWarnings { value: server, .. }| {
         let tools = server.skills.join(", ");
@@ -109,7 +115,7 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     let servers: Vec<AgentView> = api.get("/tools").await?;
     let heading = ["NAME", "STATE", "SERVER", "TOOLS"];
     let hint = "No tool servers yet. `muster tools add` registers one.";
-    out.list(&servers, &heading, hint, |server| {
+    out.list_with_canaries(&servers, &heading, hint, canary::summary, |server| {
         let tools = server.skills.join(", ");
         row([&server.name, &state_name(server), &server.endpoint, &tools])
     });

@@ -1,8 +1,8 @@
 //! The changes that an `apply` makes to the registry, and how they are reported.
 
+use super::canaries::{canary_behind, canary_detail, plan_changes};
 use super::pins::ChosenPin;
 use super::{Apply, schedules};
-use crate::service::plans::change_to_store;
 use crate::service::{AddAgent, ErrorCode, ServiceError};
 use muster_base::AgentName;
 use muster_core::plan::Plan;
@@ -33,10 +33,10 @@ impl Apply {
         self.check_agents(catalogue, pins)?;
         let mut changes = Vec::new();
         for (wanted, chosen) in self.agents.iter().zip(pins) {
-            changes.extend(agent_change(catalogue, wanted, chosen));
+            changes.extend(self.agent_changes(catalogue, wanted, chosen)?);
         }
         for (source, plan) in self.plans.iter().zip(plans) {
-            changes.extend(change_to_store(catalogue, plan, source));
+            changes.extend(plan_changes(catalogue, plan, source)?);
         }
         if self.prune {
             changes.extend(self.removals(catalogue, plans));
@@ -59,7 +59,8 @@ impl Apply {
                     &format!("that is the name of {kind}; choose another, or remove that"),
                 );
             }
-            if let Err(why) = self.check_pin(name, chosen, old) {
+            let canary = old.and_then(|old| canary_behind(old, &chosen.pin));
+            if let Err(why) = self.check_pin(name, chosen, canary.as_ref().or(old)) {
                 add_fault(name, &why);
             }
         }
@@ -102,7 +103,7 @@ impl Apply {
 }
 
 /// `None` if the agent is registered just as it is wanted.
-fn agent_change(
+pub(super) fn agent_change(
     catalogue: &Catalogue,
     wanted: &AddAgent,
     chosen: &ChosenPin,
@@ -150,6 +151,18 @@ impl AppliedChange {
             }
             RegistryChange::ScheduleRemoved { name } => {
                 Self::new("remove", "schedule", name, Vec::new())
+            }
+            RegistryChange::AgentCanaryStarted { name, .. }
+            | RegistryChange::AgentCanaryShareSet { name, .. }
+            | RegistryChange::AgentCanaryPromoted { name, .. }
+            | RegistryChange::AgentCanaryRolledBack { name, .. } => {
+                Self::new("change", "agent", name, vec![canary_detail(change)?])
+            }
+            RegistryChange::PlanCanaryStarted { name, .. }
+            | RegistryChange::PlanCanaryShareSet { name, .. }
+            | RegistryChange::PlanCanaryPromoted { name }
+            | RegistryChange::PlanCanaryRolledBack { name } => {
+                Self::new("change", "plan", name, vec![canary_detail(change)?])
             }
             _ => return None,
         })

@@ -3,13 +3,14 @@
 //!
 //! 1. Compile the plans.
 //! 2. Fetch every agent's card, and choose the pin that it should have ([`pins`]).
-//! 3. Work out the changes to the registry ([`changes`]). They are refused if a pin contradicts the
-//!    lock file, or needs an approval that was not given ([`lock`]).
+//! 3. Work out the changes to the registry ([`changes`], [`canaries`]). They are refused if a pin
+//!    contradicts the lock file, or needs an approval that was not given ([`lock`]).
 //! 4. Check the plans and the [`schedules`] against the registry as it would be, and record the
 //!    changes in one commit.
 //!
 //! The reply has the new lock file, which the command line writes.
 
+mod canaries;
 mod changes;
 mod lock;
 mod offline;
@@ -106,6 +107,7 @@ impl PlanOps<'_> {
             after: Arc::new(before.with_changes(changes.clone())),
         };
         warnings.extend(new_problems(&before, &changed.after));
+        warnings.extend(request.canary_warnings(&changed.after, &plans));
         warnings.extend(self.service.schedules().unfit_inputs(&changed).await);
         let described = changes
             .iter()

@@ -5,6 +5,7 @@
 //! schemas, and the result says so.
 
 use super::Apply;
+use crate::service::canaries::plans::share_in;
 use crate::service::plans::{CheckedPlan, change_to_store};
 use crate::service::schedules::check_count;
 use crate::service::{AddAgent, CardSource, ErrorCode, ServiceError};
@@ -60,6 +61,7 @@ impl Apply {
                 Ok((program, diagnostics)) => checked.push(CheckedPlan {
                     name: program.root.name.clone(),
                     digest: program.root.digest,
+                    canary: share_in(source)?,
                     diagnostics,
                 }),
                 Err(diagnostics) => errors.extend(diagnostics),

@@ -38,7 +38,7 @@ impl PlanOps<'_> {
         let mut pins = Vec::new();
         for (wanted, outcome) in request.agents.iter().zip(outcomes) {
             let chosen = match request.unchanged_agent(wanted, &catalogue) {
-                Some(old) => ChosenPin::for_unchanged_agent(old, outcome),
+                Some(old) => ChosenPin::for_unchanged_agent(&old, outcome),
                 None => outcome.map(ChosenPin::new),
             };
             pins.push(chosen.map_err(|failure| {
@@ -51,17 +51,18 @@ impl PlanOps<'_> {
 }
 
 impl Apply {
-    /// The registered agent, if its pin is just what its file and the lock file ask for.
-    fn unchanged_agent<'a>(
-        &self,
-        wanted: &AddAgent,
-        catalogue: &'a Catalogue,
-    ) -> Option<&'a RegisteredAgent> {
-        let CardSource::Url(url) = &wanted.card else {
-            return None;
-        };
+    /// The registered agent or its canary, if its pin is just what its file and the lock file ask
+    /// for.
+    fn unchanged_agent(&self, wanted: &AddAgent, catalogue: &Catalogue) -> Option<RegisteredAgent> {
         let agent = catalogue.agents.get(&wanted.name)?;
-        let pin = &agent.pin;
+        let mut versions = std::iter::once(agent.clone()).chain(agent.as_canary());
+        versions.find(|version| self.asks_for(wanted, &version.pin))
+    }
+
+    fn asks_for(&self, wanted: &AddAgent, pin: &Pin) -> bool {
+        let CardSource::Url(url) = &wanted.card else {
+            return false;
+        };
         let matches_file = pin.source == url.as_str()
             && pin.options == wanted.options
             && pin.credentials == wanted.bound_credentials();
@@ -69,7 +70,7 @@ impl Apply {
             .lock
             .get(&wanted.name)
             .is_some_and(|entry| entry.locks(pin));
-        (matches_file && matches_lock).then_some(agent)
+        matches_file && matches_lock
     }
 }
 

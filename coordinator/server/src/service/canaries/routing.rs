@@ -1,0 +1,227 @@
+//! Chooses the versions that a new task runs.
+//!
+//! `new_task` first makes a task on the present versions, which may refuse its request. It then
+//! calls [`TaskOps::route`], which moves the task to each canary that it is due for and can run on.
+//! So the draw never decides whether a caller is refused.
+//!
+//! Plans come first, from the root down, since they decide which agents the task has. Each name is
+//! decided once, and the task's first event records the result, so a task never splits.
+
+use crate::service::error::is_unreadable_task;
+use crate::service::tasks::new_task::{PlanOrigin, link_with};
+use crate::service::{ServiceError, TaskOps};
+use muster_base::{Digest, PlanName, TaskId};
+use muster_core::plan::{Plan, PlanLookup};
+use muster_engine::registry::{Canary, Catalogue, TaskVersions};
+use muster_engine::runtime::TaskSpec;
+use muster_ledger::ListFilter;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use uuid::Uuid;
+
+/// How many of a context's latest tasks are looked at, to find the side that it is on.
+const MAX_TASKS_CONSULTED: u32 = 200;
+
+impl TaskOps<'_> {
+    /// `task` must have been linked with `catalogue`. `redriven` is the task that it redrives.
+    pub(in crate::service) async fn route(
+        self,
+        task: &mut TaskSpec,
+        catalogue: &Catalogue,
+        origin: PlanOrigin,
+        redriven: Option<TaskVersions>,
+    ) -> Result<(), ServiceError> {
+        let mut sides = Sides::new(self, catalogue, task, redriven);
+        self.route_plans(task, &mut sides, origin).await?;
+        self.route_agents(task, &mut sides).await
+    }
+
+    async fn route_plans(
+        self,
+        task: &mut TaskSpec,
+        sides: &mut Sides<'_>,
+        origin: PlanOrigin,
+    ) -> Result<(), ServiceError> {
+        let catalogue = sides.catalogue;
+        let root_name = task.program.root.name.clone();
+        let mut chosen = ChosenPlans {
+            catalogue,
+            canaries: BTreeMap::new(),
+        };
+        let mut decided = BTreeSet::new();
+        if origin != PlanOrigin::Stored {
+            decided.insert(&root_name);
+        }
+        // A canary may run other stored plans than the present version does, so the names are
+        // listed again after each.
+        loop {
+            let nested = task.program.nested_digests();
+            let next = std::iter::once(&root_name)
+                .chain(nested.keys())
+                .filter(|name| !decided.contains(*name))
+                .find_map(|name| catalogue.plan_canaries.get_key_value(name));
+            let Some((name, canary)) = next else {
+                return Ok(());
+            };
+            decided.insert(name);
+            if sides.is_on(Canary::Plan(name, canary)).await?
+                && let Ok(plan) = canary.plan.plan()
+            {
+                chosen.canaries.insert(name.clone(), Arc::clone(&plan));
+                if self.switch_plan(task, plan, &chosen).await.is_none() {
+                    chosen.canaries.remove(name);
+                }
+            }
+        }
+    }
+
+    /// Puts `canary`, which is among the `chosen`, in the task. If the task could not start with
+    /// it, this changes nothing and returns `None`.
+    async fn switch_plan(
+        self,
+        task: &mut TaskSpec,
+        canary: Arc<Plan>,
+        chosen: &ChosenPlans<'_>,
+    ) -> Option<()> {
+        let present_root = &task.program.root;
+        let is_root = canary.name == present_root.name;
+        let root = Arc::clone(if is_root { &canary } else { present_root });
+        let (program, roster) = link_with(root, chosen, chosen.catalogue).ok()?;
+        if !self.runtime.has_room_for(&task.roster, &roster) {
+            return None;
+        }
+        if is_root {
+            // The task's own id does not exist yet.
+            let id = TaskId(Uuid::now_v7());
+            let request = &task.request;
+            let switch = || request.for_other_version(present_root, &canary, id, &task.caller);
+            task.request = if program.has_costly_expressions() {
+                self.runtime.run_blocking(switch).await?
+            } else {
+                switch()?
+            };
+        }
+        task.program = program;
+        task.roster = roster;
+        Some(())
+    }
+
+    async fn route_agents(
+        self,
+        task: &mut TaskSpec,
+        sides: &mut Sides<'_>,
+    ) -> Result<(), ServiceError> {
+        let catalogue = sides.catalogue;
+        for (name, pin) in &mut task.roster.pins {
+            let agent = &catalogue.agents[name];
+            let Some(canary) = &agent.canary else {
+                continue;
+            };
+            if sides.is_on(Canary::Agent(name, canary)).await?
+                && self.runtime.canary_takes_work(name, agent)
+                && catalogue
+                    .why_canary_does_not_fit(&task.program, name)
+                    .is_none()
+            {
+                *pin = canary.pin_id;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The stored plans, with some canaries in place of their present versions.
+pub(super) struct ChosenPlans<'a> {
+    pub catalogue: &'a Catalogue,
+    pub canaries: BTreeMap<PlanName, Arc<Plan>>,
+}
+
+impl PlanLookup for ChosenPlans<'_> {
+    fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
+        let canary = self.canaries.get(name).cloned();
+        canary.or_else(|| self.catalogue.plan(name))
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.catalogue.names()
+    }
+}
+
+/// Says which side of each canary one new task is due for. It reads the task's context only when it
+/// is asked, and only as far back as it must.
+struct Sides<'a> {
+    tasks: TaskOps<'a>,
+    catalogue: &'a Catalogue,
+    seed: Digest,
+    /// The earlier tasks that have been read. A task that is redriven comes first.
+    earlier: Vec<TaskVersions>,
+    /// It selects the context's tasks, until those have been listed.
+    context: Option<ListFilter>,
+    /// The context's tasks that have not been read yet. The latest is last.
+    unread: Vec<TaskId>,
+}
+
+impl<'a> Sides<'a> {
+    fn new(
+        tasks: TaskOps<'a>,
+        catalogue: &'a Catalogue,
+        task: &TaskSpec,
+        redriven: Option<TaskVersions>,
+    ) -> Self {
+        let caller = task.caller.as_str();
+        let context = task.request.message.context_id.as_ref();
+        // Two first tasks of a context may start at once, and neither then finds the other. They
+        // have the same seed, and so the same draw.
+        let seed = match context {
+            Some(context) => Digest::of_fields(&[caller.as_bytes(), context.as_str().as_bytes()]),
+            None => Digest::of(Uuid::new_v4().as_bytes()),
+        };
+        Self {
+            tasks,
+            catalogue,
+            seed,
+            earlier: Vec::from_iter(redriven),
+            context: context.map(|context| ListFilter {
+                caller: Some(caller.to_owned()),
+                context: Some(context.to_string()),
+                skip_total: true,
+                ..ListFilter::default()
+            }),
+            unread: Vec::new(),
+        }
+    }
+
+    async fn is_on(&mut self, canary: Canary<'_>) -> Result<bool, ServiceError> {
+        let mut index = 0;
+        while index < self.earlier.len() || self.read_earlier_task().await? {
+            if let Some(side) = canary.was_used_by(&self.earlier[index], self.catalogue) {
+                return Ok(side);
+            }
+            index += 1;
+        }
+        Ok(canary.is_drawn_by(self.seed))
+    }
+
+    /// Adds the context's next task to `earlier`. Returns false if there is none.
+    async fn read_earlier_task(&mut self) -> Result<bool, ServiceError> {
+        if let Some(filter) = self.context.take() {
+            let ledger = &self.tasks.runtime.ledger;
+            let page = ledger.list(filter, None, MAX_TASKS_CONSULTED).await?;
+            let oldest_first = page.tasks.iter().rev();
+            self.unread = oldest_first.filter_map(|task| task.chain.task()).collect();
+        }
+        while let Some(id) = self.unread.pop() {
+            // A task's first event names all its plans and pins, so no more of it is read.
+            match self.tasks.service.task_states().follow(id).await {
+                Ok(follower) => {
+                    self.earlier.push(TaskVersions::of(&follower.state));
+                    return Ok(true);
+                }
+                // One damaged task must not make its context unusable.
+                Err(error) if is_unreadable_task(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(false)
+    }
+}
