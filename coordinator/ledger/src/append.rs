@@ -83,7 +83,8 @@ pub struct ListedStatus {
     pub updated: Moment,
     /// A bit for each thing that the task needs from a person, such as an approval.
     pub needs: u8,
-    /// What the task has spent at each agent, as JSON.
+    /// A JSON object with what the task has spent under the name of each agent, and the versions
+    /// that it is on under `@`.
     pub spent: Option<String>,
     /// Whether the task was created with labels. Their index repeats `state` and `updated`, and
     /// this saves looking there for a task that has none.

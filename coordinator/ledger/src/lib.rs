@@ -88,7 +88,9 @@ pub use erasure::Erasure;
 pub use error::LedgerError;
 pub use inbox::{InboxEntry, InboxEntryId};
 pub use lease::Tenure;
-pub use list::{COMPLETED_OR_PARTIAL, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
+pub use list::{
+    COMPLETED_OR_PARTIAL, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount, VersionsCount,
+};
 pub use owner::{OwnerId, Ownership, ParkedTask};
 pub use position::ChainPosition;
 pub use postgres::{BatchId, Database, IncomingBatch, OutgoingBatch, TaskLocation};

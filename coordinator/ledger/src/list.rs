@@ -143,6 +143,21 @@ pub struct NeedsCount {
     pub tasks: u32,
 }
 
+/// How many tasks that may still send something are on the same versions.
+pub struct VersionsCount {
+    /// The JSON under `@` in [`ListedStatus::spent`](crate::ListedStatus::spent). `None` for rows
+    /// that format 1 wrote.
+    pub versions: Option<String>,
+    /// These tasks have settled, but need something from a person.
+    pub settled: bool,
+    pub tasks: u32,
+}
+
+/// The tasks that may still send something, as two conditions that each have an index. No task
+/// meets both.
+pub(crate) const UNFINISHED_SQL: [&str; 2] =
+    ["owner IS NOT NULL", "needs IS NOT NULL AND owner IS NULL"];
+
 /// A task as its chain's row shows it, without any of its records being read.
 pub struct ListedTask {
     pub chain: ChainId,
@@ -155,7 +170,7 @@ pub struct ListedTask {
     pub settled: bool,
     /// A bit for each thing that the task needs from a person.
     pub needs: u8,
-    /// What the task has spent at each agent, as JSON.
+    /// See [`ListedStatus::spent`](crate::ListedStatus::spent).
     pub spent: Option<String>,
     pub labels: Labels,
     /// How many records its chain has.

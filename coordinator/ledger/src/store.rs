@@ -10,7 +10,7 @@ use crate::verify::StrayRecord;
 use crate::{
     Append, AppendTarget, ChainFault, ChainId, ChainPosition, DeliveryOutcome, DueWebhook, Erasure,
     InboxEntry, Lease, LedgerResult, ListCursor, ListFilter, ListedPage, MarkId, NeedsCount,
-    OwnerId, Ownership, ParkedTask, Record, SealedHead, Wakeup, Webhook, WebhookKey,
+    OwnerId, Ownership, ParkedTask, Record, SealedHead, VersionsCount, Wakeup, Webhook, WebhookKey,
     WebhookProgress,
 };
 use crate::{
@@ -292,6 +292,22 @@ impl Ledger {
     /// How many tasks have each combination of `needs` bits. Tasks that need nothing are left out.
     pub async fn count_by_needs(&self) -> LedgerResult<Vec<NeedsCount>> {
         in_both_stores!(self.count_by_needs())
+    }
+
+    /// Counts the tasks that are unsettled or need a person, by their versions. It reads the rows
+    /// of no other tasks.
+    pub async fn count_by_versions(&self) -> LedgerResult<Vec<VersionsCount>> {
+        in_both_stores!(self.count_by_versions())
+    }
+
+    /// The tasks that [`Self::count_by_versions`] counts as having no versions.
+    pub async fn lacking_versions(&self) -> LedgerResult<Vec<ChainPosition>> {
+        in_both_stores!(self.lacking_versions())
+    }
+
+    /// Replaces the `spent` in a task's row, unless its chain has grown past `task`.
+    pub async fn replace_spent(&self, task: ChainPosition, spent: String) -> LedgerResult<()> {
+        in_both_stores!(self.replace_spent(task, spent))
     }
 }
 

@@ -307,6 +307,12 @@ pub struct Call {
 }
 
 impl Call {
+    /// Unless `compensate` names an agent, the undo goes to the one that did the work.
+    pub(crate) fn agent_that_undoes<'a>(&'a self, worker: &'a AgentName) -> &'a AgentName {
+        let compensate = self.undo.as_ref().and_then(Step::call);
+        compensate.and_then(Self::only_agent).unwrap_or(worker)
+    }
+
     /// The step's agent, if it lists exactly one and that agent's result fills the slot as it is.
     pub(crate) fn only_agent(&self) -> Option<&AgentName> {
         match (&self.agents, &self.combine) {

@@ -189,7 +189,7 @@ impl Program {
         self.plans().flat_map(|plan| plan.body.all_steps())
     }
 
-    pub(crate) fn nested_digests(&self) -> BTreeMap<PlanName, Digest> {
+    pub fn nested_digests(&self) -> BTreeMap<PlanName, Digest> {
         self.nested
             .iter()
             .map(|(name, nested)| (name.clone(), nested.plan.digest))

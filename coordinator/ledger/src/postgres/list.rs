@@ -13,15 +13,21 @@
 
 use super::PostgresStore;
 use super::connection::params;
-use super::read::{chain_id_at, text_at, u32_at};
-use crate::list::{SqlOrder, read_labels};
-use crate::{ChainId, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
+use super::read::{POSITION_COLUMNS, chain_id_at, decode_position, text_at, u32_at};
+use crate::list::{SqlOrder, UNFINISHED_SQL, read_labels};
+use crate::{
+    ChainId, ChainPosition, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask,
+    NeedsCount, VersionsCount,
+};
 use muster_base::{Label, Moment, ShortTaskId};
 use tokio_postgres::Row;
 
 /// Holds for a row that matches the filter's caller, plan and state.
 const KIND_MATCHES: &str = "($1 IS NULL OR caller = $1) AND ($2 IS NULL OR plan = $2) \
                             AND (cardinality($3) = 0 OR state::bytea = ANY ($3))";
+
+/// The versions in a task's row, as JSON text.
+const VERSIONS: &str = "(spent::json ->> '@')";
 
 impl PostgresStore {
     pub(crate) async fn count_by_state(
@@ -44,6 +50,46 @@ impl PostgresStore {
             tasks: u32_at(row, 1),
         };
         Ok(rows.iter().map(decode).collect())
+    }
+
+    pub(crate) async fn count_by_versions(&self) -> LedgerResult<Vec<VersionsCount>> {
+        let count = |tasks| {
+            format!(
+                "SELECT {VERSIONS}, owner IS NULL, count(*) FROM muster.chains \
+                 WHERE {tasks} GROUP BY 1, 2"
+            )
+        };
+        let sql = UNFINISHED_SQL.map(count).join(" UNION ALL ");
+        let rows = self.query(&sql, &[]).await?;
+        let decode = |row: &Row| VersionsCount {
+            versions: row.get(0),
+            settled: row.get(1),
+            tasks: u32_at(row, 2),
+        };
+        Ok(rows.iter().map(decode).collect())
+    }
+
+    pub(crate) async fn lacking_versions(&self) -> LedgerResult<Vec<ChainPosition>> {
+        let select = |tasks| {
+            format!(
+                "SELECT {POSITION_COLUMNS} FROM muster.chains WHERE {tasks} AND {VERSIONS} IS NULL"
+            )
+        };
+        let sql = UNFINISHED_SQL.map(select).join(" UNION ALL ");
+        let rows = self.query(&sql, &[]).await?;
+        Ok(rows.iter().map(decode_position).collect())
+    }
+
+    pub(crate) async fn replace_spent(
+        &self,
+        task: ChainPosition,
+        spent: String,
+    ) -> LedgerResult<()> {
+        let sql = "UPDATE muster.chains SET spent = $1 WHERE key = $2 AND length = $3";
+        let length = i64::from(task.head.length);
+        self.query(sql, params![spent.as_str(), task.row.key, length])
+            .await?;
+        Ok(())
     }
 
     pub(crate) async fn list(

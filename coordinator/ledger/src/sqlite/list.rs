@@ -7,11 +7,14 @@
 //! `label_index` has that order too, within each label, so a search by label reads it in the same
 //! way, and costs as little.
 
-use super::read::{chain_id_at, text_at};
+use super::read::{SELECT_POSITION, chain_id_at, decode_position, text_at};
 use super::readers::query_all;
 use super::{SqliteStore, erasable};
-use crate::list::{SqlOrder, read_labels};
-use crate::{ChainId, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask, NeedsCount};
+use crate::list::{SqlOrder, UNFINISHED_SQL, read_labels};
+use crate::{
+    ChainId, ChainPosition, LedgerResult, ListCursor, ListFilter, ListedPage, ListedTask,
+    NeedsCount, VersionsCount,
+};
 use muster_base::{Moment, ShortTaskId};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row, params_from_iter};
@@ -36,6 +39,37 @@ impl SqliteStore {
             })
         };
         self.read(move |db| query_all(db, sql, [], decode)).await
+    }
+
+    pub(crate) async fn count_by_versions(&self) -> LedgerResult<Vec<VersionsCount>> {
+        let decode = |row: &Row<'_>| {
+            Ok(VersionsCount {
+                versions: row.get(0)?,
+                settled: row.get(1)?,
+                tasks: row.get(2)?,
+            })
+        };
+        self.read(move |db| query_all(db, &count_by_versions_sql(), [], decode))
+            .await
+    }
+
+    pub(crate) async fn lacking_versions(&self) -> LedgerResult<Vec<ChainPosition>> {
+        let sql = UNFINISHED_SQL
+            .map(|tasks| format!("{SELECT_POSITION} WHERE {tasks} AND {VERSIONS} IS NULL"))
+            .join(" UNION ALL ");
+        self.read(move |db| db.prepare(&sql)?.query_map([], decode_position)?.collect())
+            .await
+    }
+
+    pub(crate) async fn replace_spent(
+        &self,
+        task: ChainPosition,
+        spent: String,
+    ) -> LedgerResult<()> {
+        let sql = "UPDATE chains SET spent = ? WHERE key = ? AND length = ?";
+        let values = vec![spent.into(), task.row.key.into(), task.head.length.into()];
+        self.execute(sql, values).await?;
+        Ok(())
     }
 
     pub(crate) async fn list(
@@ -85,6 +119,18 @@ impl SqliteStore {
         self.read(move |db| query_all(db, SHORT_ID_SQL, values, |row| Ok(chain_id_at(row, 0))))
             .await
     }
+}
+
+/// The versions in a task's row, as JSON text.
+const VERSIONS: &str = "(spent -> '$.\"@\"')";
+
+fn count_by_versions_sql() -> String {
+    let count = |tasks| {
+        format!(
+            "SELECT {VERSIONS}, owner IS NULL, count(*) FROM chains WHERE {tasks} GROUP BY 1, 2"
+        )
+    };
+    UNFINISHED_SQL.map(count).join(" UNION ALL ")
 }
 
 /// The expressions on `key` and `id` must be those of the index `chains_by_short_id`.
@@ -279,6 +325,19 @@ mod tests {
             .extend([start.time, start.key, 51].map(Value::from));
         let page = page_sql(&sql.matches, &filter.sql_order());
         counting + steps(db, &page, &sql.values)
+    }
+
+    #[test]
+    fn a_count_by_versions_does_not_go_through_the_settled_tasks() {
+        let steps_among = |tasks| {
+            let db = store_with(tasks);
+            let sql = r#"UPDATE chains SET spent = '{"@":[1]}' WHERE key > 0;
+                         UPDATE chains SET owner = 0 WHERE key BETWEEN 1 AND 50;
+                         UPDATE chains SET needs = 4 WHERE key BETWEEN 40 AND 60;"#;
+            db.execute_batch(sql).unwrap();
+            steps(&db, &count_by_versions_sql(), &[])
+        };
+        assert_eq!(steps_among(100), steps_among(10_000));
     }
 
     #[test]

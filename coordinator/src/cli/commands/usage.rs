@@ -3,6 +3,7 @@
 use crate::cli::client::{ApiClient, with_query};
 use crate::cli::input::values::past_time;
 use crate::cli::output::table::{self, row};
+use crate::cli::output::versions::describe_comparison;
 use crate::cli::output::{Printer, duration_ms};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
@@ -24,7 +25,8 @@ const HEADING: [&str; 10] = [
 
 #[derive(Args)]
 pub(crate) struct UsageArgs {
-    /// What each row is for
+    /// What each row is for; `version` sets versions side by side, over the tasks that began in
+    /// the period
     #[arg(long, default_value = "agent")]
     by: Grouping,
     /// Tasks last updated at or after this: a date in UTC, a time with its offset, or so long ago
@@ -60,6 +62,15 @@ pub(super) async fn run(api: &ApiClient, args: UsageArgs, out: Printer) -> Comma
     let period = format!("from {:.0} to {:.0}", usage.since, usage.until);
     if out.json {
         out.pretty_json(&usage);
+        return Ok(Exit::Success);
+    }
+    let mut tables = Vec::new();
+    if query.by == Grouping::Version {
+        if usage.comparisons.is_empty() {
+            out.note(format_args!(
+                "Nothing was used by tasks that began {period}."
+            ));
+        }
     } else if usage.rows.is_empty() {
         out.note(format_args!(
             "Nothing was spent by tasks last updated {period}."
@@ -67,7 +78,11 @@ pub(super) async fn run(api: &ApiClient, args: UsageArgs, out: Printer) -> Comma
     } else {
         out.note(format_args!("Tasks last updated {period}."));
         let rows = usage.rows.iter().map(to_row);
-        out.line(table::render_with_heading(&HEADING, rows));
+        tables.push(table::render_with_heading(&HEADING, rows));
+    }
+    tables.extend(usage.comparisons.iter().map(describe_comparison));
+    if !tables.is_empty() {
+        out.line(tables.join("\n\n"));
     }
     Ok(Exit::Success)
 }

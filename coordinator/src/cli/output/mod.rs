@@ -19,6 +19,7 @@ pub(super) mod table;
 pub(super) mod task;
 mod text;
 pub(super) mod tree;
+pub(super) mod versions;
 
 pub(super) use printer::Printer;
 pub(super) use text::{comma_separated, duration_ms, elapsed, one_line};

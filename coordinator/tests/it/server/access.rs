@@ -130,6 +130,8 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/agents/{name}/disable", Operators(404)),
         ("POST", "/api/v1/agents/{name}/pause", Operators(404)),
         ("POST", "/api/v1/agents/{name}/resume", Operators(404)),
+        ("GET", "/api/v1/agents/{name}/versions", Operators(404)),
+        ("GET", "/api/v1/plans/{name}/versions", Operators(404)),
         ("GET", "/api/v1/agents/{name}/dependents", Operators(404)),
         ("POST", "/api/v1/agents/{name}/diff", Operators(404)),
         ("POST", "/api/v1/agents/{name}/approve", Operators(404)),

@@ -1,9 +1,10 @@
-//! Keeps the task's totals up to date: what it has spent at each agent, and what it needs of
+//! Keeps the task's totals up to date: what it has spent under each pin, and what it needs of
 //! people.
 
 use super::Fold;
 use crate::machine::event::ChildNo;
-use crate::machine::{Child, EventKind, Ignored, Need, Spent, Wait};
+use crate::machine::{AttemptId, Child, EventKind, Ignored, Need, Spent, Wait};
+use muster_base::PinId;
 
 impl Fold<'_> {
     /// Runs after an event about the child has been applied.
@@ -14,14 +15,31 @@ impl Fold<'_> {
             event,
             EventKind::ChildStarted { .. } | EventKind::UndoStarted { .. }
         );
-        if is_new_child || cost != Spent::default() {
+        let attempt = event
+            .attempt()
+            .unwrap_or(self.state.child(child).last_attempt());
+        if (is_new_child || cost != Spent::default())
+            && let Some(pin) = self.pin_to_charge(attempt)
+        {
             let agent = &self.state.children[child.0].agent;
-            self.state.totals.spent_at(agent).add(&cost);
+            let account = self.state.totals.account(agent, pin);
+            account.spent.add(&cost);
+            if matches!(event, EventKind::AttemptEnded { .. }) {
+                account.latencies.record(cost.total_ms);
+            }
         }
         self.update_need(child);
         if let Some(undone) = self.state.child(child).undoes {
             self.update_need(undone.child);
         }
+    }
+
+    /// The attempt's pin, or the task's if it is yet to start. `None` if the task has no pin for
+    /// the child's agent, so that the child can make no attempt.
+    fn pin_to_charge(&self, id: AttemptId) -> Option<PinId> {
+        let agent = &self.state.child(id.child).agent;
+        let has_pin = self.state.pins.contains_key(agent);
+        has_pin.then(|| self.state.pin_of(id))
     }
 
     /// What the event adds to the spending at its child's agent.
@@ -58,9 +76,13 @@ impl Fold<'_> {
     }
 
     pub(super) fn update_need(&mut self, number: ChildNo) {
-        let need = self.current_need(self.state.child(number));
+        let child = self.state.child(number);
+        let need = self.current_need(child);
+        let Some(pin) = self.pin_to_charge(child.last_attempt()) else {
+            return;
+        };
         let agent = &self.state.children[number.0].agent;
-        self.state.totals.set_need(number, agent, need);
+        self.state.totals.set_need(number, agent, pin, need);
     }
 
     /// What the child needs of a person, other than an approval.

@@ -46,8 +46,9 @@ impl Fold<'_> {
         let before = IndexEntries::of_attempt(attempt);
         change(attempt);
         let after = IndexEntries::of_attempt(attempt);
-        if !attempt.is_open() {
-            self.state.pending.attempts.remove(&id);
+        if !attempt.is_open() && self.state.pending.attempts.remove(&id) {
+            let account = self.state.totals.account(&child.agent, attempt.pin);
+            account.open_attempts -= 1;
         }
         self.reindex(id, before, after);
         Some(())

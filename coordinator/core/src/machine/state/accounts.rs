@@ -1,9 +1,9 @@
-//! What a task has spent at each agent, and what it needs of people. Both are kept up to date as
+//! What a task has spent under each pin, and what it needs of people. Both are kept up to date as
 //! its events are folded, and are stored in its row of the ledger, where reports read them.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{Need, Outcome};
-use muster_base::AgentName;
+use crate::machine::{Latencies, Need, Outcome};
+use muster_base::{AgentName, PinId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -66,20 +66,12 @@ impl Spent {
         self.columns_mut().map(|column| *column)
     }
 
-    fn from_columns(stored: &[u64]) -> Self {
+    pub(crate) fn from_columns(stored: &[u64]) -> Self {
         let mut spent = Self::default();
         for (column, value) in spent.columns_mut().into_iter().zip(stored) {
             *column = *value;
         }
         spent
-    }
-
-    /// Reads the spending at each agent from the JSON in a task's row, such as
-    /// `{"writer": [1, 250, 250]}`. Text that cannot be read counts as no spending.
-    pub fn read(json: &str) -> impl Iterator<Item = (&str, Self)> {
-        let rows: BTreeMap<&str, Vec<u64>> = serde_json::from_str(json).unwrap_or_default();
-        rows.into_iter()
-            .map(|(agent, row)| (agent, Self::from_columns(&row)))
     }
 
     /// The number of attempts with each outcome that an attempt can have.
@@ -158,61 +150,88 @@ impl Serialize for StoredSpent {
     }
 }
 
+/// What a task has spent under one pin.
+#[derive(Debug)]
+pub(crate) struct PinAccount {
+    pub agent: AgentName,
+    pub pin: PinId,
+    pub spent: Spent,
+    pub latencies: Latencies,
+    /// The attempts that have started and have not closed.
+    pub open_attempts: usize,
+}
+
+/// A [`PinAccount`] as a row stores it, under its agent's name.
+pub(crate) type StoredPinAccount<'a> = (PinId, StoredSpent, &'a Latencies);
+
 /// A task's running totals.
 #[derive(Debug, Default)]
 pub(crate) struct Totals {
-    /// A list, since a task calls few agents.
-    spent: Vec<(AgentName, Spent)>,
+    /// A list, since a task calls few agents, and seldom changes a pin.
+    pub accounts: Vec<PinAccount>,
     /// What each child needs of a person. Approvals are not among these.
     pub needs: BTreeMap<ChildNo, Need>,
     /// How many entries of `needs` have each value, indexed by that value.
     need_counts: [u32; Need::ALL.len()],
+    /// The children that need a resolution, each with the pin in whose account it is counted.
+    pub unresolved: BTreeMap<ChildNo, PinId>,
 }
 
 impl Totals {
-    /// The spending at the agent, which is added to the list if it is new.
-    pub(crate) fn spent_at(&mut self, agent: &AgentName) -> &mut Spent {
-        let position = match self.spent.iter().position(|(known, _)| known == agent) {
+    /// The account of this pin of the agent, which is added to the list if it is new.
+    pub(crate) fn account(&mut self, agent: &AgentName, pin: PinId) -> &mut PinAccount {
+        let is_wanted = |account: &PinAccount| account.pin == pin && account.agent == *agent;
+        let position = match self.accounts.iter().position(is_wanted) {
             Some(position) => position,
             None => {
-                self.spent.push((agent.clone(), Spent::default()));
-                self.spent.len() - 1
+                self.accounts.push(PinAccount {
+                    agent: agent.clone(),
+                    pin,
+                    spent: Spent::default(),
+                    latencies: Latencies::default(),
+                    open_attempts: 0,
+                });
+                self.accounts.len() - 1
             }
         };
-        let (_, spent) = &mut self.spent[position];
-        spent
+        &mut self.accounts[position]
     }
 
-    /// The spending at each agent, ready to be serialized.
-    pub(crate) fn stored_spending(&self) -> BTreeMap<&AgentName, StoredSpent> {
-        self.spent
-            .iter()
-            .map(|(agent, spent)| (agent, StoredSpent(*spent)))
-            .collect()
+    /// The accounts at each agent, ready to be serialized.
+    pub(crate) fn stored_spending(&self) -> BTreeMap<&AgentName, Vec<StoredPinAccount<'_>>> {
+        let mut by_agent: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for account in &self.accounts {
+            let stored = (account.pin, StoredSpent(account.spent), &account.latencies);
+            by_agent.entry(&account.agent).or_default().push(stored);
+        }
+        by_agent
     }
 
     pub(crate) fn any_child_has(&self, need: Need) -> bool {
         self.need_counts[need as usize] > 0
     }
 
-    /// Replaces what the child, which is at this agent, needs of a person.
-    pub(crate) fn set_need(&mut self, child: ChildNo, agent: &AgentName, need: Option<Need>) {
+    /// Replaces what the child needs of a person. `pin` is that of its last attempt.
+    pub(crate) fn set_need(
+        &mut self,
+        child: ChildNo,
+        agent: &AgentName,
+        pin: PinId,
+        need: Option<Need>,
+    ) {
         if let Some(old) = self.needs.remove(&child) {
-            self.adjust_need_count(old, agent, -1);
+            self.need_counts[old as usize] -= 1;
         }
-        if let Some(new) = need {
-            self.needs.insert(child, new);
-            self.adjust_need_count(new, agent, 1);
+        if let Some(old_pin) = self.unresolved.remove(&child) {
+            self.account(agent, old_pin).spent.unresolved -= 1;
         }
-    }
-
-    fn adjust_need_count(&mut self, need: Need, agent: &AgentName, change: i32) {
-        let count = &mut self.need_counts[need as usize];
-        *count = count.saturating_add_signed(change);
+        let Some(need) = need else { return };
+        self.needs.insert(child, need);
+        self.need_counts[need as usize] += 1;
         // Each of the other needs that a child can have is for a resolution.
         if need != Need::Question {
-            let spent = self.spent_at(agent);
-            spent.unresolved = spent.unresolved.saturating_add_signed(change.into());
+            self.unresolved.insert(child, pin);
+            self.account(agent, pin).spent.unresolved += 1;
         }
     }
 }

@@ -1,8 +1,11 @@
-//! What a task has spent, and what it needs of people.
+//! What a task has spent, which versions it is on, and what it needs of people.
 
 use crate::machine::event::ChildNo;
-use crate::machine::{Need, State};
-use muster_base::to_json;
+use crate::machine::row::StoredAccounts;
+use crate::machine::{Need, State, TaskVersions};
+use crate::plan::Program;
+use muster_base::{PinId, to_json};
+use std::collections::BTreeSet;
 
 /// Reads a task's running totals.
 #[derive(Clone, Copy)]
@@ -43,10 +46,45 @@ impl Accounts<'_> {
         self.state.totals.needs.get(&child).copied()
     }
 
-    /// What the task has spent at each agent, as its row in the ledger stores that. `None` if it
-    /// has no child. [`Spent::read`](crate::machine::Spent::read) reads it back.
-    pub fn spending_json(self) -> Option<String> {
-        let by_agent = self.state.totals.stored_spending();
-        (!by_agent.is_empty()).then(|| to_json(&by_agent))
+    /// The versions that the task is on and what it has spent, as its row in the ledger stores
+    /// them. [`TaskVersions`] and [`PinSpending`](crate::machine::PinSpending) read that back.
+    pub fn for_row(self, program: &Program) -> String {
+        to_json(&StoredAccounts {
+            versions: self.versions(program),
+            spending: self.state.totals.stored_spending(),
+        })
+    }
+
+    fn versions(self, program: &Program) -> TaskVersions {
+        let state = self.state;
+        let digests = std::iter::once(&state.plan.digest).chain(state.nested.values());
+        let accounts = state.totals.accounts.iter();
+        let busy = accounts.filter(|account| account.open_attempts > 0);
+        TaskVersions {
+            plans: digests.map(|digest| (*digest).into()).collect(),
+            pins: state.pins.values().copied().collect(),
+            busy_pins: busy.map(|account| account.pin).collect(),
+            undo_pins: self.pins_for_late_undos(program),
+        }
+    }
+
+    /// Where a settled task would send an undo, if an operator said that unresolved work happened,
+    /// or that an undo did not.
+    fn pins_for_late_undos(self, program: &Program) -> Vec<PinId> {
+        let state = self.state;
+        if !state.settled {
+            return Vec::new();
+        }
+        let mut pins: BTreeSet<&PinId> = BTreeSet::new();
+        for number in state.totals.unresolved.keys() {
+            let child = state.child(*number);
+            if child.undoes.is_some() {
+                pins.extend(state.pins.get(&child.agent));
+            } else if child.undoable {
+                let (_, call) = state.steps().work_of(program, *number);
+                pins.extend(state.pins.get(call.agent_that_undoes(&child.agent)));
+            }
+        }
+        pins.into_iter().copied().collect()
     }
 }

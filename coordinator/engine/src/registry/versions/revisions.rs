@@ -28,6 +28,16 @@ impl Catalogue {
             .map_or(&[], Vec::as_slice)
     }
 
+    /// The pins of each version that an agent has had, from revision 1 on.
+    pub fn agent_revisions(&self, name: &AgentName) -> &[Vec<PinId>] {
+        self.revisions.agents.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The digests that each plan has had, from revision 1 on. Removed plans are among these.
+    pub fn plan_revisions(&self) -> &HashMap<PlanName, Vec<Digest>> {
+        &self.revisions.plans
+    }
+
     /// `None` if the plan of this name has never had this digest.
     pub fn plan_revision(&self, name: &PlanName, digest: Digest) -> Option<usize> {
         let digests = self.revisions.plans.get(name)?;

@@ -63,7 +63,7 @@ impl DriverLoop<'_> {
                 state: ListedState::stored_for(state),
                 updated: state.updated,
                 needs: state.accounts().need_bits(),
-                spent: state.accounts().spending_json(),
+                spent: Some(state.accounts().for_row(&task.program)),
                 has_labels: !state.request.labels.is_empty(),
             }),
             consumed: take(&mut task.consumed_entries),

@@ -92,6 +92,14 @@ fn control_routes() -> Routes {
         )
         .operation(
             GET,
+            "/agents/{name}/versions",
+            "The tasks on each of its versions, and how a canary compares",
+            async |front: FrontState, PathParam(name): AgentParam| {
+                json(front.service.reports().agent_versions(&name).await)
+            },
+        )
+        .operation(
+            GET,
             "/agents/{name}/dependents",
             "What disabling it would fail",
             async |front: FrontState, PathParam(name): AgentParam| {

@@ -53,6 +53,14 @@ pub(super) fn routes() -> Routes {
                 json(front.service.plans().graph(&name).await)
             },
         )
+        .operation(
+            GET,
+            "/plans/{name}/versions",
+            "The tasks on each of its versions, and how a canary compares",
+            async |front: FrontState, PathParam(name): PlanParam| {
+                json(front.service.reports().plan_versions(&name).await)
+            },
+        )
         .operation(POST, "/plan-graphs", "Draw a plan", draw_plan)
         .operation(
             POST,

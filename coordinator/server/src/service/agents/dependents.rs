@@ -1,7 +1,6 @@
 //! What depends on an agent, so that an operator can see what disabling it would break.
 
 use super::find_agent;
-use crate::service::error::is_unreadable_task;
 use crate::service::plans::linked_plans;
 use crate::service::{AgentOps, ServiceError};
 use muster_base::{AgentName, PlanName};
@@ -26,23 +25,11 @@ impl AgentOps<'_> {
             .filter(|program| program.agents(&catalogue.snapshots).contains(name))
             .map(|program| program.root.name.clone())
             .collect();
-        let open_tasks = self.count_open_tasks_using(name).await?;
-        Ok(Dependents { open_tasks, plans })
-    }
-
-    async fn count_open_tasks_using(self, agent: &AgentName) -> Result<usize, ServiceError> {
-        let unsettled = self.runtime.ledger.unsettled().await?;
-        let mut count = 0;
-        for id in unsettled.iter().filter_map(|open| open.chain.task()) {
-            // A task's first event names all its agents, so no more of it is read.
-            match self.service.task_states().follow(id).await {
-                Ok(follower) if follower.state.pins.contains_key(agent) => count += 1,
-                Ok(_) => {}
-                // A damaged task sends nothing anyway.
-                Err(error) if is_unreadable_task(&error) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(count)
+        let pins = catalogue.agent_revisions(name).concat();
+        let counts = self.service.reports().version_counts().await?;
+        Ok(Dependents {
+            open_tasks: counts.on_pins(&pins).open as usize,
+            plans,
+        })
     }
 }

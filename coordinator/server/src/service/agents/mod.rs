@@ -175,7 +175,7 @@ impl AgentOps<'_> {
     }
 }
 
-fn find_agent<'a>(
+pub(super) fn find_agent<'a>(
     catalogue: &'a Catalogue,
     name: &AgentName,
 ) -> Result<&'a RegisteredAgent, ServiceError> {

@@ -6,3 +6,4 @@ mod outline;
 mod overview;
 pub(super) mod selection;
 pub(super) mod usage;
+pub(super) mod versions;

@@ -3,11 +3,11 @@
 //! Each task's row in the ledger has its totals for each agent, so no event is read. The rows are
 //! scanned a page at a time, from the most recently updated back.
 
-use crate::service::{ErrorCode, ReportOps, ServiceError};
+use crate::service::{ErrorCode, ReportOps, ServiceError, VersionComparison};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
 use muster_core::machine::{Outcome, Spent, TokenCounts};
-use muster_ledger::{ListCursor, ListFilter, ListedTask};
+use muster_ledger::{ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -26,13 +26,15 @@ pub enum Grouping {
     Agent,
     Plan,
     Caller,
+    Version,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UsageQuery {
     pub by: Grouping,
-    /// Tasks count by the time of their last update. The default is a day before `until`.
+    /// Tasks count by the time of their last update, or in a comparison by the time that they began.
+    /// The default is a day before `until`, or for a canary its start.
     #[schemars(with = "Option<json_schemas::Time>")]
     pub since: Option<Timestamp>,
     /// The default is now.
@@ -52,8 +54,10 @@ pub struct Usage {
     pub since: Timestamp,
     #[schemars(with = "json_schemas::Time")]
     pub until: Timestamp,
-    /// The row with the most calls is first.
+    /// The row with the most calls is first. By version there are none.
     pub rows: Vec<UsageRow>,
+    /// By version: one for each agent and plan that was used. Otherwise one for each canary.
+    pub comparisons: Vec<VersionComparison>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -82,60 +86,82 @@ pub struct UsageRow {
 
 impl ReportOps<'_> {
     pub async fn usage(self, query: UsageQuery) -> Result<Usage, ServiceError> {
-        let Range {
-            start: mut since,
-            end: until,
-        } = query.time_range()?;
+        let period = query.time_range()?;
+        let mut usage = Usage {
+            since: period.start.timestamp(),
+            until: period.end.timestamp(),
+            rows: Vec::new(),
+            comparisons: Vec::new(),
+        };
+        if query.by == Grouping::Version {
+            usage.comparisons = self.compare_all_versions(&query, period).await?;
+            return Ok(usage);
+        }
+
         let filter = ListFilter {
-            caller: query.caller.clone(),
-            plan: query.plan.clone(),
-            updated_since: Some(since),
-            skip_total: true,
-            ..ListFilter::default()
+            updated_since: Some(period.start),
+            updated_before: Some(period.end),
+            ..query.list_filter()
         };
         let mut groups = BTreeMap::new();
-        let mut cursor = Some(ListCursor::before(until));
-        let mut tasks_left = query.limit.map_or(u64::MAX, NonZeroU64::get);
-        while cursor.is_some() && tasks_left > 0 {
-            let page_size = tasks_left.min(TASKS_PER_PAGE) as u32;
-            let page = self
-                .runtime
-                .ledger
-                .list(filter.clone(), cursor, page_size)
-                .await?;
-            cursor = page.next;
-            tasks_left -= page.tasks.len() as u64;
-            for task in &page.tasks {
+        let add_page = |page: &[ListedTask]| {
+            for task in page {
                 query.add_task(task, &mut groups);
             }
-
-            let Some(oldest) = page.tasks.last() else {
-                continue;
-            };
+            let Some(oldest) = page.last() else { return };
             for group in groups.values_mut() {
                 group.contexts.forget_begun_after(oldest.updated);
             }
-            let is_cut_short = tasks_left == 0 && cursor.is_some();
-            if is_cut_short {
-                since = oldest.updated;
+        };
+        if let Some(stopped_at) = self.read_rows(filter, query.limit, add_page).await? {
+            usage.since = stopped_at.timestamp();
+        }
+        let rows = groups.into_iter().map(|(name, group)| group.into_row(name));
+        usage.rows = rows.collect();
+        usage.rows.sort_by_key(|row| Reverse(row.calls));
+        usage.comparisons = self.compare_canaries(&query).await?;
+        Ok(usage)
+    }
+
+    /// Gives `add_page` the rows that match, from the most recently updated back. If `limit` leaves
+    /// some unread, it returns when the last row that it read was updated.
+    pub(super) async fn read_rows(
+        self,
+        filter: ListFilter,
+        limit: Option<NonZeroU64>,
+        mut add_page: impl FnMut(&[ListedTask]),
+    ) -> Result<Option<Moment>, ServiceError> {
+        let ledger = &self.runtime.ledger;
+        let mut cursor = None;
+        let mut tasks_left = limit.map_or(u64::MAX, NonZeroU64::get);
+        loop {
+            let page_size = tasks_left.min(TASKS_PER_PAGE) as u32;
+            let page = ledger.list(filter.clone(), cursor, page_size).await?;
+            add_page(&page.tasks);
+            cursor = page.next;
+            tasks_left -= page.tasks.len() as u64;
+            if cursor.is_none() {
+                return Ok(None);
+            }
+            if tasks_left == 0 {
+                return Ok(page.tasks.last().map(|oldest| oldest.updated));
             }
         }
-
-        let mut rows: Vec<_> = groups
-            .into_iter()
-            .map(|(name, group)| group.into_row(name))
-            .collect();
-        rows.sort_by_key(|row| Reverse(row.calls));
-        Ok(Usage {
-            since: since.timestamp(),
-            until: until.timestamp(),
-            rows,
-        })
     }
 }
 
 impl UsageQuery {
-    fn time_range(&self) -> Result<Range<Moment>, ServiceError> {
+    /// The filter for its caller and its plan.
+    pub(super) fn list_filter(&self) -> ListFilter {
+        ListFilter {
+            caller: self.caller.clone(),
+            plan: self.plan.clone(),
+            skip_total: true,
+            ..ListFilter::default()
+        }
+    }
+
+    pub(super) fn time_range(&self) -> Result<Range<Moment>, ServiceError> {
         let until = match self.until {
             Some(until) => Moment::at_or_after(until),
             // A task that was updated in this very millisecond counts too.
@@ -170,7 +196,7 @@ impl UsageQuery {
         let group_name = match self.by {
             Grouping::Plan => &task.plan,
             Grouping::Caller => &task.caller,
-            Grouping::Agent => {
+            Grouping::Agent | Grouping::Version => {
                 for (agent, spent) in wanted {
                     add_to(agent, &spent);
                 }

@@ -2,7 +2,7 @@
 
 pub(super) mod add;
 mod drift;
-mod show;
+pub(super) mod show;
 
 use crate::cli::client::ApiClient;
 use crate::cli::input::prompt::confirm;
@@ -22,7 +22,7 @@ pub(crate) enum AgentsCommand {
     Add(Box<add::AddAgentArgs>),
     /// List the agents
     List,
-    /// Show an agent's pin
+    /// Show an agent's pin, the tasks on each of its versions, and how a canary compares
     Show {
         /// The agent's name
         name: AgentName,

@@ -4,13 +4,21 @@ use super::state_name;
 use crate::cli::client::ApiClient;
 use crate::cli::output::Printer;
 use crate::cli::output::table::PropertyTable;
+use crate::cli::output::versions::{WithVersions, describe_versions};
 use crate::cli::{CommandResult, Exit};
 use muster_base::{AgentName, to_json};
 use muster_server::service::AgentView;
 
-pub(super) async fn run(api: &ApiClient, name: &AgentName, out: Printer) -> CommandResult {
+pub(in crate::cli) async fn run(api: &ApiClient, name: &AgentName, out: Printer) -> CommandResult {
     let agent: AgentView = api.get(&format!("/agents/{name}")).await?;
-    out.json_or(&agent, describe);
+    let agent = WithVersions {
+        shown: agent,
+        in_use: api.get(&format!("/agents/{name}/versions")).await?,
+    };
+    out.json_or(&agent, |agent| {
+        let versions = describe_versions(&agent.in_use);
+        format!("{}\n\n{versions}", describe(&agent.shown))
+    });
     Ok(Exit::Success)
 }
 

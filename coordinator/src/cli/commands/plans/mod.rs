@@ -7,6 +7,7 @@ use super::apply::offline;
 use crate::cli::client::{ApiClient, Coordinator};
 use crate::cli::input::{files, plan};
 use crate::cli::output::table::row;
+use crate::cli::output::versions::{WithVersions, describe_versions};
 use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
@@ -185,11 +186,19 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
 
 async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
     let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
+    let plan = WithVersions {
+        shown: plan,
+        in_use: api.get(&format!("/plans/{name}/versions")).await?,
+    };
     out.json_or(&plan, |plan| {
-        let source = plan.source.as_deref().unwrap_or_default();
+        let source = plan.shown.source.as_deref().unwrap_or_default();
         source.trim_end().to_owned()
     });
-    out.warn_all(&plan.problems);
+    if !out.json {
+        // Standard output has only the plan, so that it can be saved as a file.
+        out.note(format_args!("\n{}", describe_versions(&plan.in_use)));
+    }
+    out.warn_all(&plan.shown.problems);
     Ok(Exit::Success)
 }
 

@@ -20,6 +20,11 @@ pub(crate) enum ModelsCommand {
     Add(Box<AddModelArgs>),
     /// List the models
     List,
+    /// Show a model's pin, the tasks on each of its versions, and how a canary compares
+    Show {
+        /// Its name
+        name: AgentName,
+    },
     /// Forget a model
     Remove {
         /// Its name
@@ -71,6 +76,7 @@ pub(in crate::cli) async fn run(
     match command {
         ModelsCommand::Add(args) => add(api, *args, out).await,
         ModelsCommand::List => list(api, out).await,
+        ModelsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
 }

@@ -20,6 +20,11 @@ pub(crate) enum ToolsCommand {
     Add(Box<AddToolsArgs>),
     /// List the servers, with their tools
     List,
+    /// Show a server's pin, the tasks on each of its versions, and how a canary compares
+    Show {
+        /// Its name
+        name: AgentName,
+    },
     /// Forget a server
     Remove {
         /// Its name
@@ -59,6 +64,7 @@ pub(in crate::cli) async fn run(
     match command {
         ToolsCommand::Add(args) => add(api, *args, out).await,
         ToolsCommand::List => list(api, out).await,
+        ToolsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ToolsCommand::Remove { name } => agents::remove(api, "/tools", &name, out).await,
     }
 }

@@ -96,16 +96,13 @@ impl Decider<'_> {
     /// Starts as many of the run's undos as its `concurrency` allows, the latest work first.
     fn start_undos(&mut self, run: RunNo, call: &Call) {
         let concurrency = self.state.steps().step_of(self.program, run).concurrency;
-        let compensate = call.undo.as_ref().and_then(|step| step.call());
-        let named_agent = compensate.and_then(Call::only_agent);
 
         while let Some(&undone) = self.state.run(run).attempts_to_undo.last()
             && self.state.run(run).running_undos < concurrency
             && !self.is_out_of_effort()
         {
             let child = ChildNo(self.state.children.len());
-            // Unless `compensate` names an agent, the undo goes to the one that did the work.
-            let agent = named_agent.unwrap_or(&self.state.child(undone.child).agent);
+            let agent = call.agent_that_undoes(&self.state.child(undone.child).agent);
             self.emit(EventKind::UndoStarted {
                 child,
                 of: undone,
