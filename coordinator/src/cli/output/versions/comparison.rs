@@ -1,5 +1,6 @@
 //! Versions side by side: a column for each, and a row for each figure.
 
+use super::role_name;
 use crate::cli::output::{duration_ms, table};
 use muster_base::counted;
 use muster_core::machine::Outcome;
@@ -43,7 +44,7 @@ fn to_table(comparison: &VersionComparison) -> String {
         rows: Vec::new(),
     };
     table.add("revision", |side| {
-        Some(format!("{} ({})", side.revision, side.role))
+        Some(format!("{} ({})", side.revision, role_name(side.role)))
     });
     table.add("tasks", |side| Some(side.tasks.to_string()));
     match comparison.of {

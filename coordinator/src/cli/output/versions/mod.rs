@@ -54,6 +54,14 @@ pub(crate) fn describe_versions(in_use: &VersionsInUse) -> String {
     lines.join("\n")
 }
 
+fn role_name(role: VersionRole) -> &'static str {
+    match role {
+        VersionRole::Present => "present",
+        VersionRole::Canary => "canary",
+        VersionRole::Earlier => "earlier",
+    }
+}
+
 fn to_table(versions: &[&VersionInUse]) -> String {
     let mut heading = vec!["REVISION", "ROLE", "OPEN TASKS"];
     if versions.iter().any(|version| version.endpoint.is_some()) {
@@ -62,7 +70,11 @@ fn to_table(versions: &[&VersionInUse]) -> String {
         heading.push("DIGEST");
     }
     let rows = versions.iter().map(|version| {
-        let mut cells = row([&version.revision, &version.role, &version.tasks.open]);
+        let mut cells = row([
+            &version.revision,
+            &role_name(version.role),
+            &version.tasks.open,
+        ]);
         match (&version.version, &version.endpoint) {
             (Some(on_card), Some(endpoint)) => cells.extend(row([on_card, endpoint])),
             _ => cells.push(format!("{:.SHORT_DIGEST_CHARS$}", version.digest)),
@@ -80,7 +92,7 @@ fn notes_on(version: &VersionInUse) -> Vec<String> {
         let tasks = counted(version.tasks.unresolved as usize, "settled task");
         notes.push(format!(
             "Revision {revision} may yet be needed for an undo, by {tasks} with unresolved work; \
-             see `muster tasks list --needs unknown` and `--needs failed-undo`."
+             see `muster tasks list --needs unknown` and `--needs failed_undo`."
         ));
     }
     if version.moving > 0 {

@@ -26,9 +26,8 @@ pub enum Versioned {
 }
 
 /// Which tasks a version gets.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum VersionRole {
     /// New tasks, apart from a canary's share.
     Present,
