@@ -20,7 +20,7 @@ mod sides;
 pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use revisions::Revisions;
 pub use share::Share;
-pub use sides::{Canary, TaskVersions};
+pub use sides::Canary;
 
 use super::Pin;
 use super::agent::Drift;

@@ -6,27 +6,7 @@
 use super::{AgentCanary, PlanCanary, Share};
 use crate::registry::Catalogue;
 use muster_base::{AgentName, Digest, PinId, PlanName};
-use muster_core::machine::State;
-use std::collections::BTreeMap;
-
-/// The versions of the plans and the agents that one task has.
-#[derive(Clone, Default)]
-pub struct TaskVersions {
-    /// Its own plan, and the stored plans that this runs.
-    pub plans: BTreeMap<PlanName, Digest>,
-    pub pins: BTreeMap<AgentName, PinId>,
-}
-
-impl TaskVersions {
-    pub fn of(state: &State) -> Self {
-        let mut plans = state.nested.clone();
-        plans.insert(state.plan.name.clone(), state.plan.digest);
-        Self {
-            plans,
-            pins: state.pins.clone(),
-        }
-    }
-}
+use muster_core::machine::TaskVersions;
 
 /// A canary, with the name that it is of.
 #[derive(Clone, Copy)]
@@ -36,22 +16,39 @@ pub enum Canary<'a> {
 }
 
 impl Canary<'_> {
-    /// Whether the task ran the canary's version. `None` if it did not use that name.
-    pub fn was_used_by(self, task: &TaskVersions, catalogue: &Catalogue) -> Option<bool> {
-        Some(match self {
-            Self::Agent(name, canary) => {
-                let revision = catalogue.agent_revision(*task.pins.get(name)?);
-                revision == catalogue.agent_revision(canary.pin_id)
-            }
-            Self::Plan(name, canary) => *task.plans.get(name)? == canary.plan.digest,
+    /// Whether a new task goes to this canary. Tasks of one context must have the same `seed`.
+    ///
+    /// `earlier` has the context's tasks, latest first. `None` stands for a task of format 1, which
+    /// is older than any canary.
+    pub fn takes(
+        self,
+        seed: Digest,
+        earlier: &[Option<TaskVersions>],
+        catalogue: &Catalogue,
+    ) -> bool {
+        let side_of_context = earlier.iter().find_map(|task| match task {
+            Some(task) => self.was_used_by(task, catalogue),
+            None => Some(false),
+        });
+        side_of_context.unwrap_or_else(|| match self {
+            Self::Agent(_, canary) => draw(seed, canary.pin_id.0, canary.share),
+            Self::Plan(_, canary) => draw(seed, canary.record, canary.share),
         })
     }
 
-    /// Whether the draw sends a task here. Tasks that must be on one side have the same `seed`.
-    pub fn is_drawn_by(self, seed: Digest) -> bool {
+    /// Whether the task has the canary's version. `None` if it has no version of that name.
+    fn was_used_by(self, task: &TaskVersions, catalogue: &Catalogue) -> Option<bool> {
         match self {
-            Self::Agent(_, canary) => draw(seed, canary.pin_id.0, canary.share),
-            Self::Plan(_, canary) => draw(seed, canary.record, canary.share),
+            Self::Agent(name, canary) => {
+                let is_used = |pins: &&Vec<PinId>| pins.iter().any(|pin| task.pins.contains(pin));
+                let pins = catalogue.agent_revisions(name).iter().find(is_used)?;
+                Some(pins.contains(&canary.pin_id))
+            }
+            Self::Plan(name, canary) => {
+                let digests = catalogue.plan_revisions().get(name)?;
+                let used = digests.iter().find(|digest| task.has_plan(**digest))?;
+                Some(*used == canary.plan.digest)
+            }
         }
     }
 }

@@ -7,14 +7,14 @@
 //! Plans come first, from the root down, since they decide which agents the task has. Each name is
 //! decided once, and the task's first event records the result, so a task never splits.
 
-use crate::service::error::is_unreadable_task;
 use crate::service::tasks::new_task::{PlanOrigin, link_with};
 use crate::service::{ServiceError, TaskOps};
 use muster_base::{Digest, PlanName, TaskId};
+use muster_core::machine::TaskVersions;
 use muster_core::plan::{Plan, PlanLookup};
-use muster_engine::registry::{Canary, Catalogue, TaskVersions};
+use muster_engine::registry::{Canary, Catalogue};
 use muster_engine::runtime::TaskSpec;
-use muster_ledger::ListFilter;
+use muster_ledger::{Ledger, ListFilter};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use uuid::Uuid;
@@ -31,7 +31,7 @@ impl TaskOps<'_> {
         origin: PlanOrigin,
         redriven: Option<TaskVersions>,
     ) -> Result<(), ServiceError> {
-        let mut sides = Sides::new(self, catalogue, task, redriven);
+        let mut sides = Sides::new(&self.runtime.ledger, catalogue, task, redriven);
         self.route_plans(task, &mut sides, origin).await?;
         self.route_agents(task, &mut sides).await
     }
@@ -147,23 +147,21 @@ impl PlanLookup for ChosenPlans<'_> {
     }
 }
 
-/// Says which side of each canary one new task is due for. It reads the task's context only when it
-/// is asked, and only as far back as it must.
+/// Says which side of each canary one new task is due for. It reads the task's context when it is
+/// first asked, so a task that meets no canary costs no read.
 struct Sides<'a> {
-    tasks: TaskOps<'a>,
+    ledger: &'a Ledger,
     catalogue: &'a Catalogue,
     seed: Digest,
-    /// The earlier tasks that have been read. A task that is redriven comes first.
-    earlier: Vec<TaskVersions>,
+    /// The task that is redriven, and then those of the context, latest first.
+    earlier: Vec<Option<TaskVersions>>,
     /// It selects the context's tasks, until those have been listed.
     context: Option<ListFilter>,
-    /// The context's tasks that have not been read yet. The latest is last.
-    unread: Vec<TaskId>,
 }
 
 impl<'a> Sides<'a> {
     fn new(
-        tasks: TaskOps<'a>,
+        ledger: &'a Ledger,
         catalogue: &'a Catalogue,
         task: &TaskSpec,
         redriven: Option<TaskVersions>,
@@ -177,51 +175,27 @@ impl<'a> Sides<'a> {
             None => Digest::of(Uuid::new_v4().as_bytes()),
         };
         Self {
-            tasks,
+            ledger,
             catalogue,
             seed,
-            earlier: Vec::from_iter(redriven),
+            earlier: redriven.into_iter().map(Some).collect(),
             context: context.map(|context| ListFilter {
                 caller: Some(caller.to_owned()),
                 context: Some(context.to_string()),
                 skip_total: true,
                 ..ListFilter::default()
             }),
-            unread: Vec::new(),
         }
     }
 
     async fn is_on(&mut self, canary: Canary<'_>) -> Result<bool, ServiceError> {
-        let mut index = 0;
-        while index < self.earlier.len() || self.read_earlier_task().await? {
-            if let Some(side) = canary.was_used_by(&self.earlier[index], self.catalogue) {
-                return Ok(side);
-            }
-            index += 1;
-        }
-        Ok(canary.is_drawn_by(self.seed))
-    }
-
-    /// Adds the context's next task to `earlier`. Returns false if there is none.
-    async fn read_earlier_task(&mut self) -> Result<bool, ServiceError> {
         if let Some(filter) = self.context.take() {
-            let ledger = &self.tasks.runtime.ledger;
-            let page = ledger.list(filter, None, MAX_TASKS_CONSULTED).await?;
-            let oldest_first = page.tasks.iter().rev();
-            self.unread = oldest_first.filter_map(|task| task.chain.task()).collect();
-        }
-        while let Some(id) = self.unread.pop() {
-            // A task's first event names all its plans and pins, so no more of it is read.
-            match self.tasks.service.task_states().follow(id).await {
-                Ok(follower) => {
-                    self.earlier.push(TaskVersions::of(&follower.state));
-                    return Ok(true);
-                }
-                // One damaged task must not make its context unusable.
-                Err(error) if is_unreadable_task(&error) => {}
-                Err(error) => return Err(error.into()),
+            let page = self.ledger.list(filter, None, MAX_TASKS_CONSULTED).await?;
+            for task in page.tasks {
+                self.earlier
+                    .push(TaskVersions::of_row(task.spent.as_deref()));
             }
         }
-        Ok(false)
+        Ok(canary.takes(self.seed, &self.earlier, self.catalogue))
     }
 }

@@ -2,7 +2,7 @@
 
 use muster_base::{AgentName, PlanName};
 use muster_core::machine::State;
-use muster_engine::registry::{Catalogue, TaskVersions};
+use muster_engine::registry::Catalogue;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -18,14 +18,16 @@ pub struct TaskRevisions {
 
 impl TaskRevisions {
     pub(in crate::service) fn of(state: &State, catalogue: &Catalogue) -> Self {
-        let TaskVersions { plans, pins } = TaskVersions::of(state);
-        let plans = plans.into_iter().filter_map(|(name, digest)| {
-            let revision = catalogue.plan_revision(&name, digest)?;
-            Some((name, revision))
+        let plans = state
+            .nested
+            .iter()
+            .chain([(&state.plan.name, &state.plan.digest)]);
+        let plans = plans.filter_map(|(name, digest)| {
+            Some((name.clone(), catalogue.plan_revision(name, *digest)?))
         });
-        let agents = pins
-            .into_iter()
-            .filter_map(|(name, pin)| Some((name, catalogue.agent_revision(pin)?)));
+        let pins = state.pins.iter();
+        let agents =
+            pins.filter_map(|(name, pin)| Some((name.clone(), catalogue.agent_revision(*pin)?)));
         Self {
             plans: plans.collect(),
             agents: agents.collect(),

@@ -135,7 +135,7 @@ impl ScheduleOps<'_> {
     }
 
     /// A warning, if the schedule's plan has a canary that does not take its input.
-    async fn unfit_for_canary(
+    pub(super) async fn unfit_for_canary(
         self,
         catalogue: &Catalogue,
         name: &ScheduleName,

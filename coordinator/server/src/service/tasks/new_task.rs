@@ -2,9 +2,9 @@
 //! that the caller has now.
 
 use crate::service::{ErrorCode, Principal, ServiceError, TaskOps};
-use muster_core::machine::{Request, TaskAgents};
+use muster_core::machine::{Request, TaskAgents, TaskVersions};
 use muster_core::plan::{Plan, PlanLookup, Program, Severity};
-use muster_engine::registry::{Catalogue, TaskVersions};
+use muster_engine::registry::Catalogue;
 use muster_engine::runtime::TaskSpec;
 use std::sync::Arc;
 

@@ -20,6 +20,11 @@ pub(crate) enum ModelsCommand {
     Add(Box<AddModelArgs>),
     /// List the models
     List,
+    /// Show a model's pin, the tasks on each of its versions, and how a canary compares
+    Show {
+        /// Its name
+        name: AgentName,
+    },
     #[command(flatten)]
     Canary(canary::CanaryCommand),
     /// Forget a model
@@ -73,6 +78,7 @@ pub(in crate::cli) async fn run(
     match command {
         ModelsCommand::Add(args) => add(api, *args, out).await,
         ModelsCommand::List => list(api, out).await,
+        ModelsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ModelsCommand::Canary(command) => canary::run(api, command, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
