@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod agents;
+mod canaries;
 mod cli;
 mod failures;
 mod live;
