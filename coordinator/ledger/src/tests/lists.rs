@@ -9,6 +9,7 @@ use muster_base::{Labels, Moment};
 
 on_both_stores!(
     lists_count_and_page_tasks_as_their_states_change,
+    unfinished_tasks_are_counted_by_their_versions,
     any_text_can_be_stored_and_searched_for,
     parked_tasks_are_found_by_their_time_and_marks_by_their_label,
 );
@@ -86,6 +87,57 @@ async fn lists_count_and_page_tasks_as_their_states_change(store: TestStore) {
         .collect();
     counts_by_needs.sort();
     assert_eq!(counts_by_needs, [(1, 2), (2, 2), (3, 2)]);
+}
+
+async fn unfinished_tasks_are_counted_by_their_versions(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let add = async |spent: Option<&str>, ownership, needs| {
+        let status = ListedStatus {
+            spent: spent.map(str::to_owned),
+            needs,
+            ..status("working", Moment(1))
+        };
+        let append = Append {
+            status: Some(status),
+            ownership,
+            ..one_record(new_task(None))
+        };
+        ledger.append(append).await.unwrap()
+    };
+    let counts = async || {
+        let counts = ledger.count_by_versions().await.unwrap().into_iter();
+        let mut counts: Vec<_> = counts
+            .map(|count| {
+                (
+                    count.versions.unwrap_or_default(),
+                    count.settled,
+                    count.tasks,
+                )
+            })
+            .collect();
+        counts.sort();
+        counts
+    };
+    let on_one = r#"{"@":[[18446744073709551615],[1]]}"#;
+    add(Some(on_one), Ownership::Mine, 0).await;
+    add(Some(on_one), Ownership::Parked(Moment(9)), 1).await;
+    add(Some(on_one), Ownership::Released, 0).await;
+    add(Some(r#"{"@":[2],"a":[]}"#), Ownership::Released, 4).await;
+    let unchanged = add(None, Ownership::HandedOver, 0).await;
+    let grown = add(Some(r#"{"a":[1]}"#), Ownership::Mine, 0).await;
+    assert_eq!(ledger.lacking_versions().await.unwrap().len(), 2);
+
+    let commit = one_record(AppendTarget::After(grown));
+    ledger.append(commit).await.unwrap();
+    for task in [unchanged, grown] {
+        ledger.replace_spent(task, on_one.into()).await.unwrap();
+    }
+    let expected = [
+        (String::new(), false, 1),
+        ("[2]".into(), true, 1),
+        ("[[18446744073709551615],[1]]".into(), false, 3),
+    ];
+    assert_eq!(counts().await, expected);
 }
 
 async fn any_text_can_be_stored_and_searched_for(store: TestStore) {

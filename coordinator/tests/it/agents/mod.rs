@@ -2,6 +2,7 @@
 
 mod answers;
 mod bindings;
+mod comparisons;
 mod credentials;
 mod drift;
 mod frameworks;

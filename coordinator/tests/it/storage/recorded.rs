@@ -360,6 +360,14 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         .exits(0)
         .stdout_has("erased by operator");
 
+    // Format 1's rows do not say which versions their tasks are on, and those are counted anyway.
+    let open_tasks = |what: &str| {
+        let shown = muster.run(&format!("{what} --json")).exits(0).json();
+        column(&shown["versions"], "open")
+    };
+    assert_eq!(open_tasks("agents show a"), json!([5]));
+    assert_eq!(open_tasks("plans show p"), json!([4]));
+
     // The recorded keys, message ids and webhook still hold.
     let server = muster.serve("");
     let tokens: Value = serde_json::from_slice(&read("tokens.json")).unwrap();
@@ -423,5 +431,6 @@ fn check_and_finish(muster: &Muster, agent: &Mock, folder: &Path) {
         .collect();
     sent.sort();
     assert_eq!(sent, ["guarded", "two", "two", "yes"]);
+    assert_eq!(open_tasks("agents show a"), json!([0]));
     verify("");
 }

@@ -68,7 +68,9 @@ impl Fold<'_> {
         attempt.outgoing_bytes = footprint::of_parts(parts);
         state.outgoing_bytes += attempt.outgoing_bytes;
         child.attempts.push(attempt);
-        state.totals.account(&child.agent, pin).open_attempts += 1;
+        let account = state.totals.account(&child.agent, pin);
+        account.open_attempts += 1;
+        account.has_undoable_work |= child.undoable;
         if let Some(progress) = &mut child.approval_progress {
             progress.forget_rechecks();
         }

@@ -26,7 +26,8 @@ pub struct TaskVersions {
     /// The pins under which an attempt is open: running, asking or being stopped. The task may have
     /// left such a pin since.
     pub busy_pins: Vec<PinId>,
-    /// Once it has settled: the pins under which a resolution of its work could start an undo.
+    /// The pins under which its work so far may yet be undone. Once it has settled, that is only
+    /// its unresolved work.
     pub undo_pins: Vec<PinId>,
 }
 

@@ -159,6 +159,8 @@ pub(crate) struct PinAccount {
     pub latencies: Latencies,
     /// The attempts that have started and have not closed.
     pub open_attempts: usize,
+    /// An attempt at a step with `compensate` has been made under it.
+    pub has_undoable_work: bool,
 }
 
 /// A [`PinAccount`] as a row stores it, under its agent's name.
@@ -190,6 +192,7 @@ impl Totals {
                     spent: Spent::default(),
                     latencies: Latencies::default(),
                     open_attempts: 0,
+                    has_undoable_work: false,
                 });
                 self.accounts.len() - 1
             }

@@ -18,6 +18,7 @@ mod moved_items;
 mod outages;
 mod panels;
 mod redriven_signals;
+mod rows;
 mod steps;
 mod waits;
 

@@ -64,27 +64,32 @@ impl Accounts<'_> {
             plans: digests.map(|digest| (*digest).into()).collect(),
             pins: state.pins.values().copied().collect(),
             busy_pins: busy.map(|account| account.pin).collect(),
-            undo_pins: self.pins_for_late_undos(program),
+            undo_pins: self.undo_pins(program),
         }
     }
 
-    /// Where a settled task would send an undo, if an operator said that unresolved work happened,
-    /// or that an undo did not.
-    fn pins_for_late_undos(self, program: &Program) -> Vec<PinId> {
+    /// An undo goes to the version that did the work if it can, and otherwise to the task's own.
+    /// Once the task has settled, only a resolution can start one.
+    fn undo_pins(self, program: &Program) -> Vec<PinId> {
         let state = self.state;
         if !state.settled {
-            return Vec::new();
+            let accounts = state.totals.accounts.iter();
+            let with_work = accounts.filter(|account| account.has_undoable_work);
+            return with_work.map(|account| account.pin).collect();
         }
-        let mut pins: BTreeSet<&PinId> = BTreeSet::new();
+        let mut pins = BTreeSet::new();
         for number in state.totals.unresolved.keys() {
-            let child = state.child(*number);
-            if child.undoes.is_some() {
-                pins.extend(state.pins.get(&child.agent));
-            } else if child.undoable {
-                let (_, call) = state.steps().work_of(program, *number);
-                pins.extend(state.pins.get(call.agent_that_undoes(&child.agent)));
+            let worker = state.child(state.child(*number).work().worker);
+            if !worker.undoable {
+                continue;
+            }
+            let (_, call) = state.steps().work_of(program, worker.number);
+            let agent = call.agent_that_undoes(&worker.agent);
+            pins.extend(state.pins.get(agent).copied());
+            if *agent == worker.agent {
+                pins.extend(worker.attempts.iter().map(|attempt| attempt.pin));
             }
         }
-        pins.into_iter().copied().collect()
+        pins.into_iter().collect()
     }
 }

@@ -98,7 +98,7 @@ fn notes_on(version: &VersionInUse) -> Vec<String> {
     if version.moving > 0 {
         let tasks = counted(version.moving as usize, "other open task");
         notes.push(format!(
-            "{tasks} began on revision {revision}, but will not call it again."
+            "Revision {revision} will not be called again by {tasks} that began on it."
         ));
     }
     notes

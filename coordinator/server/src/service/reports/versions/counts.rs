@@ -2,7 +2,8 @@
 //!
 //! An operator shuts a version down once its count is 0. So a task counts wherever it *could* send:
 //! from its first commit until it settles, whether or not it has reached the step, and also while
-//! it is parked.
+//! it is parked. On a version that it has left, it counts while a call is open there, or may have
+//! to be undone there.
 //!
 //! The rows that format 1 wrote do not say which versions their tasks are on. The first count to
 //! meet one folds its task, and completes the row. Any number of processes may do that at once.
@@ -44,7 +45,7 @@ impl VersionCounts {
         let has_any = |of_task: &[PinId]| of_task.iter().any(|pin| pins.contains(pin));
         TaskCount {
             open: sum(&self.open, |task| {
-                has_any(&task.pins) || has_any(&task.busy_pins)
+                has_any(&task.pins) || has_any(&task.busy_pins) || has_any(&task.undo_pins)
             }),
             unresolved: sum(&self.settled, |task| has_any(&task.undo_pins)),
         }
