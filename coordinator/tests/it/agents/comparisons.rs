@@ -112,7 +112,8 @@ fn after_a_cut_over_only_the_calls_under_way_count_on_the_old_version() {
     let id = server.start_task(json!({}));
     muster.wait_for_task(&id, has_remote_tasks(1));
     let new = Mock::answering();
-    muster.add_agent("a", &format!("{} --replace --move-running", new.url));
+    muster.add_agent("a", &format!("{} --canary 10%", new.url));
+    muster.run("agents promote a --move-running").exits(0);
     assert_eq!(by_revision(&muster, "agents show a", "open"), json!([1, 0]));
 
     gate.store(true, SeqCst);
