@@ -55,7 +55,8 @@ impl Accounts<'_> {
         })
     }
 
-    fn versions(self, program: &Program) -> TaskVersions {
+    /// The plans and the pins that the task is on.
+    pub fn versions(self, program: &Program) -> TaskVersions {
         let state = self.state;
         let digests = std::iter::once(&state.plan.digest).chain(state.nested.values());
         let accounts = state.totals.accounts.iter();

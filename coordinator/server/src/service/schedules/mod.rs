@@ -47,10 +47,12 @@ impl ScheduleOps<'_> {
         };
         let result = self.runtime.registry.change(by, propose).await;
         self.clean_up(&wanted, &result).await;
-        result?;
+        let after = result?.after;
 
         let value = self.show(name).await?;
         let mut warnings = Vec::from_iter(value.problem.clone());
+        let schedule = find_schedule(&after, name)?;
+        warnings.extend(self.unfit_for_canary(&after, name, schedule).await);
         if value.paused {
             warnings.push(format!(
                 "it stays paused until `muster schedules resume {name}`"

@@ -138,8 +138,9 @@ impl TaskOps<'_> {
         let make_request = |plan: &Plan| {
             builder.build(&old, &old_program, plan, by.clone(), catalogue.restored_at)
         };
+        let redriven = Some(old.accounts().versions(&old_program));
         let mut task = self
-            .new_task(&who, chosen.plan, chosen.origin, make_request)
+            .new_task(&who, chosen.plan, chosen.origin, redriven, make_request)
             .await?;
         // This comes after the check against the schema, whose errors say more.
         if let Some(list) = shorter_list.filter(|_| !request.allow_fewer) {
