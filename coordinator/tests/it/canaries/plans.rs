@@ -35,7 +35,10 @@ fn every_way_to_start_a_task_reaches_the_canary_and_the_card_waits_for_its_promo
         ("authorization", bearer.as_str()),
         ("accept", "application/json, text/event-stream"),
     ];
-    let call = rpc_request("tools/call", json!({"name": "p", "arguments": {}}));
+    let call = rpc_request(
+        "tools/call",
+        json!({"name": "p", "arguments": {"input": {}}}),
+    );
     let (_, body) = post(&format!("{}/mcp", server.url), &headers, call);
     assert!(body.contains(r#""text":"2""#), "{body}");
 

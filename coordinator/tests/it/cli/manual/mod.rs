@@ -1,6 +1,7 @@
 //! Runs every command and plan that the manual shows. [`sandbox`] sets up what they assume.
 
 mod sandbox;
+mod shipping;
 
 use crate::support::harness::*;
 use sandbox::Sandbox;
@@ -78,6 +79,8 @@ fn commands(block: &str) -> Vec<(String, &str)> {
 fn expected_exit_code(command: &str, comment: &str) -> i32 {
     if comment.starts_with("refused") {
         2
+    } else if comment.starts_with("differs") {
+        1
     } else if comment.starts_with("held") {
         3
     } else if PARTIAL_PLANS.iter().any(|plan| command.contains(plan)) {
@@ -217,6 +220,10 @@ fn run_block(sandbox: &mut Sandbox, language: &str, text: &str) {
 fn every_command_and_plan_in_the_manual_runs() {
     let mut count = 0;
     for page in pages() {
+        // That guide has a test of its own.
+        if page.ends_with(shipping::PAGE) {
+            continue;
+        }
         let text = std::fs::read_to_string(&page).unwrap();
         // The README's blocks build on each other. Every other block must work by itself.
         let shares_sandbox = page == repository().join("README.md");

@@ -254,6 +254,11 @@ impl Sandbox {
         if text.contains("stock") || text.contains("apply conf") {
             self.provide_stock(text);
         }
+        if let ["muster", group, "canary" | "promote", name, ..] =
+            text.split(' ').collect::<Vec<_>>()[..]
+        {
+            self.provide_canary(group, name);
+        }
         if text.contains("keys revoke reports") {
             self.muster.create_key("reports");
         }
@@ -292,6 +297,22 @@ impl Sandbox {
             let id = self.provide_id(text);
             self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));
         }
+    }
+
+    /// Starts a canary of what the examples of `--help` name. `group` is the word after `muster`.
+    fn provide_canary(&self, group: &str, name: &str) {
+        let new_version = match name {
+            "stock" => format!("stock {}", Mock::answering().url),
+            "fast" => format!("fast --base-url {} --model next", self.model.url),
+            "search" => self.substitute("search --url https://mcp.example/mcp --allow find"),
+            "lengths" => {
+                let plan = "name: lengths\nsteps: { s: { value: 1 } }";
+                self.muster.write("next.yaml", plan);
+                "next.yaml".to_owned()
+            }
+            _ => return,
+        };
+        self.run_ok(&format!("{group} add {new_version} --canary 10%"));
     }
 
     /// Writes and stores the plan that the page on signals shows.
