@@ -55,7 +55,10 @@ fn a_nested_plan_has_one_version_in_each_task() {
         "outer",
         "steps: { all: { plan: p, for_each: [a, b, c] } }\noutput: ${{ steps.all.result }}",
     );
-    add_plan_canary(&muster, "p", &plan_giving(2), "50%").exits(0);
+    let next = format!("input: {{ type: string }}\n{}", plan_giving(2));
+    add_plan_canary(&muster, "p", &next, "50%")
+        .exits(0)
+        .stderr_has("plan `outer` runs `p`");
     let server = muster.serve("");
     let url = format!("{}/plans/outer/a2a", server.url);
     let mut results = Vec::new();

@@ -169,7 +169,7 @@ fn has_a_canary(name: &PlanName) -> ServiceError {
     ))
 }
 
-/// Warnings about the tasks that will not reach the plan's canary, if it has one.
+/// Warnings about the tasks that will not reach the plan's canary, or may not fit it.
 pub(in crate::service) fn tasks_out_of_reach(
     catalogue: &Catalogue,
     name: &PlanName,
@@ -178,7 +178,8 @@ pub(in crate::service) fn tasks_out_of_reach(
         return Vec::new();
     };
     let mut warnings = BTreeSet::new();
-    if present.schema_of(PlanSide::Input) != canary.schema_of(PlanSide::Input) {
+    let has_other_input = present.schema_of(PlanSide::Input) != canary.schema_of(PlanSide::Input);
+    if has_other_input {
         warnings.insert(format!(
             "the canary of plan `{name}` has another `input`. Until it is promoted, a request must \
              fit the present version, and reaches the canary only if it fits both"
@@ -189,11 +190,18 @@ pub(in crate::service) fn tasks_out_of_reach(
         canaries: BTreeMap::from([(name.clone(), Arc::clone(canary))]),
     };
     for program in linked_plans(catalogue) {
-        if program.nested_digests().contains_key(name)
-            && let Err(failure) = link_with(program.root, &chosen, catalogue)
-        {
+        if !program.nested_digests().contains_key(name) {
+            continue;
+        }
+        let outer = program.root.name.clone();
+        if let Err(failure) = link_with(program.root, &chosen, catalogue) {
             warnings.insert(format!(
-                "a plan that runs `{name}` will never reach its canary, since with that, {failure}"
+                "plan `{outer}` will never reach the canary of `{name}`, since with it, {failure}"
+            ));
+        } else if has_other_input {
+            warnings.insert(format!(
+                "plan `{outer}` runs `{name}`, and that step fails if the canary refuses what it \
+                 sends"
             ));
         }
     }
