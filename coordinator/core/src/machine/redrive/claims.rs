@@ -5,12 +5,14 @@
 //! item is now, because the results may differ and other work may have been built on them.
 
 use super::{EarlierWork, Inheritance, RedriveInfo, WorkOutput};
-use crate::machine::Run;
+use crate::machine::{ItemList, Run};
 use crate::plan::Call;
 use a2a_types::Part;
 use muster_base::{AgentName, Digest, to_json};
 use serde_json::Value;
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::Cursor;
 
 /// How many pieces with the same message are tried for an item that has both moved and changed.
 const MAX_CANDIDATES: usize = 1000;
@@ -172,6 +174,35 @@ impl Run {
     }
 }
 
+/// Why an item that has been done now has another message.
+pub(crate) enum DoneItem<'a> {
+    /// The message may hold `index`.
+    Moved { old_path: &'a str },
+    /// The message holds the other items too, and those may have changed.
+    MessageHoldsList,
+}
+
+fn text_of(part: &Part) -> Option<Cow<'_, str>> {
+    match part.as_text() {
+        Some(text) => Some(text.into()),
+        None => part.as_data().map(|data| to_json(data).into()),
+    }
+}
+
+/// The list as JSON, unless that is longer than `max_bytes`. So a long list costs a short message
+/// little. A list of one item counts as that item, and gives `None`.
+fn json_within(items: &ItemList, max_bytes: usize) -> Option<String> {
+    if items.len() < 2 {
+        return None;
+    }
+    let mut buffer = vec![0; max_bytes];
+    let mut writer = Cursor::new(buffer.as_mut_slice());
+    serde_json::to_writer(&mut writer, items.as_value()).ok()?;
+    let length = usize::try_from(writer.position()).ok()?;
+    buffer.truncate(length);
+    String::from_utf8(buffer).ok()
+}
+
 /// One item or round around a slot.
 struct Level<'a> {
     digest: Digest,
@@ -240,14 +271,14 @@ impl<'a> RedriveInfo<'a> {
         is_free_to_take(lineage, &self.levels(run, slot))
     }
 
-    /// The path at which this agent has done the slot's item, if the item is unchanged but has
-    /// moved. Ask this when no earlier work has the slot's message: that may differ only because it
-    /// holds `index`.
-    pub(crate) fn done_before_moving(
+    /// Set if this agent has done the slot's item, which is unchanged, and the slot's message is
+    /// new only because of other items. Ask this when no earlier work has that message.
+    pub(crate) fn done_under_another_message(
         self,
         (run, slot): (&'a Run, usize),
         agent: &AgentName,
-    ) -> Option<&'a str> {
+        parts: &[Part],
+    ) -> Option<DoneItem<'a>> {
         let done_by_item = &self.state.unclaimed.done_by_item;
         if done_by_item.is_empty() || run.recheck_for.is_some() {
             return None;
@@ -260,7 +291,25 @@ impl<'a> RedriveInfo<'a> {
         // Of several equal items, one may be where it was.
         let mut old_paths = old_paths.take(MAX_CANDIDATES);
         let first = old_paths.next()?;
-        (first != path && old_paths.all(|other| other != path)).then_some(first)
+        if first != path && old_paths.all(|other| other != path) {
+            return Some(DoneItem::Moved { old_path: first });
+        }
+        self.holds_whole_list(run, parts)
+            .then_some(DoneItem::MessageHoldsList)
+    }
+
+    /// Whether the parts hold the run's `for_each` list, or one around the run, as data or as text.
+    fn holds_whole_list(self, run: &Run, parts: &[Part]) -> bool {
+        let texts: Vec<_> = parts.iter().filter_map(text_of).collect();
+        let outer_run = |run: &&Run| {
+            let parent = self.state.frame(run.frame).parent?;
+            Some(self.state.run(parent.run))
+        };
+        let longest = texts.iter().map(|text| text.len()).max().unwrap_or(0);
+        std::iter::successors(Some(run), outer_run)
+            .filter_map(|run| run.items.as_ref())
+            .filter_map(|items| json_within(items, longest))
+            .any(|list| texts.iter().any(|text| text.contains(&list)))
     }
 
     /// The position of the unclaimed work that a child with this call should take over. In order of

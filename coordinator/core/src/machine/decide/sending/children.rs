@@ -34,7 +34,7 @@ impl Decider<'_> {
         let redriven = self.find_redriven_work(call, run, slot, &agent, &parts);
         let earlier = redriven.as_ref().map(|work| work.position);
         let duplicate = match earlier {
-            None if let Some(why) = self.why_moved_item_is_held(call, run, slot, &agent) => {
+            None if let Some(why) = self.why_done_item_is_held(call, run, slot, &agent, &parts) => {
                 DuplicateCheck::MayBeDone(why)
             }
             _ => self.check_for_duplicate(call, run, slot, &agent, &parts),

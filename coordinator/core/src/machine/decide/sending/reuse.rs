@@ -7,6 +7,7 @@ use crate::machine::decide::compose::MessageParts;
 use crate::machine::event::FrameNo;
 use crate::machine::goal::ModelReply;
 use crate::machine::redrive::WorkOutput;
+use crate::machine::redrive::claims::DoneItem;
 use crate::machine::scope::ExpressionScope;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{Child, Fate, RunNo};
@@ -86,24 +87,35 @@ impl Decider<'_> {
         })
     }
 
-    /// Keeps a redrive from doing an item twice because a new input has moved it.
-    pub(super) fn why_moved_item_is_held(
+    /// Keeps a redrive from doing an item twice because a new input has changed other items.
+    pub(super) fn why_done_item_is_held(
         &self,
         call: &Call,
         run: RunNo,
         slot: usize,
         agent: &AgentName,
+        parts: &MessageParts,
     ) -> Option<String> {
         if call.idempotent {
             return None;
         }
-        let slot = (self.state.run(run), slot);
-        let old_path = self.state.redrive().done_before_moving(slot, agent)?;
-        Some(format!(
-            "it was not sent, because its item was done as {old_path}, and has since moved and got \
-             another message, as when that holds `index`; redrive with the items in their old \
-             order, and any new ones at the end"
-        ))
+        let state = &*self.state;
+        let slot = (state.run(run), slot);
+        let done =
+            state
+                .redrive()
+                .done_under_another_message(slot, agent, parts.as_slice(state))?;
+        Some(match done {
+            DoneItem::Moved { old_path } => format!(
+                "it was not sent, because its item was done as {old_path}, and has since moved and \
+                 got another message, as when that holds `index`; redrive with the items in their \
+                 old order, and any new ones at the end"
+            ),
+            DoneItem::MessageHoldsList => "it was not sent, because its item has been done, and \
+                its message is new only in that it holds the rest of the input too; run the \
+                corrected items as a task of their own"
+                .into(),
+        })
     }
 
     /// Keeps a goal's model from having work done twice by proposing it again.
