@@ -8,6 +8,7 @@
 pub mod drafts;
 pub mod frameworks;
 pub mod input;
+mod json_types;
 pub mod machine;
 pub mod plan;
 pub mod schedule;

@@ -4,7 +4,8 @@ use super::DecimalMark;
 use super::error::quoted;
 use super::numbers::Spelling;
 use super::records::trim;
-use super::shape::{Shape, Types};
+use super::shape::Shape;
+use crate::json_types::JsonTypes;
 use crate::plan::json;
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ pub(super) enum KnownMark {
 
 /// How the cells of one column are read.
 pub(super) struct CellType {
-    types: Types,
+    types: JsonTypes,
     /// What an empty cell becomes. With `None`, its row lacks the key.
     empty: Option<Value>,
     /// The strings of the schema's `enum`.
@@ -36,9 +37,9 @@ impl CellType {
         let restricts_text = ["enum", "const", "format", "pattern", "minLength"]
             .into_iter()
             .any(|keyword| shape.keyword(keyword).any(|value| *value != 0));
-        let empty = if types != Types::ANY && types.has(Types::NULL) {
+        let empty = if !types.is_all() && types.contains(JsonTypes::NULL) {
             Some(Value::Null)
-        } else if types.has(Types::STRING) && !restricts_text {
+        } else if types.contains(JsonTypes::STRING) && !restricts_text {
             Some("".into())
         } else {
             None
@@ -53,11 +54,11 @@ impl CellType {
 
     /// A column that may hold text keeps every cell as text, so that `01234` stays as it is.
     pub(super) fn is_text(&self) -> bool {
-        self.types.has(Types::STRING)
+        self.types.contains(JsonTypes::STRING)
     }
 
     pub(super) fn is_number(&self) -> bool {
-        !self.is_text() && self.types.has(Types::INTEGER)
+        !self.is_text() && self.types.contains(JsonTypes::INTEGER)
     }
 
     /// The cell's value, or `None` to leave its key out. An error gives the cause and the fix.
@@ -73,7 +74,7 @@ impl CellType {
             && let Some(spelling) = Spelling::parse(cell)
         {
             self.read_number(cell, &spelling, mark)?
-        } else if self.types.has(Types::BOOLEAN)
+        } else if self.types.contains(JsonTypes::BOOLEAN)
             && let Some(truth) = read_boolean(cell)
         {
             truth.into()
@@ -86,7 +87,7 @@ impl CellType {
     }
 
     fn takes_json(&self) -> bool {
-        self.types.has(Types::LIST) || self.types.has(Types::MAP)
+        self.types.contains(JsonTypes::LIST) || self.types.contains(JsonTypes::MAP)
     }
 
     /// The choice that differs from the cell only in case, if there is exactly one.
@@ -106,7 +107,7 @@ impl CellType {
         mark: KnownMark,
     ) -> Result<Value, String> {
         let shown = quoted(cell);
-        let is_whole = !self.types.has(Types::FRACTION);
+        let is_whole = !self.types.contains(JsonTypes::FRACTION);
         if is_whole && cell.contains(['e', 'E']) {
             return Err(format!(
                 "{shown} is how a spreadsheet shortens a long number, so digits may be lost; \
@@ -143,15 +144,15 @@ impl CellType {
     }
 
     fn expected(&self) -> &'static str {
-        if self.types.has(Types::FRACTION) {
+        if self.types.contains(JsonTypes::FRACTION) {
             "a number; write it with no unit or other text"
-        } else if self.types.has(Types::INTEGER) {
+        } else if self.types.contains(JsonTypes::INTEGER) {
             "a whole number"
-        } else if self.types.has(Types::BOOLEAN) {
+        } else if self.types.contains(JsonTypes::BOOLEAN) {
             "true or false; write true, false, yes, no, 1 or 0"
-        } else if self.types.has(Types::LIST) {
+        } else if self.types.contains(JsonTypes::LIST) {
             "a list; write it as JSON, such as [\"a\", \"b\"]"
-        } else if self.types.has(Types::MAP) {
+        } else if self.types.contains(JsonTypes::MAP) {
             "a map; write it as JSON, such as {\"a\": 1}"
         } else {
             "allowed in this column; leave the cell empty"

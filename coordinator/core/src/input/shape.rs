@@ -5,80 +5,12 @@
 
 use super::InputError;
 use super::error::quoted;
+use crate::json_types::JsonTypes;
 use serde_json::{Map, Value};
 use std::collections::{HashMap, HashSet};
 
 /// How many schemas are followed for one value. The limit ends a cycle of `$ref`s.
 const MAX_FOLLOWED_SCHEMAS: usize = 256;
-
-/// A set of JSON's types.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Types(u8);
-
-impl Types {
-    pub(super) const NULL: Self = Self(1);
-    pub(super) const BOOLEAN: Self = Self(1 << 1);
-    pub(super) const INTEGER: Self = Self(1 << 2);
-    /// The numbers that are not whole.
-    pub(super) const FRACTION: Self = Self(1 << 3);
-    pub(super) const STRING: Self = Self(1 << 4);
-    pub(super) const LIST: Self = Self(1 << 5);
-    pub(super) const MAP: Self = Self(1 << 6);
-    const NONE: Self = Self(0);
-    pub(super) const ANY: Self = Self((1 << 7) - 1);
-
-    pub(super) fn has(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    fn or(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    fn named(name: &Value) -> Self {
-        match name.as_str() {
-            Some("null") => Self::NULL,
-            Some("boolean") => Self::BOOLEAN,
-            Some("integer") => Self::INTEGER,
-            Some("number") => Self::INTEGER.or(Self::FRACTION),
-            Some("string") => Self::STRING,
-            Some("array") => Self::LIST,
-            Some("object") => Self::MAP,
-            _ => Self::NONE,
-        }
-    }
-
-    fn of(value: &Value) -> Self {
-        match value {
-            Value::Null => Self::NULL,
-            Value::Bool(_) => Self::BOOLEAN,
-            Value::Number(number) if number.is_f64() => Self::INTEGER.or(Self::FRACTION),
-            Value::Number(_) => Self::INTEGER,
-            Value::String(_) => Self::STRING,
-            Value::Array(_) => Self::LIST,
-            Value::Object(_) => Self::MAP,
-        }
-    }
-
-    /// What a schema's own `type`, `enum` and `const` allow.
-    fn stated_in(schema: &Map<String, Value>) -> Self {
-        let named = match schema.get("type") {
-            Some(Value::Array(names)) => names.iter().map(Self::named).fold(Self::NONE, Self::or),
-            Some(name) => Self::named(name),
-            None => Self::ANY,
-        };
-        let listed = match (schema.get("const"), schema.get("enum")) {
-            (Some(only), _) => Self::of(only),
-            (_, Some(Value::Array(all))) => all.iter().map(Self::of).fold(Self::NONE, Self::or),
-            _ => Self::ANY,
-        };
-        named.and(listed)
-    }
-}
 
 /// One of the schemas that describe a value.
 #[derive(Clone, Copy)]
@@ -92,7 +24,7 @@ struct Part<'a> {
 pub(super) struct Shape<'a> {
     root: &'a Value,
     parts: Vec<Part<'a>>,
-    pub types: Types,
+    pub types: JsonTypes,
 }
 
 impl<'a> Shape<'a> {
@@ -100,26 +32,26 @@ impl<'a> Shape<'a> {
         Self {
             root,
             parts: Vec::new(),
-            types: Types::ANY,
+            types: JsonTypes::all(),
         }
     }
 
     /// Adds `schema` and those that it leads to, and returns the types that it allows.
-    fn follow(&mut self, schema: &'a Value, is_certain: bool) -> Types {
+    fn follow(&mut self, schema: &'a Value, is_certain: bool) -> JsonTypes {
         let has_room = self.parts.len() < MAX_FOLLOWED_SCHEMAS;
         let Some(keywords) = schema.as_object().filter(|_| has_room) else {
-            return Types::ANY;
+            return JsonTypes::all();
         };
         self.parts.push(Part {
             keywords,
             is_certain,
         });
-        let mut types = Types::stated_in(keywords);
+        let mut types = JsonTypes::stated_in(keywords);
         let target = schema["$ref"]
             .as_str()
             .and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
         for other in target.into_iter().chain(members(&schema["allOf"])) {
-            types = types.and(self.follow(other, is_certain));
+            types &= self.follow(other, is_certain);
         }
         for alternatives in [members(&schema["anyOf"]), members(&schema["oneOf"])] {
             // Generators write a nullable value as a choice between it and null.
@@ -128,8 +60,8 @@ impl<'a> Shape<'a> {
             let allowed = alternatives
                 .iter()
                 .map(|one| self.follow(one, is_certain))
-                .reduce(Types::or);
-            types = types.and(allowed.unwrap_or(Types::ANY));
+                .reduce(JsonTypes::union);
+            types &= allowed.unwrap_or(JsonTypes::all());
         }
         types
     }
@@ -144,12 +76,12 @@ impl<'a> Shape<'a> {
             };
             let types = inner.follow(schema, part.is_certain);
             if part.is_certain {
-                inner.types = inner.types.and(types);
+                inner.types &= types;
             } else {
-                of_alternatives = Some(types.or(of_alternatives.unwrap_or(Types::NONE)));
+                of_alternatives = Some(types | of_alternatives.unwrap_or(JsonTypes::empty()));
             }
         }
-        inner.types = inner.types.and(of_alternatives.unwrap_or(Types::ANY));
+        inner.types &= of_alternatives.unwrap_or(JsonTypes::all());
         inner
     }
 
@@ -198,10 +130,10 @@ impl<'a> Shape<'a> {
 
     /// A schema with no `type` still shows by its other keywords what it is for.
     fn is_list(&self) -> bool {
-        if self.types == Types::ANY {
+        if self.types.is_all() {
             self.keyword("items").next().is_some()
         } else {
-            self.types.has(Types::LIST)
+            self.types.contains(JsonTypes::LIST)
         }
     }
 }
@@ -231,7 +163,7 @@ impl<'a> ListShape<'a> {
         let mut whole = Shape::anything(root);
         whole.types = whole.follow(root, true);
         let names = whole.property_names();
-        if whole.is_list() || (whole.types == Types::ANY && names.is_empty()) {
+        if whole.is_list() || (whole.types.is_all() && names.is_empty()) {
             return Ok(Self {
                 schema,
                 key: None,

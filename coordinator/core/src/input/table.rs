@@ -10,8 +10,9 @@ use super::layout::{Layout, MAX_CELLS_IN_A_ROW};
 use super::numbers::{Spelling, is_shortened};
 use super::records::{Record, trim};
 use super::rows::{self, RowViolation, SizeBudget};
-use super::shape::{KnownNames, ListShape, Types};
+use super::shape::{KnownNames, ListShape};
 use super::{DecimalMark, InputError, InputFault, ParsedInput, results_table};
+use crate::json_types::JsonTypes;
 use serde_json::{Map, Value};
 use std::collections::HashSet;
 
@@ -40,7 +41,7 @@ pub(super) fn read(
     schema: Option<&Value>,
 ) -> Result<ParsedInput, InputError> {
     let list = ListShape::find(schema)?;
-    if !list.row.types.has(Types::MAP) {
+    if !list.row.types.contains(JsonTypes::MAP) {
         return Err(InputError::of_file(
             "each row of a table is a map, but the input schema takes a list of other values; \
              give the input as JSON Lines, or make the schema's items objects",

@@ -45,10 +45,10 @@ const ORDER: &[Form] = &[
     compared(Kinds::TIMESTAMP),
     compared(Kinds::DURATION),
 ];
-const EQUAL: &[Form] = &[compared(Kinds::ALL)];
+const EQUAL: &[Form] = &[compared(Kinds::all())];
 const IN: &[Form] = &[
-    (Kinds::ALL, Kinds::LIST, Kinds::BOOL),
-    (Kinds::ALL, Kinds::MAP, Kinds::BOOL),
+    (Kinds::all(), Kinds::LIST, Kinds::BOOL),
+    (Kinds::all(), Kinds::MAP, Kinds::BOOL),
 ];
 
 fn forms_of(operator: Operator) -> &'static [Form] {
@@ -64,7 +64,7 @@ fn forms_of(operator: Operator) -> &'static [Form] {
 
 /// Where a string is wanted, a type stands for its name.
 fn fits(given: Kinds, wanted: Kinds) -> bool {
-    !given.is_never(wanted) || (wanted == Kinds::STRING && given.may_be(Kinds::TYPE))
+    !given.is_never(wanted) || (wanted == Kinds::STRING && given.intersects(Kinds::TYPE))
 }
 
 fn may_take(signature: &Signature, given: &[Kinds]) -> bool {
@@ -79,15 +79,15 @@ impl Inference<'_> {
         let [left, right] = sides.map(|side| self.shapes.kinds(side));
         if operator == Operator::In
             && let [ExprNode::Literal(Value::String(key)), container] = operands
-            && right.may_be(Kinds::MAP)
+            && right.intersects(Kinds::MAP)
         {
             self.key(container, sides[1], key, Access::Test);
         }
         let forms = forms_of(operator).iter();
         let result = forms
             .filter(|(on_left, on_right, _)| fits(left, *on_left) && fits(right, *on_right))
-            .fold(Kinds::NONE, |all, (_, _, result)| all | *result);
-        if result == Kinds::NONE {
+            .fold(Kinds::empty(), |all, (_, _, result)| all | *result);
+        if result == Kinds::empty() {
             let symbol = operator.symbol();
             let what = format!("uses `{symbol}` on {left} and {right}, which can never work");
             let help = if left == Kinds::OPTIONAL || right == Kinds::OPTIONAL {
@@ -125,8 +125,10 @@ impl Inference<'_> {
         let signatures = function.signatures.iter();
         let result = signatures
             .filter(|signature| may_take(signature, &given))
-            .fold(Kinds::NONE, |all, signature| all | signature.result.into());
-        if result == Kinds::NONE {
+            .fold(Kinds::empty(), |all, signature| {
+                all | signature.result.into()
+            });
+        if result == Kinds::empty() {
             let given: Vec<_> = given.iter().map(Kinds::to_string).collect();
             let what = format!("calls `{name}` with {}", given.join(" and "));
             return self.type_error(name, what, &format!("write {}", function.usage()));

@@ -210,7 +210,7 @@ impl Inference<'_> {
         let collection = self.wanting(Kinds::LIST | Kinds::MAP, collection, "a loop");
         let kinds = self.shapes.kinds(collection);
         let mut if_it_may_be = |kind, then| {
-            if kinds.may_be(kind) {
+            if kinds.intersects(kind) {
                 self.shapes.of(then)
             } else {
                 ShapeId::NEVER

@@ -31,7 +31,7 @@ impl Inference<'_> {
         let found = self.select(container, shape, key, access);
         match access {
             Access::Test => self.shapes.optional(found),
-            Access::Read if kinds.may_be(Kinds::OPTIONAL) => ShapeId::ANY,
+            Access::Read if kinds.intersects(Kinds::OPTIONAL) => ShapeId::ANY,
             Access::Read => found,
         }
     }
@@ -50,12 +50,15 @@ impl Inference<'_> {
         let key = self.infer(key);
         let key_kinds = self.shapes.kinds(key).as_json();
         let kinds = self.shapes.kinds(shape);
-        if kinds == Kinds::NONE || key_kinds == Kinds::NONE || kinds.may_be(Kinds::OPTIONAL) {
+        if kinds == Kinds::empty()
+            || key_kinds == Kinds::empty()
+            || kinds.intersects(Kinds::OPTIONAL)
+        {
             return ShapeId::ANY;
         }
         let mut found = Vec::new();
         for (kind, key_kind) in [(Kinds::LIST, Kinds::NUMBER), (Kinds::MAP, Kinds::STRING)] {
-            if kinds.may_be(kind) && key_kinds.may_be(key_kind) {
+            if kinds.intersects(kind) && key_kinds.intersects(key_kind) {
                 found.push(self.shapes.content(shape, kind));
             }
         }
@@ -87,12 +90,12 @@ impl Inference<'_> {
             self.findings.note_guard(Guard::OfPath(guarded.clone()));
         }
         let kinds = self.shapes.kinds(shape);
-        if kinds == Kinds::NONE || kinds.may_be(Kinds::OPTIONAL) {
+        if kinds == Kinds::empty() || kinds.intersects(Kinds::OPTIONAL) {
             return ShapeId::ANY;
         }
-        if !kinds.may_be(Kinds::MAP) {
+        if !kinds.intersects(Kinds::MAP) {
             if access == Access::Read && !self.findings.has_guard(&Guard::OfPath(guarded)) {
-                let help = if kinds.may_be(Kinds::LIST) {
+                let help = if kinds.intersects(Kinds::LIST) {
                     "take an item first, as in `list[0].key` or `list.map(x, x.key)`"
                 } else {
                     "only a map has keys; correct the expression, or the schema of what it reads"

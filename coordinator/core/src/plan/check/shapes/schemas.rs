@@ -5,6 +5,7 @@
 
 use super::kinds::Kinds;
 use super::shape::{Field, Plain, Shape, ShapeId, Shapes};
+use crate::json_types::JsonTypes;
 use regex_automata::meta::Regex;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -128,7 +129,7 @@ impl<'a> SchemaReader<'a> {
 
     fn plain_part(&mut self, keywords: &'a Map<String, Value>) -> Plain {
         let entries = |key| keywords.get(key).and_then(Value::as_object).into_iter();
-        let mut plain = Plain::of(allowed_kinds(keywords));
+        let mut plain = Plain::of(JsonTypes::stated_in(keywords).into());
         if let Some(items) = keywords.get("items")
             && !keywords.contains_key("prefixItems")
         {
@@ -186,31 +187,4 @@ fn keys_in_requirements(keywords: &Map<String, Value>) -> Vec<&str> {
     }
     keys.extend(lists.into_iter().flatten().filter_map(Value::as_str));
     keys
-}
-
-/// What `type`, `enum` and `const` leave.
-fn allowed_kinds(keywords: &Map<String, Value>) -> Kinds {
-    let union = |values: &[Value], kinds_of: fn(&Value) -> Kinds| {
-        values.iter().map(kinds_of).fold(Kinds::NONE, |a, b| a | b)
-    };
-    let by_type = match keywords.get("type") {
-        Some(Value::Array(names)) => union(names, kinds_named),
-        Some(name) => kinds_named(name),
-        None => Kinds::JSON,
-    };
-    let listed = keywords.get("enum").and_then(Value::as_array);
-    let by_enum = listed.map_or(Kinds::JSON, |values| union(values, Kinds::of));
-    by_type & by_enum & keywords.get("const").map_or(Kinds::JSON, Kinds::of)
-}
-
-fn kinds_named(name: &Value) -> Kinds {
-    match name.as_str() {
-        Some("null") => Kinds::NULL,
-        Some("boolean") => Kinds::BOOL,
-        Some("number" | "integer") => Kinds::NUMBER,
-        Some("string") => Kinds::STRING,
-        Some("array") => Kinds::LIST,
-        Some("object") => Kinds::MAP,
-        _ => Kinds::JSON,
-    }
 }

@@ -71,7 +71,7 @@ impl Plain {
     }
 
     fn field(&self, key: &str) -> Field {
-        if !self.kinds.may_be(Kinds::MAP) {
+        if !self.kinds.intersects(Kinds::MAP) {
             return Field::RuledOut;
         }
         // Outside ASCII, a pattern may mean something else to the validator.
@@ -97,7 +97,7 @@ pub(super) struct Shapes {
 // Making shapes.
 impl Shapes {
     pub(super) fn new() -> Self {
-        let any = Shape::Plain(Plain::of(Kinds::ALL));
+        let any = Shape::Plain(Plain::of(Kinds::all()));
         let never = Shape::AnyOf(Vec::new());
         Self {
             all: vec![Rc::new(any), Rc::new(never)],
@@ -254,13 +254,16 @@ impl Shapes {
 
     fn find_kinds(&mut self, id: ShapeId, depth: usize) -> Kinds {
         let Some(shape) = self.visit(id, depth) else {
-            return Kinds::ALL;
+            return Kinds::all();
         };
         let mut kinds_of = |part: &ShapeId| self.find_kinds(*part, depth + 1);
         match &*shape {
             Shape::Plain(plain) => plain.kinds,
-            Shape::AnyOf(parts) => parts.iter().map(kinds_of).fold(Kinds::NONE, |a, b| a | b),
-            Shape::AllOf(parts) => parts.iter().map(kinds_of).fold(Kinds::ALL, |a, b| a & b),
+            Shape::AnyOf(parts) => parts
+                .iter()
+                .map(kinds_of)
+                .fold(Kinds::empty(), |a, b| a | b),
+            Shape::AllOf(parts) => parts.iter().map(kinds_of).fold(Kinds::all(), |a, b| a & b),
             Shape::Closed(inner) => kinds_of(inner),
             Shape::AsJson(inner) => kinds_of(inner).as_json(),
         }
@@ -287,7 +290,10 @@ impl Shapes {
             },
             Shape::AsJson(inner) => match field_of(inner) {
                 // As JSON, an optional may be the map that it holds.
-                _ if self.find_kinds(*inner, depth + 1).may_be(Kinds::OPTIONAL) => {
+                _ if self
+                    .find_kinds(*inner, depth + 1)
+                    .intersects(Kinds::OPTIONAL) =>
+                {
                     Field::Known(ShapeId::ANY)
                 }
                 Field::Known(field) => Field::Known(self.in_json(field)),
@@ -331,7 +337,7 @@ impl Shapes {
         };
         let mut content_of = |part: &ShapeId| self.find_content(*part, kind, depth + 1);
         match &*shape {
-            Shape::Plain(plain) if !plain.kinds.may_be(kind) => ShapeId::NEVER,
+            Shape::Plain(plain) if !plain.kinds.intersects(kind) => ShapeId::NEVER,
             Shape::Plain(plain) if kind == Kinds::MAP => self.values_of(plain),
             Shape::Plain(plain) => plain.item,
             Shape::AnyOf(parts) => {
@@ -344,7 +350,12 @@ impl Shapes {
             }
             Shape::Closed(inner) => content_of(inner),
             Shape::AsJson(inner) => match content_of(inner) {
-                _ if self.find_kinds(*inner, depth + 1).may_be(Kinds::OPTIONAL) => ShapeId::ANY,
+                _ if self
+                    .find_kinds(*inner, depth + 1)
+                    .intersects(Kinds::OPTIONAL) =>
+                {
+                    ShapeId::ANY
+                }
                 content => self.in_json(content),
             },
         }
