@@ -40,7 +40,7 @@ fn every_way_to_start_a_task_reaches_the_canary_and_the_card_waits_for_its_promo
         json!({"name": "p", "arguments": {"input": {}}}),
     );
     let (_, body) = post(&format!("{}/mcp", server.url), &headers, call);
-    assert!(body.contains(r#""text":"2""#), "{body}");
+    assert!(body.contains(r#""result":2,"#), "{body}");
 
     let card = || server.get_body("/plans/p/.well-known/agent-card.json");
     assert!(!card().contains("The second"));

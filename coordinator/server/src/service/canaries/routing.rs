@@ -1,8 +1,8 @@
 //! Chooses the versions that a new task runs.
 //!
 //! `new_task` first makes a task on the present versions, which may refuse its request. It then
-//! calls [`TaskOps::route`], which moves the task to each canary that it is due for and can run on.
-//! So the draw never decides whether a caller is refused.
+//! calls [`TaskOps::choose_versions`], which moves the task to each canary that it is due for and
+//! can run on. So the draw never decides whether a caller is refused.
 //!
 //! Plans come first, from the root down, since they decide which agents the task has. Each name is
 //! decided once, and the task's first event records the result, so a task never splits.
@@ -24,7 +24,7 @@ const MAX_TASKS_CONSULTED: u32 = 200;
 
 impl TaskOps<'_> {
     /// `task` must have been linked with `catalogue`. `redriven` is the task that it redrives.
-    pub(in crate::service) async fn route(
+    pub(in crate::service) async fn choose_versions(
         self,
         task: &mut TaskSpec,
         catalogue: &Catalogue,

@@ -51,7 +51,7 @@ impl TaskOps<'_> {
         let mut agents = task.roster.pins.keys();
         let has_agent_canary = agents.any(|name| catalogue.agents[name].canary.is_some());
         if has_agent_canary || !catalogue.plan_canaries.is_empty() {
-            Box::pin(self.route(&mut task, &catalogue, origin, redriven)).await?;
+            Box::pin(self.choose_versions(&mut task, &catalogue, origin, redriven)).await?;
         }
 
         let TaskSpec {
