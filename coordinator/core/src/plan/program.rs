@@ -5,7 +5,7 @@
 
 use super::problem::{KeyPath, Problem};
 use super::{Contracts, Expect, Plan, Step, Work};
-use muster_base::{Digest, PinId, PlanName, did_you_mean};
+use muster_base::{AgentName, Digest, PinId, PlanName, Role, did_you_mean};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
@@ -34,8 +34,34 @@ pub type PinContracts = Arc<HashMap<PinId, Arc<Contracts>>>;
 /// What plans need to know of each pin.
 pub type PinSnapshots = Arc<HashMap<PinId, super::PinSnapshot>>;
 
-/// The role that must approve every call under a pin. A pin that needs no approval is left out.
-pub type ApprovalRoles = Arc<HashMap<PinId, muster_base::Role>>;
+/// The roles that an operator has set with `--approval-role`, which must approve every call.
+#[derive(Clone, Default)]
+pub struct ApprovalRoles {
+    /// The role of each agent's present pin, which guards all its versions.
+    by_agent: HashMap<AgentName, Role>,
+    /// The own role of each pin that began as a canary, and has not been promoted.
+    by_canary: HashMap<PinId, Role>,
+}
+
+impl ApprovalRoles {
+    /// For a pin that has become the agent's present one.
+    pub fn set_present(&mut self, agent: &AgentName, pin: PinId, role: Option<Role>) {
+        self.by_canary.remove(&pin);
+        match role {
+            Some(role) => self.by_agent.insert(agent.clone(), role),
+            None => self.by_agent.remove(agent),
+        };
+    }
+
+    pub fn set_canary(&mut self, pin: PinId, role: Role) {
+        self.by_canary.insert(pin, role);
+    }
+
+    /// The roles that must approve a call to the agent under this pin.
+    pub(crate) fn of(&self, agent: &AgentName, pin: PinId) -> [Option<&Role>; 2] {
+        [self.by_agent.get(agent), self.by_canary.get(&pin)]
+    }
+}
 
 /// A root plan, the stored plans that it runs, and what is known of its agents' pins.
 pub struct Program {
@@ -43,7 +69,7 @@ pub struct Program {
     pub(super) nested: BTreeMap<PlanName, NestedPlan>,
     /// This and the next two fields are empty after [`Self::link`]. Its caller fills them in.
     pub contracts: PinContracts,
-    pub approval_roles: ApprovalRoles,
+    pub approval_roles: Arc<ApprovalRoles>,
     pub snapshots: PinSnapshots,
     /// A cache of the compiled plans that models have proposed. The key is the address of a plan's
     /// document. The plan keeps that document alive, so the address is never reused.

@@ -15,7 +15,7 @@ use muster_core::machine::{AttemptId, Recipient, State};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 const MAX_CONCURRENT_POLLS: usize = 64;
 /// All calls to a gRPC agent share one connection, which many servers limit to 100 calls. Streams
@@ -26,6 +26,8 @@ const MAX_GRPC_STREAMS: usize = 64;
 pub struct AgentClients {
     pub http: Http,
     pub identity: Arc<Identity>,
+    /// Says whose credentials each request gets.
+    catalogue: watch::Receiver<Arc<Catalogue>>,
     /// For each pin, the most urgent calls at once. It also caps the polls at once.
     max_calls: usize,
     /// One for each stream that is open over HTTP, at any agent.
@@ -34,10 +36,16 @@ pub struct AgentClients {
 }
 
 impl AgentClients {
-    pub fn new(identity: Identity, max_streams: usize, max_calls: usize) -> Self {
+    pub fn new(
+        identity: Identity,
+        catalogue: watch::Receiver<Arc<Catalogue>>,
+        max_streams: usize,
+        max_calls: usize,
+    ) -> Self {
         Self {
             http: Http::default(),
             identity: identity.into(),
+            catalogue,
             max_calls,
             stream_permits: Semaphore::new(max_streams).into(),
             by_pin: Mutex::default(),
@@ -55,7 +63,7 @@ impl AgentClients {
         let name = &state.child(attempt.child).agent;
         let agent = self.client_for(name, pin_id, catalogue.pin(pin_id)?);
         let for_caller = match &agent.client {
-            Ok(client) if agent.pin.credentials.assert_caller => {
+            Ok(client) if agent.auth.asserts_caller_to(&agent.pin.endpoint) => {
                 let auth = agent.auth.on_behalf_of(catalogue.caller_claims(state));
                 let client = client.clone().with_credentials(Arc::new(auth.clone()));
                 Some(CallerClient { client, auth })
@@ -70,15 +78,16 @@ impl AgentClients {
         let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);
         let client = by_pin
             .entry(pin_id)
-            .or_insert_with(|| Arc::new(self.new_client(name, pin)));
+            .or_insert_with(|| Arc::new(self.new_client(name, pin_id, pin)));
         Arc::clone(client)
     }
 
-    fn new_client(&self, name: &AgentName, pin: &Arc<Pin>) -> AgentClient {
+    fn new_client(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> AgentClient {
         let pin_auth = AgentAuth::new(
             pin.credentials.clone(),
             Some((&self.identity, name, Some(&pin.endpoint))),
-        );
+        )
+        .following(self.catalogue.clone(), name, pin_id);
         // A gRPC agent gets a connection of its own, and its streams take no further sockets.
         let is_grpc = pin.dialect() == Dialect::Grpc;
         let a2a_http = if is_grpc {
@@ -113,7 +122,7 @@ impl AgentClients {
 /// What all calls under one pin share.
 pub struct AgentClient {
     pub(super) pin: Arc<Pin>,
-    /// Presents the pin's credentials, with Muster itself as the caller.
+    /// Presents the pin's credentials, or those that replace them, with Muster itself as the caller.
     pub auth: AgentAuth,
     /// For calls to a model or an MCP server.
     pub(super) http: Http,

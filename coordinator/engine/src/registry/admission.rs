@@ -4,7 +4,7 @@
 //! no objection, the agent's limiter decides when the message goes.
 
 use super::auth::CallerClaims;
-use super::{Catalogue, IssuedKey, RegisteredAgent};
+use super::{Catalogue, IssuedKey, Placement, RegisteredAgent};
 use muster_base::{AgentName, Caller, CallerAuth, PinId, Role};
 use muster_core::machine::{Admission, AdmissionPurpose, AdmissionRequest, State, WaitCause};
 use muster_core::plan::Program;
@@ -65,7 +65,23 @@ impl Catalogue {
         if !is_undo && let Some(why) = self.why_caller_is_barred(request.state) {
             return Some(Admission::Barred(why));
         }
-        check_hold(name, agent, is_undo).or_else(|| self.check_pin(program, request, agent))
+        let placement = self.placement(agent, request.pin);
+        let objection = check_hold(name, agent, placement.pin(), is_undo)
+            .or_else(|| self.check_move(program, request, placement.pin()));
+        // An undo that cannot move is better sent to a version that has hardly changed than lost.
+        let is_undo_stranded = is_undo
+            && matches!(placement, Placement::Moves(_))
+            && matches!(objection, Some(Admission::Barred(_)));
+        if is_undo_stranded && self.has_compatible_drift(agent, request.pin) {
+            return None;
+        }
+        objection
+    }
+
+    fn has_compatible_drift(&self, agent: &RegisteredAgent, pin: PinId) -> bool {
+        self.latest_pin_of_version(agent, pin)
+            .and_then(|latest| agent.drift_of(latest))
+            .is_some_and(|drift| drift.is_compatible)
     }
 
     /// Set if the task's key has been revoked, or no longer allows its plan.
@@ -85,28 +101,31 @@ impl Catalogue {
         (!may_run).then(|| format!("its caller, `{caller}`, may no longer run plan `{plan}`"))
     }
 
-    /// Set if the agent has been pinned again since the task took its pin, and that matters.
-    fn check_pin(
+    /// What follows if the message is to go under the pin `to`. `None` if it can go as it is.
+    ///
+    /// A resend gets [`Admission::Moved`]. Any other message gets [`Admission::Repin`] if the task's
+    /// plan fits that pin, and [`Admission::Barred`] if it does not.
+    pub fn check_move(
         &self,
         program: &Program,
         request: AdmissionRequest<'_>,
-        agent: &RegisteredAgent,
+        to: PinId,
     ) -> Option<Admission> {
-        if agent.pin_id == request.pin {
+        if to == request.pin {
             return None;
         }
         let name = request.agent;
         // An attempt keeps its pin, so its message may go again only to where it first went.
         if request.purpose == AdmissionPurpose::Resend {
-            let old = self.pin(request.pin);
-            if old.is_some_and(|old| old.has_same_destination(&agent.pin)) {
+            let pins = self.pin(request.pin).zip(self.pin(to));
+            if pins.is_some_and(|(old, new)| old.has_same_destination(new)) {
                 return None;
             }
             let why = format!("the agent `{name}` has moved since this attempt began");
             return Some(Admission::Moved(why));
         }
-        match self.why_plan_does_not_fit(program, name, request.pin, agent.pin_id) {
-            None => Some(Admission::Repin(agent.pin_id)),
+        match self.why_plan_does_not_fit(program, name, request.pin, to) {
+            None => Some(Admission::Repin(to)),
             Some(why) => Some(Admission::Barred(format!(
                 "the agent `{name}` has a new card, which this task's plan does not fit: {why}"
             ))),
@@ -126,22 +145,35 @@ impl Catalogue {
     }
 }
 
-/// Set if the message must wait for an operator, because the agent is paused or has drifted.
-fn check_hold(name: &AgentName, agent: &RegisteredAgent, is_undo: bool) -> Option<Admission> {
+/// Set if the message must wait for an operator, because the agent is paused or the version with
+/// this pin has drifted.
+fn check_hold(
+    name: &AgentName,
+    agent: &RegisteredAgent,
+    pin: PinId,
+    is_undo: bool,
+) -> Option<Admission> {
     if agent.paused_at.is_some() {
         let why = format!(
             "the agent `{name}` is paused; `muster agents resume {name}` lets its work go on"
         );
         return Some(Admission::held(WaitCause::Paused, why));
     }
-    let drift = agent.drift.as_ref()?;
+    let drift = agent.drift_of(pin)?;
     // Holding an undo back leaves its work in place, which is worse than a harmless change of card.
     if is_undo && drift.is_compatible {
         return None;
     }
-    let why = format!(
-        "the agent `{name}` has drifted: its card no longer matches its pin. \
-         `muster agents diff {name}` shows how, and `muster agents approve {name}` accepts it"
-    );
+    let why = if agent.is_canary(pin) {
+        format!(
+            "the canary of the agent `{name}` has drifted: its card no longer matches its pin. \
+             `muster agents rollback {name}` moves its tasks to the present version"
+        )
+    } else {
+        format!(
+            "the agent `{name}` has drifted: its card no longer matches its pin. \
+             `muster agents diff {name}` shows how, and `muster agents approve {name}` accepts it"
+        )
+    };
     Some(Admission::held(WaitCause::Drifted, why))
 }

@@ -64,6 +64,23 @@ pub struct Drift {
     pub is_compatible: bool,
 }
 
+impl Drift {
+    /// The drift from `pin` once this card has been seen. `earlier` is the drift until then.
+    pub(super) fn after(
+        earlier: Option<&Self>,
+        pin: &Pin,
+        seen: Arc<ObservedCard>,
+        at: Moment,
+    ) -> Self {
+        Self {
+            since: earlier.map_or(at, |drift| drift.since),
+            replaces_earlier_card: earlier.is_some(),
+            is_compatible: seen.is_compatible_with(pin),
+            seen,
+        }
+    }
+}
+
 /// A card that an agent was seen to serve.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

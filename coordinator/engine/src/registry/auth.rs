@@ -3,16 +3,17 @@
 use super::credentials::ApiKeyLocation;
 use super::oauth::{OAuthTokenCache, with_basic_auth};
 use super::secrets::{SecretSource, read_file};
-use super::{AgentCredentials, Identity};
+use super::{AgentCredentials, Catalogue, Identity};
 use a2a_client::{CallError, HeaderName, Http, Proof};
 use axum::http::header::{AUTHORIZATION, COOKIE};
 use futures::future::BoxFuture;
-use muster_base::{AgentName, Caller, Role, TaskId};
+use muster_base::{AgentName, Caller, PinId, Role, TaskId};
 use serde_json::json;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
+use tokio::sync::watch;
 use url::Url;
 
 const CALLER_HEADER: HeaderName = HeaderName::from_static("muster-caller");
@@ -23,7 +24,25 @@ const ASSERTION_LIFETIME_SECONDS: i64 = 60;
 #[derive(Clone, Debug)]
 pub struct AgentAuth {
     state: Arc<AuthState>,
+    /// Set for a registered pin.
+    successors: Option<Arc<Successors>>,
     claims: CallerClaims,
+}
+
+/// The credentials of later pins, which take the place of a pin's own. They are looked up for each
+/// request, so a child that is being polled already gets them too.
+struct Successors {
+    catalogue: watch::Receiver<Arc<Catalogue>>,
+    agent: AgentName,
+    pin: PinId,
+    /// Each has OAuth tokens and connections of its own.
+    by_pin: Mutex<HashMap<PinId, Arc<AuthState>>>,
+}
+
+impl std::fmt::Debug for Successors {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Successors").finish_non_exhaustive()
+    }
 }
 
 /// For whom a call is made. With `--assert-caller`, the agent gets this as an *assertion*: a
@@ -45,7 +64,7 @@ struct AuthState {
     tls: Mutex<Option<TlsPools>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct AssertionSigner {
     identity: Arc<Identity>,
     /// The agent's endpoint, if that is known, and its name.
@@ -79,12 +98,8 @@ impl AgentAuth {
             }
         });
         Self {
-            state: Arc::new(AuthState {
-                credentials,
-                signer,
-                oauth_tokens: OAuthTokenCache::default(),
-                tls: Mutex::default(),
-            }),
+            state: AuthState::new(credentials, signer),
+            successors: None,
             claims: CallerClaims {
                 caller: Caller::Muster,
                 roles: BTreeSet::new(),
@@ -93,11 +108,57 @@ impl AgentAuth {
         }
     }
 
+    /// For the credentials of a registered pin: has them give way to those of a later pin, as
+    /// [`Catalogue::pin_for_credentials`] says.
+    pub(crate) fn following(
+        self,
+        catalogue: watch::Receiver<Arc<Catalogue>>,
+        agent: &AgentName,
+        pin: PinId,
+    ) -> Self {
+        let successors = Successors {
+            catalogue,
+            agent: agent.clone(),
+            pin,
+            by_pin: Mutex::default(),
+        };
+        Self {
+            successors: Some(successors.into()),
+            ..self
+        }
+    }
+
     pub(crate) fn on_behalf_of(&self, claims: CallerClaims) -> Self {
         Self {
             state: Arc::clone(&self.state),
+            successors: self.successors.clone(),
             claims,
         }
+    }
+
+    /// The credentials that a request to `url` would get now.
+    pub fn credentials_for(&self, url: &Url) -> AgentCredentials {
+        self.state_for(url).credentials.clone()
+    }
+
+    pub(crate) fn asserts_caller_to(&self, url: &Url) -> bool {
+        self.state_for(url).credentials.assert_caller
+    }
+
+    fn state_for(&self, url: &Url) -> Arc<AuthState> {
+        let successor = self.successors.as_ref().and_then(|successors| {
+            let catalogue = Arc::clone(&successors.catalogue.borrow());
+            let id = catalogue.pin_for_credentials(&successors.agent, successors.pin, url);
+            let credentials = &catalogue.pin(id)?.credentials;
+            if *credentials == self.state.credentials {
+                return None;
+            }
+            // An assertion is still addressed to this pin's endpoint.
+            let new_state = || AuthState::new(credentials.clone(), self.state.signer.clone());
+            let mut by_pin = successors.lock();
+            Some(Arc::clone(by_pin.entry(id).or_insert_with(new_state)))
+        });
+        successor.unwrap_or_else(|| Arc::clone(&self.state))
     }
 
     /// `None` if the operator gave none of the flags for credentials.
@@ -112,12 +173,32 @@ impl AgentAuth {
         self.state.tls_pools()?;
         Ok(())
     }
+}
+
+impl Successors {
+    fn lock(&self) -> MutexGuard<'_, HashMap<PinId, Arc<AuthState>>> {
+        self.by_pin.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl AuthState {
+    fn new(credentials: AgentCredentials, signer: Option<AssertionSigner>) -> Arc<Self> {
+        Arc::new(Self {
+            credentials,
+            signer,
+            oauth_tokens: OAuthTokenCache::default(),
+            tls: Mutex::default(),
+        })
+    }
 
     /// What goes with a request to `url`. No credential goes to an origin that was not named.
-    async fn proof_for(&self, url: &Url) -> Result<Proof, CallError> {
-        let credentials = &self.state.credentials;
-        let tls = self.state.tls_pools().map_err(misconfigured)?;
+    async fn proof_for(&self, url: &Url, claims: &CallerClaims) -> Result<Proof, CallError> {
+        let credentials = &self.credentials;
         let mut proof = Proof::default();
+        if *credentials == AgentCredentials::default() {
+            return Ok(proof);
+        }
+        let tls = self.tls_pools().map_err(misconfigured)?;
         if !credentials.may_be_sent_to(url) {
             return Ok(proof.over(tls.anonymous));
         }
@@ -137,7 +218,7 @@ impl AgentAuth {
             proof = with_basic_auth(proof, user, &password).ok_or_else(invalid_header)?;
         }
         if secrets.oauth_secret.is_some() {
-            let cache = &self.state.oauth_tokens;
+            let cache = &self.oauth_tokens;
             let tokens = cache.get(&tls.anonymous, credentials).await?;
             if let Some(previous) = &tokens.previous {
                 proof = proof.hiding(&previous.0);
@@ -148,13 +229,13 @@ impl AgentAuth {
             proof = self.with_api_key(proof, source)?;
         }
         if credentials.assert_caller {
-            proof = self.with_assertion(proof)?;
+            proof = self.with_assertion(proof, claims)?;
         }
         Ok(proof)
     }
 
     fn with_api_key(&self, proof: Proof, source: SecretSource<'_>) -> Result<Proof, CallError> {
-        let credentials = &self.state.credentials;
+        let credentials = &self.credentials;
         let name = credentials.api_key_name();
         let key = source.read().map_err(misconfigured)?;
         let with_key = match credentials.api_key_in.unwrap_or(ApiKeyLocation::Header) {
@@ -169,8 +250,8 @@ impl AgentAuth {
     }
 
     /// The assertion goes in a header of its own. It is the bearer token too, if there is no other.
-    fn with_assertion(&self, mut proof: Proof) -> Result<Proof, CallError> {
-        let token = self.sign_assertion().map_err(misconfigured)?;
+    fn with_assertion(&self, mut proof: Proof, claims: &CallerClaims) -> Result<Proof, CallError> {
+        let token = self.sign_assertion(claims).map_err(misconfigured)?;
         if proof.authorization().is_none() {
             proof = with_bearer(proof, &token)?;
         }
@@ -179,21 +260,21 @@ impl AgentAuth {
             .ok_or_else(invalid_header)
     }
 
-    fn sign_assertion(&self) -> Result<String, String> {
-        let Some(signer) = &self.state.signer else {
+    fn sign_assertion(&self, about: &CallerClaims) -> Result<String, String> {
+        let Some(signer) = &self.signer else {
             return Err("`--assert-caller` works only in `agents add`".into());
         };
         let now = jiff::Timestamp::now().as_second();
         let mut claims = json!({
             "iss": signer.identity.issuer()?,
             "aud": signer.audience,
-            "sub": self.claims.caller,
-            "roles": self.claims.roles,
+            "sub": about.caller,
+            "roles": about.roles,
             "iat": now,
             "exp": now + ASSERTION_LIFETIME_SECONDS,
             "jti": uuid::Uuid::new_v4(),
         });
-        if let Some(task) = self.claims.task {
+        if let Some(task) = about.task {
             claims["task"] = json!(task);
         }
         let key = signer.identity.signing_key()?;
@@ -203,15 +284,21 @@ impl AgentAuth {
 
 impl a2a_client::Credentials for AgentAuth {
     fn present<'a>(&'a self, to: &'a Url) -> BoxFuture<'a, Result<Proof, CallError>> {
-        Box::pin(self.proof_for(to))
+        Box::pin(async move { self.state_for(to).proof_for(to, &self.claims).await })
     }
 
     fn renew(&self, refused: &Proof) -> bool {
         let authorization = refused.authorization();
-        match authorization.and_then(|value| value.strip_prefix(BEARER_PREFIX)) {
-            Some(token) => self.state.oauth_tokens.invalidate(token),
-            None => false,
+        let Some(token) = authorization.and_then(|value| value.strip_prefix(BEARER_PREFIX)) else {
+            return false;
+        };
+        let mut will_differ = self.state.oauth_tokens.invalidate(token);
+        if let Some(successors) = &self.successors {
+            for state in successors.lock().values() {
+                will_differ |= state.oauth_tokens.invalidate(token);
+            }
         }
+        will_differ
     }
 }
 

@@ -1,7 +1,7 @@
 //! The registry at one moment, and the fold that builds it from changes.
 
 use super::agent::Drift;
-use super::versions::Revisions;
+use super::versions::{LatestByOrigin, Revisions};
 use super::{
     CallerKey, IssuedKey, ObservedCard, OtherVersion, Pace, Pin, PlanCanary, RegisteredAgent,
     RegistryChange, RegistryEntry, StoredPlan,
@@ -39,10 +39,11 @@ pub struct Catalogue {
     pub(super) snapshots_by_pin: PinSnapshots,
     /// The schemas that each pin publishes.
     contracts: PinContracts,
-    /// The role that must approve each call under a pin, if there is one.
-    approval_roles: ApprovalRoles,
     plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
     pub(super) revisions: Revisions,
+
+    pub(super) approval_roles: Arc<ApprovalRoles>,
+    pub(super) latest_by_origin: LatestByOrigin,
 
     /// The pins whose agents have refused a `contextId`.
     pins_refusing_context: HashSet<PinId>,
@@ -163,6 +164,18 @@ impl Catalogue {
                 self.agents.get_mut(&name)?.drift = None;
                 self.snapshots.get_mut(&name)?.drifted = false;
             }
+            RegistryChange::VersionDrifted {
+                name, pin, seen, ..
+            } => {
+                let version = self.agents.get_mut(&name)?.others.get_mut(&pin)?;
+                version.record_drift(seen?, at);
+            }
+            RegistryChange::VersionDriftEnded { name, pin } => {
+                self.agents.get_mut(&name)?.others.get_mut(&pin)?.drift = None;
+            }
+            RegistryChange::RunningTasksMoved { name } => {
+                self.agents.get_mut(&name)?.forget_earlier_versions();
+            }
             RegistryChange::RolloutEnded { name } => {
                 self.agents.get_mut(&name)?.also_approved = None
             }
@@ -244,6 +257,9 @@ impl Catalogue {
         at: Moment,
     ) {
         let mut snapshot = self.snapshots_by_pin[&id].clone();
+        self.spread_credentials(&name, id, &pin);
+        let role = pin.options.approval_role.clone();
+        Arc::make_mut(&mut self.approval_roles).set_present(&name, id, role);
         let mut agent = RegisteredAgent {
             pin_id: id,
             pin,
@@ -267,9 +283,9 @@ impl Catalogue {
                     drift: old.drift.clone(),
                 };
                 agent.others.insert(old.pin_id, version);
+                agent.make_way_for(&Arc::clone(&agent.pin));
             } else {
-                let canary = agent.canary.as_ref().map(|canary| canary.pin_id);
-                agent.others.retain(|id, _| Some(*id) == canary);
+                agent.forget_earlier_versions();
             }
             carry_over(old, &mut agent, keep);
         }
@@ -287,9 +303,6 @@ impl Catalogue {
             && !contracts.is_empty()
         {
             Arc::make_mut(&mut self.contracts).insert(id, contracts.clone());
-        }
-        if let Some(role) = &pin.options.approval_role {
-            Arc::make_mut(&mut self.approval_roles).insert(id, role.clone());
         }
         self.pins.insert(id, Arc::clone(pin));
         Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot);
@@ -309,13 +322,7 @@ impl Catalogue {
         at: Moment,
     ) -> Option<()> {
         let agent = self.agents.get_mut(name)?;
-        let earlier = agent.drift.as_ref();
-        agent.drift = Some(Drift {
-            since: earlier.map_or(at, |drift| drift.since),
-            replaces_earlier_card: earlier.is_some(),
-            is_compatible: seen.is_compatible_with(&agent.pin),
-            seen,
-        });
+        agent.drift = Some(Drift::after(agent.drift.as_ref(), &agent.pin, seen, at));
         self.snapshots.get_mut(name)?.drifted = true;
         Some(())
     }

@@ -71,6 +71,22 @@ pub enum RegistryChange {
     DriftEnded {
         name: AgentName,
     },
+    /// An earlier version or a canary, which has this pin, serves another card than the pinned one.
+    VersionDrifted {
+        name: AgentName,
+        pin: PinId,
+        digest: String,
+        #[serde(skip)]
+        seen: Option<Arc<ObservedCard>>,
+    },
+    VersionDriftEnded {
+        name: AgentName,
+        pin: PinId,
+    },
+    /// The tasks on the agent's earlier versions move to the present one.
+    RunningTasksMoved {
+        name: AgentName,
+    },
     /// The earlier card, which `keep` had left approved, no longer is.
     RolloutEnded {
         name: AgentName,
@@ -169,7 +185,8 @@ impl RegistryEntry {
         let payload = match &self.change {
             RegistryChange::AgentPinned { pin, .. }
             | RegistryChange::AgentCanaryStarted { pin, .. } => Some(to_json(pin)),
-            RegistryChange::AgentDrifted { seen, .. } => Some(to_json(seen)),
+            RegistryChange::AgentDrifted { seen, .. }
+            | RegistryChange::VersionDrifted { seen, .. } => Some(to_json(seen)),
             RegistryChange::PlanAdded { plan, .. }
             | RegistryChange::PlanCanaryStarted { plan, .. } => Some(to_json(plan)),
             _ => None,
@@ -193,7 +210,8 @@ impl RegistryEntry {
             | RegistryChange::AgentCanaryStarted { pin, .. } => {
                 *pin = Some(serde_json::from_str(payload)?)
             }
-            RegistryChange::AgentDrifted { seen, .. } => {
+            RegistryChange::AgentDrifted { seen, .. }
+            | RegistryChange::VersionDrifted { seen, .. } => {
                 *seen = Some(serde_json::from_str(payload)?)
             }
             RegistryChange::PlanAdded { plan, digest, .. }
@@ -275,6 +293,19 @@ impl RegistryChange {
             Self::DriftEnded { name } => {
                 format!("found that `{name}` serves an approved card again")
             }
+            Self::VersionDrifted {
+                name, pin, digest, ..
+            } => format!(
+                "found that the version of `{name}` from record {} has drifted, to {digest:.19}",
+                pin.0
+            ),
+            Self::VersionDriftEnded { name, pin } => format!(
+                "found that the version of `{name}` from record {} serves its card again",
+                pin.0
+            ),
+            Self::RunningTasksMoved { name } => {
+                format!("moved the running tasks of `{name}` off its earlier versions")
+            }
             Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
             Self::AgentDisabled { name } => format!("disabled `{name}`"),
             Self::AgentEnabled { name } => format!("enabled `{name}`"),
@@ -341,6 +372,9 @@ mod tests {
             r#"{"type":"agent_drifted","name":"a","digest":"d","by":"muster"}"#,
             r#"{"type":"drift_reviewed","name":"a","digest":"d","by":"operator"}"#,
             r#"{"type":"drift_ended","name":"a","by":"muster"}"#,
+            r#"{"type":"version_drifted","name":"a","pin":3,"digest":"d","by":"muster"}"#,
+            r#"{"type":"version_drift_ended","name":"a","pin":3,"by":"muster"}"#,
+            r#"{"type":"running_tasks_moved","name":"a","by":"operator"}"#,
             r#"{"type":"rollout_ended","name":"a","by":"operator"}"#,
             r#"{"type":"agent_enabled","name":"a","by":"ann"}"#,
             r#"{"type":"context_refused","pin":3,"by":"muster"}"#,

@@ -65,7 +65,7 @@ pub use pinning::{CardDocument, CheckedCard};
 pub use provider::{Model, Provider, StdioProgram, Tool, Tools};
 pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
-pub use versions::{AgentCanary, OtherVersion, PlanCanary, Share};
+pub use versions::{AgentCanary, OtherVersion, Placement, PlanCanary, Share};
 
 use muster_base::{Caller, PinId};
 use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};
@@ -101,6 +101,11 @@ impl Registry {
     /// The catalogue as of the last refresh.
     pub fn catalogue(&self) -> Arc<Catalogue> {
         Arc::clone(&self.current.borrow())
+    }
+
+    /// Always shows the catalogue as of the last refresh.
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Catalogue>> {
+        self.current.subscribe()
     }
 
     /// Waits until a refresh finds a catalogue later than this [version](Catalogue::version).

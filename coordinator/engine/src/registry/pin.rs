@@ -147,10 +147,8 @@ impl Pin {
             };
             client = client.with_header(HeaderName::from_static(header), uris);
         }
-        if let Some(auth) = auth.if_configured() {
-            client = client.with_credentials(Arc::new(auth.clone()));
-        }
-        Ok(client)
+        // A pin that has no credentials may get those of a later one.
+        Ok(client.with_credentials(Arc::new(auth.clone())))
     }
 
     /// Whether the two differ in nothing but the card's layout and where it was read.
@@ -188,7 +186,6 @@ impl Pin {
             && self.dialect() == other.dialect()
             && self.tenant == other.tenant
             && self.dedupes == other.dedupes
-            && self.options.approval_role == other.options.approval_role
             && self.provider == other.provider
     }
 

@@ -176,10 +176,12 @@ impl Runtime {
         telemetry: Telemetry,
     ) -> Arc<Self> {
         let ledger = Arc::new(ledger);
+        let registry = Registry::new(Arc::clone(&ledger));
+        let catalogue = registry.subscribe();
         let runtime = Arc::new(Self {
-            registry: Registry::new(Arc::clone(&ledger)),
+            registry,
             ledger,
-            clients: AgentClients::new(identity, capacity.streams, capacity.calls),
+            clients: AgentClients::new(identity, catalogue, capacity.streams, capacity.calls),
             capacity,
             telemetry,
             callbacks: OnceLock::new(),

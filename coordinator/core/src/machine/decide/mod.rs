@@ -111,6 +111,8 @@ struct Decider<'a> {
     /// The attempts that this decision has put in `Sending`. Their messages go out only after the
     /// commit, so stopping one within the same decision leaves no doubt.
     unsent: HashSet<AttemptId>,
+    /// The attempts that admission has moved to another pin in this decision.
+    repinned: HashSet<AttemptId>,
     /// The work done so far, in the units of an expression's [`Budget`].
     effort: usize,
 }
@@ -130,6 +132,7 @@ impl<'a> Decider<'a> {
             admit,
             events: Vec::new(),
             unsent: HashSet::new(),
+            repinned: HashSet::new(),
             effort: 0,
         }
     }

@@ -37,9 +37,12 @@ impl Catalogue {
         at: Moment,
     ) -> Option<()> {
         let pin_id = self.index_pin(name, &pin);
+        if let Some(role) = &pin.options.approval_role {
+            Arc::make_mut(&mut self.approval_roles).set_canary(pin_id, role.clone());
+        }
         let agent = self.agents.get_mut(name)?;
         let version = OtherVersion {
-            pin,
+            pin: Arc::clone(&pin),
             pinned_at: at,
             drift: None,
         };
@@ -50,6 +53,7 @@ impl Catalogue {
             share,
             since: at,
         });
+        agent.make_way_for(&pin);
         Some(())
     }
 
@@ -65,6 +69,8 @@ impl Catalogue {
         let version = agent.others.remove(&canary.pin_id)?;
         let pin = (canary.pin_id, version.pin);
         self.make_present(name.clone(), pin, canary.pace, false, leaves_running, at);
+        self.snapshots.get_mut(name)?.drifted = version.drift.is_some();
+        self.agents.get_mut(name)?.drift = version.drift;
         Some(())
     }
 

@@ -8,16 +8,22 @@
 //! | Module | Subject |
 //! |---|---|
 //! | `revisions` | The numbers of versions |
+//! | `staying` | Which version a running task uses |
+//! | `credentials` | Which credentials each version gets |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 
 mod canaries;
+mod credentials;
 mod revisions;
 mod share;
+mod staying;
 
 pub use canaries::{AgentCanary, PlanCanary};
+pub(super) use credentials::LatestByOrigin;
 pub(super) use revisions::Revisions;
 pub use share::Share;
+pub use staying::Placement;
 
 use super::Pin;
 use super::agent::Drift;

@@ -1,9 +1,9 @@
 //! Keeps a message back until people have approved exactly that message.
 //!
 //! Two things can require an approval: the step's `approval` rule, and a *guard*, which is a role
-//! that the operator has set on the agent's pin. The roles are asked one after the other. Each
-//! approval is bound to a digest of the message and its recipient, and is superseded if that
-//! changes.
+//! that the operator has set on the agent. A guard applies from the moment it is set, on every
+//! version of the agent. The roles are asked one after the other. Each approval is bound to a digest
+//! of the message and its recipient, and is superseded if that changes.
 //!
 //! An error from this module says why an expression failed.
 
@@ -23,9 +23,22 @@ impl<'a> Decider<'a> {
         self.call_of(child).approval.as_deref()
     }
 
-    /// The role that must approve every call under the attempt's pin, if there is one.
-    fn guard_of(&self, id: AttemptId) -> Option<&'a Role> {
-        self.program.approval_roles.get(&self.state.pin_of(id))
+    /// The roles that must approve every call under the attempt's pin.
+    fn guards_of(&self, id: AttemptId) -> impl Iterator<Item = &'a Role> + use<'a> {
+        let agent = &self.state.child(id.child).agent;
+        let roles = &self.program.approval_roles;
+        roles.of(agent, self.state.pin_of(id)).into_iter().flatten()
+    }
+
+    /// A guard that has no approval. For an attempt that exists, it was set after that began.
+    pub(super) fn unmet_guard(&self, id: AttemptId) -> Option<&'a Role> {
+        self.guards_of(id)
+            .find(|role| !self.has_live_approval(id.child, role))
+    }
+
+    fn has_live_approval(&self, child: ChildNo, role: &Role) -> bool {
+        let mut live = self.live_approvals(child).iter();
+        live.any(|number| self.state.approval(*number).role == *role)
     }
 
     /// The child's approvals that are pending or granted.
@@ -47,7 +60,7 @@ impl<'a> Decider<'a> {
         id: AttemptId,
         composed: Option<MessageParts>,
     ) -> SendReadiness {
-        let may_need_approval = self.guard_of(id).is_some()
+        let may_need_approval = self.guards_of(id).next().is_some()
             || self.approval_rule_of(id.child).is_some()
             || self.state.child(id.child).approval_progress.is_some();
         if !may_need_approval {
@@ -157,16 +170,10 @@ impl<'a> Decider<'a> {
 
     /// The first role that must approve the attempt, and has no pending or granted approval.
     fn next_role_to_ask(&self, id: AttemptId) -> Result<Option<&'a Role>, String> {
-        let live = self.live_approvals(id.child);
-        let has_approval = |role: &Role| {
-            live.iter()
-                .any(|number| self.state.approval(*number).role == *role)
-        };
-        let required = [self.role_required_by_rule(id)?, self.guard_of(id)];
-        Ok(required
-            .into_iter()
-            .flatten()
-            .find(|role| !has_approval(role)))
+        let by_rule = self.role_required_by_rule(id)?;
+        Ok(by_rule
+            .filter(|role| !self.has_live_approval(id.child, role))
+            .or_else(|| self.unmet_guard(id)))
     }
 
     fn role_required_by_rule(&self, id: AttemptId) -> Result<Option<&'a Role>, String> {
@@ -235,21 +242,23 @@ impl<'a> Decider<'a> {
         }
     }
 
-    /// Records the grant, unless the agent's pin has changed, in which case it asks again.
+    /// Records the grant, unless the agent's pin or its guard has changed. Then it asks again.
     fn grant_approval(&mut self, decision: ApprovalDecision) {
         let number = decision.approval;
         let child = self.state.approval(number).child;
         let id = self.state.child(child).next_attempt();
+        self.return_undo_to_its_version(id);
         self.preview_and_repin(id);
 
         let approval = self.state.approval(number);
-        // If the new pin needs no approval, this decision lets the message go. It is then recorded
+        let by_rule = self.approval_rule_of(child).map(|rule| &rule.role);
+        let by_rule = by_rule.filter(|role| self.was_ever_asked(child, role));
+        let required: Vec<_> = self.guards_of(id).chain(by_rule).collect();
+        let is_outdated =
+            approval.pin != self.state.pin_of(id) || !required.contains(&&approval.role);
+        // If no approval is needed any more, this decision lets the message go. It is then recorded
         // as a grant, and not superseded.
-        let still_needs_approval = self.guard_of(id).is_some()
-            || self
-                .approval_rule_of(child)
-                .is_some_and(|rule| self.was_ever_asked(child, &rule.role));
-        if still_needs_approval && approval.pin != self.state.pin_of(id) {
+        if is_outdated && !required.is_empty() {
             self.supersede_approvals(child, None, "the agent's pin has changed");
             return self.send_or_queue(id, None);
         }

@@ -11,12 +11,13 @@ use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::event::ChildNo;
 use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
 use crate::plan::SessionScope;
-use muster_base::{AgentName, Moment, PinId};
+use muster_base::{AgentName, Moment};
 
 impl Decider<'_> {
     /// For an attempt that is yet to be made, or one that has a resend or a reply to send. It never
     /// overtakes the messages that are queued for its agent.
     pub(crate) fn send_or_queue(&mut self, id: AttemptId, composed: Option<MessageParts>) {
+        self.return_undo_to_its_version(id);
         let agent = &self.state.child(id.child).agent;
         let disposition = if self.is_sending_suspended(id) {
             Disposition::MustWait
@@ -49,6 +50,7 @@ impl Decider<'_> {
         for id in candidates {
             // Serving one candidate may have ended another.
             if self.state.queues().contains(id) && !self.is_sending_suspended(id) {
+                self.return_undo_to_its_version(id);
                 self.try_to_send(id, None);
             }
         }
@@ -86,6 +88,13 @@ impl Decider<'_> {
             self.replace_unstarted_attempt(id, why);
             return SendReadiness::HANDLED;
         }
+        if !self.state.questions().has_asked(id)
+            && let Some(role) = self.unmet_guard(id)
+        {
+            let why = format!("calls to its agent have come to need the approval of `{role}`");
+            self.give_up_resend(id, &why);
+            return SendReadiness::HANDLED;
+        }
         SendReadiness::Ready(composed)
     }
 
@@ -112,10 +121,8 @@ impl Decider<'_> {
                 // Compose the message again, since it may quote a schema from the old card.
                 return self.try_to_send(id, None);
             }
-            Admission::Moved(why) if self.attempt(id).doubt.is_none() => {
-                self.replace_unstarted_attempt(id, &why);
-            }
-            Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
+            Admission::Moved(why) => self.give_up_resend(id, &why),
+            Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
             Admission::Go(_) if purpose != AdmissionPurpose::Attempt => self.resume_send(id),
             Admission::Go(capabilities) => {
                 if capabilities.refuses_context_id
@@ -130,9 +137,14 @@ impl Decider<'_> {
         Disposition::Handled
     }
 
-    pub(super) fn record_new_pin(&mut self, id: AttemptId, pin: PinId) {
-        let agent = self.state.child(id.child).agent.clone();
-        self.emit(EventKind::AgentRepinned { agent, pin });
+    /// For an attempt whose message may not go again as it is. A new attempt takes its place, unless
+    /// the message may have arrived already.
+    fn give_up_resend(&mut self, id: AttemptId, why: &str) {
+        if self.attempt(id).doubt.is_none() {
+            self.replace_unstarted_attempt(id, why);
+        } else {
+            self.fail_unsent(id, why, self.now);
+        }
     }
 
     /// Ends an attempt that never started, so that a new one follows at no cost to `retry`.

@@ -10,6 +10,8 @@
 //! 4. Other messages are queued for the agent, no permit is free, or the agent is on hold
 //!    ([`holds`]).
 //!
+//! An undo is sent to the one of its agent's [`versions`] that did the work.
+//!
 //! A message that must wait joins its agent's queue, which is ordered by child.
 
 mod approvals;
@@ -19,6 +21,7 @@ mod holds;
 mod rechecks;
 mod restored;
 mod reuse;
+mod versions;
 
 pub(super) use holds::{Candidates, Substitute};
 

@@ -1,0 +1,147 @@
+//! Which version of an agent a running task uses, after the agent has been pinned again.
+//!
+//! A task stays on its version for as long as that *stands*. The present version and a canary always
+//! stand. An earlier version stands until one of these happens:
+//!
+//! - It drifts. It stands again if its card comes back.
+//! - Another version is pinned in its place, as after a redeploy at the same endpoint.
+//! - An operator moves its tasks, or removes the agent.
+//!
+//! [`Catalogue::check_send`] asks [`Catalogue::placement`] before each message.
+//!
+//! # What must hold
+//!
+//! - An earlier version has one entry in [`RegisteredAgent::others`], under its latest pin. A task
+//!   that has an older pin of that version takes up the latest.
+
+use super::OtherVersion;
+use crate::registry::agent::Drift;
+use crate::registry::{Catalogue, ObservedCard, Pin, Provider, RegisteredAgent, RegistryChange};
+use muster_base::{AgentName, Moment, PinId};
+use std::sync::Arc;
+
+/// Where the unsent work of a task goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Placement {
+    /// The task's version stands, and this is its latest pin.
+    Stays(PinId),
+    /// It does not. This is the present pin, which the task's plan may not fit.
+    Moves(PinId),
+}
+
+impl Placement {
+    pub fn pin(self) -> PinId {
+        match self {
+            Self::Stays(pin) | Self::Moves(pin) => pin,
+        }
+    }
+}
+
+impl Catalogue {
+    /// Where a task that has this pin sends its work to the agent.
+    pub fn placement(&self, agent: &RegisteredAgent, pin: PinId) -> Placement {
+        match self.latest_pin_of_version(agent, pin) {
+            Some(latest) if agent.stands(latest) => Placement::Stays(latest),
+            _ => Placement::Moves(agent.pin_id),
+        }
+    }
+
+    /// The pin under which the agent has the same version as `pin`: the present one, or one of the
+    /// others. `None` if it no longer has that version.
+    pub fn latest_pin_of_version(&self, agent: &RegisteredAgent, pin: PinId) -> Option<PinId> {
+        if pin == agent.pin_id || agent.others.contains_key(&pin) {
+            return Some(pin);
+        }
+        let revision = self.agent_revision(pin);
+        let mut pins = std::iter::once(&agent.pin_id).chain(agent.others.keys());
+        pins.find(|id| self.agent_revision(**id) == revision)
+            .copied()
+    }
+
+    /// What `--move-running` adds to `changes`: a move for each of these agents that would have an
+    /// earlier version after them.
+    pub fn moves_after<'a>(
+        &self,
+        changes: &[RegistryChange],
+        names: impl IntoIterator<Item = &'a AgentName>,
+    ) -> Vec<RegistryChange> {
+        let after = self.with_changes(changes.iter().cloned());
+        let has_earlier_version = |name: &&AgentName| {
+            let agent = after.agents.get(*name);
+            agent.is_some_and(|agent| agent.others.keys().any(|pin| !agent.is_canary(*pin)))
+        };
+        let names = names.into_iter().filter(has_earlier_version);
+        names
+            .map(|name| RegistryChange::RunningTasksMoved { name: name.clone() })
+            .collect()
+    }
+}
+
+impl RegisteredAgent {
+    pub fn is_canary(&self, pin: PinId) -> bool {
+        self.canary
+            .as_ref()
+            .is_some_and(|canary| canary.pin_id == pin)
+    }
+
+    /// The drift of the version that has this as its latest pin.
+    pub(in crate::registry) fn drift_of(&self, pin: PinId) -> Option<&Drift> {
+        if pin == self.pin_id {
+            self.drift.as_ref()
+        } else {
+            self.others.get(&pin)?.drift.as_ref()
+        }
+    }
+
+    fn stands(&self, pin: PinId) -> bool {
+        pin == self.pin_id || self.is_canary(pin) || self.drift_of(pin).is_none()
+    }
+
+    /// From now on, no task stays on an earlier version.
+    pub(in crate::registry) fn forget_earlier_versions(&mut self) {
+        self.forget_earlier_versions_where(|_| true);
+    }
+
+    /// Forgets the earlier versions whose place `new` has taken.
+    pub(in crate::registry) fn make_way_for(&mut self, new: &Pin) {
+        self.forget_earlier_versions_where(|old| new.takes_place_of(old));
+    }
+
+    fn forget_earlier_versions_where(&mut self, is_over: impl Fn(&Pin) -> bool) {
+        let canary = self.canary.as_ref().map(|canary| canary.pin_id);
+        self.others
+            .retain(|id, version| Some(*id) == canary || !is_over(&version.pin));
+    }
+}
+
+impl OtherVersion {
+    pub(in crate::registry) fn record_drift(&mut self, seen: Arc<ObservedCard>, at: Moment) {
+        self.drift = Some(Drift::after(self.drift.as_ref(), &self.pin, seen, at));
+    }
+}
+
+impl Pin {
+    /// Whether pinning this shows that `old` is no longer to be had. That is so for the same version
+    /// with other flags, and for another card at the same place.
+    fn takes_place_of(&self, old: &Self) -> bool {
+        let has_same_endpoint = self.endpoint == old.endpoint && self.tenant == old.tenant;
+        match (&self.provider, &old.provider) {
+            // One server has many models, and takes any options for each.
+            (Some(Provider::Model(new)), Some(Provider::Model(old))) => {
+                has_same_endpoint && new == old
+            }
+            // A program such as `npx` is another server with other arguments.
+            (Some(Provider::Tools(new)), Some(Provider::Tools(old))) => {
+                let programs = new.program.as_ref().zip(old.program.as_ref());
+                has_same_endpoint
+                    && programs.is_none_or(|(new, old)| {
+                        new.arguments == old.arguments && new.folder == old.folder
+                    })
+            }
+            _ => {
+                let has_same_card_url = self.card_url.is_some() && self.card_url == old.card_url;
+                has_same_endpoint || (has_same_card_url && self.digest != old.digest)
+            }
+        }
+    }
+}
