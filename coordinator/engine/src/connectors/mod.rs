@@ -56,7 +56,7 @@ mod socket;
 mod token_usage;
 
 pub(crate) use a2a::read_once;
-pub(crate) use clients::AgentClients;
+pub(crate) use clients::{AgentClient, AgentClients};
 pub use context::CallContext;
 pub use draft_writer::DraftWriter;
 pub use mcp::McpSession;

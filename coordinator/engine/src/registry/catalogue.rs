@@ -1,7 +1,7 @@
 //! The registry at one moment, and the fold that builds it from changes.
 
 use super::agent::Drift;
-use super::versions::{LatestByOrigin, Revisions};
+use super::versions::{Destinations, LatestByOrigin, Revisions};
 use super::{
     CallerKey, IssuedKey, ObservedCard, OtherVersion, Pace, Pin, PlanCanary, RegisteredAgent,
     RegistryChange, RegistryEntry, StoredPlan,
@@ -41,6 +41,7 @@ pub struct Catalogue {
     contracts: PinContracts,
     plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
     pub(super) revisions: Revisions,
+    pub(super) destinations: Destinations,
 
     pub(super) approval_roles: Arc<ApprovalRoles>,
     pub(super) latest_by_origin: LatestByOrigin,
@@ -307,6 +308,7 @@ impl Catalogue {
         self.pins.insert(id, Arc::clone(pin));
         Arc::make_mut(&mut self.snapshots_by_pin).insert(id, snapshot);
         self.number_pin(name, id, pin);
+        self.index_destination(name, id, pin);
         id
     }
 

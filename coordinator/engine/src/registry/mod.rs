@@ -65,6 +65,7 @@ pub use pinning::{CardDocument, CheckedCard};
 pub use provider::{Model, Provider, StdioProgram, Tool, Tools};
 pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
+pub(crate) use versions::Destination;
 pub use versions::{AgentCanary, OtherVersion, Placement, PlanCanary, Share};
 
 use muster_base::{Caller, PinId};

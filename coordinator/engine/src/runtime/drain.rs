@@ -103,7 +103,8 @@ impl Runtime {
     async fn keep_warning_of_open_sends(&self) {
         sleep(FIRST_WARNING_DELAY).await;
         loop {
-            for (agent, limiter) in self.limiters.lock().iter() {
+            for (destination, limiter) in self.limiters.lock().iter() {
+                let agent = &destination.agent;
                 let open_sends = limiter.load().open_sends;
                 if open_sends > 0 {
                     let sends = counted(open_sends as usize, "open send");

@@ -1,5 +1,6 @@
 //! What operators are shown of this process's agents and tasks.
 
+use super::limits::breaker::Incident;
 use super::{Runtime, locked, now};
 use jiff::Timestamp;
 use muster_base::{AgentName, json_schemas};
@@ -11,34 +12,60 @@ use serde::Serialize;
 #[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Health {
-    /// Children that wait to be sent.
+    /// Children that wait to be sent, to any of its versions.
     pub queued: i32,
-    /// Attempts that it may be at work on.
+    /// Attempts that any of its versions may be at work on.
     pub in_flight: i32,
-    /// Its breaker is open.
+    /// The breaker of its present version is open.
     pub down: bool,
     #[schemars(with = "Option<json_schemas::Time>")]
     pub down_since: Option<Timestamp>,
-    /// Why it is down, or is being checked.
+    /// Why its present version is down, or is being checked.
     pub failure: Option<String>,
+    /// Its canary, and the earlier versions in use, if their breakers are open.
+    pub other_versions_down: Vec<VersionOutage>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VersionOutage {
+    pub revision: usize,
+    #[schemars(with = "json_schemas::Time")]
+    pub down_since: Timestamp,
+    pub failure: String,
 }
 
 impl Runtime {
     pub fn health(&self, agent: &AgentName) -> Health {
+        let catalogue = self.registry.catalogue();
+        let present = catalogue.present_destination(agent);
+        let start_of = |outage: &Incident| (now() - outage.since.elapsed()).timestamp();
         let limiters = self.limiters.lock();
-        let Some(limiter) = limiters.get(agent) else {
-            return Health::default();
-        };
-        let load = limiter.load();
-        let breaker = limiter.breaker();
-        let down_for = breaker.outage().map(|outage| outage.since.elapsed());
-        Health {
-            queued: load.queued,
-            in_flight: load.permits,
-            down: down_for.is_some(),
-            down_since: down_for.map(|duration| (now() - duration).timestamp()),
-            failure: breaker.incident().map(|incident| incident.cause.clone()),
+        let mut health = Health::default();
+        for destination in catalogue.destinations_of(agent) {
+            let Some(limiter) = limiters.get(&destination) else {
+                continue;
+            };
+            health.queued += limiter.load().queued;
+            health.in_flight += limiter.load().permits;
+
+            let breaker = limiter.breaker();
+            if present.as_ref() == Some(&destination) {
+                health.down = breaker.outage().is_some();
+                health.down_since = breaker.outage().map(start_of);
+                health.failure = breaker.incident().map(|incident| incident.cause.clone());
+            } else if let Some(outage) = breaker.outage()
+                && let Some(pin) = catalogue.usable_pin_at(&destination)
+                && let Some(revision) = catalogue.agent_revision(pin)
+            {
+                health.other_versions_down.push(VersionOutage {
+                    revision,
+                    down_since: start_of(outage),
+                    failure: outage.cause.clone(),
+                });
+            }
         }
+        health
     }
 
     /// An entry for each pair of a task and an agent that holds it up.

@@ -63,10 +63,13 @@ impl Runtime {
             return Err(RuntimeError::Busy(lost.to_string()));
         }
         self.check_caller_share(&spec.caller)?;
-        if let Some(agent) = self.limiters.first_overloaded(spec.roster.pins.keys())
+        let catalogue = self.registry.catalogue();
+        let pins = spec.roster.pins.iter();
+        let destinations = pins.map(|(agent, pin)| catalogue.destination(agent, *pin));
+        if let Some(overloaded) = self.limiters.first_overloaded(destinations)
             && !self.has_few_tasks(&spec.caller)
         {
-            let why = format!("too many wait to be sent to `{agent}`");
+            let why = format!("too many wait to be sent to `{}`", overloaded.agent);
             return Err(RuntimeError::Busy(why));
         }
         let permit = self.concurrency.starting_tasks.try_acquire();

@@ -42,6 +42,8 @@ pub struct AgentReadings {
     /// Attempts that it may be at work on.
     pub in_flight: i32,
     pub is_down: bool,
+    /// How many of its other versions are down.
+    pub other_versions_down: usize,
     pub is_drifted: bool,
     pub is_paused: bool,
 }
@@ -111,6 +113,11 @@ impl GaugeReadings {
         add("agent_down", "Whether its breaker has tripped", |agent| {
             agent.is_down.into()
         });
+        add(
+            "agent_other_versions_down",
+            "How many of its canary and its earlier versions in use are down",
+            |agent| agent.other_versions_down as i64,
+        );
         add(
             "agent_drifted",
             "Whether it serves a card that is not approved",

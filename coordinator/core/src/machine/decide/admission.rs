@@ -31,12 +31,20 @@ pub enum AdmissionPurpose {
     /// To report that this child's send has timed out with no answer, which the agent's breaker
     /// counts. It is otherwise answered like a preview.
     TimedOut(ChildNo),
+    /// To learn whether the work could move to another version, if this one turns out to be down.
+    /// The answer is [`Admission::Repin`] if it could. No permit is taken.
+    OtherVersion,
 }
 
 impl AdmissionPurpose {
     /// Whether a message goes out if the answer is [`Admission::Go`].
     pub fn is_a_send(self) -> bool {
         matches!(self, Self::Attempt | Self::Resend | Self::Reply)
+    }
+
+    /// Whether the message belongs to an attempt that exists, and so is bound to that one's pin.
+    pub fn continues_an_attempt(self) -> bool {
+        matches!(self, Self::Resend | Self::Reply)
     }
 }
 
@@ -55,6 +63,9 @@ pub enum Admission {
     /// The attempt's pin has another endpoint than the agent's current pin, so only a new attempt
     /// can be sent. The text explains that.
     Moved(String),
+    /// The attempt's version is down, for this reason, and the task's new attempts go to another.
+    /// So the agent is not held.
+    VersionDown(String),
     /// The agent has this new pin, and the plan fits it. The machine records that, and asks again.
     Repin(PinId),
 }
@@ -92,10 +103,16 @@ impl Decider<'_> {
         purpose: AdmissionPurpose,
     ) -> Admission {
         let state = &*self.state;
+        let agent = &state.child(id.child).agent;
+        // A preview, like a hold, is about the version that a new attempt would go to.
+        let pin = match purpose {
+            AdmissionPurpose::Preview => state.pins[agent],
+            _ => state.pin_of(id),
+        };
         (self.admit)(AdmissionRequest {
             state,
-            agent: &state.child(id.child).agent,
-            pin: state.pin_of(id),
+            agent,
+            pin,
             purpose,
         })
     }

@@ -252,6 +252,11 @@ pub(crate) enum Phase {
 }
 
 impl Attempt {
+    /// For an attempt that has a message to send: whether its agent may have its work already.
+    pub(crate) fn may_have_started(&self) -> bool {
+        self.doubt.is_some() || self.question.is_some()
+    }
+
     /// When `decide` must look at the attempt, if nothing is heard of it before.
     pub fn timer(&self) -> Option<Moment> {
         match self.phase {

@@ -53,13 +53,31 @@ impl<'a> AgentQueues<'a> {
         })
     }
 
-    /// Whether the task would send the agent a message now, if it had a permit.
-    pub fn wants_permit_at(self, agent: &AgentName) -> bool {
-        if self.len_at(agent) == 0 || self.state.takeover_check.is_some() {
-            return false;
-        }
-        // A paused task still sends replies.
-        self.state.pause.is_none() || self.first_reply_at(agent).is_some()
+    /// The messages that are next in line at the agent: any reply that may overtake, and then the
+    /// head of the queue.
+    ///
+    /// A reply goes ahead of messages that are held, because a child that has started must be able
+    /// to finish.
+    pub(crate) fn next_at(self, agent: &AgentName) -> impl Iterator<Item = AttemptId> + use<> {
+        let head = self.queue_at(agent).and_then(BTreeSet::first).copied();
+        let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
+        let reply = is_held.then(|| self.first_reply_at(agent)).flatten();
+        let overtaking = reply.filter(|reply| Some(*reply) != head);
+        overtaking.into_iter().chain(head)
+    }
+
+    /// The messages that the task would send the agent now, if it had permits for them.
+    pub fn awaiting_permits_at(self, agent: &AgentName) -> impl Iterator<Item = AttemptId> {
+        self.next_at(agent)
+            .filter(move |id| !self.is_suspended(*id))
+    }
+
+    /// Whether the task itself keeps the message back. A new owner's look keeps back everything,
+    /// and a pause everything but replies.
+    pub(crate) fn is_suspended(self, id: AttemptId) -> bool {
+        let state = self.state;
+        state.takeover_check.is_some()
+            || (state.pause.is_some() && !state.questions().has_asked(id))
     }
 
     /// The hold on the attempt's agent, if it applies to this attempt. A reply is held back only by

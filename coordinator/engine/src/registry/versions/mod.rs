@@ -10,17 +10,21 @@
 //! | `revisions` | The numbers of versions |
 //! | `staying` | Which version a running task uses |
 //! | `credentials` | Which credentials each version gets |
+//! | `destinations` | Which versions share their limits and their breaker |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 
 mod canaries;
 mod credentials;
+mod destinations;
 mod revisions;
 mod share;
 mod staying;
 
 pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use credentials::LatestByOrigin;
+pub(crate) use destinations::Destination;
+pub(super) use destinations::Destinations;
 pub(super) use revisions::Revisions;
 pub use share::Share;
 pub use staying::Placement;

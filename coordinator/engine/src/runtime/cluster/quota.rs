@@ -3,7 +3,8 @@
 //! An agent's `max_concurrent` and `rate` hold for the whole cluster, but asking the database
 //! before each send would be too slow. So each node has a [`NodeQuota`] for each agent, spends it
 //! locally, and syncs it in the background. The ledger's `quota.rs` has the two messages, the
-//! database's half, and an example. Like the limiter that holds it, this half reads no clock.
+//! database's half, and an example. Like the limiter that holds it, this half reads no clock. Each
+//! destination of an agent has a quota of its own.
 //!
 //! The two limits are shared in different ways:
 //!

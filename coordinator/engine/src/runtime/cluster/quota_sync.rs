@@ -3,9 +3,9 @@
 //! [`Runtime::keep_quotas_in_sync`] does this in one loop for all agents. Once the node
 //! drains, [`Runtime::return_quotas_during`] takes over. On SQLite, neither has anything to do.
 
+use crate::registry::Destination;
 use crate::runtime::Runtime;
 use futures::future::join_all;
-use muster_base::AgentName;
 use muster_ledger::QuotaRequest;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,13 +48,13 @@ impl Runtime {
             return 0;
         };
         let requests = self.begin_quota_syncs();
-        let calls = requests
-            .iter()
-            .map(|(agent, request)| cluster.request_quota(agent.as_str(), *request));
+        let calls = requests.iter().map(|(destination, request)| async move {
+            cluster.request_quota(&destination.key(), *request).await
+        });
         let results = join_all(calls).await;
-        for ((agent, request), result) in requests.iter().zip(&results) {
+        for ((destination, request), result) in requests.iter().zip(&results) {
             let grant = result.as_ref().ok().copied();
-            self.with_limiter(agent, |limiter, now| {
+            self.with_limiter(destination, |limiter, now| {
                 limiter.finish_quota_sync(*request, grant, now);
             });
         }
@@ -65,24 +65,23 @@ impl Runtime {
         requests.len()
     }
 
-    /// Gives each limiter its agent's present pace, and collects the requests of those that have
+    /// Gives each limiter its destination's present pace, and collects the requests of those that have
     /// one.
-    fn begin_quota_syncs(&self) -> Vec<(AgentName, QuotaRequest)> {
+    fn begin_quota_syncs(&self) -> Vec<(Destination, QuotaRequest)> {
         let catalogue = self.registry.catalogue();
         let now = Instant::now();
         let is_draining = self.is_draining();
         let nodes = self.ledger.lease.serving_nodes();
         let mut requests = Vec::new();
-        for (agent, limiter) in self.limiters.lock().iter_mut() {
-            let pace = catalogue.agents.get(agent).map(|agent| agent.pace.clone());
-            limiter.set_pace(&pace.unwrap_or_default());
+        for (destination, limiter) in self.limiters.lock().iter_mut() {
+            limiter.set_pace(&catalogue.pace_at(destination));
             let request = if is_draining {
                 limiter.begin_quota_return(now)
             } else {
                 limiter.begin_quota_sync(nodes, now)
             };
             if let Some(request) = request {
-                requests.push((agent.clone(), request));
+                requests.push((destination.clone(), request));
             }
         }
         requests

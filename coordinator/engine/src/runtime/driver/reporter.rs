@@ -3,10 +3,11 @@
 
 use super::mailbox::Mail;
 use crate::connectors::{CallContext, DraftWriter};
+use crate::registry::Destination;
 use crate::runtime::limits::breaker::ChildKey;
 use crate::runtime::{Runtime, locked, now};
 use a2a_types::TaskPushNotificationConfig;
-use muster_base::{AgentName, PinId, TaskId};
+use muster_base::{PinId, TaskId};
 use muster_core::machine::{AttemptId, Effect, Observation, State};
 use muster_ledger::OwnerId;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ const EARLY_NAMING_WINDOW: Duration = Duration::from_secs(5);
 /// Each connector has its own.
 pub(super) struct AttemptReporter {
     runtime: Arc<Runtime>,
-    agent: AgentName,
+    destination: Destination,
     pin: PinId,
     task: TaskId,
     attempt: AttemptId,
@@ -51,10 +52,12 @@ impl AttemptReporter {
         draft: Option<DraftWriter>,
     ) -> Self {
         let timer = state.attempt(attempt).and_then(|attempt| attempt.timer());
+        let agent = &state.child(attempt.child).agent;
+        let pin = state.pin_of(attempt);
         Self {
             runtime: Arc::clone(runtime),
-            agent: state.child(attempt.child).agent.clone(),
-            pin: state.pin_of(attempt),
+            destination: runtime.registry.catalogue().destination(agent, pin),
+            pin,
             task: state.id,
             attempt,
             owner,
@@ -100,7 +103,7 @@ impl CallContext for AttemptReporter {
         let is_send_outcome = self.owes_send_outcome.swap(false, Relaxed);
         if is_send_outcome && !was_called_off {
             self.runtime
-                .record_send_outcome(&self.agent, self.child_key(), first);
+                .record_send_outcome(&self.destination, self.child_key(), first);
         }
         let mail = Mail::Observed(self.attempt, observations);
         let _ = self.mail_sender.send(mail).await;
@@ -134,20 +137,23 @@ impl CallContext for AttemptReporter {
     }
 
     async fn check_agent_down(&self, cause: &str) -> bool {
-        self.runtime.check_whether_down(&self.agent, cause).await
+        self.runtime
+            .check_whether_down(&self.destination, cause)
+            .await
     }
 
     async fn check_agent_down_or_hung(&self, cause: &str) -> bool {
         // This is the send's outcome, so `report` must not give the breaker another.
         self.owes_send_outcome.store(false, Relaxed);
-        self.runtime.update_breaker(&self.agent, |breaker, now| {
-            breaker.send_failed(self.child_key(), cause, now);
-        });
+        self.runtime
+            .update_breaker(&self.destination, |breaker, now| {
+                breaker.send_failed(self.child_key(), cause, now);
+            });
         self.check_agent_down(cause).await
     }
 
     fn has_agent_worked(&self) -> bool {
-        self.runtime.limiters.has_accepted_work(&self.agent)
+        self.runtime.limiters.has_accepted_work(&self.destination)
     }
 
     fn record_open_task(&self) {

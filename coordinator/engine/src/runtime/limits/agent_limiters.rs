@@ -1,12 +1,12 @@
-//! The process's [limiters](super::limiter), one for each agent, behind one lock.
+//! The process's [limiters](super::limiter), one for each destination of each agent, behind one lock.
 //!
 //! A limiter does nothing by itself. [`Runtime::with_limiter`] makes it live: after each change it
 //! serves the wait queue, and sets a timer if the next task only has to wait for a time. So any
 //! change that may free a permit must go through it, or tasks may wait for ever.
 
 use super::limiter::AgentLimiter;
+use crate::registry::Destination;
 use crate::runtime::{Runtime, locked};
-use muster_base::AgentName;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
@@ -15,8 +15,8 @@ use tokio::sync::{Notify, watch};
 #[derive(Default)]
 pub(crate) struct AgentLimiters {
     /// A limiter is made when it is first needed, and is never removed.
-    by_agent: Mutex<HashMap<AgentName, AgentLimiter>>,
-    /// Goes up by one whenever any agent goes down or comes back.
+    by_destination: Mutex<HashMap<Destination, AgentLimiter>>,
+    /// Goes up by one whenever any destination goes down, comes back, or can be left for another.
     outage_version: watch::Sender<u64>,
     /// How many [`UncountedWork`] guards there are.
     uncounted_work: watch::Sender<usize>,
@@ -31,37 +31,37 @@ impl AgentLimiters {
     /// limiter's pace and begins its sync under this lock. A limiter that makes a request has its
     /// queue served when the result comes back, through `with_limiter`. If it makes none, a new
     /// pace is still acted on, because a change to the registry has the waiting tasks ask again.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, HashMap<AgentName, AgentLimiter>> {
-        locked(&self.by_agent)
+    pub(crate) fn lock(&self) -> MutexGuard<'_, HashMap<Destination, AgentLimiter>> {
+        locked(&self.by_destination)
     }
 
-    /// The first of `agents` that is [overloaded](AgentLimiter::is_overloaded).
-    pub(crate) fn first_overloaded<'a>(
+    /// The first of `destinations` that is [overloaded](AgentLimiter::is_overloaded).
+    pub(crate) fn first_overloaded(
         &self,
-        mut agents: impl Iterator<Item = &'a AgentName>,
-    ) -> Option<&'a AgentName> {
+        mut destinations: impl Iterator<Item = Destination>,
+    ) -> Option<Destination> {
         let limiters = self.lock();
-        agents.find(|&agent| limiters.get(agent).is_some_and(AgentLimiter::is_overloaded))
+        destinations.find(|one| limiters.get(one).is_some_and(AgentLimiter::is_overloaded))
     }
 
-    /// Whether the agent has accepted a send since this process began.
-    pub(crate) fn has_accepted_work(&self, agent: &AgentName) -> bool {
+    /// Whether the destination has accepted a send since this process began.
+    pub(crate) fn has_accepted_work(&self, destination: &Destination) -> bool {
         self.lock()
-            .get(agent)
+            .get(destination)
             .is_some_and(|limiter| limiter.breaker().has_accepted_work())
     }
 
-    /// Whether a probe has yet to show if the agent is down.
-    pub(super) fn is_checking(&self, agent: &AgentName) -> bool {
+    /// Whether a probe has yet to show if the destination is down.
+    pub(super) fn is_checking(&self, destination: &Destination) -> bool {
         self.lock()
-            .get(agent)
+            .get(destination)
             .is_some_and(|limiter| limiter.breaker().is_checking())
     }
 
-    /// Why the agent is down, if it is.
-    pub(super) fn outage_cause(&self, agent: &AgentName) -> Option<String> {
+    /// Why the destination is down, if it is.
+    pub(super) fn outage_cause(&self, destination: &Destination) -> Option<String> {
         let limiters = self.lock();
-        let outage = limiters.get(agent)?.breaker().outage()?;
+        let outage = limiters.get(destination)?.breaker().outage()?;
         Some(outage.cause.clone())
     }
 
@@ -117,27 +117,27 @@ impl Drop for UncountedWork {
 }
 
 impl Runtime {
-    /// Changes an agent's limiter, and then wakes the tasks that this has freed a permit for.
+    /// Changes a destination's limiter, and then wakes the tasks that this has freed a permit for.
     ///
     /// `change` is given the present time. It runs under the lock of all limiters, so it must not
     /// reach for a limiter itself.
     pub(crate) fn with_limiter<T>(
         self: &Arc<Self>,
-        agent: &AgentName,
+        destination: &Destination,
         change: impl FnOnce(&mut AgentLimiter, Instant) -> T,
     ) -> T {
         let mut limiters = self.limiters.lock();
         let now = Instant::now();
         let limiter = limiters
-            .entry(agent.clone())
-            .or_insert_with(|| self.new_limiter(agent));
+            .entry(destination.clone())
+            .or_insert_with(|| self.new_limiter(destination));
         let result = change(limiter, now);
 
         if let Some(retry_at) = limiter.serve_queue(now)
             && limiter.timer_at.is_none_or(|timer_at| retry_at < timer_at)
         {
             limiter.timer_at = Some(retry_at);
-            self.serve_queue_at(agent.clone(), retry_at);
+            self.serve_queue_at(destination.clone(), retry_at);
         }
         limiter.record_demand(now);
         if limiter.needs_early_quota_sync(now) {
@@ -146,12 +146,10 @@ impl Runtime {
         result
     }
 
-    fn new_limiter(&self, agent: &AgentName) -> AgentLimiter {
+    fn new_limiter(&self, destination: &Destination) -> AgentLimiter {
         // Each request for a permit sets the pace, but work that is taken over from another owner
         // must count against it before any such request.
-        let catalogue = self.registry.catalogue();
-        let pace = catalogue.agents.get(agent).map(|agent| agent.pace.clone());
-        let pace = pace.unwrap_or_default();
+        let pace = self.registry.catalogue().pace_at(destination);
         match self.ledger.cluster() {
             Some(_) => AgentLimiter::in_cluster(pace),
             None => AgentLimiter::standalone(pace),
@@ -159,7 +157,7 @@ impl Runtime {
     }
 
     /// Sets a timer. It is never cancelled, since serving the queue once too often does no harm.
-    fn serve_queue_at(self: &Arc<Self>, agent: AgentName, time: Instant) {
+    fn serve_queue_at(self: &Arc<Self>, destination: Destination, time: Instant) {
         let runtime = Arc::downgrade(self);
         tokio::spawn(async move {
             tokio::time::sleep_until(time.into()).await;
@@ -167,7 +165,7 @@ impl Runtime {
                 return;
             };
             // `with_limiter` does the serving, and sets the next timer.
-            runtime.with_limiter(&agent, |limiter, _| {
+            runtime.with_limiter(&destination, |limiter, _| {
                 if limiter.timer_at == Some(time) {
                     limiter.timer_at = None;
                 }

@@ -24,7 +24,8 @@
 //! - The agent's limiter asks [`Breaker::next_send_at`] before it gives out a permit, and calls
 //!   [`Breaker::record_send`] when it does.
 //! - [`probing`](super::probing) reports how each send and each probe went, and keeps probing for
-//!   as long as the breaker is not closed.
+//!   as long as the breaker is not closed. At a version that nobody uses, it calls
+//!   [`Breaker::suspend`] instead, and [`Breaker::resume`] when a task wants that version again.
 //! - A task's permits report time-outs, and the outages that the task's last owner recorded.
 //!
 //! # What must hold
@@ -89,6 +90,8 @@ pub(crate) struct Breaker {
     has_evidence: bool,
     /// Whether the agent has accepted a send since this process began.
     has_accepted_work: bool,
+    /// The latest error of an incident that was [suspended](Self::suspend).
+    suspended_cause: Option<String>,
 }
 
 impl Breaker {
@@ -121,6 +124,11 @@ impl Breaker {
             BreakerState::HalfOpen { next_trial_at } => Some(next_trial_at),
             BreakerState::Checking | BreakerState::Open => None,
         }
+    }
+
+    /// Whether the agent is down, and a send may go now to show if it is back.
+    pub(super) fn wants_trial(&self, now: Instant) -> bool {
+        matches!(self.state, BreakerState::HalfOpen { next_trial_at } if next_trial_at <= now)
     }
 
     /// A send is about to go.
@@ -212,6 +220,24 @@ impl Breaker {
         }
     }
 
+    /// Ends the incident without knowing whether the agent is back, so that the probes stop.
+    pub(super) fn suspend(&mut self) {
+        self.suspended_cause = self.incident.take().map(|incident| incident.cause);
+        self.state = BreakerState::Closed;
+        self.last_trial_at = None;
+    }
+
+    pub(super) fn is_suspended(&self) -> bool {
+        self.suspended_cause.is_some()
+    }
+
+    /// If the breaker is suspended, stops sends until a probe has checked the agent again.
+    pub(super) fn resume(&mut self, now: Instant) {
+        if let Some(cause) = self.suspended_cause.take() {
+            self.start_check(&cause, now);
+        }
+    }
+
     /// Ends any incident, and forgets the failures.
     pub(super) fn close(&mut self) {
         *self = Self {
@@ -229,6 +255,7 @@ impl Breaker {
         });
         self.state = state;
         self.has_evidence = true;
+        self.suspended_cause = None;
     }
 
     /// Whether to try a send although probes fail. Each trial waits as long as the incident had
@@ -290,6 +317,21 @@ mod tests {
         assert_eq!(breaker.outage(), Some(&outage));
         breaker.probe_finished(Ok(()), now);
         assert!(breaker.is_closed());
+    }
+
+    #[test]
+    fn a_suspended_breaker_needs_no_probes_and_checks_the_agent_before_its_next_send() {
+        let mut breaker = Breaker::default();
+        let now = Instant::now();
+        breaker.inherit_outage("refused", now);
+        breaker.suspend();
+        assert!(breaker.is_closed());
+
+        breaker.resume(now);
+        assert_eq!(breaker.next_send_at(now), None);
+        breaker.probe_finished(Ok(()), now);
+        breaker.resume(now);
+        assert_eq!(breaker.next_send_at(now), Some(now));
     }
 
     #[test]

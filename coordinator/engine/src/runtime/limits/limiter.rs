@@ -1,4 +1,5 @@
-//! One agent's limiter: it decides when a task may send to the agent, and which task goes next.
+//! One agent's limiter: it decides when a task may send to the agent, and which task goes next. An
+//! agent whose versions are at several destinations has a limiter for each.
 //!
 //! Every message to an agent needs a *permit*. The attempt keeps its permit for as long as the
 //! agent may be at work on it, which is usually well after the send has been answered. It gives the
@@ -68,6 +69,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(30);
 const OVERLOAD_QUEUED_CHILDREN: i32 = 8192;
 /// This many tasks are too few to be blamed for an overload, however many children they have.
 pub(super) const FEW_TASKS: usize = 64;
+/// A limiter is [unused](AgentLimiter::is_unused) once no task has asked it for this long.
+const UNUSED_AFTER: Duration = Duration::from_mins(1);
 /// Timers are too coarse for a high rate, so sends that are late by less than this may catch up.
 pub(super) const TIMER_SLACK: Duration = Duration::from_millis(20);
 
@@ -189,6 +192,10 @@ pub(crate) struct AgentLimiter {
     pub timer_at: Option<Instant>,
     /// Whether the runtime has a probe loop running for the agent.
     pub has_probe_loop: bool,
+    /// When a task last asked whether it may send.
+    pub last_asked_at: Option<Instant>,
+    /// When the agent last accepted a send, or answered a probe on behalf of another version.
+    pub last_answered_at: Option<Instant>,
 }
 
 /// Permits and the wait queue.
@@ -281,6 +288,12 @@ impl AgentLimiter {
 
     pub(crate) fn load(&self) -> AgentLoad {
         self.load
+    }
+
+    /// Whether no task has work here, or has lately wanted to send any.
+    pub(super) fn is_unused(&self, now: Instant) -> bool {
+        let was_asked_lately = self.last_asked_at.is_some_and(|at| now < at + UNUSED_AFTER);
+        self.load == AgentLoad::ZERO && self.queue.is_empty() && !was_asked_lately
     }
 
     /// Whether tasks come in faster than the agent answers their sends. A long queue is no overload
@@ -598,6 +611,18 @@ mod tests {
         assert_eq!(acquire(&mut limiter, 1, at(0)), Granted);
         assert_eq!(acquire(&mut limiter, 2, at(0)), Queued);
         assert_eq!(limiter.serve_queue(at(0)), Some(at(100)));
+    }
+
+    #[test]
+    fn a_limiter_is_unused_once_its_work_has_ended_and_nobody_has_asked_for_a_minute() {
+        let mut limiter = limiter_with(None, 0);
+        let at = clock();
+        limiter.last_asked_at = Some(at(0));
+        assert_eq!(acquire(&mut limiter, 1, at(0)), Granted);
+        assert!(!limiter.is_unused(at(90_000)));
+        return_permit(&mut limiter);
+        assert!(!limiter.is_unused(at(59_000)));
+        assert!(limiter.is_unused(at(60_000)));
     }
 
     #[test]

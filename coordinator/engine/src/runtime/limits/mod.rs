@@ -1,6 +1,7 @@
 //! Limits on what the process sends, and on what it takes on.
 //!
-//! **When may an agent be sent a message?** Read these in order:
+//! **When may an agent be sent a message?** Versions of an agent at different
+//! [destinations](crate::registry::Destination) count as different agents here. Read these in order:
 //!
 //! | Module             | Has                                                                    |
 //! |--------------------|------------------------------------------------------------------------|
@@ -9,6 +10,7 @@
 //! | [`permits`]        | One task's side: it asks the limiters, and gives permits back          |
 //! | [`breaker`]        | The part of a limiter that stops sends while the agent is down         |
 //! | [`probing`]        | What feeds the breakers: the outcomes of sends, and probes             |
+//! | [`failover`]       | When unsent work leaves a version that is down                         |
 //! | [`ramp`]           | The part of a limiter that lets a backlog in gradually                 |
 //!
 //! **How much does the process take on?**
@@ -24,6 +26,7 @@ pub(super) mod agent_limiters;
 pub(super) mod breaker;
 pub(super) mod caller_shares;
 pub(super) mod capacity;
+mod failover;
 pub(super) mod limiter;
 pub(super) mod memory;
 pub(super) mod memory_pool;

@@ -29,12 +29,12 @@
 
 use super::breaker::ChildKey;
 use super::limiter::{AcquireOutcome, AgentLoad};
-use crate::registry::Catalogue;
+use crate::registry::{Catalogue, Destination};
 use crate::runtime::{Runtime, locked};
-use muster_base::{AgentName, TaskId};
+use muster_base::TaskId;
 use muster_core::machine::{
-    Admission, AdmissionPurpose, AdmissionRequest, AgentWait, AttemptId, ChildNo, HoldReason,
-    State, WaitCause,
+    Admission, AdmissionPurpose, AdmissionRequest, AgentWait, AttemptId, HoldReason, State,
+    WaitCause,
 };
 use muster_core::plan::Program;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -46,9 +46,9 @@ pub(crate) struct TaskPermits {
     task: TaskId,
     /// The attempts that hold a permit, as of the last reconcile.
     holders: HashMap<AttemptId, AgentLoad>,
-    loads: BTreeMap<AgentName, TaskLoad>,
-    /// The agents at which the task may be in the wait queue, or have a permit reserved.
-    joined_queues: BTreeSet<AgentName>,
+    loads: BTreeMap<Destination, TaskLoad>,
+    /// The destinations at which the task may be in the wait queue, or have a permit reserved.
+    joined_queues: BTreeSet<Destination>,
     /// A limiter notifies this when it has reserved a permit for the task.
     waker: Arc<Notify>,
     /// The task was told to wait because of [uncounted work](super::agent_limiters::UncountedWork).
@@ -59,10 +59,10 @@ pub(crate) struct TaskPermits {
     has_published_waits: bool,
 }
 
-/// One task's load on one agent.
+/// One task's load on one destination.
 #[derive(Default)]
 struct TaskLoad {
-    /// What the agent's limiter counts for the task.
+    /// What the destination's limiter counts for the task.
     counted: AgentLoad,
     /// What the task's committed state shows.
     actual: AgentLoad,
@@ -119,58 +119,88 @@ impl TaskPermits {
         program: &Program,
         request: AdmissionRequest<'_>,
     ) -> Admission {
+        let destination = catalogue.destination(request.agent, request.pin);
         if let AdmissionPurpose::TimedOut(child) = request.purpose {
-            self.report_timeout(catalogue, request, child);
-            return self.preview(catalogue, request);
+            let task = self.task;
+            self.runtime.update_breaker(&destination, |breaker, now| {
+                breaker.send_timed_out(ChildKey { task, child }, now);
+            });
+            let outage_cause = self.runtime.limiters.outage_cause(&destination);
+            return preview(catalogue, request, outage_cause);
         }
         // The registry has the first word. The agent may be paused, or the caller's key revoked.
         if let Some(refusal) = catalogue.check_send(program, request) {
             if matches!(refusal, Admission::Held(..)) {
-                self.join_backlog(request);
+                self.join_backlog(catalogue, request, &destination);
             }
             return refusal;
         }
+        if request.purpose == AdmissionPurpose::OtherVersion {
+            let offer = self
+                .runtime
+                .offer_present_version(catalogue, program, request);
+            return offer.unwrap_or_else(|| preview(catalogue, request, None));
+        }
+
+        let outage = self.runtime.consult_breaker(&destination);
+        // Work that could move is not risked in a trial, unless the version is to get new tasks.
+        let may_be_trial = outage.as_ref().is_some_and(|outage| outage.wants_trial)
+            && (request.purpose.continues_an_attempt() || catalogue.gets_new_tasks(&destination));
+        if let Some(outage) = &outage
+            && !may_be_trial
+            && let Some(way_out) = self.way_out(catalogue, program, request, &outage.cause)
+        {
+            return way_out;
+        }
         if request.purpose == AdmissionPurpose::Preview {
-            return self.preview(catalogue, request);
+            return preview(catalogue, request, outage.map(|outage| outage.cause));
         }
         if request.purpose == AdmissionPurpose::Attempt && self.has_too_much_outgoing(request.state)
         {
-            self.leave_queue(request.agent);
+            self.leave_queues_where(|joined| *joined == destination);
             return Admission::Wait;
         }
-        self.acquire(catalogue, request)
-    }
-
-    /// Tells the breaker of a send that has timed out with no answer.
-    fn report_timeout(&self, catalogue: &Catalogue, request: AdmissionRequest<'_>, child: ChildNo) {
-        // A time-out at an endpoint that has been replaced says nothing about the new one.
-        let agent = catalogue.agents.get(request.agent);
-        let is_current_pin = agent.is_some_and(|agent| agent.pin_id == request.pin);
-        if is_current_pin {
-            let task = self.task;
-            self.runtime.update_breaker(request.agent, |breaker, now| {
-                breaker.send_timed_out(ChildKey { task, child }, now);
-            });
+        match self.acquire(catalogue, &destination, request.purpose) {
+            AcquireOutcome::Granted => Admission::Go(catalogue.capabilities(request.pin)),
+            AcquireOutcome::Queued => Admission::Wait,
+            AcquireOutcome::AgentDown(cause) => self
+                .way_out(catalogue, program, request, &cause)
+                .unwrap_or_else(|| held_for_outage(catalogue, request, &cause)),
         }
     }
 
-    /// Says only whether the agent is up. It takes no permit, and joins no queue.
-    fn preview(&self, catalogue: &Catalogue, request: AdmissionRequest<'_>) -> Admission {
-        match self.runtime.limiters.outage_cause(request.agent) {
-            Some(cause) => held_for_outage(request.agent, &cause),
-            None => Admission::Go(catalogue.capabilities(request.pin)),
-        }
+    /// What the task can do but wait, given that the message's destination is down with this error.
+    fn way_out(
+        &self,
+        catalogue: &Catalogue,
+        program: &Program,
+        request: AdmissionRequest<'_>,
+        error: &str,
+    ) -> Option<Admission> {
+        let why = describe_outage(catalogue, request, error);
+        self.runtime.leave_version(catalogue, program, request, why)
     }
 
     /// The agent is paused or has drifted, so the task's work for it builds up outside the queue.
-    fn join_backlog(&mut self, request: AdmissionRequest<'_>) {
-        let agent = request.agent;
-        self.runtime
-            .with_limiter(agent, |limiter, _| limiter.has_backlog = true);
-        // A reply is sent all the same, so a task that has one waiting stays in the queue.
-        if request.state.queues().first_reply_at(agent).is_none() {
-            self.leave_queue(agent);
+    fn join_backlog(
+        &mut self,
+        catalogue: &Catalogue,
+        request: AdmissionRequest<'_>,
+        destination: &Destination,
+    ) {
+        // By the time that the work may go, it may have been moved to the present version.
+        let present = catalogue.present_destination(request.agent);
+        for awaited in present.iter().chain([destination]) {
+            self.runtime
+                .with_limiter(awaited, |limiter, _| limiter.has_backlog = true);
         }
+        // A reply is sent all the same, so a task that has one waiting stays in its queue.
+        let reply = request.state.queues().first_reply_at(request.agent);
+        let of_reply =
+            reply.map(|id| catalogue.destination(request.agent, request.state.pin_of(id)));
+        self.leave_queues_where(|joined| {
+            joined.agent == *request.agent && Some(joined) != of_reply.as_ref()
+        });
     }
 
     /// Each child gets its own copy of a message, so a large one goes to a few children at a time.
@@ -180,52 +210,38 @@ impl TaskPermits {
             && state.duties().open_sends().next().is_some()
     }
 
-    /// Takes a permit from the agent's limiter, or joins its wait queue.
-    fn acquire(&mut self, catalogue: &Catalogue, request: AdmissionRequest<'_>) -> Admission {
-        let agent = request.agent;
-        let pace = &catalogue.agents[agent].pace;
+    /// Takes a permit from the destination's limiter, or joins its wait queue.
+    fn acquire(
+        &mut self,
+        catalogue: &Catalogue,
+        destination: &Destination,
+        purpose: AdmissionPurpose,
+    ) -> AcquireOutcome {
+        let pace = catalogue.pace_at(destination);
         if pace.max_concurrent.is_some() && self.runtime.limiters.has_uncounted_work() {
             self.waits_for_uncounted_work = true;
-            return match self.runtime.limiters.outage_cause(agent) {
-                Some(cause) => held_for_outage(agent, &cause),
-                None => Admission::Wait,
-            };
+            let outage_cause = self.runtime.limiters.outage_cause(destination);
+            return outage_cause.map_or(AcquireOutcome::Queued, AcquireOutcome::AgentDown);
         }
 
-        let outcome = self.runtime.with_limiter(agent, |limiter, now| {
-            limiter.set_pace(pace);
+        let outcome = self.runtime.with_limiter(destination, |limiter, now| {
+            limiter.set_pace(&pace);
             limiter.max_open_sends = self.runtime.capacity.calls;
             // Any other message gets this far only if the agent is neither paused nor drifted.
-            if request.purpose != AdmissionPurpose::Reply {
+            if purpose != AdmissionPurpose::Reply {
                 limiter.release_backlog(now);
             }
             limiter.try_acquire(self.task, &self.waker, now)
         });
 
         // The entry is needed without a permit too, to report how many children are queued.
-        let load = self.loads.entry(agent.clone()).or_default();
-        match outcome {
-            AcquireOutcome::Granted => {
-                load.counted.add(AgentLoad::NEW_PERMIT);
-                Admission::Go(catalogue.capabilities(request.pin))
-            }
-            AcquireOutcome::Queued => {
-                self.joined_queues.insert(agent.clone());
-                Admission::Wait
-            }
-            AcquireOutcome::AgentDown(cause) => {
-                self.joined_queues.insert(agent.clone());
-                held_for_outage(agent, &cause)
-            }
+        let load = self.loads.entry(destination.clone()).or_default();
+        if outcome == AcquireOutcome::Granted {
+            load.counted.add(AgentLoad::NEW_PERMIT);
+        } else {
+            self.joined_queues.insert(destination.clone());
         }
-    }
-
-    fn leave_queue(&mut self, agent: &AgentName) {
-        let had_joined = self.joined_queues.remove(agent);
-        if had_joined {
-            self.runtime
-                .with_limiter(agent, |limiter, _| limiter.leave_queue(self.task));
-        }
+        outcome
     }
 }
 
@@ -278,32 +294,43 @@ impl TaskPermits {
         self.inherit_outages(state);
     }
 
-    /// Tells the breakers of the outages that the task's last owner recorded.
+    /// Tells the breakers of the outages that the task's last owner recorded. A hold is always about
+    /// the task's own pin.
     fn inherit_outages(&self, state: &State) {
+        let catalogue = self.runtime.registry.catalogue();
         for (agent, hold) in state.holds.iter() {
             if hold.cause == WaitCause::Down && state.queues().len_at(agent) > 0 {
                 let cause = hold.outage_error.as_ref().unwrap_or(&hold.why);
-                self.runtime
-                    .update_breaker(agent, |breaker, now| breaker.inherit_outage(cause, now));
+                let destination = catalogue.destination(agent, state.pins[agent]);
+                self.runtime.update_breaker(&destination, |breaker, now| {
+                    breaker.inherit_outage(cause, now);
+                });
             }
         }
     }
 
     /// For a committed state in which only the `changed` attempts differ from the last call.
     pub(crate) fn reconcile(&mut self, state: &State, changed: &[AttemptId]) {
+        let catalogue = self.runtime.registry.catalogue();
         for &attempt in changed {
-            self.recount_attempt(state, attempt);
+            self.recount_attempt(&catalogue, state, attempt);
         }
-        for (agent, load) in &mut self.loads {
-            load.actual.queued = state.queues().len_at(agent) as i32;
+        for (destination, load) in &mut self.loads {
+            let agent = &destination.agent;
+            let is_tasks_own = catalogue.is_at(state.pins[agent], destination);
+            let queued = state.queues().len_at(agent) as i32;
+            load.actual.queued = if is_tasks_own { queued } else { 0 };
         }
-        self.leave_queues_where(|agent| !state.queues().wants_permit_at(agent));
+        self.leave_queues_where(|joined| {
+            let mut next = state.queues().awaiting_permits_at(&joined.agent);
+            !next.any(|id| catalogue.is_at(state.pin_of(id), joined))
+        });
         self.correct_limiters();
         self.publish_waits(state.queues().agent_waits());
     }
 
     /// Updates the attempt's part of [`TaskLoad::actual`].
-    fn recount_attempt(&mut self, state: &State, id: AttemptId) {
+    fn recount_attempt(&mut self, catalogue: &Catalogue, state: &State, id: AttemptId) {
         let holder = state.attempt(id).filter(|attempt| attempt.needs_permit());
         let new = holder.map(|attempt| AgentLoad {
             permits: 1,
@@ -316,24 +343,25 @@ impl TaskPermits {
         };
         if old != new {
             let agent = &state.child(id.child).agent;
-            let load = self.loads.entry(agent.clone()).or_default();
+            let destination = catalogue.destination(agent, state.pin_of(id));
+            let load = self.loads.entry(destination).or_default();
             load.actual
                 .replace_part(old.unwrap_or_default(), new.unwrap_or_default());
         }
     }
 
-    fn leave_queues_where(&mut self, should_leave: impl Fn(&AgentName) -> bool) {
-        for agent in self.joined_queues.extract_if(.., should_leave) {
+    fn leave_queues_where(&mut self, should_leave: impl Fn(&Destination) -> bool) {
+        for destination in self.joined_queues.extract_if(.., should_leave) {
             self.runtime
-                .with_limiter(&agent, |limiter, _| limiter.leave_queue(self.task));
+                .with_limiter(&destination, |limiter, _| limiter.leave_queue(self.task));
         }
     }
 
     /// Has each limiter count what the task actually holds.
     fn correct_limiters(&mut self) {
-        for (agent, load) in &mut self.loads {
+        for (destination, load) in &mut self.loads {
             if load.counted != load.actual {
-                self.runtime.with_limiter(agent, |limiter, _| {
+                self.runtime.with_limiter(destination, |limiter, _| {
                     limiter.replace_load(load.counted, load.actual);
                 });
                 load.counted = load.actual;
@@ -356,12 +384,12 @@ impl TaskPermits {
 
 impl Drop for TaskPermits {
     fn drop(&mut self) {
-        for (agent, load) in &mut self.loads {
+        for (destination, load) in &mut self.loads {
             let held = std::mem::take(&mut load.actual);
             // In a drain, the work goes on at the agent, and the task's next owner will count it.
             if held.permits > 0 && self.runtime.is_draining() {
                 self.runtime
-                    .with_limiter(agent, |limiter, now| limiter.hand_over(held, now));
+                    .with_limiter(destination, |limiter, now| limiter.hand_over(held, now));
             }
         }
         self.leave_queues_where(|_| true);
@@ -370,10 +398,35 @@ impl Drop for TaskPermits {
     }
 }
 
-fn held_for_outage(agent: &AgentName, error: &str) -> Admission {
+/// Says only whether the message's destination is up. It takes no permit, and joins no queue.
+fn preview(
+    catalogue: &Catalogue,
+    request: AdmissionRequest<'_>,
+    outage_cause: Option<String>,
+) -> Admission {
+    match outage_cause {
+        Some(cause) => held_for_outage(catalogue, request, &cause),
+        None => Admission::Go(catalogue.capabilities(request.pin)),
+    }
+}
+
+fn held_for_outage(catalogue: &Catalogue, request: AdmissionRequest<'_>, error: &str) -> Admission {
     Admission::Held(HoldReason {
         cause: WaitCause::Down,
-        why: format!("the agent `{agent}` is down: {error}"),
+        why: describe_outage(catalogue, request, error),
         outage_error: Some(error.to_owned()),
     })
+}
+
+/// Names the version, unless it is the present one.
+fn describe_outage(catalogue: &Catalogue, request: AdmissionRequest<'_>, error: &str) -> String {
+    let agent = request.agent;
+    let present = catalogue.present_destination(agent);
+    let is_present = present.is_some_and(|present| catalogue.is_at(request.pin, &present));
+    match catalogue.agent_revision(request.pin) {
+        Some(revision) if !is_present => {
+            format!("revision {revision} of the agent `{agent}` is down: {error}")
+        }
+        _ => format!("the agent `{agent}` is down: {error}"),
+    }
 }

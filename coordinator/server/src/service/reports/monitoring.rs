@@ -114,6 +114,7 @@ impl AgentHealth {
             queued: self.health.queued,
             in_flight: self.health.in_flight,
             is_down: self.health.down,
+            other_versions_down: self.health.other_versions_down.len(),
             is_drifted: self.drifted_at.is_some(),
             is_paused: self.paused_at.is_some(),
         }

@@ -3,8 +3,8 @@
 //! An agent that is down or busy costs the child time, but none of its `retry`.
 
 use super::AttemptEnd;
-use crate::machine::decide::Decider;
 use crate::machine::decide::sending::{Candidates, Disposition, Substitute};
+use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::{AttemptId, EventKind, Obstacle, WaitCause, payload};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, format_duration};
@@ -19,14 +19,15 @@ impl Decider<'_> {
     }
 
     /// Schedules a resend of a message that certainly did not start, or else gives up on it.
-    pub(super) fn on_not_started(&mut self, id: AttemptId, detail: &str, obstacle: Obstacle) {
+    pub(crate) fn on_not_started(&mut self, id: AttemptId, detail: &str, obstacle: Obstacle) {
         let (cause, not_before) = match obstacle {
             Obstacle::Unreachable => (Some(WaitCause::Down), self.now),
             Obstacle::Busy(wait) => (Some(WaitCause::Busy), self.now + wait),
             Obstacle::Other(wait) => (None, self.now + wait),
         };
         let is_agent_unavailable = cause.is_some();
-        if is_agent_unavailable {
+        let may_move = obstacle == Obstacle::Unreachable && self.may_move_to_other_version(id);
+        if is_agent_unavailable && !may_move {
             // An agent that was tried before is no substitute here. Otherwise two busy agents would
             // pass the slot back and forth without a pause.
             let substitute = self.find_substitute(id, Candidates::Untried);
@@ -52,6 +53,17 @@ impl Decider<'_> {
             }
             None => self.fail_unsent(id, detail, not_before),
         }
+    }
+
+    /// Whether the attempt's first send has failed, and another version could take its work. The
+    /// breaker has yet to decide that, so even a step that does not wait asks once more.
+    fn may_move_to_other_version(&mut self, id: AttemptId) -> bool {
+        let attempt = self.attempt(id);
+        if attempt.deferrals > 0 || attempt.may_have_started() {
+            return false;
+        }
+        let admission = self.request_admission(id, AdmissionPurpose::OtherVersion);
+        matches!(admission, Admission::Repin(_))
     }
 
     /// When the same message may go out again. `None` if it has no resends or no time left.

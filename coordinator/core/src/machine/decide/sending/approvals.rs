@@ -86,7 +86,10 @@ impl<'a> Decider<'a> {
             Admission::Held(reason) => {
                 return SendReadiness::NotReady(self.on_agent_held(id, reason));
             }
-            Admission::Wait | Admission::Draining | Admission::Moved(_) => {}
+            Admission::Wait
+            | Admission::Draining
+            | Admission::Moved(_)
+            | Admission::VersionDown(_) => {}
         }
         self.advance_approvals(id).unwrap_or_else(|why| {
             self.on_expression_error(id.child, why);

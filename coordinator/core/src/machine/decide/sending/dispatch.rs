@@ -9,9 +9,9 @@ use crate::machine::decide::compose::MessageParts;
 use crate::machine::decide::tree::{LimitCheck, PlannedWork};
 use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::event::ChildNo;
-use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, Obstacle, payload};
 use crate::plan::SessionScope;
-use muster_base::{AgentName, Moment};
+use muster_base::Moment;
 
 impl Decider<'_> {
     /// For an attempt that is yet to be made, or one that has a resend or a reply to send. It never
@@ -19,7 +19,7 @@ impl Decider<'_> {
     pub(crate) fn send_or_queue(&mut self, id: AttemptId, composed: Option<MessageParts>) {
         self.return_undo_to_its_version(id);
         let agent = &self.state.child(id.child).agent;
-        let disposition = if self.is_sending_suspended(id) {
+        let disposition = if self.state.queues().is_suspended(id) {
             Disposition::MustWait
         } else if self.state.queues().len_at(agent) == 0 {
             self.try_to_send(id, composed)
@@ -37,41 +37,16 @@ impl Decider<'_> {
 
     /// Tries to send the first message in each agent's queue, and any reply that may overtake it.
     pub(crate) fn serve_queues(&mut self) {
-        let mut candidates = Vec::new();
-        for (agent, queue) in &self.state.pending.queues {
-            let head = queue.first().copied();
-            if let Some(reply) = self.reply_that_may_overtake(agent)
-                && Some(reply) != head
-            {
-                candidates.push(reply);
-            }
-            candidates.extend(head);
-        }
+        let queues = self.state.queues();
+        let agents = self.state.pending.queues.keys();
+        let candidates: Vec<_> = agents.flat_map(|agent| queues.next_at(agent)).collect();
         for id in candidates {
             // Serving one candidate may have ended another.
-            if self.state.queues().contains(id) && !self.is_sending_suspended(id) {
+            if self.state.queues().contains(id) && !self.state.queues().is_suspended(id) {
                 self.return_undo_to_its_version(id);
                 self.try_to_send(id, None);
             }
         }
-    }
-
-    /// A queued reply goes ahead of messages that are held, because a child that has started must
-    /// be able to finish.
-    fn reply_that_may_overtake(&self, agent: &AgentName) -> Option<AttemptId> {
-        let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
-        if is_held {
-            self.state.queues().first_reply_at(agent)
-        } else {
-            None
-        }
-    }
-
-    /// Whether the task itself keeps the message back. A new owner's look keeps back everything,
-    /// and a pause everything but replies.
-    pub(super) fn is_sending_suspended(&self, id: AttemptId) -> bool {
-        self.state.takeover_check.is_some()
-            || (self.state.pause.is_some() && !self.state.questions().has_asked(id))
     }
 
     /// Runs the checks that come before asking for a permit, and acts on one that does not pass.
@@ -122,6 +97,12 @@ impl Decider<'_> {
                 return self.try_to_send(id, None);
             }
             Admission::Moved(why) => self.give_up_resend(id, &why),
+            Admission::VersionDown(why) if self.attempt(id).may_have_started() => {
+                // Only its own version will do. It waits outside the queue, as after a refused
+                // connection, so that it holds up none of the work that can move.
+                self.on_not_started(id, &why, Obstacle::Unreachable);
+            }
+            Admission::VersionDown(why) => self.replace_unstarted_attempt(id, &why),
             Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
             Admission::Go(_) if purpose != AdmissionPurpose::Attempt => self.resume_send(id),
             Admission::Go(capabilities) => {

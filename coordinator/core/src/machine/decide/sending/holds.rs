@@ -4,12 +4,16 @@
 //! gives up instead if a substitute can take over, if its slot has a quorum without it, or if its
 //! step has `on_unavailable: fail`.
 //!
+//! A hold is about the version that the task's new attempts go to, and ends if the task moves to
+//! another. An attempt that is bound to a version which the task has left causes no hold.
+//!
 //! Each decision asks for admission only for the head of a queue. Whatever may end the wait of the
 //! others must set `must_review`, which has the held queues reviewed in full.
 
 use super::Disposition;
 use crate::machine::decide::attempts::AttemptEnd;
 use crate::machine::decide::{Admission, AdmissionPurpose, AdmissionRequest, Decider, HoldReason};
+use crate::machine::state::child::Attempt;
 use crate::machine::{AttemptId, EventKind, WaitCause, payload};
 use crate::plan::Combine;
 use muster_base::Moment;
@@ -89,7 +93,7 @@ impl Decider<'_> {
         for agent in &held_agents {
             for id in self.state.queues().attempts_at(agent) {
                 // Ending one child may have ended another.
-                if !self.state.queues().contains(id) || self.is_sending_suspended(id) {
+                if !self.state.queues().contains(id) || self.state.queues().is_suspended(id) {
                     continue;
                 }
                 if self.reconsider_waiting(id) == Disposition::MustWait {
@@ -112,7 +116,7 @@ impl Decider<'_> {
     /// the agent is not what it waits for, or it has a limit already, or its wait has none.
     fn new_wait_limit(&self, id: AttemptId) -> Option<Moment> {
         let hold = self.state.queues().hold_on(id)?;
-        if self.is_sending_suspended(id) {
+        if self.state.queues().is_suspended(id) {
             return None;
         }
         match self.state.attempt(id) {
@@ -163,8 +167,7 @@ impl Decider<'_> {
     ) -> Disposition {
         let attempt = self.state.attempt(id);
         let is_made = attempt.is_some();
-        let may_have_started =
-            attempt.is_some_and(|attempt| attempt.doubt.is_some() || attempt.question.is_some());
+        let may_have_started = attempt.is_some_and(Attempt::may_have_started);
         let has_substitute = substitute == Substitute::Available;
         let step_waits = self.waits_for_agents(id);
 

@@ -42,7 +42,7 @@ impl Decider<'_> {
     /// Whether an attempt that never started has waited so long that it needs a new recheck.
     pub(super) fn has_stale_recheck(&self, id: AttemptId) -> bool {
         let attempt = self.attempt(id);
-        let never_started = attempt.doubt.is_none() && attempt.question.is_none();
+        let never_started = !attempt.may_have_started();
         let was_rechecked =
             !self.live_approvals(id.child).is_empty() && self.evidence_run(id).is_some();
         never_started && was_rechecked && self.now.since(attempt.began) > MAX_RECHECK_AGE

@@ -44,7 +44,10 @@ impl Decider<'_> {
             Admission::Held(reason) if reason.cause == WaitCause::Paused => pin_of_task,
             Admission::Go(_) | Admission::Wait | Admission::Held(_) => pin_of_work,
             Admission::Repin(successor) => successor,
-            Admission::Barred(_) | Admission::Moved(_) | Admission::Draining => pin_of_task,
+            Admission::Barred(_)
+            | Admission::Moved(_)
+            | Admission::VersionDown(_)
+            | Admission::Draining => pin_of_task,
         };
         if pin != pin_of_task {
             let agent = undo.agent.clone();
