@@ -166,7 +166,7 @@ impl<D: Director> World<'_, D> {
             AgentAction::Poll(call, _)
             | AgentAction::Cancel(call, _)
             | AgentAction::GiveUpSearch(call)
-                if let Some(until) = self.outages.unreachable_until(&self.calls[call.0].agent) =>
+                if let Some(until) = self.outages.unreachable_until(&self.calls[call.0]) =>
             {
                 self.schedule_at_agent(until.since(self.now) + POLL_INTERVAL, action);
             }
@@ -197,7 +197,7 @@ impl<D: Director> World<'_, D> {
     /// A message comes off the network.
     fn receive(&mut self, call: CallNo, number: MessageNo) -> Result<(), String> {
         self.sent[number.0].is_in_transit = false;
-        if self.outages.blocks_sends_to(&self.calls[call.0].agent) {
+        if self.outages.blocks_sends_to(&self.calls[call.0]) {
             self.turn_away_in_outage(call, number);
             return Ok(());
         }
@@ -299,8 +299,12 @@ impl<D: Director> World<'_, D> {
     fn report_if_abandoned(&mut self, call: CallNo, number: WorkNo) {
         let work = &self.remote_work[number.0];
         let is_still_submitted = work.end.is_none() && work.messages.len() == 1;
-        let agent = &self.calls[call.0].agent;
-        if is_still_submitted && self.outages.unreachable_until(agent).is_none() {
+        if is_still_submitted
+            && self
+                .outages
+                .unreachable_until(&self.calls[call.0])
+                .is_none()
+        {
             let error = "the agent had an internal error".into();
             self.report(call, Observation::NotBegunAfterError(error));
         }

@@ -11,7 +11,7 @@ use super::drafts::DraftWriter;
 use super::world::{Occurrence, World};
 use crate::machine::{AttemptId, Effect, Input, MIN_SEARCH_TIME, Observation, Outgoing};
 use a2a_types::Message;
-use muster_base::{AgentName, CalleeKind, Moment};
+use muster_base::{AgentName, CalleeKind, Moment, PinId};
 use std::time::Duration;
 
 /// An index into [`World::calls`].
@@ -26,6 +26,7 @@ pub(super) struct MessageNo(pub usize);
 pub(super) struct ConnectorCall {
     pub attempt: AttemptId,
     pub agent: AgentName,
+    pub pin: PinId,
     pub kind: CalleeKind,
     pub is_open: bool,
     /// It has made a report, which may not have reached the owner yet.
@@ -84,13 +85,13 @@ impl<D: Director> World<'_, D> {
     pub(super) fn start_call(&mut self, attempt: AttemptId, effect: Effect) -> CallNo {
         let call = CallNo(self.calls.len());
         let agent = self.state.child(attempt.child).agent.clone();
-        let is_unreachable = self.outages.unreachable_until(&agent).is_some();
         let kind = self.director.capabilities(&agent).kind;
         let lists_tasks = self.director.lists_tasks(&agent);
         let is_send = matches!(effect, Effect::Send(_));
         self.calls.push(ConnectorCall {
             attempt,
             agent,
+            pin: self.state.pin_of(attempt),
             kind,
             is_open: true,
             has_reported: false,
@@ -104,7 +105,12 @@ impl<D: Director> World<'_, D> {
             return call;
         }
         // A send meets the outage when it arrives; see `turn_away_in_outage`.
-        if is_unreachable && !is_send {
+        if !is_send
+            && self
+                .outages
+                .unreachable_until(&self.calls[call.0])
+                .is_some()
+        {
             self.report_silence(call);
         }
 
@@ -199,7 +205,7 @@ impl<D: Director> World<'_, D> {
     /// Reports something that the agent says. While the agent is unreachable, that has to wait.
     pub(super) fn report(&mut self, number: CallNo, observation: Observation) {
         let call = &mut self.calls[number.0];
-        if let Some(until) = self.outages.unreachable_until(&call.agent) {
+        if let Some(until) = self.outages.unreachable_until(call) {
             call.last_report_due = call.last_report_due.max(until);
         }
         self.report_locally(number, observation);

@@ -66,6 +66,11 @@ pub(super) trait Director {
         PinId(0)
     }
 
+    /// For an agent that goes out of reach under this pin: a later one, at an endpoint that answers.
+    fn replacement_for(&mut self, _pin: PinId) -> Option<PinId> {
+        None
+    }
+
     fn capabilities(&self, _agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities::default()
     }

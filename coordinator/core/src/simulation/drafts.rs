@@ -165,11 +165,12 @@ impl<D: Director> World<'_, D> {
             return;
         };
         let call = &mut self.calls[number.0];
+        let is_unreachable = self.outages.unreachable_until(call).is_some();
         let work = &self.remote_work[work_number.0];
         let (Some(writer), Some(speech)) = (&mut call.draft, work.speeches.last()) else {
             return;
         };
-        if self.outages.unreachable_until(&call.agent).is_some() {
+        if is_unreachable {
             if call.kind == CalleeKind::Agent {
                 writer.source = ChunkSource::Polls;
             }

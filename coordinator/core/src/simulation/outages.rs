@@ -12,26 +12,62 @@
 //!
 //! The breaker is simpler than the real one. It opens at the first send that fails or times out,
 //! though not for a 429, and closes when the outage ends.
+//!
+//! An agent that cannot be reached may have been replaced at another endpoint. The outage is then
+//! only that of its earlier pins, and unsent work moves off those once their breaker is open.
 
 use super::agents::WorkNo;
-use super::calls::{Awaiting, CallNo, MessageNo};
+use super::calls::{Awaiting, CallNo, ConnectorCall, MessageNo};
 use super::director::{Director, WorkEnd};
 use super::world::{Occurrence, World};
 use crate::machine::{
-    Admission, AdmissionPurpose, AdmissionRequest, Input, Observation, Obstacle, WaitCause,
+    Admission, AdmissionPurpose, AdmissionRequest, AttemptId, Input, Observation, Obstacle,
+    WaitCause,
 };
 use crate::plan::test_file::{Outage, OutageKind};
-use muster_base::{AgentName, CalleeKind, Caller, Moment};
+use muster_base::{AgentName, CalleeKind, Caller, Moment, PinId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Every report of an outage has these words, by which the simulator's rules recognize it.
 pub(super) const OUTAGE_MARKER: &str = "an outage";
+pub(super) const EARLIER_VERSION_DOWN: &str = "its earlier version has an outage";
 
 struct OngoingOutage {
     kind: OutageKind,
     until: Moment,
     is_breaker_open: bool,
+    /// The first pin that is at another endpoint, if the agent has been replaced.
+    replacement: Option<PinId>,
+}
+
+impl OngoingOutage {
+    fn affects(&self, pin: PinId) -> bool {
+        self.replacement.is_none_or(|replacement| pin < replacement)
+    }
+
+    /// What the runtime offers in place of a wait, if the agent has been replaced.
+    fn way_out(&self, ask: AdmissionRequest<'_>) -> Option<Admission> {
+        let replacement = self.replacement?;
+        match ask.purpose {
+            AdmissionPurpose::OtherVersion => Some(Admission::Repin(replacement)),
+            _ if !self.is_breaker_open => None,
+            AdmissionPurpose::TimedOut(_) => None,
+            AdmissionPurpose::Preview | AdmissionPurpose::Attempt => {
+                Some(Admission::Repin(replacement))
+            }
+            AdmissionPurpose::Resend | AdmissionPurpose::Reply => {
+                Some(Admission::VersionDown(EARLIER_VERSION_DOWN.into()))
+            }
+        }
+    }
+}
+
+fn cuts_contact(kind: OutageKind) -> bool {
+    match kind {
+        OutageKind::Down | OutageKind::Redeploy | OutageKind::Gateway | OutageKind::Hang => true,
+        OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted => false,
+    }
 }
 
 /// The outages that are under way. An agent has at most one at a time.
@@ -41,10 +77,17 @@ pub(super) struct Outages {
 }
 
 impl Outages {
+    fn at(&self, agent: &AgentName, pin: PinId) -> Option<&OngoingOutage> {
+        self.by_agent
+            .get(agent)
+            .filter(|outage| outage.affects(pin))
+    }
+
     /// Nothing fails at an agent that hangs, so its breaker opens only once the machine says that a
     /// send has timed out.
     pub(super) fn open_breaker_on_timeout(&mut self, ask: AdmissionRequest<'_>) {
         if let Some(outage) = self.by_agent.get_mut(ask.agent)
+            && outage.affects(ask.pin)
             && outage.kind == OutageKind::Hang
             && matches!(ask.purpose, AdmissionPurpose::TimedOut(_))
         {
@@ -52,9 +95,12 @@ impl Outages {
         }
     }
 
-    /// What the registry or the breaker says, if either holds the message.
+    /// What the registry or the breaker says, if either keeps the message back.
     pub(super) fn hold_for(&self, ask: AdmissionRequest<'_>) -> Option<Admission> {
-        let outage = self.by_agent.get(ask.agent)?;
+        let outage = self.at(ask.agent, ask.pin)?;
+        if let Some(way_out) = outage.way_out(ask) {
+            return Some(way_out);
+        }
         let cause = match outage.kind {
             _ if outage.is_breaker_open => WaitCause::Down,
             _ if ask.purpose == AdmissionPurpose::Reply => return None,
@@ -66,21 +112,15 @@ impl Outages {
         Some(Admission::held(cause, why))
     }
 
-    /// When the agent can be reached again, if it cannot be now.
-    pub(super) fn unreachable_until(&self, agent: &AgentName) -> Option<Moment> {
-        let outage = self.by_agent.get(agent)?;
-        match outage.kind {
-            OutageKind::Down | OutageKind::Redeploy | OutageKind::Gateway | OutageKind::Hang => {
-                Some(outage.until)
-            }
-            OutageKind::Busy | OutageKind::Paused | OutageKind::Drifted => None,
-        }
+    /// When the call's agent can be reached again, if it cannot be now.
+    pub(super) fn unreachable_until(&self, call: &ConnectorCall) -> Option<Moment> {
+        let outage = self.at(&call.agent, call.pin)?;
+        cuts_contact(outage.kind).then_some(outage.until)
     }
 
-    /// Whether a message that has left the coordinator would be kept from the agent now.
-    pub(super) fn blocks_sends_to(&self, agent: &AgentName) -> bool {
-        self.by_agent
-            .get(agent)
+    /// Whether the call's message, which has left the coordinator, would be kept from its agent now.
+    pub(super) fn blocks_sends_to(&self, call: &ConnectorCall) -> bool {
+        self.at(&call.agent, call.pin)
             .is_some_and(|outage| !matches!(outage.kind, OutageKind::Paused | OutageKind::Drifted))
     }
 }
@@ -108,7 +148,13 @@ impl<D: Director> World<'_, D> {
         }
 
         self.schedule(outage.length, Occurrence::OutageEnds(agent.clone()));
+        let pin = self
+            .state
+            .pins
+            .get(&agent)
+            .filter(|_| cuts_contact(outage.kind));
         let ongoing = OngoingOutage {
+            replacement: pin.and_then(|pin| self.director.replacement_for(*pin)),
             kind: outage.kind,
             until: self.now + outage.length,
             is_breaker_open: false,
@@ -116,7 +162,7 @@ impl<D: Director> World<'_, D> {
         self.outages.by_agent.insert(agent.clone(), ongoing);
         self.notify_owner_of_change();
 
-        if self.outages.unreachable_until(&agent).is_some() {
+        if cuts_contact(outage.kind) {
             self.interrupt_calls(&agent, outage.kind);
         }
         if outage.kind == OutageKind::Redeploy {
@@ -125,7 +171,7 @@ impl<D: Director> World<'_, D> {
     }
 
     fn interrupt_calls(&mut self, agent: &AgentName, kind: OutageKind) {
-        for call in self.calls_to(agent) {
+        for call in self.calls_in_outage_of(agent) {
             match self.calls[call.0].awaiting {
                 Awaiting::Nothing => {}
                 Awaiting::FirstReply(_) if kind == OutageKind::Hang => {}
@@ -142,20 +188,20 @@ impl<D: Director> World<'_, D> {
     fn forget_running_work(&mut self, agent: &AgentName) {
         for index in 0..self.remote_work.len() {
             let work = &self.remote_work[index];
-            if work.is_running() && self.state.child(work.attempt.child).agent == *agent {
+            if work.is_running() && self.is_in_outage_of(agent, work.attempt) {
                 self.end_work(WorkNo(index), WorkEnd::Forget);
             }
         }
     }
 
     pub(super) fn end_outage(&mut self, agent: &AgentName) {
-        let was_unreachable = self.outages.unreachable_until(agent).is_some();
-        self.outages.by_agent.remove(agent);
+        let calls = self.calls_in_outage_of(agent);
+        let outage = self.outages.by_agent.remove(agent);
         self.notify_owner_of_change();
-        if !was_unreachable {
+        if !outage.is_some_and(|outage| cuts_contact(outage.kind)) {
             return;
         }
-        for call in self.calls_to(agent) {
+        for call in calls {
             let awaiting = self.calls[call.0].awaiting;
             if matches!(awaiting, Awaiting::SearchResult | Awaiting::StatusChange(_)) {
                 // The agent answers again.
@@ -207,11 +253,16 @@ impl<D: Director> World<'_, D> {
         }
     }
 
-    /// The calls of all open attempts at the agent.
-    fn calls_to(&self, agent: &AgentName) -> Vec<CallNo> {
+    fn is_in_outage_of(&self, agent: &AgentName, attempt: AttemptId) -> bool {
+        self.state.child(attempt.child).agent == *agent
+            && self.outages.at(agent, self.state.pin_of(attempt)).is_some()
+    }
+
+    /// The calls of all open attempts that the agent's outage affects.
+    fn calls_in_outage_of(&self, agent: &AgentName) -> Vec<CallNo> {
         self.state
             .open_attempts()
-            .filter(|attempt| self.state.child(attempt.child).agent == *agent)
+            .filter(|attempt| self.is_in_outage_of(agent, *attempt))
             .flat_map(|attempt| self.calls_of(attempt))
             .collect()
     }

@@ -5,6 +5,7 @@ mod corrections;
 mod crashes;
 mod doubt;
 mod exactly_once;
+mod failover;
 mod faults;
 mod many_at_once;
 mod outages;

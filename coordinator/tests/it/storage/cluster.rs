@@ -13,12 +13,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// A `Muster` on a new database, whichever store the other tests use.
-pub(super) fn on_postgres() -> Muster {
+pub(crate) fn on_postgres() -> Muster {
     Muster::with_database(Some(SHARED.create_database()))
 }
 
 /// Starts three nodes at once, each with a data directory of its own, and waits until all serve.
-pub(super) fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
+pub(crate) fn start_three_nodes(muster: &Muster, flags: &str) -> [Server; 3] {
     let nodes = [0, 1, 2].map(|node| {
         muster.start(&format!(
             "serve --json --listen 127.0.0.1:0 --data node{node} {flags}"

@@ -1,7 +1,7 @@
 //! The ledger on disk: seals, backups, erasure, upgrades and clusters.
 
 pub(crate) mod backups;
-mod cluster;
+pub(crate) mod cluster;
 mod cluster_drafts;
 mod damage;
 mod databases;

@@ -10,6 +10,7 @@ mod batches;
 mod doubt;
 mod drafts;
 mod failing;
+mod failover;
 mod fallbacks;
 mod illegal_transitions;
 mod input;

@@ -3,14 +3,14 @@
 use super::*;
 use a2a_types::Coordination;
 
-fn connection_refused() -> Observation {
+pub(super) fn connection_refused() -> Observation {
     Observation::NotStarted {
         detail: "refused".into(),
         obstacle: Obstacle::Unreachable,
     }
 }
 
-fn bad_gateway() -> Observation {
+pub(super) fn bad_gateway() -> Observation {
     Observation::Outage("HTTP 502".into())
 }
 

@@ -318,6 +318,10 @@ impl Director for Chaos {
         callees::first_pin(agent)
     }
 
+    fn replacement_for(&mut self, pin: PinId) -> Option<PinId> {
+        callees::next_pin(pin).filter(|_| self.rng.one_in(3))
+    }
+
     fn capabilities(&self, agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities {
             kind: self.profiles[agent].kind,

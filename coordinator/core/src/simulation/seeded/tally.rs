@@ -9,6 +9,7 @@ use super::plans::{is_briefing, is_proposed_call};
 use super::rules::DraftFates;
 use super::subscribers::{Closing, text_of};
 use crate::machine::{EventKind, Outcome};
+use crate::simulation::outages::EARLIER_VERSION_DOWN;
 use muster_base::CalleeKind;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +43,8 @@ const MUST_OCCUR: &[&str] = &[
     "rechecks",
     "sends that met an outage",
     "holds",
+    "unsent attempts that left a version",
+    "waits for a version that the task has left",
     "pauses",
     "excused attempts",
     "children passed over",
@@ -251,6 +254,12 @@ fn label_of(event: &EventKind) -> Option<&'static str> {
         EventKind::AnswerIgnored { .. } => "late answers",
         EventKind::AgentHeld { .. } => "holds",
         EventKind::TaskPaused { .. } => "pauses",
+        EventKind::AttemptEnded { .. } if event.detail() == Some(EARLIER_VERSION_DOWN) => {
+            "unsent attempts that left a version"
+        }
+        EventKind::SendDeferred { .. } if event.detail() == Some(EARLIER_VERSION_DOWN) => {
+            "waits for a version that the task has left"
+        }
         EventKind::AttemptEnded { excused: true, .. } => "excused attempts",
         EventKind::ChildPassedOver { .. } => "children passed over",
         EventKind::CancelRequested { .. } => "abandoned tasks",
