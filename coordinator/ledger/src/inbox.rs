@@ -23,8 +23,10 @@
 //!   answer it, so a crash cannot lose a command.
 //! - An owner may see an entry more than once, and PostgreSQL may store it twice after a lost
 //!   connection. So every command must be safe to apply twice.
-//! - A settled task has no entries. The append that releases a chain deletes them, and a later post
-//!   is dropped.
+//! - A chain that has no owner has no entries, and only an erasure deletes an entry unanswered. An
+//!   append that would release a chain with such an entry leaves the writer its owner, and a post
+//!   to a released chain says that it was not stored. So a command that races with the settling of
+//!   its task stays with either the owner or its sender.
 //!
 //! Each store's `inbox.rs` has the queries.
 

@@ -108,4 +108,4 @@ pub use webhook::{DeliveryOutcome, DueWebhook, Webhook, WebhookKey, WebhookProgr
 
 pub(crate) use error::LedgerResult;
 pub(crate) use lease::Lease;
-pub(crate) use position::ChainRow;
+pub(crate) use position::{ChainRow, Written};

@@ -42,7 +42,8 @@ pub enum Ownership {
     Parked(Moment),
     /// The writer leaves it as an orphan, which another process should claim soon.
     HandedOver,
-    /// It needs no owner: it is a settled task, or the registry.
+    /// It needs no owner: it is a settled task, or the registry. But if its inbox has an entry that
+    /// the append does not answer, the writer keeps it, and the new position says so.
     Released,
 }
 

@@ -26,6 +26,14 @@ pub(crate) struct ChainRow {
     pub kind: Option<i64>,
 }
 
+/// What a store says of an append that it has committed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Written {
+    pub row: ChainRow,
+    /// The append was to release the chain. The writer keeps it, because its inbox is not empty.
+    pub is_kept: bool,
+}
+
 impl ChainRow {
     /// A key before all chains. The first chain is the registry's, whose key is 0.
     pub(crate) const KEY_BEFORE_FIRST: i64 = -1;

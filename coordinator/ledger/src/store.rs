@@ -142,14 +142,14 @@ impl Ledger {
         let hashed = HashedAppend::new(append, writer, kind);
         let chain = hashed.chain;
         let head = hashed.head;
-        let row = in_both_stores!(self.write(hashed))?;
+        let written = in_both_stores!(self.write(hashed))?;
         Ok(ChainPosition {
             chain,
             head,
             epoch,
-            owner,
+            owner: written.is_kept.then_some(writer).or(owner),
             erased: kind == AppendKind::Erasure,
-            row,
+            row: written.row,
         })
     }
 }
@@ -359,8 +359,9 @@ impl Ledger {
 
 /// The inbox. See `inbox.rs`.
 impl Ledger {
-    /// Leaves a command for the task's owner. A command for a settled task is dropped.
-    pub async fn post_to_inbox(&self, task: ChainPosition, body: String) -> LedgerResult<()> {
+    /// Leaves a command for the task's owner. Returns false, and stores nothing, if the task has
+    /// been released.
+    pub async fn post_to_inbox(&self, task: ChainPosition, body: String) -> LedgerResult<bool> {
         in_both_stores!(self.post_to_inbox(task, body))
     }
 

@@ -3,9 +3,13 @@
 //! [`Runtime::send_command`] takes the first of these routes that applies:
 //!
 //! 1. If the task has a driver in this process, the command goes to that driver's mailbox.
-//! 2. If the task has settled and the command can still change it, this process reopens the task.
-//! 3. Otherwise the command is stored in the task's *inbox* in the ledger. The owner polls that,
-//!    and deletes the entry in the same commit as the events that answer it.
+//! 2. If the task has an owner, or is an orphan or parked, the command is stored in its *inbox* in
+//!    the ledger. The owner polls that, and deletes the entry in the same commit as the events that
+//!    answer it.
+//! 3. Otherwise the task has settled. If the command can still change it, this process reopens it.
+//!
+//! No command is lost between the last two. The ledger releases no task that has an entry, and says
+//! so if a task was released before its entry could be stored.
 //!
 //! Every command must be safe to deliver twice, because a sender that gets no answer on one route
 //! tries the next. An inbox entry that cannot be read is never just dropped: it pauses its task.
@@ -21,13 +25,7 @@ use muster_ledger::{ChainFault, ChainPosition, InboxEntry, Ledger, LedgerError};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
-
-/// How long a redrive's news waits for another process to release a task that it has reopened.
-const MAX_WAIT_FOR_RELEASE: Duration = Duration::from_secs(5);
-const RELEASE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What is asked of a task's owner. As JSON, it is the body of an inbox entry.
 #[derive(Clone, Serialize, Deserialize)]
@@ -130,7 +128,6 @@ impl Runtime {
         id: TaskId,
         command: Command,
     ) -> Result<(), RuntimeError> {
-        let started_at = Instant::now();
         loop {
             if let Some(sender) = self.tasks.driver(id).map(|driver| driver.mail) {
                 let (receipt, received) = oneshot::channel();
@@ -143,19 +140,20 @@ impl Runtime {
             }
 
             let position = self.position(id).await?;
-            let is_settled = position.owner.is_none();
-            // Releasing a task empties its inbox, and nobody sends a redrive's news a second time.
-            let is_news = matches!(command, Command::RedriveSettled(_));
-            if is_news && !is_settled && started_at.elapsed() < MAX_WAIT_FOR_RELEASE {
-                sleep(RELEASE_POLL_INTERVAL).await;
-                continue;
+            let is_posted = position.owner.is_some()
+                && self
+                    .ledger
+                    .post_to_inbox(position, to_json(&command))
+                    .await?;
+            if !command.can_change_a_settled_task() {
+                // An orphan's next owner reads its inbox before deciding, so nothing new is sent
+                // ahead of a cancel.
+                return Ok(());
             }
-            let must_reopen = is_settled && command.can_change_a_settled_task();
-            if !must_reopen {
-                // This works for an orphan too. Whoever claims it reads its inbox before deciding,
-                // so nothing new is sent ahead of a cancel.
-                let body = to_json(&command);
-                return Ok(self.ledger.post_to_inbox(position, body).await?);
+            if is_posted {
+                // The task may be an orphan that has settled, which no follower would resume.
+                self.resume(position)?;
+                return Ok(());
             }
             if self.try_reopen(id, command.clone()).await? {
                 return Ok(());

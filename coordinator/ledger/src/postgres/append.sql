@@ -106,6 +106,7 @@ BEGIN
         UPDATE muster.webhooks SET due = ats[1] WHERE chain = ANY (grown) AND due IS NULL AND secret IS NOT NULL;
     END IF;
     IF settled <> '{}' OR answered <> '{}' THEN
+        -- `format2.sql` replaces this statement.
         DELETE FROM muster.inbox WHERE chain = ANY (settled) OR id = ANY (answered);
     END IF;
     IF shifts <> '{}' THEN

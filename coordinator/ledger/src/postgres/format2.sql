@@ -184,6 +184,34 @@ BEGIN
 END $$;
 CREATE TRIGGER erased_labels AFTER UPDATE OF erased ON muster.chains FOR EACH ROW EXECUTE FUNCTION muster.drop_labels();
 
+-- Deletes the inbox entries that a batch has answered. Of the chains that it has released, those that still have an entry
+-- go back to the node, and their keys are returned. The batch has locked their rows, so no post is under way.
+CREATE FUNCTION muster.answer_inboxes(me bigint, released bigint[], answered bigint[]) RETURNS bigint[] LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    kept bigint[];
+BEGIN
+    -- An offer's notice is no command, and the batch closes its wait.
+    DELETE FROM muster.inbox WHERE id = ANY (answered) OR (chain = ANY (released) AND (
+        (SELECT erased FROM muster.chains WHERE key = inbox.chain)
+        OR EXISTS (SELECT FROM muster.signal_waits AS wait WHERE wait.chain = inbox.chain AND wait.notice = inbox.id)));
+    kept := ARRAY(SELECT DISTINCT chain FROM muster.inbox WHERE chain = ANY (released));
+    IF kept <> '{}' THEN
+        UPDATE muster.chains SET owner = me WHERE key = ANY (kept);
+    END IF;
+    RETURN kept;
+END $$;
+
+-- `muster.append` calls that in place of the statement by which format 1 empties those inboxes, and gives the keys of the
+-- kept chains after those of its changes.
+DO $$
+BEGIN
+    EXECUTE replace(
+        pg_get_functiondef('muster.append'::regproc),
+        'DELETE FROM muster.inbox WHERE chain = ANY (settled) OR id = ANY (answered);',
+        'outcomes := outcomes || muster.answer_inboxes(me, settled, answered);');
+END $$;
+
 -- In format 1 every question is a child's, which now has a bit of its own in `needs` too.
 UPDATE muster.chains SET needs = needs | 32 WHERE needs IS NOT NULL AND needs & 2 <> 0;
 

@@ -1,4 +1,5 @@
-//! The queries of the [inbox](crate::inbox). `muster.append` deletes its entries.
+//! The queries of the [inbox](crate::inbox). `muster.answer_inboxes`, in `format2.sql`, deletes its
+//! entries.
 
 use super::PostgresStore;
 use super::connection::params;
@@ -20,15 +21,16 @@ impl PostgresStore {
         &self,
         task: ChainPosition,
         body: String,
-    ) -> LedgerResult<()> {
+    ) -> LedgerResult<bool> {
         // `FOR SHARE` waits for a commit that is settling the task. Without it, the entry could
-        // arrive just after that commit had emptied the task's inbox, and stay there for ever.
+        // arrive just after that commit had found the inbox empty, and stay there for ever.
         let sql = "INSERT INTO muster.inbox (chain, body) \
                    SELECT key, $2 FROM muster.chains WHERE key = $1 AND owner IS NOT NULL \
-                   FOR SHARE";
-        self.query(sql, params![task.row.key, body.as_bytes()])
+                   FOR SHARE RETURNING id";
+        let stored = self
+            .query(sql, params![task.row.key, body.as_bytes()])
             .await?;
-        Ok(())
+        Ok(!stored.is_empty())
     }
 
     pub(crate) async fn inbox_of_chain(

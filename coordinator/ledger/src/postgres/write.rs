@@ -32,7 +32,7 @@ use super::connection::{PgError, PgPool, params, query};
 use super::signals::encode_wait_changes;
 use crate::batch::{self, BatchEnd, CommitBatch, CommitPacer, HashedAppend};
 use crate::lease::VitalOperation;
-use crate::{AppendTarget, ChainRow, Lease, LedgerError, LedgerResult, OwnerId};
+use crate::{AppendTarget, ChainRow, Lease, LedgerError, LedgerResult, OwnerId, Written};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
@@ -54,7 +54,7 @@ type KeyOrRefusal = Option<i64>;
 /// If this is dropped without a reply, its tenure has ended or the store is closing.
 pub(super) struct QueuedAppend {
     hashed: HashedAppend,
-    reply: oneshot::Sender<LedgerResult<KeyOrRefusal>>,
+    reply: oneshot::Sender<LedgerResult<Option<Written>>>,
 }
 
 /// The order of the appends in a batch: existing chains by their key, and then new ones by their
@@ -88,15 +88,15 @@ fn tenure_ended() -> LedgerError {
 }
 
 impl PostgresStore {
-    pub(crate) async fn write(&self, hashed: HashedAppend) -> LedgerResult<ChainRow> {
+    pub(crate) async fn write(&self, hashed: HashedAppend) -> LedgerResult<Written> {
         let dedupe_key = dedupe_key(&hashed.append.target);
         let (reply, replied) = oneshot::channel();
         self.write_queue
             .send(QueuedAppend { hashed, reply })
             .await
             .map_err(|_| tenure_ended())?;
-        if let Some(key) = replied.await.map_err(|_| tenure_ended())?? {
-            return Ok(ChainRow { key, kind: None });
+        if let Some(written) = replied.await.map_err(|_| tenure_ended())?? {
+            return Ok(written);
         }
         // The database does not say why it refused. For a new chain, the reason is its dedupe key.
         if let Some(dedupe_key) = dedupe_key
@@ -180,8 +180,13 @@ impl BatchWriter {
             self.lease.commit_ended();
             match result {
                 Ok(keys) => {
-                    for (job, key) in jobs.into_iter().zip(keys) {
-                        let _ = job.reply.send(Ok(key));
+                    let kept = keys.get(jobs.len()..).unwrap_or_default();
+                    for (job, key) in jobs.into_iter().zip(&keys) {
+                        let written = key.map(|key| Written {
+                            row: ChainRow { key, kind: None },
+                            is_kept: kept.contains(&Some(key)),
+                        });
+                        let _ = job.reply.send(Ok(written));
                     }
                 }
                 // Try each job alone, in order, so that only the one at fault fails.
@@ -199,7 +204,8 @@ impl BatchWriter {
 
     /// Sends one batch until the database says what became of it. An error is a permanent one.
     ///
-    /// Returns a result for each job, in order, or no results if this node has been evicted.
+    /// Returns a result for each job, in order, and then the keys of the chains that were
+    /// [kept](Written::is_kept). There are no results if this node has been evicted.
     async fn send_until_answered(
         &mut self,
         owner: OwnerId,

@@ -6,7 +6,10 @@ use super::signals::waits;
 use super::write::WriteReply;
 use super::{erasable, inbox, labels, marks, outbox, read};
 use crate::batch::{AppendKind, HashedAppend};
-use crate::{AppendTarget, ChainPosition, ChainRow, LedgerError, Ownership, Record, TaskMetadata};
+use crate::{
+    AppendTarget, ChainPosition, ChainRow, LedgerError, LedgerResult, Ownership, Record,
+    TaskMetadata, Written,
+};
 use rusqlite::{Transaction, params};
 
 /// The chain's row is written first, because that is the only step that can refuse the append.
@@ -20,8 +23,9 @@ pub(super) fn write(
         AppendTarget::New { metadata, .. } => (insert_chain(db, hashed, metadata)?, None),
         AppendTarget::After(from) => (update_chain(db, hashed, from)?, from.row.kind),
     };
-    let Ok(row) = reply else {
-        return Ok(reply);
+    let row = match reply {
+        Ok(row) => row,
+        Err(refusal) => return Ok(Err(refusal)),
     };
     deltas.move_task(old_kind, row.kind);
 
@@ -44,15 +48,15 @@ pub(super) fn write(
     marks::apply(db, row.key, &append.marks)?;
     waits::apply(db, row.key, &append.waits)?;
     inbox::delete_entries(db, &append.consumed)?;
-    if append.ownership == Ownership::Released {
-        inbox::clear(db, row.key)?;
-    }
     if hashed.kind == AppendKind::Erasure {
+        inbox::clear(db, row.key)?;
         erase_content(db, row.key)?;
         waits::erase(db, row.key)?;
         labels::erase(db, row.key)?;
     }
-    Ok(Ok(row))
+    let is_kept = append.ownership == Ownership::Released
+        && inbox::keep_if_unanswered(db, row.key, hashed.writer)?;
+    Ok(Ok(Written { row, is_kept }))
 }
 
 /// Refuses the append if another chain has its dedupe key.
@@ -60,7 +64,7 @@ fn insert_chain(
     db: &Transaction<'_>,
     hashed: &HashedAppend,
     metadata: &TaskMetadata,
-) -> rusqlite::Result<WriteReply> {
+) -> rusqlite::Result<LedgerResult<ChainRow>> {
     let columns = hashed.columns();
     let kind = match columns.state {
         Some(state) => Some(kinds::of_new_task(db, metadata, state)?),
@@ -112,7 +116,7 @@ fn update_chain(
     db: &Transaction<'_>,
     hashed: &HashedAppend,
     from: &ChainPosition,
-) -> rusqlite::Result<WriteReply> {
+) -> rusqlite::Result<LedgerResult<ChainRow>> {
     let columns = hashed.columns();
     let key = from.row.key;
     let kind = match (from.row.kind, columns.state) {

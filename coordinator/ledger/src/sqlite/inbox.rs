@@ -44,22 +44,33 @@ pub(super) fn clear(db: &Transaction<'_>, chain_key: i64) -> rusqlite::Result<()
     delete_entries(db, &ids)
 }
 
+/// Makes `writer` the chain's owner if the chain has any entry, and returns whether it did.
+pub(super) fn keep_if_unanswered(
+    db: &Transaction<'_>,
+    chain_key: i64,
+    writer: OwnerId,
+) -> rusqlite::Result<bool> {
+    let sql = "UPDATE chains SET owner = ?2 \
+               WHERE key = ?1 AND EXISTS (SELECT 1 FROM inbox WHERE chain = ?1)";
+    Ok(db.prepare_cached(sql)?.execute([chain_key, writer.0])? > 0)
+}
+
 impl SqliteStore {
     pub(crate) async fn post_to_inbox(
         &self,
         task: ChainPosition,
         body: String,
-    ) -> LedgerResult<()> {
+    ) -> LedgerResult<bool> {
         self.run_in_writer(body.len(), move |db| {
-            let is_unsettled = db
+            let has_owner = db
                 .prepare_cached("SELECT 1 FROM chains WHERE key = ? AND owner IS NOT NULL")?
                 .exists([task.row.key])?;
-            if is_unsettled {
+            if has_owner {
                 let command = erasable::put(db, body.as_bytes())?;
                 db.prepare_cached("INSERT INTO inbox (chain, body, command) VALUES (?, '', ?)")?
                     .execute(params![task.row.key, command])?;
             }
-            Ok(())
+            Ok(has_owner)
         })
         .await
     }

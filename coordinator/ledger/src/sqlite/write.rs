@@ -26,14 +26,14 @@
 use super::kinds::KindDeltas;
 use super::{JoinOnDrop, SqliteStore, append, log};
 use crate::batch::{self, CommitBatch, CommitPacer, HashedAppend, QUEUE_CAPACITY};
-use crate::{Append, ChainRow, LedgerError, LedgerResult};
+use crate::{Append, LedgerError, LedgerResult, Written};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params_from_iter};
 use tokio::sync::{mpsc, oneshot};
 
-/// The reply to a job: for an append, the chain's row. Other jobs use the same type, through
+/// The reply to a job: for an append, what was written. Other jobs use the same type, through
 /// [`reply_from_bool`].
-pub(super) type WriteReply = LedgerResult<ChainRow>;
+pub(super) type WriteReply = LedgerResult<Written>;
 
 pub(super) struct WriteJob {
     operation: WriteOperation,
@@ -108,7 +108,7 @@ impl SqliteStore {
 /// The reply to a job that is not an append. `Fenced` stands for "it had no effect".
 fn reply_from_bool(had_effect: bool) -> WriteReply {
     if had_effect {
-        Ok(ChainRow::default())
+        Ok(Written::default())
     } else {
         Err(LedgerError::Fenced)
     }

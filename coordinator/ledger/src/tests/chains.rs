@@ -2,13 +2,15 @@
 
 use super::{RECORD_TIME, TestStore, many_records, metadata, new_task, one_record};
 use crate::store::PAGE_BYTES;
-use crate::{Append, AppendTarget, LedgerError, NewRecord, Ownership, Record};
+use crate::{Append, AppendTarget, ChainPosition, LedgerError, NewRecord, Ownership, Record};
 use muster_base::Digest;
 
 on_both_stores!(
     what_was_appended_is_there_after_reopening,
     a_stale_owner_and_a_repeated_key_are_refused_without_failing_their_batch,
     an_inbox_entry_is_deleted_with_the_records_that_answer_it,
+    a_chain_is_not_released_while_its_inbox_has_an_unanswered_entry,
+    a_post_that_races_with_a_release_stays_with_the_owner_or_its_sender,
     a_page_of_records_ends_at_its_size,
 );
 
@@ -89,11 +91,51 @@ async fn an_inbox_entry_is_deleted_with_the_records_that_answer_it(store: TestSt
         ..one_record(AppendTarget::After(task))
     };
     let settled = ledger.append(answer).await.unwrap();
-    ledger
-        .post_to_inbox(settled, "too late".into())
-        .await
+    let post = ledger.post_to_inbox(settled, "too late".into());
+    assert!(!post.await.unwrap());
+    assert!(ledger.inbox().await.unwrap().is_empty());
+}
+
+fn release(task: ChainPosition) -> Append {
+    Append {
+        ownership: Ownership::Released,
+        ..one_record(AppendTarget::After(task))
+    }
+}
+
+async fn a_chain_is_not_released_while_its_inbox_has_an_unanswered_entry(store: TestStore) {
+    let ledger = store.open().await.unwrap();
+    let me = ledger.lease.me();
+    let task = ledger.append(one_record(new_task(None))).await.unwrap();
+    assert!(ledger.post_to_inbox(task, "late".into()).await.unwrap());
+
+    let kept = ledger.append(release(task)).await.unwrap();
+    assert_eq!(kept.owner, Some(me));
+    let entries = ledger.inbox_of_owner(me).await.unwrap();
+    assert_eq!(entries[0].to.head.length, 2);
+
+    let answer = Append {
+        consumed: vec![entries[0].id],
+        ..release(kept)
+    };
+    assert_eq!(ledger.append(answer).await.unwrap().owner, None);
+    assert!(ledger.unsettled().await.unwrap().is_empty());
+}
+
+async fn a_post_that_races_with_a_release_stays_with_the_owner_or_its_sender(store: TestStore) {
+    let owner = store.open().await.unwrap();
+    let sender = store.open().await.unwrap();
+    for _ in 0..50 {
+        let task = owner.append(one_record(new_task(None))).await.unwrap();
+        let (after, is_stored) = tokio::try_join!(
+            owner.append(release(task)),
+            sender.post_to_inbox(task, "resolve".into()),
+        )
         .unwrap();
-    assert!(ledger.inbox_of_owner(me).await.unwrap().is_empty());
+        assert_eq!(after.owner.is_some(), is_stored);
+        let entries = owner.inbox_of_chain(task).await.unwrap();
+        assert_eq!(entries.len(), usize::from(is_stored));
+    }
 }
 
 async fn a_page_of_records_ends_at_its_size(store: TestStore) {

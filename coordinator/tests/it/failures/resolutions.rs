@@ -42,6 +42,51 @@ fn a_resolution_that_is_stale_or_sent_again_does_not_apply_to_a_newer_attempt() 
     resolve(&muster, &task, "--child 0 --attempt 2 --happened 7").exits(0);
 }
 
+/// Says that the first attempt of the first child did not happen.
+const RESOLVE_COMMAND: &str = r#"{"type":"resolve","attempt":[0,1],"resolution":"did_not_happen"}"#;
+
+fn wait_until_resolved_and_released(muster: &Muster, id: &Value) {
+    wait_until(|| muster.sql("SELECT count(*) FROM chains WHERE owner IS NOT NULL") == "0");
+    assert_eq!(muster.sql("SELECT count(*) FROM inbox"), "0");
+    assert_eq!(muster.events(id, "cleared").len(), 1);
+    assert_eq!(muster.show_task(id)["report"]["unresolved"], json!([]));
+}
+
+#[test]
+fn a_resolution_that_reaches_the_inbox_as_its_task_settles_takes_effect() {
+    let (muster, _agent) = muster_in_doubt();
+    // A trigger posts the command in the very transaction that first settles the task.
+    let is_first_settling = "NEW.body LIKE '%task_settled%' AND NEW.body NOT LIKE '%cleared%'";
+    let entry = format!("inbox (chain, body) VALUES (NEW.chain, '{RESOLVE_COMMAND}')");
+    muster.sql(&match muster.database {
+        None => format!(
+            "CREATE TRIGGER post AFTER INSERT ON records WHEN {is_first_settling} \
+             BEGIN INSERT INTO {entry}; END"
+        ),
+        Some(_) => format!(
+            "CREATE FUNCTION muster.post() RETURNS trigger LANGUAGE plpgsql \
+             AS $$ BEGIN INSERT INTO muster.{entry}; RETURN NULL; END $$; \
+             CREATE TRIGGER post AFTER INSERT ON muster.records FOR EACH ROW \
+             WHEN ({is_first_settling}) EXECUTE FUNCTION muster.post()"
+        ),
+    });
+    let task = muster.run_step("agent: a, expect: any").exits(1).json();
+    wait_until_resolved_and_released(&muster, &task["id"]);
+}
+
+#[test]
+fn a_resolution_that_a_settled_tasks_owner_died_with_is_taken_by_the_next_server() {
+    let (muster, _agent) = muster_in_doubt();
+    let task = muster.run_step("agent: a, expect: any").exits(1).json();
+    // The owner 1 stands for an orphan, and the chain 0 is the registry's.
+    muster.sql("UPDATE chains SET owner = 1 WHERE key > 0");
+    muster.sql(&format!(
+        "INSERT INTO inbox (chain, body) SELECT key, '{RESOLVE_COMMAND}' FROM chains WHERE key > 0"
+    ));
+    let _server = muster.serve("");
+    wait_until_resolved_and_released(&muster, &task["id"]);
+}
+
 #[test]
 fn resolutions_that_race_on_different_children_of_a_settled_task_all_take_effect() {
     const CHILDREN: usize = 12;

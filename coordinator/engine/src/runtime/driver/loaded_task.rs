@@ -31,6 +31,13 @@ pub(crate) struct LoadedTask {
     pub consumed_entries: Vec<InboxEntryId>,
 }
 
+impl LoadedTask {
+    /// Whether the ledger has the task as one that is not released, as of its last commit.
+    pub(super) fn has_owner(&self) -> bool {
+        matches!(&self.target, AppendTarget::After(position) if position.owner.is_some())
+    }
+}
+
 impl Runtime {
     /// Makes a task ready for a driver, from a follower that has caught up. `inputs` are for the
     /// driver's first decision.

@@ -84,6 +84,10 @@ impl Driver {
                 }
                 driver_loop.act(&mut task).await;
             }
+            if pass.ownership == Ownership::Released && task.has_owner() {
+                Box::pin(driver_loop.read_late_commands(&mut task)).await?;
+                continue;
+            }
             driver_loop.answer(&task, &pass);
             if pass.is_last {
                 return Ok(());
@@ -110,7 +114,11 @@ impl Driver {
 
 impl Pass {
     fn needs_commit(&self, task: &LoadedTask) -> bool {
-        let gives_task_up = matches!(self.ownership, Ownership::Parked(_) | Ownership::HandedOver);
+        let gives_task_up = match self.ownership {
+            Ownership::Mine => false,
+            Ownership::Parked(_) | Ownership::HandedOver => true,
+            Ownership::Released => task.has_owner(),
+        };
         !task.events.is_empty() || !task.consumed_entries.is_empty() || gives_task_up
     }
 }
@@ -268,6 +276,17 @@ impl<'a> DriverLoop<'a> {
         driver.commits.send_replace(());
         let telemetry = &driver.runtime.telemetry;
         telemetry.on_commit(&task.state, &task.program, &events, &mut self.traced_inputs);
+    }
+
+    /// For a task that has settled, but that the ledger has not released because a command came just
+    /// before the commit. The next decision takes in all of its inbox.
+    async fn read_late_commands(&mut self, task: &mut LoadedTask) -> Result<(), RuntimeError> {
+        if let AppendTarget::After(position) = task.target {
+            for entry in self.driver.runtime.ledger.inbox_of_chain(position).await? {
+                self.accept_inbox_entry(entry.id, Command::from_entry(&entry), task);
+            }
+        }
+        Ok(())
     }
 
     /// Step 4: shows the committed state to those who wait for it, and sends the receipts.

@@ -35,6 +35,9 @@
 //! a commit finds that another process owns the task. The driver of a large task may also stay,
 //! but [drop the state](unloading) while it waits.
 //!
+//! The ledger releases no task that has a command in its inbox. If one came just before the task
+//! settled, the driver goes from step 3 back to step 1 with it.
+//!
 //! # When the store fails
 //!
 //! A commit that fails may have gone through all the same, so the state can no longer be trusted.

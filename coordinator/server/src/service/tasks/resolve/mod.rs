@@ -60,8 +60,8 @@ impl TaskOps<'_> {
     /// Sends the command until the attempt no longer waits, and returns whether it was this
     /// resolution that took effect. `None` if the process began to shut down first.
     ///
-    /// One send is not enough. Another child's resolution may reopen the task, or settle it again,
-    /// just ahead of this one, and the command is then dropped.
+    /// A wait ends when the task settles, which may be just before its owner takes the command in.
+    /// Sending it again does no harm, and has this process take over if that owner has died.
     async fn send_resolution(
         self,
         by: &Caller,
