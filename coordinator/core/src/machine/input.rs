@@ -27,6 +27,8 @@ pub enum Input {
     NoneHappened(Vec<AttemptId>, Caller),
     /// A later task in this one's chain of redrives is about to settle.
     RedriveSettled(super::RedriveNews),
+    /// The tasks before this redrive have been told this news.
+    NewsTold(super::RedriveNews),
     Reply(QuestionReply),
     /// A person's reply was refused, and they were told that a question had been withdrawn.
     ReplyTurnedAway(Option<Caller>),

@@ -142,6 +142,17 @@ impl<D: Director> World<'_, D> {
         self.follow_commit(first_event);
         self.director.after_commit(&self.state, &self.ledger);
         self.reconcile_jobs();
+        self.tell_news();
+    }
+
+    /// Tells the tasks before a redrive its news, if the committed state calls for that.
+    fn tell_news(&mut self) {
+        if let Some(owner) = &mut self.owner
+            && let Some(news) = self.state.redrive().news_to_tell()
+        {
+            self.told_news.push((self.ledger.len(), news.clone()));
+            owner.mailbox.push(Input::NewsTold(news));
+        }
     }
 
     /// Puts the owner's pending commit, if it has one, on disk.

@@ -11,7 +11,7 @@ use super::signals::SignalStore;
 use crate::drafts::Drafts;
 use crate::machine;
 use crate::machine::{
-    EncodedEvents, Event, EventCodec, Input, Observation, Request, State, TaskAgents,
+    EncodedEvents, Event, EventCodec, Input, Observation, RedriveNews, Request, State, TaskAgents,
 };
 use crate::plan::test_file::{Outage, SentSignal};
 use crate::plan::{Pins, Program};
@@ -93,6 +93,8 @@ pub(super) struct World<'a, D> {
     pub sent: Vec<SentMessage>,
     /// Every cancel that has left the coordinator, by the call that made it.
     pub cancels: BTreeMap<CallNo, SentCancel>,
+    /// Each time that a redrive has told its news, with how many events the ledger had then.
+    pub told_news: Vec<(usize, RedriveNews)>,
     /// How many events the ledger had each time that a draining owner left.
     pub handovers: Vec<usize>,
     /// How many owners have woken from a freeze to find that another has committed since.
@@ -158,6 +160,7 @@ impl<'a, D: Director> World<'a, D> {
             outages: Outages::default(),
             sent: Vec::new(),
             cancels: BTreeMap::new(),
+            told_news: Vec::new(),
             handovers: Vec::new(),
             fenced_count: 0,
         }

@@ -232,6 +232,7 @@ impl Fold<'_> {
             self.edit_attempt(work, |attempt| attempt.undo = None)?;
         }
         self.state.settled = false;
+        self.state.has_told_news = false;
         self.allow_send_after_restore(number);
         self.mark_resolved(number);
         Some(())

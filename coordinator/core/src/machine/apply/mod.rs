@@ -90,6 +90,7 @@ impl State {
             epoch: 1,
             unclaimed,
             superseded: Default::default(),
+            has_told_news: false,
             restored: is_restored.then(BTreeSet::new),
             frames: vec![root],
             message_bytes: footprint::of_request(&request),

@@ -61,6 +61,7 @@ impl Fold<'_> {
             } => self.end_task(state, reason, payload),
             EventKind::TaskSettled => {
                 self.state.settled = true;
+                self.state.has_told_news = true;
                 self.state.pause = None;
             }
             EventKind::Superseded {

@@ -21,6 +21,7 @@ impl Decider<'_> {
                 }
             }
             _ if self.state.settled => {}
+            Input::NewsTold(news) => self.told_news = Some(news),
             Input::Claim => self.claim(),
             Input::Cancel(by) => self.cancel_task(by),
             Input::Reply(reply) => self.accept_reply(reply),

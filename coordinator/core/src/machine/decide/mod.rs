@@ -9,7 +9,8 @@
 //! 2. Fire the timers that are due.
 //! 3. Work through the *agenda*, which lists the frames, runs and slots where something has
 //!    changed. Then send the messages that are queued for agents.
-//! 4. Settle the task, if it has ended and nothing is left to stop or undo.
+//! 4. Settle the task, if it has ended and nothing is left to stop or undo. A redrive must have
+//!    told the tasks before it its news, too.
 //!
 //! If a signal was stored in time for a wait that is now overdue, the decision fires no timer and
 //! starts no work. It only ends what the inputs have finished, and asks to be called again.
@@ -50,7 +51,7 @@ pub use creation::{TaskAgents, create};
 use super::event::{ChildNo, FrameNo};
 use super::state::AgendaItem;
 use super::state::child::Attempt;
-use super::{AttemptId, Event, EventKind, Input, Reason, SlotId, State};
+use super::{AttemptId, Event, EventKind, Input, Reason, RedriveNews, SlotId, State};
 use crate::plan::{Budget, Call, Program};
 use muster_base::{Moment, format_duration};
 use std::collections::HashSet;
@@ -113,6 +114,8 @@ struct Decider<'a> {
     unsent: HashSet<AttemptId>,
     /// The attempts that admission has moved to another pin in this decision.
     repinned: HashSet<AttemptId>,
+    /// What an input of this decision says that the earlier tasks have been told.
+    told_news: Option<RedriveNews>,
     /// The work done so far, in the units of an expression's [`Budget`].
     effort: usize,
 }
@@ -133,6 +136,7 @@ impl<'a> Decider<'a> {
             events: Vec::new(),
             unsent: HashSet::new(),
             repinned: HashSet::new(),
+            told_news: None,
             effort: 0,
         }
     }
@@ -279,12 +283,12 @@ impl<'a> Decider<'a> {
     }
 
     fn settle_if_finished(&mut self) {
-        let state = &*self.state;
-        let has_work_under_way = !state.pending.attempts.is_empty()
-            || !state.pending.timers.is_empty()
-            || !state.pending.queues.is_empty();
-        let has_work_to_undo = state.frame(FrameNo::ROOT).children_to_undo > 0;
-        if state.ending.is_some() && !state.settled && !has_work_under_way && !has_work_to_undo {
+        if self.state.settled || !self.state.has_finished() {
+            return;
+        }
+        // A resolution may have changed the news since it was told.
+        let news = self.state.redrive().news_to_tell();
+        if news.is_none() || news == self.told_news {
             self.emit(EventKind::TaskSettled);
         }
     }

@@ -1,9 +1,11 @@
 //! How a task learns that a redrive has dealt with it, so that it stops asking for attention.
 //!
-//! 1. A redrive is about to settle, and has [news](RedriveInfo::news) for the tasks before it.
-//! 2. Its driver commits all but `task_settled`, and passes the news to each of those tasks.
+//! 1. A redrive has finished, and has [news to tell](RedriveInfo::news_to_tell) the tasks before it.
+//!    The machine does not settle it yet.
+//! 2. Once that state is committed, its driver passes the news to each of those tasks.
 //! 3. Each records a `superseded` event, unless the news changes nothing. So it is safe to repeat.
-//! 4. The redrive settles. After a crash before that, its next owner begins again at step 1.
+//! 4. The driver gives the machine `Input::NewsTold`, and the redrive settles. After a crash before
+//!    that, its next owner reads the same news from the state, and tells it again.
 //!
 //! Only idempotent work can be unresolved in a task that has a redrive. Such work is settled once a
 //! later task has a result under the same idempotency key, since all its sends have one effect.
@@ -16,7 +18,7 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 /// What a redrive has achieved for the tasks before it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RedriveNews {
     redrive: TaskId,
     /// The redrive has completed, with nothing missing.
@@ -54,10 +56,16 @@ impl RedriveInfo<'_> {
         tasks
     }
 
-    /// `None` if the task is no redrive, or has dealt with nothing.
-    pub fn news(self) -> Option<RedriveNews> {
+    /// What the [earlier tasks](Self::earlier_tasks) must be told before this one can settle. Only a
+    /// committed state may be acted on.
+    ///
+    /// `None` if the task is no redrive, has work left, has dealt with nothing, or has told them.
+    pub fn news_to_tell(self) -> Option<RedriveNews> {
         self.inheritance()?;
         let state = self.state;
+        if state.has_told_news || !state.has_finished() {
+            return None;
+        }
         let keys: BTreeSet<_> = state
             .workers()
             .filter(|child| child.known_result().is_some())

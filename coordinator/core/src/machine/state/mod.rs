@@ -90,6 +90,8 @@ pub struct State {
     /// In a redrive: the earlier work that no child has taken over yet.
     pub(super) unclaimed: Unclaimed,
     pub(super) superseded: Superseded,
+    /// The task has settled, and has had no resolution since that could change its news as a redrive.
+    pub(super) has_told_news: bool,
     /// Every reply that a person has given, in order.
     pub replies: Vec<Arc<Message>>,
     /// The accepted children whose results are partial, and what each result lacks.

@@ -1,7 +1,7 @@
 //! The status of a task as a whole.
 
 use super::AgendaItem;
-use crate::machine::{Run, Stage, State, TaskEnd, Wait};
+use crate::machine::{FrameNo, Run, Stage, State, TaskEnd, Wait};
 use a2a_types::{ContextId, TaskState};
 use muster_base::Moment;
 use std::time::Duration;
@@ -78,6 +78,15 @@ impl State {
         let alarms = self.pending.alarms.iter();
         let mut due_soon = alarms.take_while(|(time, _)| *time <= soon);
         self.is_idle() && !due_soon.any(|(_, item)| matches!(item, AgendaItem::Wait(_)))
+    }
+
+    /// Whether the task has ended, and has nothing left to stop or undo.
+    pub(crate) fn has_finished(&self) -> bool {
+        let has_work_under_way = !self.pending.attempts.is_empty()
+            || !self.pending.timers.is_empty()
+            || !self.pending.queues.is_empty();
+        let has_work_to_undo = self.frame(FrameNo::ROOT).children_to_undo > 0;
+        self.ending.is_some() && !has_work_under_way && !has_work_to_undo
     }
 
     /// Whether the task has ended as completed, even if some of its results are missing.

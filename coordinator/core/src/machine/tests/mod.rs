@@ -20,6 +20,7 @@ mod outages;
 mod panels;
 mod redriven_signals;
 mod steps;
+mod superseding;
 mod waits;
 
 use super::event::ChildNo;

@@ -35,6 +35,7 @@ const MUST_OCCUR: &[&str] = &[
     "conflicts",
     "adoptions",
     "reused results",
+    "news told by redrives",
     "approvals granted",
     "approvals denied",
     "approvals expired",
@@ -130,6 +131,7 @@ impl Tally {
             "redrives",
             usize::from(state.redrive().earlier_task().is_some()),
         );
+        self.add("news told by redrives", world.told_news.len());
         self.add("replies", state.replies.len());
         let reused = state.workers().filter(|child| child.is_reused());
         self.add("reused results", reused.count());

@@ -11,7 +11,7 @@ use crate::runtime::limits::memory_pool::HUGE_BYTES;
 use crate::runtime::{Command, LARGE_BYTES, Runtime, RuntimeError, locked, now};
 use muster_base::Moment;
 use muster_core::machine::{
-    self, Admission, AdmissionRequest, AttemptId, Event, EventKind, Input, State,
+    self, Admission, AdmissionRequest, AttemptId, Event, EventKind, Input, RedriveNews, State,
 };
 use muster_ledger::{AppendTarget, InboxEntryId, OwnerId, Ownership, WaitChange};
 use std::mem::take;
@@ -58,6 +58,8 @@ pub(super) struct Pass {
     pub wait_changes: Vec<WaitChange>,
     /// The next pass begins at once, by reading the signals that are offered to the task.
     must_read_offers: bool,
+    /// What a redrive must tell the tasks before it. The next pass then begins at once.
+    news_to_tell: Option<RedriveNews>,
     /// The driver exits after this pass.
     is_last: bool,
 }
@@ -75,14 +77,14 @@ impl Driver {
         loop {
             let runtime = &driver_loop.driver.runtime;
             let time = driver_loop.offers.read(runtime, &mut task).await?;
-            let mut pass = driver_loop.decide(&mut task, time);
+            let pass = driver_loop.decide(&mut task, time);
             if pass.needs_commit(&task) {
-                if let Some(news) = super::redrives::news_to_tell(&task) {
-                    Box::pin(driver_loop.commit_and_tell(&mut task, &mut pass, news)).await?;
-                } else {
-                    driver_loop.commit(&mut task, &pass).await?;
-                }
+                driver_loop.commit(&mut task, &pass).await?;
                 driver_loop.act(&mut task).await;
+            }
+            if let Some(news) = pass.news_to_tell {
+                Box::pin(driver_loop.tell_news(&mut task, news)).await?;
+                continue;
             }
             if pass.ownership == Ownership::Released && task.has_owner() {
                 Box::pin(driver_loop.read_late_commands(&mut task)).await?;
@@ -189,10 +191,14 @@ impl<'a> DriverLoop<'a> {
 
         let wait_changes = offers::wait_changes(task);
         let must_read_offers = self.offers.must_read_after(&wait_changes);
-        let has_more_to_decide = decided.has_more_work || must_read_offers;
+        let news_to_tell = task.state.redrive().news_to_tell();
+        let has_more_to_decide =
+            decided.has_more_work || must_read_offers || news_to_tell.is_some();
         let mut ownership = self.choose_ownership(&task.state, has_more_to_decide);
-        let exits_for_drain =
-            ownership == Ownership::Mine && is_draining && self.should_exit_for_drain(&task.state);
+        let exits_for_drain = ownership == Ownership::Mine
+            && is_draining
+            && news_to_tell.is_none()
+            && self.should_exit_for_drain(&task.state);
         // On SQLite no handover is needed: the process's file lock goes when the process does.
         if exits_for_drain && self.driver.runtime.ledger.cluster().is_some() {
             ownership = Ownership::HandedOver;
@@ -204,6 +210,7 @@ impl<'a> DriverLoop<'a> {
             ownership,
             wait_changes,
             must_read_offers,
+            news_to_tell,
             is_last: ownership != Ownership::Mine || exits_for_drain,
         }
     }

@@ -36,7 +36,8 @@
 //! but [drop the state](unloading) while it waits.
 //!
 //! The ledger releases no task that has a command in its inbox. If one came just before the task
-//! settled, the driver goes from step 3 back to step 1 with it.
+//! settled, the driver goes from step 3 back to step 1 with it. So it does after it has told a
+//! [redrive's news](redrives), which lets that task settle.
 //!
 //! # When the store fails
 //!

@@ -229,6 +229,7 @@ fn take_over_in_silence(state: &mut State, program: &Program, mut now: Moment) -
         if state.settled {
             break;
         }
+        inputs.extend(state.redrive().news_to_tell().map(Input::NewsTold));
         if !decided.has_more_work
             && let Some(next_timer) = state.next_timer()
         {

@@ -145,8 +145,8 @@ fn candidates_of(seed: u64) -> Vec<CandidateLine> {
         && redrive.world.state.settled
     {
         candidates.push(CandidateLine::new(&plan, &redrive.world));
-        if let Some(news) = redrive.world.state.redrive().news() {
-            let inputs = vec![Input::RedriveSettled(news)];
+        if let Some((_, news)) = redrive.world.told_news.last() {
+            let inputs = vec![Input::RedriveSettled(news.clone())];
             let mut admit = |_: AdmissionRequest<'_>| Admission::Draining;
             let decided = decide(
                 &mut first.state,

@@ -62,6 +62,28 @@ pub(super) fn check_all_ends_once(plan: &GeneratedPlan, world: &ChaosWorld<'_>) 
     Ok(())
 }
 
+/// A redrive that is complete tells the tasks before it. News is told only while the redrive's end
+/// is on disk, and its settling is not.
+pub(super) fn check_news_is_told(_: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
+    let is_redrive = world.state.redrive().earlier_task().is_some();
+    ensure!(
+        !(is_redrive && world.state.is_complete() && world.told_news.is_empty()),
+        "the tasks before it were never told"
+    );
+    for (stored_events, _) in &world.told_news {
+        let on_disk = || world.events().take(*stored_events);
+        ensure!(
+            on_disk().any(|event| matches!(event, EventKind::TaskEnded { .. })),
+            "its news was told before its end"
+        );
+        ensure!(
+            on_disk().last() != Some(&EventKind::TaskSettled),
+            "its news was told after it had settled"
+        );
+    }
+    Ok(())
+}
+
 /// Each remote task that is still running has been sent a cancel, if Muster ever learned its id.
 /// The call of a model or a tool has no id. Its connector stops it, with no word from the machine.
 pub(super) fn check_running_work_is_canceled(

@@ -73,6 +73,10 @@ const RULES: &[(&str, Checker)] = &[
         "work that is left running is asked to stop",
         endings::check_running_work_is_canceled,
     ),
+    (
+        "a redrive tells its news, and then settles",
+        endings::check_news_is_told,
+    ),
     ("the record is true", endings::check_record_is_true),
     ("a reply reaches the child that asked", sends::check_replies),
     ("an outage costs time, and never work", outages::check),
