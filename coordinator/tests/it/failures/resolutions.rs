@@ -61,7 +61,7 @@ fn a_resolution_that_reaches_the_inbox_as_its_task_settles_takes_effect() {
     muster.sql(&match muster.database {
         None => format!(
             "CREATE TRIGGER post AFTER INSERT ON records WHEN {is_first_settling} \
-             BEGIN INSERT INTO {entry}; END"
+             BEGIN INSERT INTO {entry}; END; SELECT 1"
         ),
         Some(_) => format!(
             "CREATE FUNCTION muster.post() RETURNS trigger LANGUAGE plpgsql \
