@@ -18,6 +18,7 @@ use super::OtherVersion;
 use crate::registry::agent::Drift;
 use crate::registry::{Catalogue, ObservedCard, Pin, Provider, RegisteredAgent, RegistryChange};
 use muster_base::{AgentName, Moment, PinId};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Where the unsent work of a task goes.
@@ -58,22 +59,22 @@ impl Catalogue {
             .copied()
     }
 
-    /// What `--move-running` adds to `changes`: a move for each of these agents that would have an
-    /// earlier version after them.
-    pub fn moves_after<'a>(
+    /// Adds to `changes` what `--move-running` asks for: a move for each of these agents that would
+    /// have an earlier version after them.
+    pub fn with_moves<'a>(
         &self,
-        changes: &[RegistryChange],
+        mut changes: Vec<RegistryChange>,
         names: impl IntoIterator<Item = &'a AgentName>,
     ) -> Vec<RegistryChange> {
-        let after = self.with_changes(changes.iter().cloned());
-        let has_earlier_version = |name: &&AgentName| {
-            let agent = after.agents.get(*name);
-            agent.is_some_and(|agent| agent.others.keys().any(|pin| !agent.is_canary(*pin)))
-        };
-        let names = names.into_iter().filter(has_earlier_version);
-        names
-            .map(|name| RegistryChange::RunningTasksMoved { name: name.clone() })
-            .collect()
+        let after = self.with_changes(changes.clone());
+        for name in names {
+            if let Some(agent) = after.agents.get(name)
+                && agent.others.keys().any(|pin| !agent.is_canary(*pin))
+            {
+                changes.push(RegistryChange::RunningTasksMoved { name: name.clone() });
+            }
+        }
+        changes
     }
 }
 
@@ -93,8 +94,28 @@ impl RegisteredAgent {
         }
     }
 
-    fn stands(&self, pin: PinId) -> bool {
-        pin == self.pin_id || self.is_canary(pin) || self.drift_of(pin).is_none()
+    /// Whether tasks stay on the version that has this as its latest pin.
+    pub fn stands(&self, pin: PinId) -> bool {
+        let is_unchanged = |version: &OtherVersion| version.drift.is_none();
+        pin == self.pin_id || self.is_canary(pin) || self.others.get(&pin).is_some_and(is_unchanged)
+    }
+
+    /// The agent as if one of its other versions were its only one.
+    pub fn as_other_version(&self, pin: PinId) -> Option<Self> {
+        let version = self.others.get(&pin)?;
+        Some(Self {
+            pin_id: pin,
+            pin: Arc::clone(&version.pin),
+            pinned_at: version.pinned_at,
+            pace: self.pace.clone(),
+            disabled: self.disabled,
+            paused_at: self.paused_at,
+            also_approved: None,
+            drift: version.drift.clone(),
+            reviewed: None,
+            others: BTreeMap::new(),
+            canary: None,
+        })
     }
 
     /// From now on, no task stays on an earlier version.

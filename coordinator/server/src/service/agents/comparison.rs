@@ -4,7 +4,7 @@ use crate::service::plans::{linked_plans, new_problems};
 use agent_card::{Aspect, Difference};
 use muster_base::{AgentName, PlanName, json_schemas};
 use muster_engine::registry::{
-    Catalogue, ObservedCard, RegisteredAgent, RegistryChange, diff_cards, diff_pins,
+    Catalogue, ObservedCard, Pin, RegisteredAgent, RegistryChange, diff_cards, diff_pins,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,12 +31,9 @@ impl Comparison {
         agent: &RegisteredAgent,
         served: &ObservedCard,
     ) -> Self {
+        let of_cards = Self::of_cards(&agent.pin, served);
         match served {
-            ObservedCard::Unusable { card, why, .. } => Self {
-                changes: diff_cards(&agent.pin.card, card),
-                obstacle: Some(why.clone()),
-                ..Self::default()
-            },
+            ObservedCard::Unusable { .. } => of_cards,
             ObservedCard::Usable(pin) => {
                 let keep_old_card = false;
                 let after = catalogue.with_changes([RegistryChange::pinned(
@@ -49,12 +46,26 @@ impl Comparison {
                 let uses_after = uses_by_skill(&after, name);
                 let new_uses = uses_after.difference(&uses_before);
                 Self {
-                    changes: diff_pins(&agent.pin, pin),
                     breaks: new_problems(catalogue, &after),
                     joins: new_uses.map(|(plan, _skill)| plan.clone()).collect(),
-                    obstacle: None,
+                    ..of_cards
                 }
             }
+        }
+    }
+
+    /// Says only how the card differs from the pin, and nothing of plans.
+    pub(super) fn of_cards(pinned: &Pin, served: &ObservedCard) -> Self {
+        match served {
+            ObservedCard::Unusable { card, why, .. } => Self {
+                changes: diff_cards(&pinned.card, card),
+                obstacle: Some(why.clone()),
+                ..Self::default()
+            },
+            ObservedCard::Usable(pin) => Self {
+                changes: diff_pins(pinned, pin),
+                ..Self::default()
+            },
         }
     }
 

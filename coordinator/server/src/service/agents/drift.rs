@@ -4,15 +4,15 @@
 //! follows from it, and report. A card that cannot be fetched is not drift, and changes nothing.
 
 use super::{MAX_CONCURRENT_FETCHES, find_agent};
-use crate::service::{Comparison, DriftOps, ServiceError};
+use crate::service::{CheckedVersion, Comparison, DriftOps, ServiceError};
 use a2a_client::FoundCard;
 use agent_card::CardError;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use muster_base::{AgentName, Caller, Digest};
+use muster_base::{AgentName, Caller, Digest, PinId};
 use muster_engine::registry::{
-    AgentAuth, CardDocument, Catalogue, ChangedCatalogue, ObservedCard, RegisteredAgent,
-    RegistryChange,
+    AgentAuth, AgentCredentials, CardDocument, Catalogue, ChangedCatalogue, ObservedCard,
+    RegisteredAgent, RegistryChange,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,11 +36,25 @@ pub enum DriftState {
     Unchecked,
 }
 
+impl DriftState {
+    /// The state of a version that has no drift, by how the fetch of its card went.
+    pub(super) fn of_fetch(has_card: bool, has_error: bool) -> Self {
+        match (has_card, has_error) {
+            (true, _) => Self::Unchanged,
+            (false, true) => Self::Unreachable,
+            (false, false) => Self::Unchecked,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Checked")]
 pub struct DriftCheck {
     pub name: AgentName,
+    /// Set if the check was of a canary or an earlier version, and not of the present one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_version: Option<CheckedVersion>,
     pub state: DriftState,
     /// The digest of the card that the agent serves, or last served.
     pub digest: String,
@@ -70,25 +84,56 @@ pub(crate) enum CheckTrigger {
 }
 
 impl DriftOps<'_> {
+    /// Checks each agent's present version, and then its other versions that are in use.
     pub(crate) async fn check(
         self,
         by: &Caller,
         request: CheckAgents,
     ) -> Result<Vec<DriftCheck>, ServiceError> {
+        let catalogue = self.service.catalogue().refreshed().await?;
         let mut names = request.names;
         if names.is_empty() {
-            let catalogue = self.service.catalogue().refreshed().await?;
             names = catalogue.agents.keys().cloned().collect();
         }
-        let check = |name: AgentName| async move {
-            self.check_one(by, &name, CheckTrigger::Request, &mut None)
+        let others = self.other_versions_in_use(&catalogue).await?;
+        let mut versions = Vec::new();
+        for name in names {
+            versions.push((name.clone(), None));
+            let of_agent = others.iter().filter(|(other, _)| *other == name);
+            versions.extend(of_agent.map(|(_, pin)| (name.clone(), Some(*pin))));
+        }
+        let check = |(name, other): (AgentName, Option<PinId>)| async move {
+            self.check_version(by, &name, other, CheckTrigger::Request, &mut None)
                 .await
         };
-        stream::iter(names)
+        let checks: Vec<_> = stream::iter(versions)
             .map(check)
             .buffered(MAX_CONCURRENT_FETCHES)
             .try_collect()
-            .await
+            .await?;
+        Ok(checks.into_iter().flatten().collect())
+    }
+
+    /// Checks the `other` version of the agent, or else its present one. `None` if the agent no
+    /// longer has that other version.
+    pub(crate) async fn check_version(
+        self,
+        by: &Caller,
+        name: &AgentName,
+        other: Option<PinId>,
+        trigger: CheckTrigger,
+        cached_card: &mut Option<FoundCard>,
+    ) -> Result<Option<DriftCheck>, ServiceError> {
+        match other {
+            Some(pin) => {
+                self.check_other_version(by, name, pin, trigger, cached_card)
+                    .await
+            }
+            None => self
+                .check_one(by, name, trigger, cached_card)
+                .await
+                .map(Some),
+        }
     }
 
     /// Checks the agent, and records which card was shown, since that is the one to approve.
@@ -147,9 +192,10 @@ impl DriftOps<'_> {
                 DriftState::Approved,
                 Comparison::of(&before, name, old, served),
             ),
-            (None, Some(_)) => (DriftState::Unchanged, Comparison::default()),
-            (None, None) if error.is_some() => (DriftState::Unreachable, Comparison::default()),
-            (None, None) => (DriftState::Unchecked, Comparison::default()),
+            (None, _) => (
+                DriftState::of_fetch(served.is_some(), error.is_some()),
+                Comparison::default(),
+            ),
         };
         let digest = match (&new.drift, &served) {
             (Some(drift), _) => drift.seen.digest(),
@@ -158,6 +204,7 @@ impl DriftOps<'_> {
         };
         Ok(DriftCheck {
             name: name.clone(),
+            other_version: None,
             state,
             digest: digest.to_owned(),
             error,
@@ -167,7 +214,7 @@ impl DriftOps<'_> {
 
     /// The card that the agent serves now. `None` if its pin was made from a file. An error says
     /// why no card could be fetched.
-    async fn fetch(
+    pub(super) async fn fetch(
         self,
         name: &AgentName,
         agent: &RegisteredAgent,
@@ -177,9 +224,11 @@ impl DriftOps<'_> {
         let Some(url) = &pin.card_url else {
             return Ok(None);
         };
+        let clients = &self.runtime.clients;
+        let client = clients.client_for(name, agent.pin_id, pin);
+        let credentials = client.auth.credentials_for(url);
         if let Some(provider) = pin.provider.clone() {
             let options = pin.options.clone();
-            let credentials = pin.credentials.clone();
             let pinning = self.service.pinning();
             let new_pin = pinning
                 .pin_provider(name, provider, url.clone(), options, credentials)
@@ -187,9 +236,8 @@ impl DriftOps<'_> {
             return Ok(Some(ObservedCard::Usable(new_pin.pin.into())));
         }
 
-        let clients = &self.runtime.clients;
-        let client = clients.client_for(name, agent.pin_id, pin);
-        let authorizer = client.auth.if_configured().map(|access| access as _);
+        let has_credentials = credentials != AgentCredentials::default();
+        let authorizer = has_credentials.then_some(&client.auth as _);
         let previous = cached_card.take();
         let found = a2a_client::fetch_card(&clients.http, url, authorizer, previous.as_ref())
             .await
@@ -284,24 +332,29 @@ fn change_for(
             });
         }
     }
-    if let Some(drift) = &agent.drift {
-        if drift.seen.is_same_card(served) {
-            return None;
-        }
-        if is_scheduled {
-            // Undos are still sent under compatible drift, so even the schedule must record the
-            // first card that is not compatible.
-            let became_incompatible = drift.is_compatible && !served.is_compatible_with(&agent.pin);
-            if !became_incompatible {
-                return None;
-            }
-        }
-    }
-    Some(RegistryChange::AgentDrifted {
+    is_worth_recording(agent, served, trigger).then(|| RegistryChange::AgentDrifted {
         name: name.clone(),
         digest: served.digest().into(),
         seen: Some(Arc::clone(served)),
     })
+}
+
+/// Whether to record that the agent has `served` this card, which is not approved.
+pub(super) fn is_worth_recording(
+    agent: &RegisteredAgent,
+    served: &ObservedCard,
+    trigger: CheckTrigger,
+) -> bool {
+    let Some(drift) = &agent.drift else {
+        return true;
+    };
+    if drift.seen.is_same_card(served) {
+        return false;
+    }
+    // Undos are still sent under compatible drift, so even the schedule must record the first card
+    // that is not compatible.
+    trigger != CheckTrigger::Schedule
+        || (drift.is_compatible && !served.is_compatible_with(&agent.pin))
 }
 
 /// Whether the agent is in a rollout whose newer card was pinned only a short time ago.

@@ -5,6 +5,7 @@
 //! 2. [`drift`] fetches the card again, on request or on a schedule. If it no longer matches the
 //!    pin, the agent has drifted, and gets no new work.
 //! 3. An operator reviews the [`comparison`], and approves the new card through [`repinning`].
+//! 4. Running tasks stay on a version that has been replaced, so [`other_versions`] checks its card too.
 //!
 //! Every change goes through `Registry::change`, with a closure that is named `propose`. That is
 //! given the latest catalogue, and returns the changes to record. It is called again if another
@@ -15,6 +16,7 @@ pub(super) mod comparison;
 pub(super) mod conformance;
 pub(super) mod dependents;
 pub(super) mod drift;
+pub(super) mod other_versions;
 pub(super) mod pinning;
 pub(super) mod providers;
 pub(super) mod repinning;
@@ -40,11 +42,19 @@ impl AgentOps<'_> {
         request: AddAgent,
     ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let new_pin = self.service.pinning().pin_agent(&request).await?;
-        self.register(by, request.name, new_pin, request.pace, request.replace)
-            .await
+        self.register(
+            by,
+            request.name,
+            new_pin,
+            request.pace,
+            request.replace,
+            request.move_running,
+        )
+        .await
     }
 
-    /// Stores a pin under a name. Storing the same pin again only ends any drift.
+    /// Stores a pin under a name. Storing the same pin again only ends any drift, and with
+    /// `move_running`, moves the tasks that have stayed on earlier versions.
     async fn register(
         self,
         by: &Caller,
@@ -52,9 +62,10 @@ impl AgentOps<'_> {
         new_pin: NewPin,
         pace: Pace,
         replace: bool,
+        move_running: bool,
     ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let pin = Arc::new(new_pin.pin);
-        let propose = |catalogue: &Catalogue| {
+        let change_of_pin = |catalogue: &Catalogue| {
             if let Some(old) = catalogue.agents.get(&name) {
                 check_same_kind(&name, &old.pin, &pin)?;
                 let Some(difference) = describe_difference(old, &pin, &pace) else {
@@ -76,6 +87,10 @@ impl AgentOps<'_> {
                 &pace,
                 keep_old_card,
             )))
+        };
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
+            let changes = Vec::from_iter(change_of_pin(catalogue)?);
+            Ok(catalogue.with_moves(changes, move_running.then_some(&name)))
         };
         let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
 

@@ -35,6 +35,9 @@ pub struct AddAgent {
     pub card: CardSource,
     #[serde(default)]
     pub replace: bool,
+    /// Move running tasks off the earlier versions now. Otherwise each stays on its own.
+    #[serde(default, rename = "moveRunning")]
+    pub move_running: bool,
     #[serde(flatten)]
     pub options: PinOptions,
     #[serde(flatten)]
@@ -53,6 +56,7 @@ impl AddAgent {
             name,
             card,
             replace: false,
+            move_running: false,
             options: PinOptions::default(),
             credentials: AgentCredentials::default(),
             pace: Pace::default(),

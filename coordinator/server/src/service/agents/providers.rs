@@ -38,6 +38,9 @@ pub struct ProviderSettings {
     pub replace: bool,
     /// Every call needs the approval of someone with this role.
     pub approval_role: Option<Role>,
+    /// Move running tasks off the earlier versions now. Otherwise each stays on its own.
+    #[serde(default)]
+    pub move_running: bool,
     #[serde(flatten)]
     pub credentials: AgentCredentials,
     #[serde(flatten)]
@@ -167,7 +170,14 @@ impl ProviderOps<'_> {
         check_allowed_tools_exist(&new_pin.pin)?;
         let agents = self.service.agents();
         agents
-            .register(by, settings.name, new_pin, settings.pace, settings.replace)
+            .register(
+                by,
+                settings.name,
+                new_pin,
+                settings.pace,
+                settings.replace,
+                settings.move_running,
+            )
             .await
     }
 }

@@ -19,13 +19,15 @@ use std::sync::Arc;
 const MIN_DIGEST_DIGITS: usize = 12;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 #[schemars(rename = "Approve")]
 pub struct ApproveCard {
     /// The digest of the card to approve, or its start. The default is the card that has drifted.
     pub digest: Option<String>,
     /// Keep the present card approved beside the new one, for a rollout.
     pub keep: bool,
+    /// Move running tasks off the earlier versions now. Otherwise each stays on its own.
+    pub move_running: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -46,8 +48,11 @@ impl DriftOps<'_> {
         let mut outcome = None;
         let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
             let change = request.change_for(name, find_agent(catalogue, name)?)?;
-            outcome = change.as_ref().map(RegistryChange::describe);
-            Ok(change)
+            let moved = request.move_running.then_some(name);
+            let changes = catalogue.with_moves(Vec::from_iter(change), moved);
+            let described: Vec<_> = changes.iter().map(RegistryChange::describe).collect();
+            outcome = (!described.is_empty()).then(|| described.join(", and "));
+            Ok(changes)
         };
         let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         let mut warnings = new_problems(&before, &after);

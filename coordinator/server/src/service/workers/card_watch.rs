@@ -1,19 +1,22 @@
 //! The schedule on which a server checks agents' cards for drift.
 //!
-//! [`watch_cards`] keeps one Tokio task for each enabled agent that has a card URL, and starts and
-//! stops those as the registry changes. Each such task checks its card, sleeps, and repeats.
+//! [`watch_cards`] keeps one Tokio task for each version of an enabled agent that is in use and has a
+//! card URL. It starts and stops those as the registry changes, and as tasks leave earlier versions.
+//! Each such task checks its card, sleeps, and repeats.
 
 use crate::service::agents::MAX_CONCURRENT_FETCHES;
 use crate::service::agents::drift::CheckTrigger;
 use crate::service::{DriftCheck, DriftState, Service};
 use a2a_client::FoundCard;
-use muster_base::{AgentName, Caller};
+use muster_base::{AgentName, Caller, PinId};
+use muster_engine::registry::Catalogue;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
+use url::Url;
 
 /// A card's cache headers set the pause before its next check, within these bounds. The bounds are
 /// widened to include the configured interval.
@@ -24,61 +27,127 @@ const MAX_PAUSE_WHILE_DRIFTED: Duration = Duration::from_secs(30);
 /// How often a node that is not the leader looks whether it has become that.
 const LEADER_POLL: Duration = Duration::from_secs(1);
 
+/// A version whose card is watched.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct WatchedCard {
+    agent: AgentName,
+    /// `None` for the agent's present version.
+    other_version: Option<PinId>,
+    /// An agent that moves gets a new watch, which checks its card at once.
+    url: Url,
+}
+
+/// The tasks that watch some cards. Dropping it stops them.
+struct Watches<'a> {
+    service: &'a Arc<Service>,
+    interval: Duration,
+    fetch_limit: &'a Arc<Semaphore>,
+    by_card: HashMap<WatchedCard, AbortOnDropHandle<()>>,
+}
+
 /// Runs until it is dropped.
 pub(super) async fn watch_cards(service: Arc<Service>, interval: Duration) {
     let fetch_limit = Arc::new(Semaphore::new(MAX_CONCURRENT_FETCHES));
-    // The card's URL is part of the key, so an agent that moves gets a new watch.
-    let mut watches = HashMap::new();
-    loop {
-        let catalogue = service.catalogue().current();
-        let mut old_watches = std::mem::take(&mut watches);
-        for (name, agent) in &catalogue.agents {
-            let Some(card_url) = &agent.pin.card_url else {
+    let new_watches = || Watches {
+        service: &service,
+        interval,
+        fetch_limit: &fetch_limit,
+        by_card: HashMap::new(),
+    };
+    // The second counts tasks, which must not hold up the first.
+    tokio::join!(
+        new_watches().follow_present_versions(),
+        new_watches().follow_other_versions()
+    );
+}
+
+impl Watches<'_> {
+    async fn follow_present_versions(mut self) {
+        loop {
+            let catalogue = self.service.catalogue().current();
+            let names = catalogue.agents.keys();
+            self.keep_only(&catalogue, names.map(|name| (name.clone(), None)));
+            let registry = &self.service.runtime.registry;
+            registry.wait_for_version_after(catalogue.version()).await;
+        }
+    }
+
+    /// A version that has just been replaced is checked at once, if tasks are on it.
+    async fn follow_other_versions(mut self) {
+        loop {
+            wait_until_leader(self.service, self.interval).await;
+            let catalogue = self.service.catalogue().current();
+            // If the tasks cannot be counted, the watches stay as they are.
+            if let Ok(in_use) = self.service.drift().other_versions_in_use(&catalogue).await {
+                let versions = in_use.into_iter().map(|(name, pin)| (name, Some(pin)));
+                self.keep_only(&catalogue, versions);
+            }
+            let registry = &self.service.runtime.registry;
+            let change = registry.wait_for_version_after(catalogue.version());
+            let _ = timeout(self.interval, change).await;
+        }
+    }
+
+    /// Starts the watches that these versions lack, and stops all others.
+    fn keep_only(
+        &mut self,
+        catalogue: &Catalogue,
+        versions: impl Iterator<Item = (AgentName, Option<PinId>)>,
+    ) {
+        let mut old_watches = std::mem::take(&mut self.by_card);
+        for (name, other_version) in versions {
+            let agent = &catalogue.agents[&name];
+            let pin = catalogue.pin(other_version.unwrap_or(agent.pin_id));
+            let url = pin.and_then(|pin| pin.card_url.clone());
+            let Some(url) = url.filter(|_| !agent.disabled) else {
                 continue;
             };
-            if agent.disabled {
-                continue;
-            }
-            let key = (name.clone(), card_url.clone());
-            let watch = old_watches.remove(&key).unwrap_or_else(|| {
-                let service = Arc::clone(&service);
-                let watching =
-                    watch_card(service, name.clone(), interval, Arc::clone(&fetch_limit));
+            let card = WatchedCard {
+                agent: name,
+                other_version,
+                url,
+            };
+            let watch = old_watches.remove(&card).unwrap_or_else(|| {
+                let service = Arc::clone(self.service);
+                let fetch_limit = Arc::clone(self.fetch_limit);
+                let watching = watch_card(service, card.clone(), self.interval, fetch_limit);
                 AbortOnDropHandle::new(tokio::spawn(watching))
             });
-            watches.insert(key, watch);
+            self.by_card.insert(card, watch);
         }
-        // This stops the watches of agents that were removed, disabled or moved.
-        drop(old_watches);
-        let registry = &service.runtime.registry;
-        registry.wait_for_version_after(catalogue.version()).await;
+    }
+}
+
+async fn wait_until_leader(service: &Service, interval: Duration) {
+    while !service.runtime.ledger.lease.is_leader() {
+        sleep(interval.min(LEADER_POLL)).await;
     }
 }
 
 async fn watch_card(
     service: Arc<Service>,
-    name: AgentName,
+    card: WatchedCard,
     interval: Duration,
     fetch_limit: Arc<Semaphore>,
 ) {
     let mut cached_card = None;
     let mut last_state = DriftState::Unchanged;
     loop {
-        while !service.runtime.ledger.lease.is_leader() {
-            sleep(interval.min(LEADER_POLL)).await;
-        }
+        wait_until_leader(&service, interval).await;
         let permit = fetch_limit.acquire().await;
         // An error is not logged here. A store that fails is reported by those who write to it.
         let check = service
             .drift()
-            .check_one(
+            .check_version(
                 &Caller::Muster,
-                &name,
+                &card.agent,
+                card.other_version,
                 CheckTrigger::Schedule,
                 &mut cached_card,
             )
             .await
-            .ok();
+            .ok()
+            .flatten();
         drop(permit);
 
         if let Some(check) = &check
@@ -112,9 +181,12 @@ fn pause_before_next_check(
 
 fn log_new_state(check: &DriftCheck) {
     let name = &check.name;
+    // The field is left out for the present version.
+    let revision = check.other_version.map(|version| version.revision);
     match check.state {
         DriftState::Drifted => tracing::warn!(
             agent = %name,
+            revision,
             changes = ?check.comparison.summary(),
             "its card has drifted, so it gets no new work"
         ),
@@ -125,11 +197,12 @@ fn log_new_state(check: &DriftCheck) {
         ),
         DriftState::Unreachable => tracing::warn!(
             agent = %name,
+            revision,
             cause = ?check.error,
             "its card cannot be fetched; the pin stands"
         ),
         DriftState::Unchanged | DriftState::Unchecked => {
-            tracing::info!(agent = %name, "its card matches its pin again");
+            tracing::info!(agent = %name, revision, "its card matches its pin again");
         }
     }
 }

@@ -58,6 +58,9 @@ pub(crate) struct AddAgentArgs {
     /// Have someone with this role approve every call to the agent, whatever the plan says
     #[arg(long, value_name = "ROLE")]
     pub approval_role: Option<Role>,
+    /// Move running tasks off earlier versions now; by default each stays on the one it began with
+    #[arg(long)]
+    pub move_running: bool,
     #[command(flatten)]
     pub card: CardArgs,
 }
@@ -85,6 +88,7 @@ impl AddAgentArgs {
                 rate: self.rate,
                 max_concurrent: self.max_concurrent,
             },
+            move_running: self.move_running,
             replace: self.replace,
             ..AddAgent::new(self.name, card)
         })
@@ -103,5 +107,8 @@ pub(super) async fn run(api: &ApiClient, args: AddAgentArgs, out: Printer) -> Co
     let request = args.into_request(working_dir)?;
     let done = api.post("/agents", &request).await?;
     super::print_change(&done, "pinned", out);
+    if request.replace || request.move_running {
+        super::running_tasks::report(api, &request.name, out).await;
+    }
     Ok(Exit::Success)
 }

@@ -24,6 +24,9 @@ pub(crate) struct ApproveCardArgs {
     /// Leave the card that was pinned until now approved too, for a rollout
     #[arg(long)]
     keep: bool,
+    /// Move running tasks off earlier versions now; by default each stays on the one it began with
+    #[arg(long)]
+    move_running: bool,
 }
 
 pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) -> CommandResult {
@@ -33,7 +36,11 @@ pub(super) async fn check(api: &ApiClient, names: Vec<AgentName>, out: Printer) 
     }
     let heading = ["NAME", "STATE", "DETAIL"];
     out.list(&checks, &heading, NO_AGENTS_HINT, |checked| {
-        row([&checked.name, &state_name(checked), &explain_state(checked)])
+        row([
+            &subject(checked),
+            &state_name(checked),
+            &explain_state(checked),
+        ])
     });
     let has_drift = checks
         .iter()
@@ -53,16 +60,28 @@ pub(super) async fn approve(api: &ApiClient, args: ApproveCardArgs, out: Printer
     let request = ApproveCard {
         digest: args.digest,
         keep: args.keep,
+        move_running: args.move_running,
     };
     let done: WithWarnings<Approved> = api.post(&path, &request).await?;
     out.warn_all(&done.warnings);
     out.json_or(&done, |done| one_line(&done.value.outcome));
+    super::running_tasks::report(api, &args.name, out).await;
     Ok(Exit::Success)
 }
 
 fn warn_of_fetch_error(checked: &DriftCheck, out: Printer) {
     if let Some(why) = &checked.error {
-        out.warn(format_args!("`{}`: {why}", checked.name));
+        out.warn(format_args!("`{}`: {why}", subject(checked)));
+    }
+}
+
+/// The agent's name, and which version was checked unless that is the present one.
+fn subject(checked: &DriftCheck) -> String {
+    let name = &checked.name;
+    match checked.other_version {
+        None => name.to_string(),
+        Some(version) if version.is_canary => format!("{name} (canary)"),
+        Some(version) => format!("{name} (revision {})", version.revision),
     }
 }
 
@@ -80,7 +99,13 @@ fn explain_state(checked: &DriftCheck) -> String {
     let changes = || checked.comparison.summary();
     match checked.state {
         DriftState::Unchanged => "its card is one that is approved".into(),
-        DriftState::Drifted => format!("{}; see `muster agents diff {}`", changes(), checked.name),
+        DriftState::Drifted => match checked.other_version {
+            None => format!("{}; see `muster agents diff {}`", changes(), checked.name),
+            Some(version) if version.is_canary => {
+                format!("{}; it gets no new tasks, and its own wait", changes())
+            }
+            Some(_) => format!("{}; its tasks move to the present version", changes()),
+        },
         DriftState::Approved => format!("its policy has let these through: {}", changes()),
         DriftState::Unreachable => "its card cannot be fetched, which is no drift".into(),
         DriftState::Unchecked => {

@@ -2,6 +2,7 @@
 
 pub(super) mod add;
 mod drift;
+pub(super) mod running_tasks;
 pub(super) mod show;
 
 use crate::cli::client::ApiClient;

@@ -154,12 +154,13 @@ fn refuse_unknown_keys(keys: &KeyMap) -> Result<(), String> {
     Err(format!("`{key:.64}` is not a key of an agent; {hint}"))
 }
 
-/// `card`, and every flag of `agents add` but `--replace`, which `apply` implies.
+/// `card`, and every flag of `agents add` but two. `apply` implies `--replace`, and takes
+/// `--move-running` itself.
 fn known_keys() -> Vec<String> {
     let command = AddAgentArgs::augment_args(clap::Command::new("add"));
     let mut keys = vec!["card".to_owned()];
     for flag in command.get_arguments().filter_map(Arg::get_long) {
-        if flag != "replace" {
+        if !matches!(flag, "replace" | "move-running") {
             keys.push(flag.replace('-', "_"));
         }
     }
@@ -214,6 +215,7 @@ impl AgentFile {
             replace: false,
             allow_compatible: self.allow_compatible,
             approval_role: self.approval_role,
+            move_running: false,
             card: CardArgs {
                 location,
                 trust_keys: self.trust_key,
@@ -417,6 +419,7 @@ mod tests {
             ("api_key_in", json!("body"), "header, query or cookie"),
             ("require_signature", json!(true), "`trust_key`"),
             ("replace", json!(true), "not a key"),
+            ("move_running", json!(true), "not a key"),
         ] {
             let error = parse_with_card(json!({key: value}), None).err().unwrap();
             assert!(error.starts_with(&format!("`{key}` ")), "{error}");

@@ -9,6 +9,7 @@ mod lock_file;
 pub(super) mod offline;
 mod schedule_file;
 
+use super::agents::running_tasks;
 use super::schedules::warn_unless_served;
 use crate::cli::client::{ApiClient, Coordinator};
 use crate::cli::output::Printer;
@@ -42,6 +43,9 @@ pub(crate) struct ApplyArgs {
     /// Remove the agents, plans and schedules that have no file
     #[arg(long)]
     prune: bool,
+    /// Move running tasks off earlier versions now; by default each stays on the one it began with
+    #[arg(long)]
+    move_running: bool,
     /// Accept a new endpoint or authentication in this agent's card, or only in the one with this
     /// digest; may be given more than once
     #[arg(
@@ -93,6 +97,7 @@ async fn apply(
         locked: args.locked,
         dry_run: args.dry_run,
         prune: args.prune,
+        move_running: args.move_running,
         approve: args.approve.iter().cloned().collect(),
     };
     let done: WithWarnings<Applied> = api.post("/apply", &request).await?;
@@ -118,10 +123,22 @@ async fn apply(
         let text = format!("{changes}\nEnvironment `{env}`. {summary}{lock_remark}");
         text.trim_start().to_owned()
     });
+    for agent in &request.agents {
+        if !args.dry_run && has_changed(applied, &agent.name) {
+            running_tasks::report(api, &agent.name, out).await;
+        }
+    }
     if !request.schedules.is_empty() && !args.dry_run {
         warn_unless_served(api, out).await;
     }
     Ok(Exit::Success)
+}
+
+/// Whether the agent was there before, and has been changed.
+fn has_changed(applied: &Applied, agent: &AgentName) -> bool {
+    applied.changes.iter().any(|change| {
+        change.action == "change" && change.kind == "agent" && change.name == agent.as_str()
+    })
 }
 
 /// A row for each change with its first detail, and a row beneath for each further detail.

@@ -3,6 +3,9 @@
 pub(super) mod models;
 pub(super) mod tools;
 
+use super::agents::running_tasks;
+use crate::cli::client::ApiClient;
+use crate::cli::output::Printer;
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
 use muster_engine::registry::{AgentCredentials, Pace, Rate};
@@ -27,8 +30,18 @@ struct ProviderArgs {
     /// Replace what has the name now
     #[arg(long)]
     replace: bool,
+    /// Move running tasks off earlier versions now; by default each stays on the one it began with
+    #[arg(long)]
+    move_running: bool,
     #[command(flatten)]
     credentials: AgentCredentials,
+}
+
+/// After a replacement, says how many running tasks stay on earlier versions.
+async fn report_running_tasks(api: &ApiClient, settings: &ProviderSettings, out: Printer) {
+    if settings.replace || settings.move_running {
+        running_tasks::report(api, &settings.name, out).await;
+    }
 }
 
 impl ProviderArgs {
@@ -38,6 +51,7 @@ impl ProviderArgs {
             name: self.name,
             replace: self.replace,
             approval_role: self.approval_role,
+            move_running: self.move_running,
             credentials: self.credentials.with_absolute_paths(working_dir),
             pace: Pace {
                 rate: self.rate,

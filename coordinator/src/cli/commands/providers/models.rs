@@ -102,6 +102,7 @@ async fn add(api: &ApiClient, mut args: AddModelArgs, out: Printer) -> CommandRe
             model.name, model.version, model.endpoint
         ))
     });
+    super::report_running_tasks(api, &request.settings, out).await;
     Ok(Exit::Success)
 }
 

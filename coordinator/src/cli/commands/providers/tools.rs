@@ -88,6 +88,7 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
         let tools = server.skills.join(", ");
         one_line(&format!("pinned the tools of `{}`: {tools}", server.name))
     });
+    super::report_running_tasks(api, &request.settings, out).await;
     Ok(Exit::Success)
 }
 

@@ -41,7 +41,11 @@ impl Apply {
         if self.prune {
             changes.extend(self.removals(catalogue, plans));
         }
-        Ok(changes)
+        let moved = self
+            .agents
+            .iter()
+            .filter(|wanted| self.move_running || wanted.move_running);
+        Ok(catalogue.with_moves(changes, moved.map(|wanted| &wanted.name)))
     }
 
     /// The error lists every agent that has a fault, so that the operator can fix them all at once.
@@ -140,6 +144,10 @@ impl AppliedChange {
             }
             RegistryChange::DriftEnded { name } => {
                 Self::new("change", "agent", name, vec!["its drift is over".into()])
+            }
+            RegistryChange::RunningTasksMoved { name } => {
+                let detail = "running tasks move off its earlier versions".into();
+                Self::new("change", "agent", name, vec![detail])
             }
             RegistryChange::AgentRemoved { name } => Self::new("remove", "agent", name, Vec::new()),
             RegistryChange::PlanRemoved { name } => Self::new("remove", "plan", name, Vec::new()),

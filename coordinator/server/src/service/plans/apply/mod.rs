@@ -46,6 +46,8 @@ pub struct Apply {
     pub dry_run: bool,
     /// Remove the agents, plans and schedules that the request does not have.
     pub prune: bool,
+    /// Move running tasks off the earlier versions of all these agents now.
+    pub move_running: bool,
     /// The agents whose cards may bring a new endpoint or a change in authentication. If an agent
     /// has a digest here, only the card with that digest may.
     pub approve: BTreeMap<AgentName, Option<String>>,

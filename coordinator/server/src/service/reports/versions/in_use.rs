@@ -34,6 +34,8 @@ pub struct VersionInUse {
     pub version: Option<String>,
     /// Null for a plan.
     pub endpoint: Option<Url>,
+    /// Whether the tasks that began on it stay on it.
+    pub stands: bool,
     #[serde(flatten)]
     pub tasks: TaskCount,
     /// Further unsettled tasks that began on this version, but will not call it again, because
@@ -47,7 +49,7 @@ impl ReportOps<'_> {
         let agent = find_agent(&catalogue, name)?;
         let counts = self.version_counts().await?;
         let subject = Versioned::Agent(name.clone());
-        let may_stay_on = |pin: &PinId| *pin == agent.pin_id || agent.others.contains_key(pin);
+        let may_stay_on = |pin: &PinId| agent.stands(*pin);
 
         let mut versions = Vec::new();
         for (revision, pins) in (1..).zip(catalogue.agent_revisions(name)) {
@@ -55,7 +57,8 @@ impl ReportOps<'_> {
                 continue;
             };
             let pinned = counts.on_pins(pins);
-            let tasks = if pins.iter().any(may_stay_on) {
+            let stands = pins.iter().any(may_stay_on);
+            let tasks = if stands {
                 pinned
             } else {
                 counts.busy_on_pins(pins)
@@ -66,6 +69,7 @@ impl ReportOps<'_> {
                 digest: pin.digest.clone(),
                 version: Some(pin.version.clone()),
                 endpoint: Some(pin.endpoint.clone()),
+                stands,
                 tasks,
                 moving: pinned.open - tasks.open,
             });
@@ -92,6 +96,7 @@ impl ReportOps<'_> {
                 digest: digest.to_string(),
                 version: None,
                 endpoint: None,
+                stands: true,
                 tasks: counts.on_plan(*digest),
                 moving: 0,
             });
