@@ -52,10 +52,10 @@ pub enum Admission {
     Barred(String),
     /// Not until the agent is back or an operator has acted.
     Held(HoldReason),
-    /// The attempt's pin has another endpoint than the agent's current pin, so only a new attempt
-    /// can be sent. The text explains that.
+    /// The attempt's pin is of a version that tasks must leave, so only a new attempt can be
+    /// sent. The text explains that.
     Moved(String),
-    /// The agent has this new pin, and the plan fits it. The machine records that, and asks again.
+    /// The task must take up this pin, and its plan fits it. The machine records that, and asks again.
     Repin(PinId),
 }
 

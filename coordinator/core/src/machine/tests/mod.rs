@@ -19,6 +19,7 @@ mod outages;
 mod panels;
 mod redriven_signals;
 mod steps;
+mod versions;
 mod waits;
 
 use super::event::ChildNo;
@@ -184,6 +185,8 @@ struct TestTask {
     /// Every agent is disabled.
     is_barred: bool,
     held_agents: BTreeMap<&'static str, WaitCause>,
+    /// For each pin that tasks may not stay on, the one that they move to.
+    moves: BTreeMap<PinId, PinId>,
     /// Those of every agent.
     capabilities: AgentCapabilities,
 }
@@ -213,6 +216,7 @@ impl TestTask {
             events: vec![first_event],
             is_barred: false,
             held_agents: BTreeMap::new(),
+            moves: BTreeMap::new(),
             capabilities,
         };
         task.decide(Vec::new());
@@ -229,7 +233,10 @@ impl TestTask {
                     why: format!("it is {cause}"),
                     outage_error: (cause == WaitCause::Down).then(|| "refused".into()),
                 }),
-                None => Admission::Go(self.capabilities),
+                None => match self.moves.get(&request.pin) {
+                    Some(pin) => Admission::Repin(*pin),
+                    None => Admission::Go(self.capabilities),
+                },
             };
         let decided = decide(&mut self.state, &self.program, inputs, self.now, &mut admit);
         self.events.extend(decided.events);

@@ -48,6 +48,31 @@ pub(super) struct Chaos {
     fold_check: FoldCheck,
     speech_writer: SpeechWriter,
     pub subscribers: Subscribers,
+    pub refused_pins: RefusedPins,
+}
+
+/// The pins under which the registry has at some time not let the task send.
+#[derive(Default)]
+pub(super) struct RefusedPins {
+    /// It moved the task off these, before the task had ended.
+    pub for_work: BTreeSet<PinId>,
+    /// After that, it moved the task off these, or said that their agent was disabled or paused.
+    pub for_undos: BTreeSet<PinId>,
+}
+
+impl RefusedPins {
+    fn record(&mut self, ask: AdmissionRequest<'_>, answer: &Admission) {
+        let has_ended = ask.state.ending.is_some();
+        let refused = match answer {
+            Admission::Repin(_) if !has_ended => &mut self.for_work,
+            Admission::Repin(_) | Admission::Barred(_) if has_ended => &mut self.for_undos,
+            Admission::Held(reason) if has_ended && reason.cause == WaitCause::Paused => {
+                &mut self.for_undos
+            }
+            _ => return,
+        };
+        refused.insert(ask.pin);
+    }
 }
 
 /// When to assert that folding the stored events gives the live state.
@@ -124,6 +149,7 @@ impl Chaos {
             fold_check,
             speech_writer: SpeechWriter::new(drafts_rng.fork(), plan.is_chat),
             subscribers: Subscribers::new(drafts_rng),
+            refused_pins: RefusedPins::default(),
         }
     }
 
@@ -334,7 +360,7 @@ impl Director for Chaos {
         }
         // Neither a pause nor drift holds a reply.
         let is_reply = ask.purpose == AdmissionPurpose::Reply;
-        match trouble {
+        let answer = match trouble {
             0 => Admission::Barred("disabled".into()),
             1 => Admission::held(WaitCause::Down, "its breaker is open"),
             2 if !is_reply => Admission::held(WaitCause::Paused, "it is paused"),
@@ -348,7 +374,9 @@ impl Director for Chaos {
                 callees::next_pin(ask.pin).map_or(Admission::Wait, Admission::Repin)
             }
             _ => Admission::Wait,
-        }
+        };
+        self.refused_pins.record(ask, &answer);
+        answer
     }
 
     fn lists_tasks(&self, agent: &AgentName) -> bool {

@@ -18,6 +18,8 @@ mod credentials;
 mod revisions;
 mod share;
 mod staying;
+#[cfg(test)]
+mod tests;
 
 pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use credentials::LatestByOrigin;

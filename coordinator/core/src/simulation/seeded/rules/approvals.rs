@@ -1,21 +1,24 @@
 //! The rule that a message which needs approval is sent only as it was approved.
 
 use super::RuleResult;
-use crate::machine::{Event, EventKind};
+use super::versions::pins_of_attempts;
+use crate::machine::{AttemptId, Event, EventKind};
 use crate::simulation::calls::SentMessage;
 use crate::simulation::seeded::chaos::ChaosWorld;
 use crate::simulation::seeded::plans::{CallSpec, GeneratedPlan};
-use muster_base::Caller;
+use muster_base::{Caller, PinId};
+use std::collections::HashMap;
 
 pub(super) fn check(plan: &GeneratedPlan, world: &ChaosWorld<'_>) -> RuleResult {
     for event in world.events() {
         check_request_ends_once(world, event)?;
     }
+    let pins = pins_of_attempts(world);
     for sent in &world.sent {
         if let Some(spec) = plan.spec_of(&sent.message)
             && spec.needs_approval
         {
-            check_send_was_approved(world, sent, spec)?;
+            check_send_was_approved(world, sent, spec, &pins)?;
         }
     }
     Ok(())
@@ -76,6 +79,7 @@ fn check_send_was_approved(
     world: &ChaosWorld<'_>,
     sent: &SentMessage,
     spec: &CallSpec,
+    pins: &HashMap<AttemptId, PinId>,
 ) -> RuleResult {
     let attempt = sent.attempt;
     let start_index = world.events().position(|event| {
@@ -103,10 +107,7 @@ fn check_send_was_approved(
         .expect("the request itself is about its approval");
     let since_decision = &since_request[decision_index..];
     let is_granted = is_grant(&since_decision[0]);
-    let is_repinned = since_request.iter().any(|event| match &event.kind {
-        EventKind::AgentRepinned { agent, pin } => *agent == sent.agent && *pin != approved_pin,
-        _ => false,
-    });
+    let is_repinned = pins[&attempt] != approved_pin;
     let is_same_message = request
         .parts()
         .is_some_and(|parts| parts[..] == sent.message.parts[..]);

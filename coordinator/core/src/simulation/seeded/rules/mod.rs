@@ -31,6 +31,7 @@ mod results;
 mod sends;
 mod undone_signals;
 mod undos;
+mod versions;
 mod waits;
 
 pub(super) use corrections::check_corrected_redrive;
@@ -98,6 +99,7 @@ const RULES: &[(&str, Checker)] = &[
         waits::check_races,
     ),
     ("a task keeps its labels", labels::check),
+    ("a task keeps to its versions", versions::check),
     ("a plan learns of each failure", failing::check),
 ];
 
