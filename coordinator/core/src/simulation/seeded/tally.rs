@@ -46,6 +46,7 @@ const MUST_OCCUR: &[&str] = &[
     "holds",
     "unsent attempts that left a version",
     "waits for a version that the task has left",
+    "moves between versions",
     "pauses",
     "excused attempts",
     "children passed over",
@@ -255,6 +256,7 @@ fn label_of(event: &EventKind) -> Option<&'static str> {
         EventKind::StepStarted { recheck_for, .. } if recheck_for.is_some() => "rechecks",
         EventKind::AnswerIgnored { .. } => "late answers",
         EventKind::AgentHeld { .. } => "holds",
+        EventKind::AgentRepinned { .. } => "moves between versions",
         EventKind::TaskPaused { .. } => "pauses",
         EventKind::AttemptEnded { .. } if event.detail() == Some(EARLIER_VERSION_DOWN) => {
             "unsent attempts that left a version"

@@ -20,6 +20,8 @@ mod destinations;
 mod revisions;
 mod share;
 mod staying;
+#[cfg(test)]
+mod tests;
 
 pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use credentials::LatestByOrigin;
