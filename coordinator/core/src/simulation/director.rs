@@ -80,6 +80,9 @@ pub(super) trait Director {
         Admission::Go(self.capabilities(ask.agent))
     }
 
+    /// Called with each answer that an outage gives in place of [`Director::admit`].
+    fn after_outage_answers(&mut self, _ask: AdmissionRequest<'_>, _answer: &Admission) {}
+
     /// Whether the agent can be searched for the task of a send that is in doubt.
     fn lists_tasks(&self, _agent: &AgentName) -> bool {
         true

@@ -104,6 +104,7 @@ impl<D: Director> World<'_, D> {
             self.outages.open_breaker_on_timeout(ask);
             // The end of an outage wakes the machine, so this hold needs no retry.
             if let Some(held) = self.outages.hold_for(ask) {
+                self.director.after_outage_answers(ask, &held);
                 return held;
             }
             let admission = self.director.admit(ask);

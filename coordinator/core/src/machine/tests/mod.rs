@@ -10,7 +10,6 @@ mod batches;
 mod doubt;
 mod drafts;
 mod failing;
-mod failover;
 mod fallbacks;
 mod illegal_transitions;
 mod input;

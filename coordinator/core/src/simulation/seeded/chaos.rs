@@ -72,6 +72,10 @@ impl RefusedPins {
             _ => return,
         };
         refused.insert(ask.pin);
+        // A move off a version that is down passes over the other pins at its endpoint.
+        if let Admission::Repin(to) = answer {
+            refused.extend((ask.pin.0..to.0).map(PinId));
+        }
     }
 }
 
@@ -381,6 +385,12 @@ impl Director for Chaos {
         };
         self.refused_pins.record(ask, &answer);
         answer
+    }
+
+    fn after_outage_answers(&mut self, ask: AdmissionRequest<'_>, answer: &Admission) {
+        if ask.purpose != AdmissionPurpose::OtherVersion {
+            self.refused_pins.record(ask, answer);
+        }
     }
 
     fn lists_tasks(&self, agent: &AgentName) -> bool {
