@@ -221,9 +221,9 @@ fn a_check_covers_the_versions_in_use_and_one_whose_card_comes_back_stands_again
 fn a_replacements_approval_role_guards_a_task_that_stays() {
     let rollout = Rollout::new("a");
     let muster = &rollout.muster;
-    let boss = muster.create_key("boss --role boss");
     rollout.replace("--approval-role boss");
     send_signal(muster);
+    let boss = muster.create_key("boss --role boss");
     let pending = || muster.run_as(&boss, "approvals list --json").json();
     let approval = eventually(|| pending().get(0).cloned());
     assert_eq!(rollout.old.sent_texts(), ["one"]);
