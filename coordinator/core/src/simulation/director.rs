@@ -66,6 +66,11 @@ pub(super) trait Director {
         PinId(0)
     }
 
+    /// For an agent that goes out of reach under this pin: a later one, at an endpoint that answers.
+    fn replacement_for(&mut self, _pin: PinId) -> Option<PinId> {
+        None
+    }
+
     fn capabilities(&self, _agent: &AgentName) -> AgentCapabilities {
         AgentCapabilities::default()
     }
@@ -74,6 +79,9 @@ pub(super) trait Director {
     fn admit(&mut self, ask: AdmissionRequest<'_>) -> Admission {
         Admission::Go(self.capabilities(ask.agent))
     }
+
+    /// Called with each answer that an outage gives in place of [`Director::admit`].
+    fn after_outage_answers(&mut self, _ask: AdmissionRequest<'_>, _answer: &Admission) {}
 
     /// Whether the agent can be searched for the task of a send that is in doubt.
     fn lists_tasks(&self, _agent: &AgentName) -> bool {

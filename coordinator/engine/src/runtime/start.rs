@@ -5,7 +5,7 @@ use super::driver::{self, DriverStart};
 use super::limits::caller_shares::CallerCharge;
 use super::{Runtime, RuntimeError, now};
 use crate::registry::RegisteredAgent;
-use muster_base::{AgentName, Caller, CallerAuth, TaskId};
+use muster_base::{AgentName, Caller, CallerAuth, PinId, TaskId};
 use muster_core::machine::{self, EventCodec, Request, TaskAgents};
 use muster_core::plan::Program;
 use muster_ledger::{AppendTarget, Dedupe, LedgerError, TaskMetadata, Webhook};
@@ -64,7 +64,7 @@ impl Runtime {
             return Err(RuntimeError::Busy(lost.to_string()));
         }
         self.check_caller_share(&spec.caller)?;
-        if let Some(agent) = self.limiters.first_overloaded(spec.roster.pins.keys())
+        if let Some(agent) = self.first_overloaded_agent(spec.roster.pins.iter())
             && !self.has_few_tasks(&spec.caller)
         {
             let why = format!("too many wait to be sent to `{agent}`");
@@ -74,18 +74,36 @@ impl Runtime {
         permit.map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
     }
 
-    /// Whether the agent's canary can take a new task now.
-    pub fn canary_takes_work(&self, _name: &AgentName, agent: &RegisteredAgent) -> bool {
-        let canary = agent.canary.as_ref();
-        let version = canary.and_then(|canary| agent.others.get(&canary.pin_id));
-        version.is_some_and(|version| version.drift.is_none())
+    /// Whether the agent's canary can take a new task now: it has not drifted, is not down, and has
+    /// room.
+    pub fn canary_takes_work(&self, name: &AgentName, agent: &RegisteredAgent) -> bool {
+        let Some(canary) = agent.as_canary() else {
+            return false;
+        };
+        canary.drift.is_none()
+            && !self.is_version_down(name, canary.pin_id)
+            && self
+                .first_overloaded_agent(std::iter::once((name, &canary.pin_id)))
+                .is_none()
     }
 
     /// Whether a task could have the `new` agents in place of the `old`, and not be refused because
     /// too many wait for one of those that it gains.
     pub fn has_room_for(&self, old: &TaskAgents, new: &TaskAgents) -> bool {
-        let gained = new.pins.keys().filter(|name| !old.pins.contains_key(*name));
-        self.limiters.first_overloaded(gained).is_none()
+        let pins = new.pins.iter();
+        let gained = pins.filter(|(name, _)| !old.pins.contains_key(*name));
+        self.first_overloaded_agent(gained).is_none()
+    }
+
+    /// The first of these agents for which too many wait, at the destination of its pin.
+    fn first_overloaded_agent<'a>(
+        &self,
+        pins: impl Iterator<Item = (&'a AgentName, &'a PinId)>,
+    ) -> Option<AgentName> {
+        let catalogue = self.registry.catalogue();
+        let destinations = pins.map(|(agent, pin)| catalogue.destination(agent, *pin));
+        let overloaded = self.limiters.first_overloaded(destinations)?;
+        Some(overloaded.agent)
     }
 
     async fn complete_labels(&self, id: TaskId, spec: &mut TaskSpec) -> Result<(), RuntimeError> {

@@ -15,6 +15,7 @@ pub(crate) mod mcp;
 mod media_types;
 mod models;
 mod registry;
+mod replacements;
 mod sdks;
 mod signatures;
 mod tool_results;

@@ -2,9 +2,11 @@
 
 use super::{TWO_CALLS, agent_of_version, answer, result_of, send};
 use crate::support::chat::{MockModel, model_reply};
+use crate::support::gateway::Gateway;
 use crate::support::harness::*;
-use crate::support::mock::Mock;
+use crate::support::mock::{Mock, gated};
 use serde_json::{Value, json};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Has the plan `p`, and the agent `a` at version 1. Version 2 is not registered yet.
 fn with_two_versions() -> (Muster, Mock, Mock) {
@@ -102,7 +104,7 @@ fn an_agent_that_is_found_by_skill_has_its_canary_and_a_plan_that_does_not_fit_h
 }
 
 #[test]
-fn a_drifted_canary_gets_no_task_and_is_not_promoted() {
+fn a_drifted_canary_gets_no_task_and_is_promoted_only_once_its_card_is_back() {
     let (muster, _old, new) = with_two_versions();
     add(&muster, &new, "--canary 100%").exits(0);
     new.change_card(json!({"version": "3.0.0"}));
@@ -113,6 +115,62 @@ fn a_drifted_canary_gets_no_task_and_is_not_promoted() {
     muster.run("agents check");
     assert!(canary_of_a(&muster)["driftedAt"].is_string());
     assert_eq!(result_of(&muster, "p"), json!([1, 1]));
+
+    new.change_card(json!({"version": "2.0.0"}));
+    muster.run("agents promote a").exits(0);
+    assert_eq!(result_of(&muster, "p"), json!([2, 2]));
+}
+
+#[test]
+fn new_tasks_avoid_a_canary_for_as_long_as_it_is_down() {
+    let (muster, _old, new) = with_two_versions();
+    let mut gateway = Gateway::to(&new.url);
+    let flags = format!("--canary 100% --endpoint {}/rpc", gateway.url);
+    add(&muster, &new, &flags).exits(0);
+    // It sends nothing, so it never moves off the version that it starts on.
+    muster.add_plan(
+        "idle",
+        "steps: { s: { agent: a, send: x, expect: any, if: '${{ false }}' } }",
+    );
+    let _server = muster.serve("");
+    let revision_of_new_task = || {
+        let task = muster.run("run idle --json").exits(0).json();
+        muster.show_task(&task["id"])["revisions"]["agents"]["a"].take()
+    };
+    assert_eq!(revision_of_new_task(), 2);
+
+    gateway.go_down();
+    assert_eq!(result_of(&muster, "p"), json!([1, 1]));
+    assert_eq!(revision_of_new_task(), 1);
+
+    gateway.come_back();
+    wait_until(|| result_of(&muster, "p") == json!([2, 2]));
+}
+
+#[test]
+fn the_tasks_of_a_replaced_canary_stay_on_it_unless_they_are_moved() {
+    for (flag, expected) in [("", 2), ("--move-running", 1)] {
+        let (muster, _old, new) = with_two_versions();
+        let (first, gate) = gated();
+        muster.add_agent("first", &first.url);
+        muster.add_plan(
+            "p",
+            "steps:
+  first: { agent: first, expect: any }
+  s: { needs: first, agent: a, expect: any }",
+        );
+        add(&muster, &new, "--canary 100%").exits(0);
+        let server = muster.serve("");
+        let id = server.start_task(json!({}));
+        muster.wait_for_task(&id, has_remote_tasks(1));
+
+        let third = agent_of_version(3);
+        add(&muster, &third, "--canary 100% --replace").exits(0);
+        add(&muster, &third, &format!("--canary 100% {flag}")).exits(0);
+        gate.store(true, SeqCst);
+        let task = muster.wait_for_task(&id, has_ended);
+        assert_eq!(task["result"]["s"], expected, "{flag}");
+    }
 }
 
 #[test]

@@ -55,10 +55,7 @@ fn a_nested_plan_has_one_version_in_each_task() {
         "outer",
         "steps: { all: { plan: p, for_each: [a, b, c] } }\noutput: ${{ steps.all.result }}",
     );
-    let next = format!("input: {{ type: string }}\n{}", plan_giving(2));
-    add_plan_canary(&muster, "p", &next, "50%")
-        .exits(0)
-        .stderr_has("plan `outer` runs `p`");
+    add_plan_canary(&muster, "p", &plan_giving(2), "50%").exits(0);
     let server = muster.serve("");
     let url = format!("{}/plans/outer/a2a", server.url);
     let mut results = Vec::new();
@@ -69,6 +66,22 @@ fn a_nested_plan_has_one_version_in_each_task() {
     results.sort();
     results.dedup();
     assert_eq!(results, ["[1,1,1]", "[2,2,2]"]);
+}
+
+#[test]
+fn a_canary_with_another_input_is_not_run_by_another_plan() {
+    let muster = with_first_version();
+    muster.add_plan(
+        "outer",
+        "steps: { all: { plan: p, for_each: [a] } }\noutput: ${{ steps.all.result }}",
+    );
+    let next = format!("input: {{ type: object }}\n{}", plan_giving(2));
+    add_plan_canary(&muster, "p", &next, "100%")
+        .exits(0)
+        .stderr_has("plan `outer` will never reach the canary of `p`");
+    assert_eq!(result_of(&muster, "outer"), json!([1]));
+    muster.write("in.json", "{}");
+    assert_eq!(result_of(&muster, "p --input in.json"), 2);
 }
 
 #[test]

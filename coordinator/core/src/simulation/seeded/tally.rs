@@ -9,6 +9,7 @@ use super::plans::{is_briefing, is_proposed_call};
 use super::rules::DraftFates;
 use super::subscribers::{Closing, text_of};
 use crate::machine::{EventKind, Outcome};
+use crate::simulation::outages::EARLIER_VERSION_DOWN;
 use muster_base::CalleeKind;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,6 +35,7 @@ const MUST_OCCUR: &[&str] = &[
     "conflicts",
     "adoptions",
     "reused results",
+    "news told by redrives",
     "approvals granted",
     "approvals denied",
     "approvals expired",
@@ -42,6 +44,9 @@ const MUST_OCCUR: &[&str] = &[
     "rechecks",
     "sends that met an outage",
     "holds",
+    "unsent attempts that left a version",
+    "waits for a version that the task has left",
+    "moves between versions",
     "pauses",
     "excused attempts",
     "children passed over",
@@ -127,6 +132,7 @@ impl Tally {
             "redrives",
             usize::from(state.redrive().earlier_task().is_some()),
         );
+        self.add("news told by redrives", world.told_news.len());
         self.add("replies", state.replies.len());
         let reused = state.workers().filter(|child| child.is_reused());
         self.add("reused results", reused.count());
@@ -250,7 +256,14 @@ fn label_of(event: &EventKind) -> Option<&'static str> {
         EventKind::StepStarted { recheck_for, .. } if recheck_for.is_some() => "rechecks",
         EventKind::AnswerIgnored { .. } => "late answers",
         EventKind::AgentHeld { .. } => "holds",
+        EventKind::AgentRepinned { .. } => "moves between versions",
         EventKind::TaskPaused { .. } => "pauses",
+        EventKind::AttemptEnded { .. } if event.detail() == Some(EARLIER_VERSION_DOWN) => {
+            "unsent attempts that left a version"
+        }
+        EventKind::SendDeferred { .. } if event.detail() == Some(EARLIER_VERSION_DOWN) => {
+            "waits for a version that the task has left"
+        }
         EventKind::AttemptEnded { excused: true, .. } => "excused attempts",
         EventKind::ChildPassedOver { .. } => "children passed over",
         EventKind::CancelRequested { .. } => "abandoned tasks",

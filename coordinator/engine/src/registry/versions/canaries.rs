@@ -31,17 +31,9 @@ impl RegisteredAgent {
     /// The agent with its canary in place of its present version. `None` if it has no canary.
     pub fn as_canary(&self) -> Option<Self> {
         let canary = self.canary.as_ref()?;
-        let version = self.others.get(&canary.pin_id)?;
         Some(Self {
-            pin_id: canary.pin_id,
-            pin: Arc::clone(&version.pin),
-            pinned_at: version.pinned_at,
             pace: canary.pace.clone(),
-            drift: version.drift.clone(),
-            also_approved: None,
-            reviewed: None,
-            canary: None,
-            ..self.clone()
+            ..self.as_other_version(canary.pin_id)?
         })
     }
 }
@@ -76,9 +68,12 @@ impl Catalogue {
         at: Moment,
     ) -> Option<()> {
         let pin_id = self.index_pin(name, &pin);
+        if let Some(role) = &pin.options.approval_role {
+            Arc::make_mut(&mut self.approval_roles).set_canary(pin_id, role.clone());
+        }
         let agent = self.agents.get_mut(name)?;
         let version = OtherVersion {
-            pin,
+            pin: Arc::clone(&pin),
             pinned_at: at,
             drift: None,
         };
@@ -89,6 +84,7 @@ impl Catalogue {
             share,
             since: at,
         });
+        agent.make_way_for(&pin);
         Some(())
     }
 
@@ -104,6 +100,8 @@ impl Catalogue {
         let version = agent.others.remove(&canary.pin_id)?;
         let pin = (canary.pin_id, version.pin);
         self.make_present(name.clone(), pin, canary.pace, false, leaves_running, at);
+        self.snapshots.get_mut(name)?.drifted = version.drift.is_some();
+        self.agents.get_mut(name)?.drift = version.drift;
         Some(())
     }
 

@@ -8,19 +8,31 @@
 //! | Module | Subject |
 //! |---|---|
 //! | `revisions` | The numbers of versions |
+//! | `staying` | Which version a running task uses |
+//! | `credentials` | Which credentials each version gets |
+//! | `destinations` | Which versions share their limits and their breaker |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 //! | `sides` | Which new tasks make up that share |
 
 mod canaries;
+mod credentials;
+mod destinations;
 mod revisions;
 mod share;
 mod sides;
+mod staying;
+#[cfg(test)]
+mod tests;
 
 pub use canaries::{AgentCanary, PlanCanary};
+pub(super) use credentials::LatestByOrigin;
+pub(crate) use destinations::Destination;
+pub(super) use destinations::Destinations;
 pub(super) use revisions::Revisions;
 pub use share::Share;
 pub use sides::Canary;
+pub use staying::Placement;
 
 use super::Pin;
 use super::agent::Drift;

@@ -38,6 +38,9 @@ pub struct AddAgent {
     /// Keep the present version, and send this share of new tasks to the new one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<Share>,
+    /// Move running tasks off the earlier versions now. Otherwise each stays on its own.
+    #[serde(default, rename = "moveRunning")]
+    pub move_running: bool,
     #[serde(flatten)]
     pub options: PinOptions,
     #[serde(flatten)]
@@ -57,6 +60,7 @@ impl AddAgent {
             card,
             replace: false,
             canary: None,
+            move_running: false,
             options: PinOptions::default(),
             credentials: AgentCredentials::default(),
             pace: Pace::default(),

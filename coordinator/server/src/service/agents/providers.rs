@@ -43,6 +43,9 @@ pub struct ProviderSettings {
     pub canary: Option<Share>,
     /// Every call needs the approval of someone with this role.
     pub approval_role: Option<Role>,
+    /// Move running tasks off the earlier versions now. Otherwise each stays on its own.
+    #[serde(default)]
+    pub move_running: bool,
     #[serde(flatten)]
     pub credentials: AgentCredentials,
     #[serde(flatten)]
@@ -176,14 +179,20 @@ impl ProviderOps<'_> {
                 share,
                 pace: settings.pace,
                 replace: settings.replace,
-                move_running: false,
             };
             return agents
-                .start_canary(by, &settings.name, new_pin, terms)
+                .start_canary(by, &settings.name, new_pin, terms, settings.move_running)
                 .await;
         }
         agents
-            .register(by, settings.name, new_pin, settings.pace, settings.replace)
+            .register(
+                by,
+                settings.name,
+                new_pin,
+                settings.pace,
+                settings.replace,
+                settings.move_running,
+            )
             .await
     }
 }

@@ -59,8 +59,6 @@ pub(in crate::service) struct CanaryTerms {
     pub pace: Pace,
     /// It may take the place of another canary.
     pub replace: bool,
-    /// The tasks of a canary that it replaces move to the present version.
-    pub move_running: bool,
 }
 
 impl CanaryTerms {
@@ -91,7 +89,7 @@ impl CanaryTerms {
             }
             changes.push(RegistryChange::AgentCanaryRolledBack {
                 name: name.clone(),
-                leaves_running: !self.move_running,
+                leaves_running: true,
             });
         }
         changes.push(RegistryChange::AgentCanaryStarted {
@@ -106,20 +104,26 @@ impl CanaryTerms {
 }
 
 impl AgentOps<'_> {
+    /// With `move_running`, tasks move to the present version from each earlier one. A canary that
+    /// this replaces is such a version.
     pub(in crate::service) async fn start_canary(
         self,
         by: &Caller,
         name: &AgentName,
         new_pin: NewPin,
         terms: CanaryTerms,
+        move_running: bool,
     ) -> Result<WithWarnings<AgentView>, ServiceError> {
         let pin = Arc::new(new_pin.pin);
-        let propose = |catalogue: &Catalogue| match catalogue.agents.get(name) {
-            Some(agent) => terms.changes(name, agent, &pin),
-            None => Err(ErrorCode::NotFound.because(format!(
-                "`{name}` has no present version for a canary to run beside; add its first version \
-                 without `--canary`"
-            ))),
+        let propose = |catalogue: &Catalogue| -> Result<_, ServiceError> {
+            let Some(agent) = catalogue.agents.get(name) else {
+                return Err(ErrorCode::NotFound.because(format!(
+                    "`{name}` has no present version for a canary to run beside; add its first \
+                     version without `--canary`"
+                )));
+            };
+            let changes = terms.changes(name, agent, &pin)?;
+            Ok(catalogue.with_moves(changes, move_running.then_some(name)))
         };
         let after = self.runtime.registry.change(by, propose).await?.after;
         let mut warnings = new_pin.warnings;
@@ -165,10 +169,15 @@ impl AgentOps<'_> {
                     "the canary of `{name}` has just been replaced, so nothing was promoted"
                 )));
             }
-            Ok([RegistryChange::AgentCanaryPromoted {
+            let mut changes = vec![RegistryChange::AgentCanaryPromoted {
                 name: name.clone(),
                 leaves_running: !request.move_running,
-            }])
+            }];
+            // Its card has been served since. Left on record, the drift would stop every new task.
+            if canary.drift.is_some() {
+                changes.push(RegistryChange::DriftEnded { name: name.clone() });
+            }
+            Ok(changes)
         };
         let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
         Ok(WithWarnings {

@@ -1,13 +1,13 @@
 //! Starting, changing and promoting the canary of a stored plan.
 
 use super::SetShare;
-use super::routing::ChosenPlans;
+use super::routing::{ChosenPlans, has_same_input};
 use crate::service::plans::{find_plan, linked_plans, new_problems, read_stored};
 use crate::service::tasks::new_task::link_with;
 use crate::service::{ErrorCode, PlanOps, PlanView, ServiceError, WithWarnings};
 use jiff::Timestamp;
 use muster_base::{Caller, Digest, PlanName, json_schemas};
-use muster_core::plan::{Plan, PlanSide, Source};
+use muster_core::plan::{Plan, Source};
 use muster_engine::registry::{Catalogue, PlanCanary, RegistryChange, Share, StoredPlan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -169,7 +169,7 @@ fn has_a_canary(name: &PlanName) -> ServiceError {
     ))
 }
 
-/// Warnings about the tasks that will not reach the plan's canary, or may not fit it.
+/// Warnings about the tasks that will not reach the plan's canary.
 pub(in crate::service) fn tasks_out_of_reach(
     catalogue: &Catalogue,
     name: &PlanName,
@@ -178,7 +178,7 @@ pub(in crate::service) fn tasks_out_of_reach(
         return Vec::new();
     };
     let mut warnings = BTreeSet::new();
-    let has_other_input = present.schema_of(PlanSide::Input) != canary.schema_of(PlanSide::Input);
+    let has_other_input = !has_same_input(present, canary);
     if has_other_input {
         warnings.insert(format!(
             "the canary of plan `{name}` has another `input`. Until it is promoted, a request must \
@@ -200,8 +200,8 @@ pub(in crate::service) fn tasks_out_of_reach(
             ));
         } else if has_other_input {
             warnings.insert(format!(
-                "plan `{outer}` runs `{name}`, and that step fails if the canary refuses what it \
-                 sends"
+                "plan `{outer}` will never reach the canary of `{name}`, since that has another \
+                 `input`; check that what `{outer}` sends fits it before you promote it"
             ));
         }
     }

@@ -11,7 +11,7 @@ use crate::service::tasks::new_task::{PlanOrigin, link_with};
 use crate::service::{ServiceError, TaskOps};
 use muster_base::{Digest, PlanName, TaskId};
 use muster_core::machine::TaskVersions;
-use muster_core::plan::{Plan, PlanLookup};
+use muster_core::plan::{Plan, PlanLookup, PlanSide};
 use muster_engine::registry::{Canary, Catalogue};
 use muster_engine::runtime::TaskSpec;
 use muster_ledger::{Ledger, ListFilter};
@@ -85,6 +85,11 @@ impl TaskOps<'_> {
     ) -> Option<()> {
         let present_root = &task.program.root;
         let is_root = canary.name == present_root.name;
+        // What one plan sends to another is known only once the task runs. By then it would be too
+        // late to go back to the present version.
+        if !is_root && !has_same_input(chosen.catalogue.plan(&canary.name)?.as_ref(), &canary) {
+            return None;
+        }
         let root = Arc::clone(if is_root { &canary } else { present_root });
         let (program, roster) = link_with(root, chosen, chosen.catalogue).ok()?;
         if !self.runtime.has_room_for(&task.roster, &roster) {
@@ -128,6 +133,10 @@ impl TaskOps<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn has_same_input(one: &Plan, other: &Plan) -> bool {
+    one.schema_of(PlanSide::Input) == other.schema_of(PlanSide::Input)
 }
 
 /// The stored plans, with some canaries in place of their present versions.

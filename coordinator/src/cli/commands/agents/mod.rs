@@ -3,6 +3,7 @@
 pub(super) mod add;
 pub(super) mod canary;
 mod drift;
+pub(super) mod running_tasks;
 pub(super) mod show;
 
 use crate::cli::client::ApiClient;

@@ -3,6 +3,9 @@
 pub(super) mod models;
 pub(super) mod tools;
 
+use super::agents::running_tasks;
+use crate::cli::client::ApiClient;
+use crate::cli::output::Printer;
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
 use muster_engine::registry::{AgentCredentials, Pace, Rate, Share};
@@ -30,8 +33,18 @@ struct ProviderArgs {
     /// Keep the present version, and send this share of new tasks to the new one, such as 10%
     #[arg(long, value_name = "SHARE")]
     canary: Option<Share>,
+    /// Move running tasks off earlier versions now; by default each stays on the one it began with
+    #[arg(long)]
+    move_running: bool,
     #[command(flatten)]
     credentials: AgentCredentials,
+}
+
+/// After a replacement, says how many running tasks stay on earlier versions.
+async fn report_running_tasks(api: &ApiClient, settings: &ProviderSettings, out: Printer) {
+    if settings.replace || settings.move_running {
+        running_tasks::report(api, &settings.name, out).await;
+    }
 }
 
 impl ProviderArgs {
@@ -42,6 +55,7 @@ impl ProviderArgs {
             replace: self.replace,
             canary: self.canary,
             approval_role: self.approval_role,
+            move_running: self.move_running,
             credentials: self.credentials.with_absolute_paths(working_dir),
             pace: Pace {
                 rate: self.rate,

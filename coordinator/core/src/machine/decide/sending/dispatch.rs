@@ -9,16 +9,17 @@ use crate::machine::decide::compose::MessageParts;
 use crate::machine::decide::tree::{LimitCheck, PlannedWork};
 use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
 use crate::machine::event::ChildNo;
-use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, Obstacle, payload};
 use crate::plan::SessionScope;
-use muster_base::{AgentName, Moment, PinId};
+use muster_base::Moment;
 
 impl Decider<'_> {
     /// For an attempt that is yet to be made, or one that has a resend or a reply to send. It never
     /// overtakes the messages that are queued for its agent.
     pub(crate) fn send_or_queue(&mut self, id: AttemptId, composed: Option<MessageParts>) {
+        self.return_undo_to_its_version(id);
         let agent = &self.state.child(id.child).agent;
-        let disposition = if self.is_sending_suspended(id) {
+        let disposition = if self.state.queues().is_suspended(id) {
             Disposition::MustWait
         } else if self.state.queues().len_at(agent) == 0 {
             self.try_to_send(id, composed)
@@ -36,40 +37,16 @@ impl Decider<'_> {
 
     /// Tries to send the first message in each agent's queue, and any reply that may overtake it.
     pub(crate) fn serve_queues(&mut self) {
-        let mut candidates = Vec::new();
-        for (agent, queue) in &self.state.pending.queues {
-            let head = queue.first().copied();
-            if let Some(reply) = self.reply_that_may_overtake(agent)
-                && Some(reply) != head
-            {
-                candidates.push(reply);
-            }
-            candidates.extend(head);
-        }
+        let queues = self.state.queues();
+        let agents = self.state.pending.queues.keys();
+        let candidates: Vec<_> = agents.flat_map(|agent| queues.next_at(agent)).collect();
         for id in candidates {
             // Serving one candidate may have ended another.
-            if self.state.queues().contains(id) && !self.is_sending_suspended(id) {
+            if self.state.queues().contains(id) && !self.state.queues().is_suspended(id) {
+                self.return_undo_to_its_version(id);
                 self.try_to_send(id, None);
             }
         }
-    }
-
-    /// A queued reply goes ahead of messages that are held, because a child that has started must
-    /// be able to finish.
-    fn reply_that_may_overtake(&self, agent: &AgentName) -> Option<AttemptId> {
-        let is_held = self.state.pause.is_some() || self.state.holds.contains_key(agent);
-        if is_held {
-            self.state.queues().first_reply_at(agent)
-        } else {
-            None
-        }
-    }
-
-    /// Whether the task itself keeps the message back. A new owner's look keeps back everything,
-    /// and a pause everything but replies.
-    pub(super) fn is_sending_suspended(&self, id: AttemptId) -> bool {
-        self.state.takeover_check.is_some()
-            || (self.state.pause.is_some() && !self.state.questions().has_asked(id))
     }
 
     /// Runs the checks that come before asking for a permit, and acts on one that does not pass.
@@ -84,6 +61,13 @@ impl Decider<'_> {
         if self.has_stale_recheck(id) {
             let why = "it had waited too long to be sent without another recheck";
             self.replace_unstarted_attempt(id, why);
+            return SendReadiness::HANDLED;
+        }
+        if !self.state.questions().has_asked(id)
+            && let Some(role) = self.unmet_guard(id)
+        {
+            let why = format!("calls to its agent have come to need the approval of `{role}`");
+            self.give_up_resend(id, &why);
             return SendReadiness::HANDLED;
         }
         SendReadiness::Ready(composed)
@@ -112,10 +96,14 @@ impl Decider<'_> {
                 // Compose the message again, since it may quote a schema from the old card.
                 return self.try_to_send(id, None);
             }
-            Admission::Moved(why) if self.attempt(id).doubt.is_none() => {
-                self.replace_unstarted_attempt(id, &why);
+            Admission::Moved(why) => self.give_up_resend(id, &why),
+            Admission::VersionDown(why) if self.attempt(id).may_have_started() => {
+                // Only its own version will do. It waits outside the queue, as after a refused
+                // connection, so that it holds up none of the work that can move.
+                self.on_not_started(id, &why, Obstacle::Unreachable);
             }
-            Admission::Moved(why) | Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
+            Admission::VersionDown(why) => self.replace_unstarted_attempt(id, &why),
+            Admission::Barred(why) => self.fail_unsent(id, &why, self.now),
             Admission::Go(_) if purpose != AdmissionPurpose::Attempt => self.resume_send(id),
             Admission::Go(capabilities) => {
                 if capabilities.refuses_context_id
@@ -130,9 +118,14 @@ impl Decider<'_> {
         Disposition::Handled
     }
 
-    pub(super) fn record_new_pin(&mut self, id: AttemptId, pin: PinId) {
-        let agent = self.state.child(id.child).agent.clone();
-        self.emit(EventKind::AgentRepinned { agent, pin });
+    /// For an attempt whose message may not go again as it is. A new attempt takes its place, unless
+    /// the message may have arrived already.
+    fn give_up_resend(&mut self, id: AttemptId, why: &str) {
+        if self.attempt(id).doubt.is_none() {
+            self.replace_unstarted_attempt(id, why);
+        } else {
+            self.fail_unsent(id, why, self.now);
+        }
     }
 
     /// Ends an attempt that never started, so that a new one follows at no cost to `retry`.

@@ -31,6 +31,7 @@ mod results;
 mod sends;
 mod undone_signals;
 mod undos;
+mod versions;
 mod waits;
 
 pub(super) use corrections::check_corrected_redrive;
@@ -73,6 +74,10 @@ const RULES: &[(&str, Checker)] = &[
         "work that is left running is asked to stop",
         endings::check_running_work_is_canceled,
     ),
+    (
+        "a redrive tells its news, and then settles",
+        endings::check_news_is_told,
+    ),
     ("the record is true", endings::check_record_is_true),
     ("a reply reaches the child that asked", sends::check_replies),
     ("an outage costs time, and never work", outages::check),
@@ -98,6 +103,7 @@ const RULES: &[(&str, Checker)] = &[
         waits::check_races,
     ),
     ("a task keeps its labels", labels::check),
+    ("a task keeps to its versions", versions::check),
     ("a plan learns of each failure", failing::check),
 ];
 

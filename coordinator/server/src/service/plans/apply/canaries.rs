@@ -39,7 +39,6 @@ impl Apply {
                 share,
                 pace: wanted.pace.clone(),
                 replace: true,
-                move_running: false,
             };
             return terms.changes(name, agent, &chosen.pin).map_err(|failure| {
                 let why = format!("nothing was applied: {failure}");
@@ -50,6 +49,7 @@ impl Apply {
             return Ok(Vec::from_iter(agent_change(catalogue, wanted, chosen)));
         };
 
+        // `--move-running` adds a change of its own, after all of these.
         let leaves_running = true;
         let ending = if !canary.pin.is_same_version(&chosen.pin) {
             RegistryChange::AgentCanaryRolledBack {
