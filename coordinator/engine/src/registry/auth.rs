@@ -9,7 +9,7 @@ use axum::http::header::{AUTHORIZATION, COOKIE};
 use futures::future::BoxFuture;
 use muster_base::{AgentName, Caller, PinId, Role, TaskId};
 use serde_json::json;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
@@ -35,8 +35,8 @@ struct Successors {
     catalogue: watch::Receiver<Arc<Catalogue>>,
     agent: AgentName,
     pin: PinId,
-    /// Each has OAuth tokens and connections of its own.
-    by_pin: Mutex<HashMap<PinId, Arc<AuthState>>>,
+    /// One for each set of credentials, with OAuth tokens and connections of its own.
+    states: Mutex<Vec<Arc<AuthState>>>,
 }
 
 impl std::fmt::Debug for Successors {
@@ -120,7 +120,7 @@ impl AgentAuth {
             catalogue,
             agent: agent.clone(),
             pin,
-            by_pin: Mutex::default(),
+            states: Mutex::default(),
         };
         Self {
             successors: Some(successors.into()),
@@ -153,10 +153,17 @@ impl AgentAuth {
             if *credentials == self.state.credentials {
                 return None;
             }
+            let mut states = successors.lock();
+            if let Some(known) = states
+                .iter()
+                .find(|state| state.credentials == *credentials)
+            {
+                return Some(Arc::clone(known));
+            }
             // An assertion is still addressed to this pin's endpoint.
-            let new_state = || AuthState::new(credentials.clone(), self.state.signer.clone());
-            let mut by_pin = successors.lock();
-            Some(Arc::clone(by_pin.entry(id).or_insert_with(new_state)))
+            let state = AuthState::new(credentials.clone(), self.state.signer.clone());
+            states.push(Arc::clone(&state));
+            Some(state)
         });
         successor.unwrap_or_else(|| Arc::clone(&self.state))
     }
@@ -176,8 +183,8 @@ impl AgentAuth {
 }
 
 impl Successors {
-    fn lock(&self) -> MutexGuard<'_, HashMap<PinId, Arc<AuthState>>> {
-        self.by_pin.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Vec<Arc<AuthState>>> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -294,7 +301,7 @@ impl a2a_client::Credentials for AgentAuth {
         };
         let mut will_differ = self.state.oauth_tokens.invalidate(token);
         if let Some(successors) = &self.successors {
-            for state in successors.lock().values() {
+            for state in successors.lock().iter() {
                 will_differ |= state.oauth_tokens.invalidate(token);
             }
         }

@@ -35,14 +35,13 @@ pub struct Catalogue {
 
     // These have every pin and plan that there has ever been, since a task keeps those that it
     // started with.
-    pins: HashMap<PinId, Arc<Pin>>,
+    pub(super) pins: HashMap<PinId, Arc<Pin>>,
     pub(super) snapshots_by_pin: PinSnapshots,
     /// The schemas that each pin publishes.
     contracts: PinContracts,
     plans_by_digest: HashMap<Digest, Arc<StoredPlan>>,
     pub(super) revisions: Revisions,
     pub(super) destinations: Destinations,
-
     pub(super) approval_roles: Arc<ApprovalRoles>,
     pub(super) latest_by_origin: LatestByOrigin,
 

@@ -193,3 +193,63 @@ fn a_version_gets_the_credentials_that_were_last_pinned_at_its_origin() {
     assert_eq!(source(2, "one/v2"), PinId(2));
     assert_eq!(source(4, "three/v4"), PinId(4));
 }
+
+/// The pin with a bearer token from this variable, which may go to these hosts.
+fn with_token(mut pin: Arc<Pin>, variable: &str, hosts: &[&str]) -> Arc<Pin> {
+    Arc::make_mut(&mut pin).credentials = AgentCredentials {
+        bearer_env: Some(variable.into()),
+        credential_origins: hosts.iter().map(|host| url(host)).collect(),
+        ..AgentCredentials::default()
+    };
+    pin
+}
+
+/// The variable whose token goes with a request to `host` under this pin.
+fn token<'a>(catalogue: &'a Catalogue, pin: u32, host: &str) -> Option<&'a str> {
+    let source = catalogue.pin_for_credentials(&name(), PinId(pin), &url(host));
+    catalogue.pin(source)?.credentials.bearer_env.as_deref()
+}
+
+#[test]
+fn a_canary_keeps_its_own_credentials_when_the_present_version_is_pinned_again() {
+    let present = || pinned(with_token(agent("1.0.0", "one"), "PRESENT", &["one"]));
+    let own = with_token(agent("2.0.0", "one/v2"), "OWN", &["one"]);
+    let catalogue = after([present(), canary(own), present()]);
+    assert_eq!(token(&catalogue, 3, "one"), Some("OWN"));
+}
+
+#[test]
+fn credentials_that_a_canary_shares_stay_replaced_after_its_promotion() {
+    let rotated_beside = |place| {
+        after([
+            pinned(with_token(agent("1.0.0", "one"), "OLD", &["one"])),
+            canary(with_token(agent("2.0.0", place), "OLD", &["one"])),
+            pinned(with_token(agent("1.0.0", "one"), "NEW", &["one"])),
+        ])
+    };
+    assert_eq!(token(&rotated_beside("two"), 3, "two"), Some("OLD"));
+
+    let rotated = rotated_beside("one/v2");
+    assert_eq!(token(&rotated, 3, "one"), Some("NEW"));
+    let promoted = rotated.with_changes([RegistryChange::AgentCanaryPromoted {
+        name: name(),
+        leaves_running: true,
+    }]);
+    assert_eq!(token(&promoted, 3, "one"), Some("NEW"));
+    assert_eq!(token(&promoted, 2, "one"), Some("NEW"));
+}
+
+#[test]
+fn a_card_at_another_origin_gets_new_credentials_only_if_they_may_go_there() {
+    let replaced_for = |hosts: &[&str]| {
+        after([
+            pinned(with_token(agent("1.0.0", "one"), "OLD", &["one", "cards"])),
+            pinned(with_token(agent("2.0.0", "one/v2"), "NEW", hosts)),
+        ])
+    };
+    assert_eq!(
+        token(&replaced_for(&["one", "cards"]), 2, "cards"),
+        Some("NEW")
+    );
+    assert_eq!(token(&replaced_for(&["one"]), 2, "cards"), Some("OLD"));
+}

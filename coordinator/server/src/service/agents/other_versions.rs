@@ -24,7 +24,7 @@ pub struct CheckedVersion {
 }
 
 impl DriftOps<'_> {
-    /// The pin of each canary, and of each earlier version that an unsettled task is on.
+    /// The pin of each canary, and of each earlier version that a task could still call.
     pub(crate) async fn other_versions_in_use(
         self,
         catalogue: &Catalogue,
@@ -42,7 +42,7 @@ impl DriftOps<'_> {
             for &pin in agent.others.keys() {
                 let revision = catalogue.agent_revision(pin).unwrap_or_default();
                 let tasks = counts.on_pins(catalogue.pins_of_revision(name, revision));
-                if agent.is_canary(pin) || tasks.open > 0 {
+                if agent.is_canary(pin) || tasks.open + tasks.unresolved > 0 {
                     in_use.push((name.clone(), pin));
                 }
             }
