@@ -7,7 +7,7 @@ use crate::service::{ErrorCode, ReportOps, ServiceError, VersionComparison};
 use jiff::Timestamp;
 use muster_base::{Digest, Moment, TaskId, json_schemas};
 use muster_core::machine::{Outcome, Spent, TokenCounts};
-use muster_ledger::{ListFilter, ListedTask};
+use muster_ledger::{ListCursor, ListFilter, ListedTask};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -100,7 +100,6 @@ impl ReportOps<'_> {
 
         let filter = ListFilter {
             updated_since: Some(period.start),
-            updated_before: Some(period.end),
             ..query.list_filter()
         };
         let mut groups = BTreeMap::new();
@@ -113,7 +112,8 @@ impl ReportOps<'_> {
                 group.contexts.forget_begun_after(oldest.updated);
             }
         };
-        if let Some(stopped_at) = self.read_rows(filter, query.limit, add_page).await? {
+        let start = Some(ListCursor::before(period.end));
+        if let Some(stopped_at) = self.read_rows(filter, start, query.limit, add_page).await? {
             usage.since = stopped_at.timestamp();
         }
         let rows = groups.into_iter().map(|(name, group)| group.into_row(name));
@@ -123,16 +123,16 @@ impl ReportOps<'_> {
         Ok(usage)
     }
 
-    /// Gives `add_page` the rows that match, from the most recently updated back. If `limit` leaves
-    /// some unread, it returns when the last row that it read was updated.
+    /// Gives `add_page` the rows after `cursor` that match, from the most recently updated back. If
+    /// `limit` leaves some unread, it returns when the last row that it read was updated.
     pub(super) async fn read_rows(
         self,
         filter: ListFilter,
+        mut cursor: Option<ListCursor>,
         limit: Option<NonZeroU64>,
         mut add_page: impl FnMut(&[ListedTask]),
     ) -> Result<Option<Moment>, ServiceError> {
         let ledger = &self.runtime.ledger;
-        let mut cursor = None;
         let mut tasks_left = limit.map_or(u64::MAX, NonZeroU64::get);
         loop {
             let page_size = tasks_left.min(TASKS_PER_PAGE) as u32;

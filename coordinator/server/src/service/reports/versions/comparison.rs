@@ -104,7 +104,7 @@ impl ReportOps<'_> {
             Some(_) => asked.start.max(canary.since),
             None => canary.since,
         };
-        if query.until.is_some() && asked.end <= since {
+        if asked.end <= since {
             return Ok(None);
         }
 
@@ -134,7 +134,7 @@ impl ReportOps<'_> {
             ..filter
         };
         let add_page = |page: &[ListedTask]| page.iter().for_each(|task| tallies.add(task));
-        let stopped_at = self.read_rows(filter, limit, add_page).await?;
+        let stopped_at = self.read_rows(filter, None, limit, add_page).await?;
         tallies.is_cut_short = stopped_at.is_some();
         Ok(())
     }
