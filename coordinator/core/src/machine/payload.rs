@@ -4,6 +4,7 @@
 //! nothing in it is not stored, and is read back as its default. The names and the order of the
 //! fields are part of the stored format.
 
+use super::answer::KeptAnswer;
 use super::event::is_default;
 use super::state::panel::{Disagreement, Side};
 use super::{AgentQuestion, Answer, FoundIn, ItemList, Request, TokenCounts};
@@ -255,6 +256,9 @@ pub struct AttemptEnded {
     /// Where in the answer the result was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub found_in: Option<FoundIn>,
+    /// The rest of an accepted answer, for replays. Format 1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Arc<KeptAnswer>>,
     /// An answer that was not accepted, as it came.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Box<Answer>>,
@@ -287,6 +291,25 @@ impl AttemptEnded {
             answer: Some(answer),
             ..Self::failed(why)
         }
+    }
+
+    /// The agent's answer, accepted or not. It gives the result that it would have given when it
+    /// came, under any `expect` and `artifact`. Read it with [`Answer::result`] or
+    /// [`Answer::into_parts`], since an accepted one no longer has the pieces that it came in.
+    ///
+    /// `None` if no answer came, or if an accepted one was not kept: because it was too large, or
+    /// because an older release accepted it.
+    pub fn recorded_answer(&self) -> Option<Answer> {
+        let answer = match &self.kept {
+            Some(kept) => kept.restore(self.result.as_deref().unwrap_or(&Value::Null))?,
+            None => Answer::clone(self.answer.as_ref()?),
+        };
+        Some(Answer {
+            tokens: self.tokens,
+            model: self.model.clone(),
+            shortfall: self.detail.clone().filter(|_| self.partial),
+            ..answer
+        })
     }
 
     /// How the child ends, if this attempt is its last.

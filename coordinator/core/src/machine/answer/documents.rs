@@ -26,8 +26,10 @@ pub(super) struct AnswerDocument<'a> {
     /// Its artifact has the same name as that of the document before it, which ends in
     /// mid-sentence.
     pub shares_previous_name: bool,
+    /// It had reasoning, which its parts no longer hold because it was read back from the ledger.
+    pub has_lost_reasoning: bool,
     /// The name of its first artifact.
-    name: Option<&'a str>,
+    pub name: Option<&'a str>,
 }
 
 impl<'a> AnswerDocument<'a> {
@@ -48,6 +50,7 @@ impl<'a> AnswerDocument<'a> {
             may_continue_previous: false,
             may_continue_number: false,
             shares_previous_name: false,
+            has_lost_reasoning: false,
             name,
         }
     }
@@ -75,7 +78,7 @@ impl<'a> AnswerDocument<'a> {
     }
 
     /// Its text parts as they came, with any reasoning still in them.
-    fn raw_texts(&self) -> impl Iterator<Item = &'a str> {
+    pub(super) fn raw_texts(&self) -> impl Iterator<Item = &'a str> {
         self.parts.iter().filter_map(|part| part.as_text())
     }
 
@@ -90,7 +93,8 @@ impl<'a> AnswerDocument<'a> {
 
     /// Whether it had text, and nothing is left once the reasoning is taken out.
     pub(super) fn is_only_reasoning(&self) -> bool {
-        !self.has_content() && self.raw_texts().any(|text| !text.trim().is_empty())
+        let had_text = || self.raw_texts().any(|text| !text.trim().is_empty());
+        !self.has_content() && (self.has_lost_reasoning || had_text())
     }
 
     /// Whether this document is a final copy of the `streamed` one before it.

@@ -18,7 +18,7 @@
 //! | Give the value that the step expects | `value` |
 //!
 //! `live` reads an answer that is still being made, for [drafts](crate::drafts). `reply` reads a
-//! person's reply to an `ask` step.
+//! person's reply to an `ask` step. `kept` stores an accepted answer for replays.
 //!
 //! These words are used throughout:
 //!
@@ -34,6 +34,7 @@ mod boundaries;
 mod copies;
 mod documents;
 mod json_in_text;
+mod kept;
 mod live;
 mod markdown;
 mod pieces;
@@ -50,6 +51,7 @@ mod value;
 mod wording;
 
 pub(crate) use json_in_text::JsonInText;
+pub use kept::{AssembledAnswer, KeptAnswer};
 pub use live::DraftReader;
 pub use pruning::{prune_artifacts, prune_messages};
 pub(crate) use question::ArtifactStamp;
@@ -90,6 +92,10 @@ pub struct Answer {
     /// What the agent says is missing from its answer. Only another coordinator reports this.
     #[serde(skip)]
     pub shortfall: Option<String>,
+    /// For an accepted answer that is read back from the ledger: its documents. They stand for
+    /// `artifacts`, `message` and `history`, which are empty.
+    #[serde(skip)]
+    pub assembled: Option<Box<AssembledAnswer>>,
 }
 
 /// What kind of response an answer came in.
@@ -179,6 +185,9 @@ impl Answer {
 
     /// Every part, in the order in which the agent gave them.
     pub fn into_parts(self) -> Vec<Part> {
+        if let Some(assembled) = self.assembled {
+            return assembled.into_parts();
+        }
         let from_history = self.history.into_iter().flat_map(|message| message.parts);
         let from_artifacts = self
             .artifacts

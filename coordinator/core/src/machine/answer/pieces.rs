@@ -18,6 +18,7 @@ use std::ops::Range;
 const MAX_NUMBER_TAIL_PIECES: usize = 3;
 
 /// One artifact or one message, without its reasoning parts and tool traffic.
+#[derive(Clone)]
 pub(super) struct Piece<'a> {
     parts: Vec<&'a Part>,
     /// Only pieces of the same series can be joined into one document. `None` for a piece that is a
@@ -73,7 +74,12 @@ pub(super) fn documents_in_artifacts<'a>(
     artifacts: &'a [Artifact],
     is_wanted: impl Fn(&Artifact) -> bool,
 ) -> Vec<AnswerDocument<'a>> {
-    drop_streamed_originals(assemble(artifact_pieces(artifacts, is_wanted), None))
+    documents_in_pieces(artifact_pieces(artifacts, is_wanted))
+}
+
+/// The documents in these pieces, which are artifacts.
+pub(super) fn documents_in_pieces(pieces: Vec<Piece<'_>>) -> Vec<AnswerDocument<'_>> {
+    drop_streamed_originals(assemble(pieces, None))
 }
 
 /// A piece for each of the artifacts that `is_wanted` picks.
@@ -111,7 +117,9 @@ fn artifact_piece(position: usize, chunks: &[Artifact]) -> Piece<'_> {
 
 /// Many agents stream their answer in one artifact, and then send a whole copy in another. This
 /// keeps the copy, with the positions of both.
-fn drop_streamed_originals(documents: Vec<AnswerDocument<'_>>) -> Vec<AnswerDocument<'_>> {
+pub(super) fn drop_streamed_originals(
+    documents: Vec<AnswerDocument<'_>>,
+) -> Vec<AnswerDocument<'_>> {
     let mut kept: Vec<AnswerDocument<'_>> = Vec::with_capacity(documents.len());
     for mut document in documents {
         if let Some(streamed) = kept.pop_if(|previous| document.is_copy_of(previous)) {
@@ -158,7 +166,10 @@ pub(super) fn message_pieces<'a>(
 
 /// Groups pieces into documents, in the order in which the documents end. For messages,
 /// `final_status` is the position of the task's final status. For artifacts it is `None`.
-fn assemble(mut pieces: Vec<Piece<'_>>, final_status: Option<usize>) -> Vec<AnswerDocument<'_>> {
+pub(super) fn assemble(
+    mut pieces: Vec<Piece<'_>>,
+    final_status: Option<usize>,
+) -> Vec<AnswerDocument<'_>> {
     pieces.retain(|piece| !piece.parts.is_empty());
     // A partial piece counts only if no complete text has come after it.
     let last_complete = pieces

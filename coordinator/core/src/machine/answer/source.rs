@@ -2,6 +2,7 @@
 //! turn's earlier messages.
 
 use super::documents::AnswerDocument;
+use super::kept::{Ending, Place};
 use super::pieces::{documents_in_artifacts, documents_in_messages};
 use super::wording::{
     announces_work, ends_with_ellipsis, is_closing_phrase, is_ellipsis_note, is_progress_data,
@@ -86,10 +87,12 @@ impl Answer {
             return self.named_artifact(name);
         }
         if self.origin == AnswerOrigin::Tool {
-            let document = AnswerDocument::verbatim(&self.message);
-            return Ok(AnswerSource::new(vec![document], FoundIn::Reply));
+            return Ok(AnswerSource::new(self.message_documents(), FoundIn::Reply));
         }
-        let documents = documents_in_artifacts(&self.artifacts, |_| true);
+        let documents = match &self.assembled {
+            Some(assembled) => assembled.documents_in(&[Place::Artifacts]),
+            None => documents_in_artifacts(&self.artifacts, |_| true),
+        };
         let artifacts = AnswerSource::new(documents, FoundIn::Artifacts);
         if self.earlier_turns != EarlierTurns::None {
             let messages = self.message_source(expect)?;
@@ -133,22 +136,66 @@ impl Answer {
                 .documents
                 .iter()
                 .all(AnswerDocument::is_only_reasoning),
-            // An artifact may be a report in prose, beside a final status that has the JSON.
-            Expect::Schema(_) => {
-                artifacts.has_content() && (self.message.is_empty() || !artifacts.is_plain_prose())
-            }
+            Expect::Schema(_) => self.may_hold_json(artifacts),
             _ => artifacts.has_content(),
         }
     }
 
+    /// An artifact may be a report in prose, beside a final status that has the JSON.
+    fn may_hold_json(&self, artifacts: &AnswerSource<'_>) -> bool {
+        artifacts.has_content() && (self.ending() == Ending::Silent || !artifacts.is_plain_prose())
+    }
+
+    /// Whether any `expect` would read the messages, beside these documents of the artifacts. A
+    /// schema is the first to do so.
+    pub(super) fn may_need_messages(&self, in_artifacts: Vec<AnswerDocument<'_>>) -> bool {
+        let artifacts = AnswerSource::new(in_artifacts, FoundIn::Artifacts);
+        self.earlier_turns != EarlierTurns::None || !self.may_hold_json(&artifacts)
+    }
+
+    pub(super) fn ending(&self) -> Ending {
+        if let Some(assembled) = &self.assembled {
+            assembled.ending
+        } else if self.origin == AnswerOrigin::Task && langgraph::is_stock_phrase(&self.message) {
+            Ending::StockPhrase
+        } else if self.message.is_empty() {
+            Ending::Silent
+        } else {
+            Ending::Message
+        }
+    }
+
+    /// The documents in the messages that may hold the answer.
+    pub(super) fn message_documents(&self) -> Vec<AnswerDocument<'_>> {
+        if let Some(assembled) = &self.assembled {
+            return assembled.documents_in(&[Place::History, Place::Final]);
+        }
+        if self.origin == AnswerOrigin::Tool {
+            return vec![AnswerDocument::verbatim(&self.message)];
+        }
+        if self.ending() == Ending::StockPhrase {
+            return Vec::from_iter(self.last_history_message());
+        }
+        let mut documents = documents_in_messages(&self.history, &self.message);
+        documents.retain(|document| self.is_final(document) || !is_progress(document));
+        documents
+    }
+
     fn named_artifact(&self, name: &str) -> Result<AnswerSource<'_>, String> {
-        let documents =
-            documents_in_artifacts(&self.artifacts, |artifact| is_named(artifact, name));
+        let documents = match &self.assembled {
+            Some(assembled) => assembled.documents_named(name),
+            None => documents_in_artifacts(&self.artifacts, |artifact| is_named(artifact, name)),
+        };
         if documents.is_empty() {
             let labels = self
                 .artifacts
                 .iter()
-                .map(|artifact| artifact.name.as_deref().unwrap_or(&artifact.artifact_id));
+                .map(|artifact| artifact.name.as_deref().unwrap_or(&artifact.artifact_id))
+                .chain(
+                    self.assembled
+                        .iter()
+                        .flat_map(|assembled| assembled.names()),
+                );
             return Err(format!(
                 "the answer has no artifact `{name}`; {}",
                 did_you_mean(name, labels)
@@ -162,11 +209,10 @@ impl Answer {
 
     /// The last thing that the agent said, other than a progress note or a closing phrase.
     fn message_source(&self, expect: &Expect) -> Result<AnswerSource<'_>, String> {
-        if self.origin == AnswerOrigin::Task && langgraph::is_stock_phrase(&self.message) {
-            return Ok(self.last_history_message());
+        let mut documents = self.message_documents();
+        if self.ending() == Ending::StockPhrase && !documents.is_empty() {
+            return Ok(AnswerSource::new(documents, FoundIn::History));
         }
-        let mut documents = documents_in_messages(&self.history, &self.message);
-        documents.retain(|document| self.is_final(document) || !is_progress(document));
         if let [.., before, last] = &documents[..]
             && is_closing_document(last)
             && may_be_the_answer(before, expect)
@@ -187,17 +233,12 @@ impl Answer {
 
     /// For LangGraph, whose messages are each complete, and whose stream gives the last one as the
     /// answer.
-    fn last_history_message(&self) -> AnswerSource<'_> {
-        let last = self
-            .history
+    fn last_history_message(&self) -> Option<AnswerDocument<'_>> {
+        self.history
             .iter()
             .rev()
             .filter_map(|message| documents_in_messages(&[], &message.parts).pop())
-            .find(|document| !document.nonblank_text().is_some_and(is_ellipsis_note));
-        match last {
-            Some(last) => AnswerSource::new(vec![last], FoundIn::History),
-            None => AnswerSource::default(),
-        }
+            .find(|document| !document.nonblank_text().is_some_and(is_ellipsis_note))
     }
 
     /// The text of the last document, if it could be either the answer or a progress note. A final
@@ -223,7 +264,7 @@ impl Answer {
     }
 
     /// Whether the document is the final status, or the one message of a reply.
-    fn is_final(&self, document: &AnswerDocument<'_>) -> bool {
+    pub(super) fn is_final(&self, document: &AnswerDocument<'_>) -> bool {
         document.positions == [self.history.len()]
     }
 

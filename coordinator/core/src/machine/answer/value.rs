@@ -67,8 +67,11 @@ impl AnswerSource<'_> {
             return Ok(Some(texts.join("\n").into()));
         }
         // A blank text part is still a text.
-        let mut parts = self.documents.iter().flat_map(|document| &document.parts);
-        Ok(parts.find_map(|part| part.as_text()).map(Value::from))
+        let blank = self.documents.iter().find(|document| {
+            let mut texts = document.raw_texts().peekable();
+            texts.peek().is_some() && texts.all(|text| text.trim().is_empty())
+        });
+        Ok(blank.and_then(|document| Some(document.text.as_deref().ok()?.into())))
     }
 
     /// The one distinct value that passes the schema, among the data parts and the JSON in the

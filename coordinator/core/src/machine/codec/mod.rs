@@ -3,7 +3,7 @@
 //! A record holds the events of one decision, in two texts. Its *body* is a JSON list of the events
 //! without their payloads. Its *payload* is a JSON object of those payloads, keyed by the number of
 //! the event in its task, from 1. A value that an earlier payload has is replaced by a pointer to
-//! it, as `dedup.rs` describes.
+//! it, as `dedup.rs` describes. A result is left out if the answer beside it holds it.
 //!
 //! So one codec must see all of a task's records, in order and from the first. It may read some of
 //! them and then write the rest.
@@ -52,7 +52,10 @@ impl EventCodec {
                 payloads.reserve(USUAL_PAYLOAD_BYTES);
                 payloads.push(if payloads.is_empty() { b'{' } else { b',' });
                 append_key(&mut payloads, self.event_count + 1);
-                self.append_payload(&mut payloads, event, &payload);
+                match without_repeated_result(event) {
+                    Some(shorter) => self.append_payload(&mut payloads, event, &shorter),
+                    None => self.append_payload(&mut payloads, event, &payload),
+                }
             }
             self.remember(event);
         }
@@ -79,6 +82,7 @@ impl EventCodec {
         for mut kind in kinds {
             if let Some(stored) = payloads.get(&(self.event_count + 1)) {
                 self.read_payload(&mut kind, stored)?;
+                restore_result(&mut kind)?;
             }
             if let EventKind::StepStarted { payload, .. } = &mut kind
                 && let Some(items) = &mut payload.items
@@ -139,6 +143,31 @@ impl EventCodec {
             .ok_or_else(|| serde::de::Error::custom("a pointer leads nowhere"))?;
         event.read_payload(value)
     }
+}
+
+/// The payload of an accepted attempt without its result, if the kept answer's text holds that.
+fn without_repeated_result(event: &EventKind) -> Option<payload::AttemptEnded> {
+    let EventKind::AttemptEnded { payload, .. } = event else {
+        return None;
+    };
+    let is_repeated = payload.kept.as_ref()?.holds_result();
+    is_repeated.then(|| payload::AttemptEnded {
+        result: None,
+        ..payload.clone()
+    })
+}
+
+/// The reverse of [`without_repeated_result`].
+fn restore_result(event: &mut EventKind) -> serde_json::Result<()> {
+    if let EventKind::AttemptEnded { payload, .. } = event
+        && let Some(kept) = payload.kept.as_ref().filter(|kept| kept.holds_result())
+    {
+        let result = kept
+            .read_result()
+            .ok_or_else(|| serde::de::Error::custom("a result is not where its answer says"))?;
+        payload.result = payload::result(result);
+    }
+    Ok(())
 }
 
 /// A step's items and a task's result can be most of a batch's memory, so they are written from

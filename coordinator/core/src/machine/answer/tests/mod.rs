@@ -1,5 +1,6 @@
 //! Answers in the shapes that real agents give them.
 
+mod kept;
 mod pieces;
 mod property;
 mod pruning;

@@ -60,7 +60,7 @@ fn random_string(rng: &mut Rng) -> String {
         .collect()
 }
 
-fn random_value(rng: &mut Rng, depth: usize) -> Value {
+pub(super) fn random_value(rng: &mut Rng, depth: usize) -> Value {
     match rng.u8(..if depth == 0 { 5 } else { 11 }) {
         0 => rng
             .choice([json!(null), json!(true), json!(false)])
@@ -83,16 +83,16 @@ fn random_value(rng: &mut Rng, depth: usize) -> Value {
 }
 
 /// A value with reasoning, prose and fences around it.
-struct WrappedValue {
+pub(super) struct WrappedValue {
     /// The text up to the end of the value.
-    head: String,
+    pub(super) head: String,
     /// Where the value starts in `head`.
     value_start: usize,
     /// The text after the value.
-    tail: String,
+    pub(super) tail: String,
 }
 
-fn wrap(rng: &mut Rng, answer: &Value) -> WrappedValue {
+pub(super) fn wrap(rng: &mut Rng, answer: &Value) -> WrappedValue {
     let draft = random_value(rng, 2);
     let reasoning = match rng.u8(..8) {
         0 => format!("<think>Perhaps {draft}. No.</think>"),
@@ -129,7 +129,7 @@ fn wrap(rng: &mut Rng, answer: &Value) -> WrappedValue {
 }
 
 /// Cuts anywhere between UTF-16 units, as JavaScript does.
-fn cut_into_chunks(rng: &mut Rng, text: &str) -> Vec<String> {
+pub(super) fn cut_into_chunks(rng: &mut Rng, text: &str) -> Vec<String> {
     let longest = rng.choice([1, 3, 8, 40, 1000]).unwrap();
     let mut units = text.chars().flat_map(|c| {
         if c == '😀' {
@@ -149,7 +149,7 @@ fn cut_into_chunks(rng: &mut Rng, text: &str) -> Vec<String> {
 
 /// How an agent delivers the chunks of its text.
 #[derive(Clone, Copy, Debug)]
-enum Shape {
+pub(super) enum Shape {
     Chunks,
     ChunksThenCopy,
     ChunksThenCopyInAnotherArtifact,
@@ -163,7 +163,7 @@ enum Shape {
     DirectMessages,
 }
 
-const SHAPES: [Shape; 11] = [
+pub(super) const SHAPES: [Shape; 11] = [
     Shape::Chunks,
     Shape::ChunksThenCopy,
     Shape::ChunksThenCopyInAnotherArtifact,
@@ -177,7 +177,7 @@ const SHAPES: [Shape; 11] = [
     Shape::DirectMessages,
 ];
 
-fn deliver(shape: Shape, chunks: &[&str], whole: &str) -> Result<Answer, String> {
+pub(super) fn deliver(shape: Shape, chunks: &[&str], whole: &str) -> Result<Answer, String> {
     let with_copy = [chunks, &[whole]].concat();
     let growing: Vec<_> = (1..=chunks.len())
         .map(|end| chunks[..end].concat())

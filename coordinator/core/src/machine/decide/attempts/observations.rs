@@ -2,6 +2,7 @@
 
 use super::fallbacks::Omission;
 use super::{AttemptEnd, NOT_FOUND_GRACE};
+use crate::machine::answer::KeptAnswer;
 use crate::machine::decide::Decider;
 use crate::machine::decide::checks::run_checks;
 use crate::machine::decide::sending::NO_SESSION;
@@ -273,8 +274,10 @@ impl Decider<'_> {
             return invalid(why, answer, true);
         }
 
+        let kept = KeptAnswer::of(&answer, &found.value, call.artifact.as_deref());
         let payload = payload::AttemptEnded {
             result: payload::result(found.value),
+            kept: kept.map(Into::into),
             partial: answer.shortfall.is_some(),
             detail: answer.shortfall.and_then(payload::detail),
             found_in: found.found_in,
