@@ -574,6 +574,15 @@ impl Ledger {
         in_both_stores!(self.settled_before(time, limit))
     }
 
+    /// The first page of the erased tasks whose ids are between these two, in the order of ids.
+    pub async fn erased_between(
+        &self,
+        after: ChainId,
+        before: ChainId,
+    ) -> LedgerResult<Vec<crate::ErasedTask>> {
+        in_both_stores!(self.erased_between(after, before))
+    }
+
     /// Compares chains with a seal, and returns a fault for each that no longer matches.
     pub async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {
         in_both_stores!(self.check_seal(seal))

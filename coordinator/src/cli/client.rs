@@ -138,8 +138,16 @@ impl ApiClient {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, ServiceError> {
-        let response = self.send(Method::POST, path, to_json(body)).await?;
-        response.json().await
+        self.post_stream(path, body).await?.json().await
+    }
+
+    /// As [`Self::get_stream`], for a POST.
+    pub(super) async fn post_stream(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<ResponseBody, ServiceError> {
+        self.send(Method::POST, path, to_json(body)).await
     }
 
     pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, ServiceError> {

@@ -90,6 +90,7 @@ fn needs_existing_ledger(command: &CliCommand) -> bool {
         | CliCommand::Approvals(_)
         | CliCommand::Signals(_)
         | CliCommand::Contexts(_)
+        | CliCommand::Replay(_)
         | CliCommand::Usage(_) => true,
         _ => false,
     }
@@ -122,6 +123,7 @@ fn data_dir_use(command: &CliCommand) -> DataDirUse {
         CliCommand::Eval(_) => CreatesOrIgnores,
 
         CliCommand::Run(_)
+        | CliCommand::Replay(_)
         | CliCommand::Agents(_)
         | CliCommand::Models(_)
         | CliCommand::Tools(_)

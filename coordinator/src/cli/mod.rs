@@ -41,7 +41,7 @@ enum Exit {
     Usage = 2,
     /// The task waits for a person, a signal or the end of a sleep.
     Waiting = 3,
-    /// The task completed, but some of its results are missing.
+    /// The task completed, but some of its results are missing. Or a replay judged too few tasks.
     Partial = 4,
 }
 
@@ -81,7 +81,7 @@ fn run_command() -> ExitCode {
     let out = Printer {
         json: cli.common.json,
     };
-    let is_run_command = matches!(cli.command, CliCommand::Run(_));
+    let runs_plan = matches!(cli.command, CliCommand::Run(_) | CliCommand::Replay(_));
     let result = start_runtime().and_then(|runtime| runtime.block_on(cli.run(out)));
     let exit = result.unwrap_or_else(|failure| {
         out.failure(&failure);
@@ -90,8 +90,8 @@ fn run_command() -> ExitCode {
             | ErrorCode::NotFound
             | ErrorCode::Unauthorized
             | ErrorCode::Forbidden => Exit::Usage,
-            // From `muster run`, a status of 1 would say that a task had started and failed.
-            ErrorCode::BadPlan if is_run_command => Exit::Usage,
+            // A status of 1 would say that a task had started and failed, or would end differently.
+            ErrorCode::BadPlan if runs_plan => Exit::Usage,
             _ => Exit::Failed,
         }
     });

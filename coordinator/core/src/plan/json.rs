@@ -131,7 +131,7 @@ pub fn kind(value: &Value) -> &'static str {
 }
 
 /// For a key whose value may be null. It keeps `key: null` apart from no `key` at all.
-pub(super) fn some_even_if_null<'de, D: Deserializer<'de>>(
+pub(crate) fn some_even_if_null<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Value>, D::Error> {
     Value::deserialize(deserializer).map(Some)

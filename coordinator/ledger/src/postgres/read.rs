@@ -5,6 +5,7 @@
 
 use super::PostgresStore;
 use super::connection::params;
+use crate::erasure::{ERASED_PAGE_ROWS, ErasedTask};
 use crate::store::{PAGE_BYTES, PAGE_ROWS};
 use crate::verify::StrayRecord;
 use crate::{
@@ -191,6 +192,24 @@ impl PostgresStore {
         );
         let rows = self.query(&sql, params![time.0, i64::from(limit)]).await?;
         Ok(rows.iter().map(decode_position).collect())
+    }
+
+    pub(crate) async fn erased_between(
+        &self,
+        after: ChainId,
+        before: ChainId,
+    ) -> LedgerResult<Vec<ErasedTask>> {
+        let sql = format!(
+            "SELECT id, (SELECT body FROM muster.records WHERE chain = key AND seq = 1) \
+             FROM muster.chains WHERE id > $1 AND id < $2 AND erased \
+             ORDER BY id LIMIT {ERASED_PAGE_ROWS}"
+        );
+        let rows = self.query(&sql, params![after.0, before.0]).await?;
+        let decode = |row: &Row| ErasedTask {
+            chain: chain_id_at(row, 0),
+            first_body: text_at(row, 1).unwrap_or_default(),
+        };
+        Ok(rows.iter().map(decode).collect())
     }
 
     pub(crate) async fn check_seal(&self, seal: Vec<SealedHead>) -> LedgerResult<Vec<ChainFault>> {

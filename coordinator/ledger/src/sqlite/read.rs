@@ -5,6 +5,7 @@
 
 use super::readers::query_all;
 use super::{SqliteStore, erasable};
+use crate::erasure::{ERASED_PAGE_ROWS, ErasedTask};
 use crate::store::{PAGE_BYTES, PAGE_ROWS};
 use crate::verify::StrayRecord;
 use crate::wakeup::CHAIN_POLL_INTERVAL;
@@ -199,6 +200,26 @@ impl SqliteStore {
              AND updated < ? AND owner IS NULL LIMIT ?"
         );
         self.read(move |db| query_all(db, &sql, params![time.0, limit], decode_position))
+            .await
+    }
+
+    pub(crate) async fn erased_between(
+        &self,
+        after: ChainId,
+        before: ChainId,
+    ) -> LedgerResult<Vec<ErasedTask>> {
+        let sql = format!(
+            "SELECT id, (SELECT body FROM records WHERE chain = key AND seq = 1) FROM chains \
+             WHERE id > ? AND id < ? AND erased ORDER BY id LIMIT {ERASED_PAGE_ROWS}"
+        );
+        let decode = |row: &Row<'_>| {
+            Ok(ErasedTask {
+                chain: chain_id_at(row, 0),
+                first_body: text_at(row, 1).unwrap_or_default(),
+            })
+        };
+        let bounds = [after.0.into_bytes(), before.0.into_bytes()];
+        self.read(move |db| query_all(db, &sql, bounds, decode))
             .await
     }
 

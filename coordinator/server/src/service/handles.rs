@@ -138,6 +138,13 @@ pub struct ReportOps<'a> {
     pub(super) runtime: &'a Arc<Runtime>,
 }
 
+/// Running past tasks again on their recorded answers.
+#[derive(Clone, Copy)]
+pub struct ReplayOps<'a> {
+    pub(super) service: &'a Service,
+    pub(super) runtime: &'a Arc<Runtime>,
+}
+
 /// Readiness and metrics.
 #[derive(Clone, Copy)]
 pub struct MonitoringOps<'a> {
@@ -279,6 +286,13 @@ impl Service {
 
     pub fn reports(&self) -> ReportOps<'_> {
         ReportOps {
+            service: self,
+            runtime: &self.runtime,
+        }
+    }
+
+    pub fn replays(&self) -> ReplayOps<'_> {
+        ReplayOps {
             service: self,
             runtime: &self.runtime,
         }

@@ -18,6 +18,7 @@ mod keys;
 mod ledger;
 mod plans;
 mod providers;
+mod replay;
 mod run;
 mod samples;
 mod schedules;
@@ -126,6 +127,8 @@ pub(super) enum CliCommand {
     Plans(PlansCommand),
     /// Print the value of an expression, for an input or a past task
     Eval(eval::EvalArgs),
+    /// Run past tasks through a plan, on their recorded answers, and show what would change
+    Replay(Box<replay::ReplayArgs>),
     /// Start plans at set times
     #[command(subcommand)]
     Schedules(schedules::SchedulesCommand),
@@ -225,6 +228,11 @@ impl CliCommand {
             Self::Run(args) => {
                 coordinator
                     .connect(async |api| run::run(api, *args, out).await)
+                    .await
+            }
+            Self::Replay(args) => {
+                coordinator
+                    .connect(async |api| replay::run(api, *args, out).await)
                     .await
             }
             Self::Agents(command) => {

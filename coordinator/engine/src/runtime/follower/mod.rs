@@ -70,9 +70,18 @@ impl Follower {
         runtime: &Arc<Runtime>,
         id: TaskId,
     ) -> Result<(Self, LongFoldGuard), RuntimeError> {
+        let (follower, _first_event, guard) = Self::open_to_read(runtime, id).await?;
+        Ok((follower, guard))
+    }
+
+    /// As [`Self::open_to_fold`], for a caller that needs the first event too.
+    pub async fn open_to_read(
+        runtime: &Arc<Runtime>,
+        id: TaskId,
+    ) -> Result<(Self, Event, LongFoldGuard), RuntimeError> {
         let first = first_page::read(runtime, id, WhenMemoryIsFull::FailSoon).await?;
-        let (follower, _) = Self::begin(runtime, id, first.page, first.reservation).await?;
-        Ok((follower, first.long_fold))
+        let (follower, event) = Self::begin(runtime, id, first.page, first.reservation).await?;
+        Ok((follower, event, first.long_fold))
     }
 
     /// A follower that has folded all that there is.
@@ -235,6 +244,14 @@ impl Follower {
     /// This gives the reservation back, so the caller may go on to load other tasks.
     pub fn into_state(self) -> State {
         self.state
+    }
+
+    /// For a caller that goes on to hold `copies` things of the state's size. It must drop the
+    /// reservation before it loads another task, or waits for a client.
+    pub fn into_reserved_state(mut self, copies: usize) -> (State, MemoryReservation) {
+        let bytes = copies * self.state.memory().footprint();
+        self.reservation.resize(bytes);
+        (self.state, self.reservation)
     }
 
     /// The follower must have caught up.

@@ -94,21 +94,8 @@ pub struct TaskSummary {
 impl TaskViewOps<'_> {
     /// A principal that is no operator sees only its own tasks, whatever `query.caller` says.
     pub async fn list(self, who: &Principal, query: TaskQuery) -> Result<TaskPage, ServiceError> {
-        query.check()?;
-        let states = query.stored_states()?;
-        let filter = ListFilter {
-            caller: who.visible_caller().map(String::from).or(query.caller),
-            plan: query.plan,
-            context: query.context,
-            states,
-            updated_since: query.since.map(Moment::at_or_after),
-            updated_before: query.until.map(Moment::at_or_after),
-            labels: query.label,
-            agent: query.agent.map(|agent| agent.to_string()),
-            needs: query.needs.map(Need::bit),
-            oldest_first: query.oldest,
-            skip_total: false,
-        };
+        let mut filter = query.to_filter()?;
+        filter.caller = who.visible_caller().map(String::from).or(filter.caller);
         let after = parse_cursor(query.after)?;
         let limit = query
             .limit
@@ -129,6 +116,24 @@ impl TaskViewOps<'_> {
 }
 
 impl TaskQuery {
+    /// Its filters and its order, as the ledger takes them.
+    pub(in crate::service) fn to_filter(&self) -> Result<ListFilter, ServiceError> {
+        self.check()?;
+        Ok(ListFilter {
+            caller: self.caller.clone(),
+            plan: self.plan.clone(),
+            context: self.context.clone(),
+            states: self.stored_states()?,
+            updated_since: self.since.map(Moment::at_or_after),
+            updated_before: self.until.map(Moment::at_or_after),
+            labels: self.label.clone(),
+            agent: self.agent.as_ref().map(ToString::to_string),
+            needs: self.needs.map(Need::bit),
+            oldest_first: self.oldest,
+            skip_total: false,
+        })
+    }
+
     /// The states in tasks' rows that it matches. None at all stands for any.
     fn stored_states(&self) -> Result<Vec<String>, ServiceError> {
         use ListedState::{Failed, Partial};

@@ -1,4 +1,5 @@
-//! The flags that choose tasks, which `tasks list`, `redrive`, `cancel` and `resolve` share.
+//! The flags that choose tasks, which `tasks list`, `redrive`, `cancel`, `resolve` and `replay`
+//! share.
 
 use crate::cli::client::{ApiClient, with_query};
 use crate::cli::input::values::past_time;
@@ -14,7 +15,7 @@ pub(super) const MAX_PAGE_SIZE: u32 = 1000;
 
 /// The filters that mean nothing beside a task's id, as clap names them. `--plan` and `--agent`
 /// are left out, because some commands give them a meaning there.
-pub(super) const ONLY_WITHOUT_ID: [&str; 8] = [
+pub(in crate::cli::commands) const ONLY_WITHOUT_ID: [&str; 8] = [
     "state",
     "labels",
     "since",
@@ -27,6 +28,19 @@ pub(super) const ONLY_WITHOUT_ID: [&str; 8] = [
 
 #[derive(Args, Default, PartialEq)]
 pub(super) struct TaskFilters {
+    #[command(flatten)]
+    pub general: GeneralFilters,
+    /// Only tasks that have a child at this agent, model or tool server
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<AgentName>,
+    /// Only tasks of this plan
+    #[arg(long)]
+    pub plan: Option<String>,
+}
+
+/// The filters that mean the same to every command, which `--agent` and `--plan` do not.
+#[derive(Args, Default, PartialEq)]
+pub(in crate::cli::commands) struct GeneralFilters {
     /// Only tasks in this state; completed includes partial
     #[arg(long, value_parser = one_of::<ListedState>(ListedState::ALL.map(<&str>::from)))]
     state: Option<ListedState>,
@@ -40,12 +54,6 @@ pub(super) struct TaskFilters {
     /// Only tasks last updated before this
     #[arg(long, value_name = "WHEN", value_parser = past_time)]
     until: Option<Timestamp>,
-    /// Only tasks that have a child at this agent, model or tool server
-    #[arg(long, value_name = "NAME")]
-    pub agent: Option<AgentName>,
-    /// Only tasks of this plan
-    #[arg(long)]
-    pub plan: Option<String>,
     /// Only this caller's tasks
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
@@ -67,6 +75,22 @@ pub(super) fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
+impl GeneralFilters {
+    pub(in crate::cli::commands) fn query(&self) -> TaskQuery {
+        TaskQuery {
+            state: self.state,
+            caller: self.caller.clone(),
+            context: self.context.clone(),
+            needs: self.needs,
+            outstanding: self.outstanding,
+            since: self.since,
+            until: self.until,
+            label: self.labels.clone(),
+            ..TaskQuery::default()
+        }
+    }
+}
+
 impl TaskFilters {
     /// Fails if there is no filter, so that no command acts on every task by an oversight.
     pub(super) fn require_one(&self) -> Result<(), ServiceError> {
@@ -84,17 +108,9 @@ impl TaskFilters {
             return Err(ErrorCode::Invalid.because(format!("`--plan` takes a plan's name: {why}")));
         }
         Ok(TaskQuery {
-            state: self.state,
             plan: self.plan.clone(),
-            caller: self.caller.clone(),
-            context: self.context.clone(),
-            needs: self.needs,
-            outstanding: self.outstanding,
-            since: self.since,
-            until: self.until,
-            label: self.labels.clone(),
             agent: self.agent.clone(),
-            ..TaskQuery::default()
+            ..self.general.query()
         })
     }
 

@@ -2,7 +2,7 @@
 
 mod bulk;
 mod cancel;
-mod filters;
+pub(super) mod filters;
 mod list;
 mod redrive;
 mod reply;

@@ -89,7 +89,7 @@ impl ResolveArgs {
             let rest = attempt.step_path.step.strip_prefix(step);
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        let has_need = match self.filters.needs {
+        let has_need = match self.filters.general.needs {
             Some(Need::Unknown) => !attempt.is_undo,
             Some(Need::FailedUndo) => attempt.is_undo,
             _ => true,

@@ -1,0 +1,5 @@
+//! `muster replay`.
+
+mod args;
+
+pub(super) use args::ReplayArgs;
