@@ -129,6 +129,13 @@ impl Source {
         Plan::compile(document.into()).ok().map(Arc::new)
     }
 
+    /// The plan's `input`, without the cost of compiling the plan. It may not be a valid schema.
+    pub fn input_schema(&self) -> Result<Option<Value>, Vec<Diagnostic>> {
+        let mut document = read_yaml(&self.file, &self.text)?;
+        self.inline_schema_files(&mut document, &mut Vec::new())?;
+        Ok(document.get_mut("input").map(Value::take))
+    }
+
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if
     /// the plan has errors, so that the user sees as many as possible at once. But shapes are
     /// checked only in a plan that compiled whole, since a missing part would cause false errors.

@@ -113,8 +113,7 @@ impl InputArgs {
         if !self.uses_schema() {
             return Ok(None);
         }
-        let (plan, _warnings) = source.compile()?;
-        Ok(plan.document.get("input").cloned())
+        Ok(source.input_schema()?)
     }
 
     fn format(&self, path: &Path) -> Result<InputFormat, InputError> {
