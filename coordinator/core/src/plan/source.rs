@@ -54,6 +54,24 @@ impl Source {
         }
     }
 
+    /// The source of a plan that was compiled from `text`. Each schema file is written anew, as
+    /// JSON, from the plan's `document`.
+    pub fn of_document(file: String, text: String, document: &Value) -> Self {
+        let mut written = read_yaml(&file, &text).unwrap_or_default();
+        let mut schemas = BTreeMap::new();
+        for SchemaFileRef { path, name, .. } in schema_file_refs(&mut written) {
+            let keys = path.segments().iter();
+            let schema = keys.fold(document, |parent, key| &parent[key]);
+            schemas.insert(name, format!("{schema:#}\n"));
+        }
+        Self {
+            file,
+            text,
+            schemas,
+            unreadable: BTreeMap::new(),
+        }
+    }
+
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
     /// Without `pins`, it may name any agent.
     pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {

@@ -1,7 +1,7 @@
 //! The registry at one moment, and the fold that builds it from changes.
 
 use super::agent::Drift;
-use super::versions::Revisions;
+use super::versions::{Histories, Revisions};
 use super::{
     CallerKey, IssuedKey, ObservedCard, OtherVersion, Pace, Pin, PlanCanary, RegisteredAgent,
     RegistryChange, RegistryEntry, StoredPlan,
@@ -24,6 +24,8 @@ pub struct Catalogue {
     pub agents: BTreeMap<AgentName, RegisteredAgent>,
     pub plans: BTreeMap<PlanName, Arc<StoredPlan>>,
     pub plan_canaries: BTreeMap<PlanName, PlanCanary>,
+    /// What has happened to each agent and plan, even one that has been removed.
+    pub histories: Histories,
     pub schedules: BTreeMap<ScheduleName, Schedule>,
     /// The same agents, in the form that plans are checked against.
     pub snapshots: BTreeMap<AgentName, PinSnapshot>,
@@ -114,8 +116,10 @@ impl Catalogue {
         self.head.advance(ChainId::REGISTRY, record)?;
         let entry =
             RegistryEntry::read(record).map_err(|error| format!("it cannot be read ({error})"))?;
-        self.apply(entry.change, record.at)
-            .ok_or_else(|| "it does not follow from the records before it".into())
+        self.apply(entry.change.clone(), record.at)
+            .ok_or("it does not follow from the records before it")?;
+        self.add_to_history(&entry.change, record.at, entry.by);
+        Ok(())
     }
 
     /// `head` must already count the change's record. Returns `None` if the change does not fit, as
@@ -166,6 +170,17 @@ impl Catalogue {
             RegistryChange::RolloutEnded { name } => {
                 self.agents.get_mut(&name)?.also_approved = None
             }
+            RegistryChange::AgentRolledBack {
+                name,
+                pace,
+                leaves_running,
+                pin,
+                ..
+            } => {
+                let pin = pin?;
+                let id = self.index_pin(&name, &pin);
+                self.make_present(name, (id, pin), pace, false, leaves_running, at);
+            }
             RegistryChange::AgentDisabled { name } => self.set_disabled(&name, true)?,
             RegistryChange::AgentEnabled { name } => self.set_disabled(&name, false)?,
             RegistryChange::AgentPaused { name } => {
@@ -199,6 +214,10 @@ impl Catalogue {
             }
             RegistryChange::PlanCanaryRolledBack { name } => {
                 self.plan_canaries.remove(&name)?;
+            }
+            RegistryChange::PlanRolledBack { name, digest } => {
+                let plan = Arc::clone(self.plan_by_digest(digest)?);
+                self.plans.insert(name, plan);
             }
             RegistryChange::PlanRemoved { name } => {
                 self.plan_canaries.remove(&name);

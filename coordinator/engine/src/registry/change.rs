@@ -75,6 +75,15 @@ pub enum RegistryChange {
     RolloutEnded {
         name: AgentName,
     },
+    /// An earlier version is pinned again. Without `leaves_running`, running tasks move to it.
+    AgentRolledBack {
+        name: AgentName,
+        digest: String,
+        pace: Pace,
+        leaves_running: bool,
+        #[serde(skip)]
+        pin: Option<Arc<Pin>>,
+    },
     AgentDisabled {
         name: AgentName,
     },
@@ -123,6 +132,11 @@ pub enum RegistryChange {
     PlanCanaryRolledBack {
         name: PlanName,
     },
+    /// A version that was stored earlier is the present one again.
+    PlanRolledBack {
+        name: PlanName,
+        digest: Digest,
+    },
     PlanRemoved {
         name: PlanName,
     },
@@ -168,6 +182,7 @@ impl RegistryEntry {
     pub(super) fn to_record(&self, at: Moment) -> NewRecord {
         let payload = match &self.change {
             RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentRolledBack { pin, .. }
             | RegistryChange::AgentCanaryStarted { pin, .. } => Some(to_json(pin)),
             RegistryChange::AgentDrifted { seen, .. } => Some(to_json(seen)),
             RegistryChange::PlanAdded { plan, .. }
@@ -190,6 +205,7 @@ impl RegistryEntry {
         let mut entry: Self = serde_json::from_str(&record.body)?;
         match &mut entry.change {
             RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentRolledBack { pin, .. }
             | RegistryChange::AgentCanaryStarted { pin, .. } => {
                 *pin = Some(serde_json::from_str(payload)?)
             }
@@ -276,6 +292,12 @@ impl RegistryChange {
                 format!("found that `{name}` serves an approved card again")
             }
             Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
+            Self::AgentRolledBack {
+                name, digest, pin, ..
+            } => {
+                let summary = pin.as_ref().map(|pin| pin.describe()).unwrap_or_default();
+                format!("rolled `{name}` back to {summary} ({digest:.19})")
+            }
             Self::AgentDisabled { name } => format!("disabled `{name}`"),
             Self::AgentEnabled { name } => format!("enabled `{name}`"),
             Self::AgentPaused { name } => format!("paused `{name}`"),
@@ -307,6 +329,9 @@ impl RegistryChange {
             Self::PlanCanaryPromoted { name } => format!("promoted the canary of plan `{name}`"),
             Self::PlanCanaryRolledBack { name } => {
                 format!("rolled back the canary of plan `{name}`")
+            }
+            Self::PlanRolledBack { name, digest } => {
+                format!("rolled plan `{name}` back to {:.19}", digest.to_string())
             }
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
             Self::ScheduleSet { name, schedule } => format!(

@@ -66,6 +66,7 @@ pub use provider::{Model, Provider, StdioProgram, Tool, Tools};
 pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
 pub use versions::{AgentCanary, OtherVersion, PlanCanary, Share};
+pub use versions::{Histories, History, HistoryAction, HistoryEntry, PinAndPace};
 
 use muster_base::{Caller, PinId};
 use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};

@@ -147,6 +147,20 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("GET", "/api/v1/plans/{name}", Operators(404)),
         ("DELETE", "/api/v1/plans/{name}", Operators(404)),
         ("GET", "/api/v1/plans/{name}/graph", Operators(404)),
+        ("GET", "/api/v1/agents/{name}/history", Operators(404)),
+        ("POST", "/api/v1/agents/{name}/rollback", Operators(404)),
+        ("GET", "/api/v1/models/{name}/history", Operators(404)),
+        ("POST", "/api/v1/models/{name}/rollback", Operators(404)),
+        ("GET", "/api/v1/tools/{name}/history", Operators(404)),
+        ("POST", "/api/v1/tools/{name}/rollback", Operators(404)),
+        ("GET", "/api/v1/plans/{name}/history", Operators(404)),
+        ("POST", "/api/v1/plans/{name}/rollback", Operators(404)),
+        ("POST", "/api/v1/plans/{name}/diff", Operators(404)),
+        (
+            "GET",
+            "/api/v1/plans/{name}/versions/{version}",
+            Operators(404),
+        ),
         ("GET", "/api/v1/schedules", Operators(200)),
         ("POST", "/api/v1/schedules", Operators(400)),
         ("GET", "/api/v1/schedules/{name}", Operators(404)),
@@ -381,6 +395,7 @@ fn fill_path(template: &str, access: Access, task_id: &str) -> String {
         .replace("{child}/{attempt}", "0/1")
         .replace("{task}", "{id}")
         .replace("{number}", "0")
+        .replace("{version}", "1")
         .replace("approvals/{id}", "approvals/{id}.a0")
         .replace("approval-ids/{id}", "approval-ids/{id}.a0")
         .replace("{id}", task_id)

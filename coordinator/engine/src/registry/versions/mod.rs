@@ -8,14 +8,17 @@
 //! | Module | Subject |
 //! |---|---|
 //! | `revisions` | The numbers of versions |
+//! | `history` | What has happened to each name, and where a rollback leads |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 
 mod canaries;
+mod history;
 mod revisions;
 mod share;
 
 pub use canaries::{AgentCanary, PlanCanary};
+pub use history::{Histories, History, HistoryAction, HistoryEntry, PinAndPace};
 pub(super) use revisions::Revisions;
 pub use share::Share;
 

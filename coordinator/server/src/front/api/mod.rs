@@ -12,6 +12,7 @@ mod approvals;
 mod contexts;
 mod extract;
 mod general;
+mod history;
 mod keys;
 mod ledger;
 pub(super) mod openapi;
@@ -61,6 +62,7 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
 fn routes_for_operators() -> Routes {
     general::routes()
         .merge(keys::routes())
+        .merge(history::routes())
         .merge(agents::routes())
         .merge(providers::routes())
         .merge(plans::routes())

@@ -18,6 +18,7 @@ pub(super) mod drift;
 pub(super) mod pinning;
 pub(super) mod providers;
 pub(super) mod repinning;
+pub(super) mod rollback;
 mod secrets;
 pub(super) mod view;
 

@@ -258,19 +258,23 @@ fn check_model(model: &Model) -> Result<(), ServiceError> {
     Ok(())
 }
 
-fn check_program(
-    by: &Caller,
-    program: &StdioProgram,
-    credentials: &AgentCredentials,
-) -> Result<(), ServiceError> {
-    // Whoever adds a program can run any command on this machine, so an operator's key is not
-    // enough.
+/// Whoever adds a program can run any command on this machine, so an operator's key is not enough.
+pub(super) fn check_may_add_program(by: &Caller) -> Result<(), ServiceError> {
     if *by != Caller::Operator {
         return Err(ErrorCode::Forbidden.because(
             "only the local operator may add a server that is a program; run this on the \
              coordinator's machine, with no MUSTER_TOKEN",
         ));
     }
+    Ok(())
+}
+
+fn check_program(
+    by: &Caller,
+    program: &StdioProgram,
+    credentials: &AgentCredentials,
+) -> Result<(), ServiceError> {
+    check_may_add_program(by)?;
     if *credentials != AgentCredentials::default() {
         return Err(ErrorCode::Invalid
             .because("a program takes no credentials; `--env NAME` passes it a variable"));

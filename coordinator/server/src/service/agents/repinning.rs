@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
-const MIN_DIGEST_DIGITS: usize = 12;
+pub(crate) const MIN_DIGEST_DIGITS: usize = 12;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

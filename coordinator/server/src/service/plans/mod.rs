@@ -2,6 +2,7 @@
 
 pub(super) mod apply;
 mod compile;
+pub(super) mod history;
 mod input_files;
 pub(super) mod plan_tests;
 

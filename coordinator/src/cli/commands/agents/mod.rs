@@ -2,6 +2,7 @@
 
 pub(super) mod add;
 mod drift;
+pub(super) mod history;
 mod show;
 
 use crate::cli::client::ApiClient;
@@ -39,6 +40,8 @@ pub(crate) enum AgentsCommand {
     },
     /// Pin the card that `diff` last showed; with no drift, end a rollout
     Approve(drift::ApproveCardArgs),
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// Hold an agent's new work, as for a redeploy; children already running finish
     Pause {
         /// The agent's name
@@ -77,6 +80,7 @@ pub(super) async fn run(api: &ApiClient, command: AgentsCommand, out: Printer) -
         AgentsCommand::Check { names } => drift::check(api, names, out).await,
         AgentsCommand::Diff { name } => drift::diff(api, &name, out).await,
         AgentsCommand::Approve(args) => drift::approve(api, args, out).await,
+        AgentsCommand::History(command) => history::run(api, "/agents", command, out).await,
         AgentsCommand::Pause { name } => change_state(api, &name, "pause", "paused", out).await,
         AgentsCommand::Resume { name } => change_state(api, &name, "resume", "resumed", out).await,
         AgentsCommand::Disable { name, yes } => disable(api, &name, yes, out).await,

@@ -1,5 +1,6 @@
 //! `muster plans`.
 
+mod history;
 mod junit;
 mod plan_tests;
 
@@ -11,7 +12,9 @@ use crate::cli::output::{Printer, comma_separated};
 use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::PlanName;
-use muster_server::service::{CheckedPlan, Graph, PlanChoice, PlanView, Removed, WithWarnings};
+use muster_server::service::{
+    CheckedPlan, Graph, PlanChoice, PlanRef, PlanView, Removed, WithWarnings,
+};
 use std::path::{Path, PathBuf};
 
 /// How much of a digest `list` shows. Each byte is two digits.
@@ -51,9 +54,11 @@ pub(crate) enum PlansCommand {
     List,
     /// Print a stored plan
     Show {
-        /// The plan's name
-        name: PlanName,
+        /// The plan's name, or NAME@VERSION with a revision from `history` or the start of a digest
+        name: PlanRef,
     },
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// Withdraw a plan; its running tasks finish
     Remove {
         /// The plan's name
@@ -81,6 +86,11 @@ pub(super) async fn run(
         PlansCommand::Show { name } => {
             coordinator
                 .connect(async |api| show(api, &name, out).await)
+                .await
+        }
+        PlansCommand::History(command) => {
+            coordinator
+                .connect(async |api| history::run(api, command, out).await)
                 .await
         }
         PlansCommand::Remove { name } => {
@@ -183,8 +193,13 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     Ok(Exit::Success)
 }
 
-async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
-    let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
+async fn show(api: &ApiClient, plan: &PlanRef, out: Printer) -> CommandResult {
+    let PlanRef { name, version } = plan;
+    let path = match version {
+        Some(version) => format!("/plans/{name}/versions/{version}"),
+        None => format!("/plans/{name}"),
+    };
+    let plan: PlanView = api.get(&path).await?;
     out.json_or(&plan, |plan| {
         let source = plan.source.as_deref().unwrap_or_default();
         source.trim_end().to_owned()

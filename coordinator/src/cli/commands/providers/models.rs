@@ -20,6 +20,8 @@ pub(crate) enum ModelsCommand {
     Add(Box<AddModelArgs>),
     /// List the models
     List,
+    #[command(flatten)]
+    History(agents::history::HistoryCommand),
     /// Forget a model
     Remove {
         /// Its name
@@ -71,6 +73,7 @@ pub(in crate::cli) async fn run(
     match command {
         ModelsCommand::Add(args) => add(api, *args, out).await,
         ModelsCommand::List => list(api, out).await,
+        ModelsCommand::History(command) => agents::history::run(api, "/models", command, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
 }

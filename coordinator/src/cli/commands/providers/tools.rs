@@ -20,6 +20,8 @@ pub(crate) enum ToolsCommand {
     Add(Box<AddToolsArgs>),
     /// List the servers, with their tools
     List,
+    #[command(flatten)]
+    History(agents::history::HistoryCommand),
     /// Forget a server
     Remove {
         /// Its name
@@ -59,6 +61,7 @@ pub(in crate::cli) async fn run(
     match command {
         ToolsCommand::Add(args) => add(api, *args, out).await,
         ToolsCommand::List => list(api, out).await,
+        ToolsCommand::History(command) => agents::history::run(api, "/tools", command, out).await,
         ToolsCommand::Remove { name } => agents::remove(api, "/tools", &name, out).await,
     }
 }

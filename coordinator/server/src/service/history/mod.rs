@@ -1,0 +1,120 @@
+//! The history of an agent's or a plan's versions, and rollbacks: what the two have in common.
+//!
+//! `agents::rollback` and `plans::history` use it. Each of their rollbacks has three steps:
+//!
+//! 1. [`Rollback::choose`] reads from the history what is to be done.
+//! 2. The version to go back to is checked as if it were added. That may take a request.
+//! 3. The change is recorded, unless [`Rollback::confirm`] finds that the history has grown since.
+//!
+//! A rollback that follows a rollback must name its version. So two operators who react to the same
+//! incident go back once between them, whether their commands overlap or not.
+
+mod reference;
+mod rollback;
+
+pub use reference::{PlanRef, VersionRef};
+pub(super) use rollback::Rollback;
+pub use rollback::RolledBack;
+
+use super::{ErrorCode, ServiceError};
+use jiff::Timestamp;
+use muster_base::{Caller, json_schemas};
+use muster_engine::registry::{History, HistoryAction, HistoryEntry};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What has happened to the versions of one name.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct HistoryView {
+    pub name: String,
+    /// The revision that is present. It is null if the name has been removed.
+    pub present: Option<usize>,
+    /// The revision that is a canary now.
+    pub canary: Option<usize>,
+    /// Oldest first.
+    pub changes: Vec<VersionChangeView>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "VersionChange")]
+pub struct VersionChangeView {
+    #[schemars(with = "json_schemas::Time")]
+    pub at: Timestamp,
+    pub by: Caller,
+    #[serde(flatten)]
+    pub action: HistoryAction,
+    #[serde(flatten)]
+    pub version: VersionView,
+}
+
+/// One version of an agent or a plan.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Revision")]
+pub struct VersionView {
+    /// Its number in the history of its name, from 1.
+    pub revision: usize,
+    pub digest: String,
+    /// For an agent, a model or a tool server: its version and its endpoint, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+}
+
+/// A name with its history, as of one catalogue.
+pub(super) struct Versions<'a, V> {
+    /// The group of commands that manages it, such as `plans`.
+    pub command: &'static str,
+    pub name: &'a str,
+    pub history: &'a History<V>,
+    /// The revision that is a canary now.
+    pub canary: Option<usize>,
+}
+
+impl<'a, V: Clone> Versions<'a, V> {
+    /// `None` if the name has been removed.
+    pub(super) fn present(&self) -> Option<usize> {
+        self.history.present().map(|entry| entry.revision)
+    }
+
+    pub(super) fn view(&self, describe: impl Fn(&HistoryEntry<V>) -> VersionView) -> HistoryView {
+        let change_view = |entry: &HistoryEntry<V>| VersionChangeView {
+            at: entry.at.timestamp(),
+            by: entry.by.clone(),
+            action: entry.action,
+            version: describe(entry),
+        };
+        HistoryView {
+            name: self.name.to_owned(),
+            present: self.present(),
+            canary: self.canary,
+            changes: self.history.entries().iter().map(change_view).collect(),
+        }
+    }
+
+    /// The newest entry about the version that a user has named.
+    pub(super) fn find(
+        &self,
+        wanted: &VersionRef,
+        digest_of: impl Fn(&V) -> String,
+    ) -> Result<&'a HistoryEntry<V>, ServiceError> {
+        let found = match wanted {
+            VersionRef::Revision(revision) => self.history.latest_of(*revision),
+            VersionRef::DigestPrefix(prefix) => {
+                let mut entries = self.history.entries().iter();
+                entries.rfind(|entry| digest_of(&entry.version).starts_with(prefix))
+            }
+        };
+        found.ok_or_else(|| {
+            ErrorCode::NotFound.because(format!(
+                "`{}` has no version {wanted}; its highest revision is {}, and {}",
+                self.name,
+                self.history.revision_count(),
+                self.history_hint()
+            ))
+        })
+    }
+
+    pub(super) fn history_hint(&self) -> String {
+        let Self { command, name, .. } = self;
+        format!("`muster {command} history {name}` lists its versions")
+    }
+}

@@ -1,0 +1,96 @@
+//! `muster plans history`, `diff` and `rollback`.
+
+use crate::cli::client::ApiClient;
+use crate::cli::commands::agents::history::{print_history, print_rollback};
+use crate::cli::input::plan;
+use crate::cli::output::Printer;
+use crate::cli::{CommandResult, Exit};
+use clap::Subcommand;
+use muster_base::PlanName;
+use muster_server::service::{
+    DiffPlan, DiffTarget, ErrorCode, PlanDiff, RollBackPlan, ServiceError, VersionRef,
+};
+use std::path::{Path, PathBuf};
+
+#[derive(Subcommand)]
+pub(crate) enum HistoryCommand {
+    /// List the changes to a plan's versions: when, by whom, and which version is present
+    History {
+        /// The plan's name, which may have been removed
+        name: PlanName,
+    },
+    /// Compare two versions of a plan, with their schema files; by default the present one with its
+    /// canary, or else the previous one with the present
+    Diff {
+        /// The plan's name
+        name: PlanName,
+        /// A revision from `history`, or the start of a digest. A file alone is compared with the
+        /// present version
+        from: Option<PathBuf>,
+        /// Another version, or a plan's file [default: the present version]
+        to: Option<PathBuf>,
+    },
+    /// End a plan's canary, or with none go back to the version that was present before
+    Rollback {
+        /// The plan's name
+        name: PlanName,
+        /// Go to this version: a revision from `history`, or the start of a digest
+        #[arg(long, value_name = "VERSION")]
+        to: Option<VersionRef>,
+    },
+}
+
+pub(super) async fn run(api: &ApiClient, command: HistoryCommand, out: Printer) -> CommandResult {
+    match command {
+        HistoryCommand::History { name } => {
+            print_history(&api.get(&format!("/plans/{name}/history")).await?, out);
+        }
+        HistoryCommand::Diff { name, from, to } => {
+            let request = diff_request(from.as_deref(), to.as_deref())?;
+            print_diff(
+                &api.post(&format!("/plans/{name}/diff"), &request).await?,
+                out,
+            );
+        }
+        HistoryCommand::Rollback { name, to } => {
+            let path = format!("/plans/{name}/rollback");
+            print_rollback(&api.post(&path, &RollBackPlan { to }).await?, out);
+        }
+    }
+    Ok(Exit::Success)
+}
+
+fn diff_request(from: Option<&Path>, to: Option<&Path>) -> Result<DiffPlan, ServiceError> {
+    let from = from.map(version_or_file).transpose()?;
+    let to = to.map(version_or_file).transpose()?;
+    match (from, to) {
+        (Some(DiffTarget::Version(from)), to) => Ok(DiffPlan {
+            from: Some(from),
+            to,
+        }),
+        (file, None) => Ok(DiffPlan {
+            from: None,
+            to: file,
+        }),
+        (_, Some(_)) => Err(ErrorCode::Invalid
+            .because("FROM must be a stored version; give the version first, and the file last")),
+    }
+}
+
+fn version_or_file(argument: &Path) -> Result<DiffTarget, ServiceError> {
+    match argument.to_string_lossy().parse::<VersionRef>() {
+        Ok(version) => Ok(DiffTarget::Version(version)),
+        Err(_) if argument.exists() || argument.extension().is_some() => {
+            plan::read(argument).map(DiffTarget::Source)
+        }
+        Err(why) => Err(ErrorCode::Invalid.because(why)),
+    }
+}
+
+fn print_diff(diff: &PlanDiff, out: Printer) {
+    if diff.diff.is_empty() && !out.json {
+        out.note(format_args!("{} and {} are the same", diff.from, diff.to));
+    } else {
+        out.json_or(diff, |diff| diff.diff.trim_end_matches('\n').to_owned());
+    }
+}
