@@ -93,8 +93,12 @@ impl Muster {
 
     /// Makes a caller's key, and gives its token.
     pub(crate) fn create_key(&self, name: &str) -> Result<String> {
-        let output = self.command(&["keys", "create", name]).output()?;
-        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+        Ok(self.stdout_of(&["keys", "create", name])?.trim().to_owned())
+    }
+
+    /// Runs a command to its end, and gives what it prints.
+    pub(crate) fn stdout_of(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8(self.command(args).output()?.stdout)?)
     }
 
     fn command(&self, args: &[&str]) -> Command {

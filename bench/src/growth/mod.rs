@@ -3,6 +3,7 @@
 mod batch;
 mod bounds;
 mod concurrent;
+mod replay;
 mod sizes;
 mod stored;
 mod waiting;
@@ -32,6 +33,8 @@ pub(crate) enum GrowthCase {
     Overload,
     /// 1,000,000 finished tasks, which take some minutes to make and about 2 GB
     Stored,
+    /// 1,000 and 10,000 tasks are run, and then replayed
+    Replay,
     /// 60 and 600 requests of 2 MB of dense JSON, their subscribers, and a restart with them
     Memory,
     /// A caller beside readers of wide tasks, and of a card with many plans
@@ -60,6 +63,7 @@ pub(crate) async fn run(
             GrowthCase::Waiting => waiting::run(harness, waiting_tasks).await?,
             GrowthCase::Overload => concurrent::overload(harness).await?,
             GrowthCase::Stored => stored::run(harness).await?,
+            GrowthCase::Replay => replay::run(harness).await?,
             GrowthCase::Memory => bounds::memory::run(harness).await?,
             GrowthCase::Reads => bounds::reads::run(harness).await?,
             GrowthCase::Patterns => bounds::patterns::run(harness).await?,

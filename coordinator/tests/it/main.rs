@@ -6,6 +6,7 @@ mod cli;
 mod failures;
 mod live;
 mod plans;
+mod replay;
 mod schedules;
 mod server;
 mod signals;

@@ -8,6 +8,7 @@ pub(super) mod draft;
 pub(super) mod files;
 pub(super) mod help;
 pub(super) mod item_progress;
+pub(super) mod junit;
 pub(super) mod logging;
 pub(super) mod pending_file;
 mod printer;

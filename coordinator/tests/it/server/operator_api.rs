@@ -21,6 +21,7 @@ const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
     ("run", "POST", "/tasks"),
     ("apply", "POST", "/apply"),
     ("eval", "POST", "/tasks/{id}/eval"),
+    ("replay", "POST", "/replays"),
     ("usage", "GET", "/usage"),
     ("conformance", "POST", "/conformance-checks"),
     ("card check", "POST", "/card-checks"),

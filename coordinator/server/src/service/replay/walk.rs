@@ -34,7 +34,7 @@ const COPIES_IN_MEMORY: usize = 3;
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PastTasks {
-    /// Only these tasks, of which there may be 1,000. Of the filters, only `plan` then applies.
+    /// Only these tasks, of which there may be 1,000. Of the filters, only `plan` may be set too.
     pub ids: Vec<TaskId>,
     /// The filters of a list of tasks, without `oldest`, `limit` and `after`. `plan` takes the
     /// tasks of another name.
@@ -143,6 +143,13 @@ impl PastTasks {
             return Err(ErrorCode::Invalid.because(
                 "`filters` takes no `oldest`, `limit` or `after`; `limit` goes beside it",
             ));
+        }
+        let only_plan = TaskQuery {
+            plan: filters.plan.clone(),
+            ..TaskQuery::default()
+        };
+        if !self.ids.is_empty() && *filters != only_plan {
+            return Err(ErrorCode::Invalid.because("give `ids` or `filters`, and not both"));
         }
         if self.ids.len() > MAX_IDS {
             return Err(ErrorCode::Invalid.because(format!(

@@ -1,7 +1,6 @@
 //! The results of `plans test` as JUnit XML, with a suite for each file of tests.
 
-use crate::cli::input::files;
-use muster_base::printable;
+use crate::cli::output::junit::{non_success, unwritable, xml_text};
 use muster_server::service::{PlanTestResult, ServiceError};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use std::path::Path;
@@ -29,11 +28,9 @@ impl Report {
     }
 
     pub(super) fn write(&self, path: &Path) -> Result<(), ServiceError> {
-        let unwritable =
-            |why: String| files::unusable(path, format!("it cannot be written: {why}"));
         let xml = self.0.to_string();
-        let xml = xml.map_err(|error| unwritable(error.to_string()))?;
-        std::fs::write(path, xml).map_err(|error| unwritable(error.to_string()))
+        let xml = xml.map_err(|error| unwritable(path, error))?;
+        std::fs::write(path, xml).map_err(|error| unwritable(path, error))
     }
 }
 
@@ -52,16 +49,4 @@ fn error_case(failure: &ServiceError) -> TestCase {
     let rendered: Vec<_> = diagnostics.map(|fault| fault.rendered.clone()).collect();
     let status = non_success(NonSuccessKind::Error, &failure.message, &rendered);
     TestCase::new("the plan and its tests can be read", status)
-}
-
-fn non_success(kind: NonSuccessKind, message: &str, lines: &[String]) -> TestCaseStatus {
-    let mut status = TestCaseStatus::non_success(kind);
-    status.set_message(xml_text(message));
-    status.set_description(xml_text(&lines.join("\n")));
-    status
-}
-
-/// XML cannot hold control characters or the last two of the basic plane, even as entities.
-fn xml_text(text: &str) -> String {
-    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

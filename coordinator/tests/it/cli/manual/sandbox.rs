@@ -224,6 +224,9 @@ impl Sandbox {
             self.run_ok("init starter");
             self.run_ok("plans add starter/plan.yaml");
         }
+        if text.contains("muster replay") && needs_starter {
+            self.run_ok("run lengths --input starter/input.json");
+        }
         let uses_schedule = text.contains("muster schedules") && !text.contains(" add ");
         if uses_schedule && self.muster.run("schedules show nightly").code != 0 {
             self.provide_for("lengths");
