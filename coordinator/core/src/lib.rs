@@ -10,5 +10,6 @@ pub mod frameworks;
 pub mod input;
 pub mod machine;
 pub mod plan;
+pub mod replay;
 pub mod schedule;
 pub mod simulation;

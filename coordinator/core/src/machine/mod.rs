@@ -74,7 +74,7 @@ pub use input::{
 pub use labels::add_labels_to_message;
 pub use listed_state::ListedState;
 pub use muster_base::Resolution;
-pub(crate) use outcomes::Reason;
+pub use outcomes::Reason;
 pub use outcomes::{
     Activity, ApprovalState, Cancel, Fate, Ignored, Need, Outcome, Stage, StepEnd, TaskEnd, Wait,
     WaitCause,

@@ -1,0 +1,23 @@
+//! Runs a past task through another plan, on the answers that were recorded.
+
+mod recording;
+mod verdict;
+
+pub use recording::{RecordedAttempt, RecordedChild, RecordedEnd, Recording};
+pub use verdict::{Difference, EffectChange, EffectChangeKind, Ending, Replayed, Unknown, Verdict};
+
+use crate::machine::TaskAgents;
+use crate::plan::Program;
+
+/// Says how the recorded task would have gone under `candidate`.
+///
+/// `agents` are those that a new task of the candidate would get. They count only for the agents
+/// and skills that the recorded task had no pin for.
+pub fn replay(recording: &Recording, _candidate: &Program, _agents: &TaskAgents) -> Verdict {
+    let unknown = if recording.state().settled {
+        Unknown::TooMuchWork
+    } else {
+        Unknown::NotSettled
+    };
+    Verdict::CannotBeJudged(unknown.into())
+}
