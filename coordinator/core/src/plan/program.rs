@@ -51,6 +51,7 @@ pub struct Program {
 }
 
 /// A stored plan that the root runs, directly or indirectly.
+#[derive(Clone)]
 pub(super) struct NestedPlan {
     pub plan: Arc<Plan>,
     /// The `plan` key in the root that leads to it. Its problems are reported there.
@@ -70,6 +71,19 @@ impl Program {
         };
         program.link_from(&root, &mut vec![root.name.clone()], None, stored)?;
         Ok(program)
+    }
+
+    /// A copy that has none of the proposals which this one has compiled. A program that many tasks
+    /// shared would keep all of theirs.
+    pub fn for_another_task(&self) -> Self {
+        Self {
+            root: Arc::clone(&self.root),
+            nested: self.nested.clone(),
+            contracts: Arc::clone(&self.contracts),
+            approval_roles: Arc::clone(&self.approval_roles),
+            snapshots: Arc::clone(&self.snapshots),
+            proposed: Arc::default(),
+        }
     }
 
     /// Adds the plans that `plan` runs, depth first. `stack` names the plans from the root down to

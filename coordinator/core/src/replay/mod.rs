@@ -1,10 +1,15 @@
 //! Runs a past task through another plan, on the answers that were recorded.
 
+pub mod diff;
+mod explain;
 mod recording;
 mod verdict;
 
+pub use explain::Gap;
 pub use recording::{RecordedAttempt, RecordedChild, RecordedEnd, Recording};
-pub use verdict::{Difference, EffectChange, EffectChangeKind, Ending, Replayed, Unknown, Verdict};
+pub use verdict::{
+    Difference, EffectChange, EffectChangeKind, Ending, Replayed, Unknown, UnknownCause, Verdict,
+};
 
 use crate::machine::TaskAgents;
 use crate::plan::Program;

@@ -67,7 +67,11 @@ impl Recording {
         for event in &events[1..] {
             state.apply(event)?;
         }
+        Ok(Self::of_folded(program, events, state))
+    }
 
+    /// As [`Self::new`], for a caller that has folded the events into `state` already.
+    pub fn of_folded(program: Arc<Program>, events: Vec<Event>, state: State) -> Self {
         let mut by_child = vec![Vec::new(); state.children.len()];
         let mut by_wait = vec![Vec::new(); state.step_waits().all().len()];
         for (position, event) in events.iter().enumerate() {
@@ -78,13 +82,13 @@ impl Recording {
                 by_wait[wait.0 as usize].push(position);
             }
         }
-        Ok(Self {
+        Self {
             program,
             events,
             state,
             by_child,
             by_wait,
-        })
+        }
     }
 
     pub fn id(&self) -> TaskId {

@@ -112,7 +112,9 @@ pub enum EffectChangeKind {
 /// The first thing that the candidate needs and the recording does not have.
 ///
 /// A `step` is a path in the candidate, as in `book[2]` or `the undo of book[2]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::EnumDiscriminants)]
+#[strum_discriminants(name(UnknownCause), derive(Serialize, Deserialize, JsonSchema))]
+#[strum_discriminants(serde(rename_all = "snake_case"))]
 #[serde(tag = "cause", rename_all = "snake_case")]
 #[schemars(rename = "ReplayUnknown")]
 pub enum Unknown {

@@ -60,6 +60,11 @@ pub use plans::apply::{Applied, Apply, CheckedFolder, LockedPins};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
+pub use replay::report::{
+    ReplayFinding, ReplayLine, ReplaySummary, ReplayedPlan, ReplayedTask, TaskChanges,
+    UnjudgedGroup,
+};
+pub use replay::run::ReplayRequest;
 pub use replay::walk::{PassedOver, PassedOverCounts, PastTasks};
 pub use reports::batch::BatchSummary;
 pub use reports::selection::TaskSelection;
@@ -108,6 +113,8 @@ pub struct Service {
     issuers: OnceLock<Vec<Issuer>>,
     caller_limits: CallerLimits,
     progress_cache: ProgressCache,
+    /// Held while a past task is replayed.
+    replay_turn: Arc<tokio::sync::Mutex<()>>,
     /// How long a signal waits for a task. Only a server sets it.
     signal_retention: OnceLock<Duration>,
 }
@@ -131,6 +138,7 @@ impl Service {
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
             progress_cache: ProgressCache::default(),
+            replay_turn: Arc::default(),
             signal_retention: OnceLock::new(),
         });
         if let Err(error) = Box::pin(service.task_views().identify_old_partial_tasks()).await {

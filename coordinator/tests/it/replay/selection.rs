@@ -21,7 +21,12 @@ fn filters_ids_and_a_limit_choose_the_tasks() {
         let report = report(&muster, &format!("p {arguments}"), 0);
         assert_eq!(column(&report["tasks"], "id"), expected, "{arguments}");
     }
-    for arguments in ["--agent b", "--outstanding", "--until 1h", "--needs approval"] {
+    for arguments in [
+        "--agent b",
+        "--outstanding",
+        "--until 1h",
+        "--needs approval",
+    ] {
         let report = report(&muster, &format!("p {arguments}"), 4);
         assert_eq!(report["tasks"], json!([]), "{arguments}");
     }

@@ -17,6 +17,7 @@ mod ledger;
 pub(super) mod openapi;
 mod plans;
 mod providers;
+mod replays;
 mod response;
 mod schedules;
 mod signals;
@@ -66,6 +67,7 @@ fn routes_for_operators() -> Routes {
         .merge(plans::routes())
         .merge(schedules::routes())
         .merge(tasks::routes())
+        .merge(replays::routes())
         .merge(tables::routes())
         .merge(contexts::routes())
         .merge(signals::routes())

@@ -5,7 +5,11 @@
 //! | `target` | Finds and checks the plan that the tasks are run through |
 //! | `walk` | Reads the chosen tasks, one at a time |
 //! | `erased` | Finds the erased tasks, which are in no list |
+//! | `run` | Replays each task, and streams the report |
+//! | `report` | The lines of that report, and their tally |
 
 mod erased;
+pub(super) mod report;
+pub(super) mod run;
 mod target;
 pub(super) mod walk;

@@ -14,19 +14,22 @@
 
 use super::erased::ErasedScan;
 use crate::service::{ErrorCode, ReplayOps, ServiceError, TaskQuery};
-use muster_base::{Moment, PlanName, TaskId};
+use muster_base::{Digest, Moment, PlanName, TaskId};
 use muster_core::machine::State;
+use muster_core::plan::Program;
 use muster_core::replay::Recording;
-use muster_engine::runtime::{Follower, MemoryReservation, Runtime, RuntimeError};
+use muster_engine::runtime::{Follower, MemoryReservation, Runtime, RuntimeError, program_of};
 use muster_ledger::{ListCursor, ListFilter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 const PAGE_SIZE: u32 = 500;
 const MAX_IDS: usize = 1000;
+/// How many versions of the tasks' own plan are kept compiled.
+const MAX_PROGRAMS: usize = 64;
 /// A replay has the task's state, its recording, and the state of the run on that recording.
 const COPIES_IN_MEMORY: usize = 3;
 
@@ -76,8 +79,6 @@ pub(in crate::service) enum PastTask {
 }
 
 pub(in crate::service) struct RecordedTask {
-    /// The task as it settled.
-    pub state: State,
     pub recording: Recording,
     _memory: MemoryReservation,
 }
@@ -96,6 +97,8 @@ pub(in crate::service) struct Walk {
     remaining: Option<u32>,
     /// When the earliest task that has been read began.
     earliest: Option<Moment>,
+    /// The programs that tasks ran, by the digests of the plan and of its nested plans.
+    programs: HashMap<Vec<Digest>, Program>,
 }
 
 /// Where a walk gets its next ids.
@@ -132,6 +135,7 @@ impl ReplayOps<'_> {
             },
             remaining: tasks.limit.map(NonZeroU32::get),
             earliest: None,
+            programs: HashMap::new(),
         })
     }
 }
@@ -221,7 +225,7 @@ impl Walk {
     }
 
     /// `None` if the task is of another plan.
-    async fn read(&self, id: TaskId) -> Result<Option<PastTask>, RuntimeError> {
+    async fn read(&mut self, id: TaskId) -> Result<Option<PastTask>, RuntimeError> {
         let (mut follower, first, _fold_guard) = Follower::open_to_read(&self.runtime, id).await?;
         let state = &follower.state;
         if state.plan.name.as_str() != self.name || state.request.is_callers_plan {
@@ -235,12 +239,29 @@ impl Walk {
             events.push(event);
         }
         let (state, memory) = follower.into_reserved_state(COPIES_IN_MEMORY);
-        let recording = Recording::new(id, events);
+        let program = self.program_of(&state).await?;
         Ok(Some(PastTask::Recorded(Box::new(RecordedTask {
-            state,
-            recording,
+            recording: Recording::of_folded(program.into(), events, state),
             _memory: memory,
         }))))
+    }
+
+    /// A plan that was run from a file is stored with each of its tasks, but is compiled only once.
+    async fn program_of(&mut self, state: &State) -> Result<Program, RuntimeError> {
+        let mut digests = vec![state.plan.digest];
+        digests.extend(state.nested.values());
+        if !self.programs.contains_key(&digests) {
+            if self.programs.len() == MAX_PROGRAMS {
+                self.programs.clear();
+            }
+            let (_, catalogue) = self.runtime.registry.refresh().await?;
+            let compile = || program_of(state, &catalogue);
+            let program = self.runtime.run_blocking(compile).await?;
+            self.programs.insert(digests.clone(), program);
+        }
+        let mut program = self.programs[&digests].for_another_task();
+        self.runtime.registry.catalogue().bind(&mut program);
+        Ok(program)
     }
 
     /// At the limit, it leaves only the erased tasks that began among those which were read.
