@@ -104,7 +104,7 @@ pub(in crate::service) struct Walk {
 /// Where a walk gets its next ids.
 enum IdSource {
     List(Option<ListCursor>),
-    Erased(ErasedScan),
+    Erased(Box<ErasedScan>),
     Ended,
 }
 
@@ -184,7 +184,7 @@ impl Walk {
                     self.pending = tasks.filter_map(|task| task.chain.task()).collect();
                     self.source = match page.next {
                         Some(_) => IdSource::List(page.next),
-                        None => IdSource::Erased(ErasedScan::new(self.filter.clone(), None)),
+                        None => IdSource::Erased(ErasedScan::new(self.filter.clone(), None).into()),
                     };
                 }
                 IdSource::Erased(scan) => {
@@ -275,7 +275,7 @@ impl Walk {
             self.pending.clear();
             if !self.has_named_tasks {
                 let scan = ErasedScan::new(self.filter.clone(), self.earliest);
-                self.source = IdSource::Erased(scan);
+                self.source = IdSource::Erased(scan.into());
             }
         }
     }
