@@ -30,7 +30,7 @@ const RUNS: &[(&str, &str, &str, i32)] = &[
     ("word-count", "--text", "One two.\nThree.", 0),
 ];
 
-/// The plans in `examples`, as [`RUNS`] names them.
+/// The plans in `examples`, as [`RUNS`] names them. Those in `shipping` are replayed by their guide.
 fn example_plans() -> BTreeSet<String> {
     let folder = repository().join("examples");
     let files = walkdir::WalkDir::new(&folder).max_depth(2).into_iter();
@@ -38,7 +38,7 @@ fn example_plans() -> BTreeSet<String> {
         let path = entry.unwrap().into_path();
         let name = path.strip_prefix(&folder).unwrap().to_str()?;
         let name = name.strip_suffix(".yaml")?;
-        (!name.ends_with(".test")).then(|| name.to_owned())
+        (!name.ends_with(".test") && !name.starts_with("shipping/")).then(|| name.to_owned())
     };
     files.filter_map(to_name).collect()
 }

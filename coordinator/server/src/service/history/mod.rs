@@ -98,6 +98,9 @@ impl<'a, V: Clone> Versions<'a, V> {
     ) -> Result<&'a HistoryEntry<V>, ServiceError> {
         let found = match wanted {
             VersionRef::Revision(revision) => self.history.latest_of(*revision),
+            VersionRef::Canary => self
+                .canary
+                .and_then(|canary| self.history.latest_of(canary)),
             VersionRef::DigestPrefix(prefix) => {
                 let mut entries = self.history.entries().iter();
                 entries.rfind(|entry| digest_of(&entry.version).starts_with(prefix))

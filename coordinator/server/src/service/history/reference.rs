@@ -1,4 +1,4 @@
-//! How users name a version: `3`, the start of a digest, or either after `NAME@`.
+//! How users name a version: `3`, the start of a digest or `canary`, alone or after `NAME@`.
 
 use crate::service::agents::repinning::{MIN_DIGEST_DIGITS, parse_digest_prefix};
 use muster_base::PlanName;
@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
-/// A revision's number, or at least the first 12 digits of a digest.
+/// A revision's number, at least the first 12 digits of a digest, or `canary`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub enum VersionRef {
     Revision(usize),
     /// It begins with `sha256:`.
     DigestPrefix(String),
+    Canary,
 }
 
 /// `NAME` for a stored plan's present version, or `NAME@VERSION` for any that it has had.
@@ -33,6 +34,7 @@ impl FromStr for VersionRef {
         match (parse_digest_prefix(text), text.parse()) {
             (Ok(prefix), _) if is_hex => Ok(Self::DigestPrefix(prefix.to_lowercase())),
             (_, Ok(revision)) => Ok(Self::Revision(revision)),
+            _ if text == "canary" => Ok(Self::Canary),
             _ => Err(format!(
                 "`{text:.80}` is not a version; give a revision's number, or at least the first \
                  {MIN_DIGEST_DIGITS} digits of a digest"
@@ -46,6 +48,7 @@ impl fmt::Display for VersionRef {
         match self {
             Self::Revision(revision) => revision.fmt(formatter),
             Self::DigestPrefix(prefix) => prefix.fmt(formatter),
+            Self::Canary => formatter.write_str("canary"),
         }
     }
 }

@@ -3,12 +3,11 @@
 //! A file gets the checks of `plans check`. But a replay calls nobody, so what is wrong only with
 //! the agents as they are now is a warning. A stored version is not checked again.
 
-use crate::service::plans::find_plan;
-use crate::service::{ErrorCode, PlanChoice, ReplayOps, ServiceError};
+use crate::service::plans::history::find_plan_version;
+use crate::service::{ErrorCode, PlanChoice, PlanRef, ReplayOps, ServiceError};
 use jiff::Timestamp;
-use muster_base::PlanName;
 use muster_core::plan::{Diagnostic, Program, Severity, Source};
-use muster_engine::registry::{Catalogue, StoredPlan};
+use muster_engine::registry::Catalogue;
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
 
@@ -85,25 +84,11 @@ fn as_warning(fault: Diagnostic) -> Diagnostic {
 
 fn link_stored(name: &str, catalogue: &Catalogue) -> Result<Program, ServiceError> {
     let cannot_run = |why| ErrorCode::BadPlan.because(format!("plan `{name}` cannot run: {why}"));
-    let plan = find_version(name, catalogue)?.plan().map_err(cannot_run)?;
-    Program::link(plan, catalogue).map_err(|problem| cannot_run(problem.message_with_help()))
-}
-
-fn find_version<'a>(text: &str, catalogue: &'a Catalogue) -> Result<&'a StoredPlan, ServiceError> {
-    let Some((name, version)) = text.split_once('@') else {
-        return find_plan(catalogue, text);
-    };
-    let name: PlanName = name
+    let version: PlanRef = name
         .parse()
         .map_err(|why| ErrorCode::Invalid.because(why))?;
-    let found = match version.parse() {
-        Ok(revision) => catalogue.plan_at_revision(&name, revision),
-        Err(_) if version == "canary" => catalogue.plan_canaries.get(&name).map(|it| &it.plan),
-        Err(_) => None,
-    };
-    found.map(Arc::as_ref).ok_or_else(|| {
-        ErrorCode::NotFound.because(format!(
-            "plan `{name}` has no version `{version:.64}`; `muster plans history {name}` lists them"
-        ))
-    })
+    let plan = find_plan_version(catalogue, &version)?
+        .plan()
+        .map_err(cannot_run)?;
+    Program::link(plan, catalogue).map_err(|problem| cannot_run(problem.message_with_help()))
 }

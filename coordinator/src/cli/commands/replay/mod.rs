@@ -16,7 +16,7 @@ use crate::cli::{CommandResult, Exit};
 use junit::JunitReport;
 use muster_base::counted;
 use muster_server::service::{
-    ErrorCode, PlanChoice, ReplayLine, ReplayRequest, ReplaySummary, ServiceError,
+    ErrorCode, PlanChoice, PlanRef, ReplayLine, ReplayRequest, ReplaySummary, ServiceError,
 };
 use printing::ReportPrinter;
 use std::path::Path;
@@ -81,12 +81,8 @@ async fn print_report(
 /// A file, or a stored plan's name with or without a version.
 fn plan_choice(argument: &Path) -> Result<PlanChoice, ServiceError> {
     let text = argument.to_string_lossy();
-    match text.split_once('@') {
-        Some((name, version))
-            if !argument.exists() && !plan::is_file(name.as_ref()) && !version.contains('.') =>
-        {
-            Ok(PlanChoice::Name(text.to_string()))
-        }
-        _ => plan::file_or_stored(argument),
+    if text.parse::<PlanRef>().is_ok() && text.contains('@') && !argument.is_file() {
+        return Ok(PlanChoice::Name(text.into_owned()));
     }
+    plan::file_or_stored(argument)
 }
