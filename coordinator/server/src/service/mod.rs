@@ -23,6 +23,7 @@ mod catalogue;
 mod data_dir;
 mod error;
 mod handles;
+mod history;
 mod plans;
 mod read_ahead;
 mod replay;
@@ -41,6 +42,7 @@ pub use agents::drift::{CheckAgents, DriftCheck, DriftState};
 pub use agents::pinning::{AddAgent, CardSource};
 pub use agents::providers::{AddModel, AddTools, ProviderSettings};
 pub use agents::repinning::{ApproveCard, Approved};
+pub use agents::rollback::RollBackAgent;
 pub use agents::view::AgentView;
 pub use approvals::DecisionRequest;
 pub use approvals::view::{ApprovalView, DecisionView};
@@ -56,10 +58,17 @@ pub(crate) use auth::principal::Principal;
 pub use data_dir::DataDir;
 pub use error::{ErrorCode, FieldViolation, ServiceError};
 pub use handles::*;
+pub use history::{HistoryView, PlanRef, RolledBack, VersionChangeView, VersionRef, VersionView};
 pub use plans::apply::{Applied, Apply, CheckedFolder, LockedPins};
+pub use plans::history::{DiffPlan, DiffTarget, PlanDiff, RollBackPlan};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
+pub use replay::report::{
+    ReplayFinding, ReplayLine, ReplaySummary, ReplayedPlan, ReplayedTask, TaskChanges,
+    UnjudgedGroup,
+};
+pub use replay::run::ReplayRequest;
 pub use replay::walk::{PassedOver, PassedOverCounts, PastTasks};
 pub use reports::batch::BatchSummary;
 pub use reports::selection::TaskSelection;
@@ -108,6 +117,8 @@ pub struct Service {
     issuers: OnceLock<Vec<Issuer>>,
     caller_limits: CallerLimits,
     progress_cache: ProgressCache,
+    /// Held while a past task is replayed.
+    replay_turn: Arc<tokio::sync::Mutex<()>>,
     /// How long a signal waits for a task. Only a server sets it.
     signal_retention: OnceLock<Duration>,
 }
@@ -131,6 +142,7 @@ impl Service {
             issuers: OnceLock::new(),
             caller_limits: CallerLimits::default(),
             progress_cache: ProgressCache::default(),
+            replay_turn: Arc::default(),
             signal_retention: OnceLock::new(),
         });
         if let Err(error) = Box::pin(service.task_views().identify_old_partial_tasks()).await {

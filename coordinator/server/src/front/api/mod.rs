@@ -12,11 +12,13 @@ mod approvals;
 mod contexts;
 mod extract;
 mod general;
+mod history;
 mod keys;
 mod ledger;
 pub(super) mod openapi;
 mod plans;
 mod providers;
+mod replays;
 mod response;
 mod schedules;
 mod signals;
@@ -61,11 +63,13 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
 fn routes_for_operators() -> Routes {
     general::routes()
         .merge(keys::routes())
+        .merge(history::routes())
         .merge(agents::routes())
         .merge(providers::routes())
         .merge(plans::routes())
         .merge(schedules::routes())
         .merge(tasks::routes())
+        .merge(replays::routes())
         .merge(tables::routes())
         .merge(contexts::routes())
         .merge(signals::routes())
