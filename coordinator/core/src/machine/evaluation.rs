@@ -1,9 +1,10 @@
-//! Evaluates an expression against a task, for `muster eval`.
+//! Evaluates expressions against a task, for `muster eval` and `muster replay --agent`.
 
-use super::State;
+use super::decide::run_checks;
 use super::event::FrameNo;
 use super::scope::ExpressionScope;
-use crate::plan::{Program, Variable, evaluate_standalone};
+use super::{AttemptId, State};
+use crate::plan::{Budget, Program, Step, Template, Variable, evaluate_standalone};
 use serde_json::Value;
 
 const VARIABLES: [Variable; 4] = [
@@ -25,4 +26,26 @@ pub fn evaluate_in_task(text: &str, state: &State, program: &Program) -> Result<
     }
     let scope = ExpressionScope::of_frame(state, FrameNo::ROOT);
     evaluate_standalone(text, &steps, &variables, &scope)
+}
+
+/// Evaluates expressions as they would have been when an attempt ended, had it given another result.
+#[derive(Clone, Copy)]
+pub(crate) struct PastAttempt<'a>(ExpressionScope<'a>);
+
+impl<'a> PastAttempt<'a> {
+    pub(crate) fn new(state: &'a State, id: AttemptId) -> Self {
+        let child = state.child(id.child);
+        let ended = child.attempts[id.number - 1].ended;
+        Self(ExpressionScope::of_attempt(state, child, id.number).at(ended))
+    }
+
+    /// Runs the checks of `step`, which may be of another plan than the task's.
+    pub(crate) fn check(self, step: &Step, result: &Value) -> Result<(), String> {
+        run_checks(step, self.0.with_result(result), &Budget::default())
+    }
+
+    /// Evaluates an expression as a vote's `by` is.
+    pub(crate) fn evaluate(self, by: &Template, result: &Value) -> Result<Value, String> {
+        by.evaluate(&self.0.with_result(result).for_work(), &Budget::default())
+    }
 }

@@ -65,6 +65,7 @@ pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
+pub(crate) use evaluation::PastAttempt;
 pub use evaluation::evaluate_in_task;
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{

@@ -1,5 +1,6 @@
 //! Runs a past task through another plan, on the answers that were recorded.
 
+pub mod candidate;
 pub mod diff;
 mod explain;
 mod recording;

@@ -65,6 +65,15 @@ impl AgentClients {
         Some(CallTarget { agent, for_caller })
     }
 
+    /// How a replay reaches a candidate. It shares no client with the agent of the same name, and
+    /// speaks for no task's caller.
+    pub(crate) fn target_for_candidate(&self, name: &AgentName, pin: &Arc<Pin>) -> CallTarget {
+        CallTarget {
+            agent: self.new_client(name, pin).into(),
+            for_caller: None,
+        }
+    }
+
     /// The client for a pin, which is made on first use.
     pub fn client_for(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
         let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);

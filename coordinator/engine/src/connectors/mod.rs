@@ -56,7 +56,7 @@ mod socket;
 mod token_usage;
 
 pub(crate) use a2a::read_once;
-pub(crate) use clients::AgentClients;
+pub(crate) use clients::{AgentClients, CallTarget};
 pub use context::CallContext;
 pub use draft_writer::DraftWriter;
 pub use mcp::McpSession;
@@ -64,7 +64,6 @@ pub(crate) use probe::probe;
 
 use crate::registry::Provider;
 use a2a::Poller;
-use clients::CallTarget;
 use muster_core::machine::{Effect, Observation};
 use std::time::Duration;
 

@@ -233,6 +233,7 @@ impl Catalogue {
             RegistryChange::ScheduleRemoved { name } => {
                 self.schedules.remove(&name);
             }
+            RegistryChange::CandidateAsked { .. } => {}
             RegistryChange::KeyCreated { name, key } => self.issue_key(name, key, at),
             RegistryChange::KeyRevoked { name } => {
                 Arc::make_mut(self.keys.get_mut(&name)?).revoked_at = Some(at);

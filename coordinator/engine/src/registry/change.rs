@@ -162,6 +162,18 @@ pub enum RegistryChange {
     KeyRevoked {
         name: KeyName,
     },
+    /// A replay is about to send recorded messages of the agent to a candidate for its place. That
+    /// changes nothing in the registry.
+    CandidateAsked {
+        name: AgentName,
+        endpoint: url::Url,
+        /// The digest of the candidate's card.
+        digest: String,
+        plan: PlanName,
+        steps: Vec<String>,
+        /// The most calls that it will make.
+        calls: u32,
+    },
     /// The ledger is a copy, and its original may have gone further.
     Restored {
         /// The original may have revoked any key, so no key authenticates until it is replaced.
@@ -344,6 +356,19 @@ impl RegistryChange {
             Self::KeyCreated { name, key } => {
                 format!("made the key `{name}`: {}", to_json(&key.grant))
             }
+            Self::CandidateAsked {
+                name,
+                endpoint,
+                digest,
+                plan,
+                steps,
+                calls,
+            } => format!(
+                "replayed up to {} of plan `{plan}` (`{}`) to a candidate for `{name}` at \
+                 {endpoint} ({digest:.19})",
+                muster_base::counted(*calls as usize, "call"),
+                steps.join("`, `")
+            ),
             Self::KeyRevoked { name } => format!("revoked the key `{name}`"),
             Self::Restored {
                 suspends_keys: false,
@@ -376,6 +401,7 @@ mod tests {
             r#"{"type":"schedule_resumed","name":"s","by":"ann"}"#,
             r#"{"type":"schedule_removed","name":"s","by":"ann"}"#,
             r#"{"type":"restored","suspends_keys":true,"by":"operator"}"#,
+            r#"{"type":"candidate_asked","name":"a","endpoint":"http://b/","digest":"d","plan":"p","steps":["s"],"calls":2,"by":"ann"}"#,
             r#"{"type":"agent_paused","name":"a","by":"operator"}"#,
             r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,
             r#"{"type":"names_tasks_early","pin":3,"by":"muster"}"#,

@@ -44,11 +44,13 @@
 //! | `inspect`   | Reading a task's state, now or once it meets a condition             |
 //! | `drafts`    | Getting what children have said so far to subscribers                |
 //! | `callbacks` | Push notifications from agents                                       |
+//! | `candidate` | The calls of a replay to an agent that is not registered             |
 //! | `records`   | Turning events into the ledger's records, and back                   |
 //! | `damage`    | Tasks that cannot be resumed                                         |
 //! | `drain`     | Shutting down                                                        |
 
 mod callbacks;
+mod candidate;
 mod cluster;
 mod commands;
 mod damage;
@@ -65,6 +67,7 @@ mod signals;
 mod start;
 
 pub use callbacks::{Callbacks, PushOutcome};
+pub use candidate::CandidateClient;
 pub use commands::{Command, inbox_faults, mark_open_tasks_as_restored};
 pub use drafts::DraftFeed;
 pub(crate) use drafts::SharedDrafts;

@@ -64,6 +64,10 @@ pub use plans::history::{DiffPlan, DiffTarget, PlanDiff, RollBackPlan};
 pub use plans::plan_tests::{PlanTestResult, TestPlan};
 pub use plans::{CheckedPlan, Graph, PlanView};
 pub(crate) use read_ahead::read_ahead;
+pub use replay::candidate::{
+    AgentReplayLine, AgentReplayRequest, AgentReplaySummary, AgreedCalls, CallEstimate,
+    CandidateAgent, Latency as CallLatency,
+};
 pub use replay::report::{
     ReplayFinding, ReplayLine, ReplaySummary, ReplayedPlan, ReplayedTask, TaskChanges,
     UnjudgedGroup,

@@ -24,7 +24,7 @@ pub(super) fn check_value(
 /// Runs the step's checks on the `result` in `view`, and makes sure that it can be combined.
 ///
 /// A check that cannot be evaluated fails too, since the result is not what the plan expected.
-pub(super) fn run_checks(
+pub(in crate::machine) fn run_checks(
     step: &Step,
     view: ExpressionScope<'_>,
     budget: &Budget,

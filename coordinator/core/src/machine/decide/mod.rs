@@ -44,6 +44,7 @@ mod tree;
 mod undo;
 
 pub use admission::{Admission, AdmissionPurpose, AdmissionRequest, HoldReason};
+pub(super) use checks::run_checks;
 pub(super) use compose::part_from;
 pub use creation::{TaskAgents, create};
 

@@ -28,7 +28,7 @@ pub use budget::Budget;
 pub(super) use functions::{Kind, Signature};
 pub(super) use operators::Operator;
 pub use standalone::evaluate_on_input;
-pub(crate) use standalone::evaluate_standalone;
+pub(crate) use standalone::{compile_standalone, evaluate_standalone};
 
 use super::problem::{KeyPath, Problem};
 use muster_base::{StepName, clip};

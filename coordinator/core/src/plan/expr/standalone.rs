@@ -1,4 +1,4 @@
-//! Evaluates one expression that is not part of a plan, for `muster eval`.
+//! Evaluates one expression that is not part of a plan, for `muster eval` and `replay --by`.
 
 use super::{Budget, Expression, Scope, StepField, Variable, VisibleNames};
 use crate::plan::problem::KeyPath;
@@ -24,8 +24,17 @@ pub(crate) fn evaluate_standalone(
     variables: &[Variable],
     scope: &dyn Scope,
 ) -> Result<Value, String> {
-    // Messages name this as the place of a mistake.
-    let path = KeyPath::default().join("eval");
+    compile_standalone("eval", text, steps, variables)?.evaluate(scope, &Budget::default())
+}
+
+/// Compiles what [`evaluate_standalone`] takes. Messages name `key` as the place of a mistake.
+pub(crate) fn compile_standalone(
+    key: &str,
+    text: &str,
+    steps: &[StepName],
+    variables: &[Variable],
+) -> Result<Template, String> {
+    let path = KeyPath::default().join(key);
     let names = VisibleNames {
         steps,
         variables,
@@ -39,8 +48,7 @@ pub(crate) fn evaluate_standalone(
         }
         bare => bare.map(Template::Whole),
     };
-    let template = template.map_err(|problem| problem.message_with_help())?;
-    template.evaluate(scope, &Budget::default())
+    template.map_err(|problem| problem.message_with_help())
 }
 
 struct InputScope {

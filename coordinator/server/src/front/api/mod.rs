@@ -9,6 +9,7 @@
 
 mod agents;
 mod approvals;
+mod candidates;
 mod contexts;
 mod extract;
 mod general;
@@ -65,6 +66,7 @@ fn routes_for_operators() -> Routes {
         .merge(keys::routes())
         .merge(history::routes())
         .merge(agents::routes())
+        .merge(candidates::routes())
         .merge(providers::routes())
         .merge(plans::routes())
         .merge(schedules::routes())

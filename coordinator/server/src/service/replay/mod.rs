@@ -7,7 +7,9 @@
 //! | `erased` | Finds the erased tasks, which are in no list |
 //! | `run` | Replays each task, and streams the report |
 //! | `report` | The lines of that report, and their tally |
+//! | `candidate` | Asks a candidate agent the recorded questions |
 
+pub(super) mod candidate;
 mod erased;
 pub(super) mod report;
 pub(super) mod run;

@@ -1,11 +1,12 @@
 //! The arguments of `muster replay`.
 
+use super::candidate::{AgentChoice, CandidateArgs};
 use crate::cli::client::ApiClient;
 use crate::cli::commands::tasks::filters::{GeneralFilters, ONLY_WITHOUT_ID};
 use crate::cli::input::ids;
 use clap::Args;
-use muster_base::{AgentName, PlanName, ShortTaskId, parse_nonzero};
-use muster_server::service::{PastTasks, ServiceError, TaskQuery};
+use muster_base::{PlanName, ShortTaskId, parse_nonzero};
+use muster_server::service::{ErrorCode, PastTasks, ServiceError, TaskQuery};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -19,9 +20,10 @@ pub(crate) struct ReplayArgs {
     ids: Vec<ShortTaskId>,
     #[command(flatten)]
     filters: GeneralFilters,
-    /// Only tasks that have a child at this agent, model or tool server
-    #[arg(long, value_name = "NAME", conflicts_with = "ids")]
-    agent: Option<AgentName>,
+    /// Only tasks that have a child at this agent, model or tool server; with NAME=URL, send
+    /// that agent's recorded messages to the candidate at URL, and compare the answers
+    #[arg(long, value_name = "NAME[=URL]")]
+    pub(super) agent: Option<AgentChoice>,
     /// Take the tasks of this name, for a plan that has been renamed [default: PLAN's name]
     #[arg(long, value_name = "NAME")]
     plan: Option<PlanName>,
@@ -34,11 +36,18 @@ pub(crate) struct ReplayArgs {
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub(super) junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) candidate: CandidateArgs,
 }
 
 impl ReplayArgs {
     /// The tasks that the ids and the filters choose.
     pub(super) async fn past_tasks(&self, api: &ApiClient) -> Result<PastTasks, ServiceError> {
+        let is_filter = |agent: &AgentChoice| agent.candidate.is_none();
+        if !self.ids.is_empty() && self.agent.as_ref().is_some_and(is_filter) {
+            return Err(ErrorCode::Invalid
+                .because("`--agent NAME` chooses tasks, and so cannot be used with ids"));
+        }
         let mut whole_ids = Vec::new();
         for id in &self.ids {
             whole_ids.push(ids::task(api, *id).await?);
@@ -47,7 +56,7 @@ impl ReplayArgs {
             ids: whole_ids,
             filters: TaskQuery {
                 plan: self.plan.as_ref().map(ToString::to_string),
-                agent: self.agent.clone(),
+                agent: self.agent.as_ref().map(|agent| agent.name.clone()),
                 ..self.filters.query()
             },
             limit: self.limit,

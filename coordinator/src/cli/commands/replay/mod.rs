@@ -3,6 +3,7 @@
 //! Each line of the report is printed as it arrives, and then forgotten.
 
 mod args;
+mod candidate;
 mod junit;
 mod printing;
 mod wording;
@@ -13,6 +14,7 @@ use crate::cli::client::ApiClient;
 use crate::cli::input::plan;
 use crate::cli::output::Printer;
 use crate::cli::{CommandResult, Exit};
+use candidate::AgentChoice;
 use junit::JunitReport;
 use muster_base::counted;
 use muster_server::service::{
@@ -22,6 +24,14 @@ use printing::ReportPrinter;
 use std::path::Path;
 
 pub(super) async fn run(api: &ApiClient, args: ReplayArgs, out: Printer) -> CommandResult {
+    if let Some(AgentChoice {
+        name,
+        candidate: Some(location),
+    }) = args.agent.clone()
+    {
+        return candidate::run(api, &args, name, location, out).await;
+    }
+    args.candidate.refuse_any()?;
     let mut junit = JunitReport::create(&args)?;
     let summary = match print_report(api, &args, &mut junit, out).await {
         Ok(summary) => summary,

@@ -30,9 +30,11 @@ pub(super) enum KeptPart {
     WrappedResult,
     /// A text part: where it starts and ends in the whole text.
     Text(usize, usize),
+    /// A data part whose value is the JSON in this range of the whole text.
+    Json(usize, usize),
     /// The part at this position in a result of `expect: parts`.
     Item(usize),
-    /// One of the first three, with the other fields of its part.
+    /// One of the first four, with the other fields of its part.
     With(Box<DescribedPart>),
     /// Data or a file that the result does not hold.
     Part(Box<Part>),
@@ -56,6 +58,7 @@ impl KeptPart {
             Self::Result => Part::data(result.clone()),
             Self::WrappedResult => Part::data(json!({WRAPPER_KEY: result})),
             Self::Text(start, end) => Part::text(whole_text.get(*start..*end)?),
+            Self::Json(start, end) => Part::data(ResultRange::Json(*start, *end).read(whole_text)?),
             Self::Item(position) => Part::deserialize(result.get(*position)?).ok()?,
             Self::With(described) => Part {
                 content: described.content.read(whole_text, result)?.content,
@@ -221,6 +224,7 @@ pub(super) struct PartWriter<'a> {
     result: &'a Value,
     /// The positions of the result's items, once a part has been looked for among them.
     items: Option<HashMap<&'a Value, usize>>,
+    has_searched_text: bool,
 }
 
 impl<'a> PartWriter<'a> {
@@ -229,6 +233,7 @@ impl<'a> PartWriter<'a> {
             shared,
             result,
             items: None,
+            has_searched_text: false,
         }
     }
 
@@ -242,12 +247,11 @@ impl<'a> PartWriter<'a> {
             _ if typed_output(part).is_some_and(|inner| self.is_result(inner)) => {
                 KeptPart::WrappedResult
             }
-            _ => {
-                return match self.position_in_result(part) {
-                    Some(position) => KeptPart::Item(position),
-                    None => KeptPart::Part(Box::new(part.clone())),
-                };
+            _ if let Some(position) = self.position_in_result(part) => {
+                return KeptPart::Item(position);
             }
+            Content::Data(data) if let Some(copy) = self.copy_in_text(data) => copy,
+            _ => return KeptPart::Part(Box::new(part.clone())),
         };
         if part.metadata.is_empty() && part.filename.is_none() && part.media_type.is_none() {
             return content;
@@ -264,6 +268,22 @@ impl<'a> PartWriter<'a> {
     fn is_result(&self, data: &Value) -> bool {
         is_identical(data, self.result)
             || !is_normalised(data) && is_identical(&normalised(data.clone()), self.result)
+    }
+
+    /// A tool, and some agents, repeat their data as JSON in a text. Only an answer's first data
+    /// part is looked for, since each search reads all of the text.
+    fn copy_in_text(&mut self, data: &Value) -> Option<KeptPart> {
+        if std::mem::replace(&mut self.has_searched_text, true) {
+            return None;
+        }
+        let data = normalised(data.clone());
+        let mut texts = self.shared.starts.iter();
+        texts.find_map(
+            |(text, start)| match ResultRange::find(text, &data)?.moved_by(*start) {
+                ResultRange::Json(start, end) => Some(KeptPart::Json(start, end)),
+                ResultRange::Text(..) => None,
+            },
+        )
     }
 
     fn position_in_result(&mut self, part: &Part) -> Option<usize> {

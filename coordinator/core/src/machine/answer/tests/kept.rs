@@ -152,6 +152,7 @@ fn random_parts(rng: &mut Rng) -> Value {
         json!({"text": "Hm.", "metadata": {"adk_thought": true}}),
         json!({"data": {"name": "look"}, "metadata": {"adk_type": "function_call"}}),
         json!({"data": {"n": 9.0}}),
+        json!({"text": "{\"progress\": 50}"}),
         json!({"data": {"progress": 50}}),
         json!({"data": {"=": "/1/result"}}),
         json!({"data": null}),
@@ -227,7 +228,7 @@ fn no_text_is_stored_twice_whatever_the_step_expects() {
         let answer = answer_of(fields);
         for (kind, expect) in expectations().iter().enumerate() {
             // These results hold the sentence twice, or beside data that holds it.
-            let has_own_repeat = matches!(index, 2 | 3) && matches!(kind, 1 | 2);
+            let has_own_repeat = matches!((index, kind), (2, 2) | (3, 1 | 2));
             if let Some(stored) = store(&answer, expect, None).filter(|_| !has_own_repeat) {
                 let count = stored.payload.matches("nine").count();
                 assert_eq!(count, 1, "{}", stored.payload);
