@@ -241,7 +241,7 @@ pub enum Obstacle {
 }
 
 /// How the work at an agent ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum RemoteOutcome {
     Completed(Box<Answer>),
     /// The work completed, but its answer is past a limit.

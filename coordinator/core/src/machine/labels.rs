@@ -43,6 +43,16 @@ pub fn add_labels_to_message(message: &mut Message, labels: Map<String, Value>) 
     }
 }
 
+/// Undoes [`add_labels_to_message`].
+pub(crate) fn take_labels_from_message(message: &mut Message) {
+    if let Some(Value::Object(block)) = message.metadata.get_mut(COORDINATION_URI) {
+        block.remove(LABELS_KEY);
+        if block.is_empty() {
+            message.metadata.remove(COORDINATION_URI);
+        }
+    }
+}
+
 impl Request {
     /// Adds the plan's labels and the caller's. After an error, no task may be created.
     pub fn complete_labels(

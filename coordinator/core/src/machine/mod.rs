@@ -73,6 +73,7 @@ pub use input::{
     RemoteOutcome,
 };
 pub use labels::add_labels_to_message;
+pub(crate) use labels::take_labels_from_message;
 pub use listed_state::ListedState;
 pub use muster_base::Resolution;
 pub use outcomes::Reason;

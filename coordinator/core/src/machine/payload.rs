@@ -15,6 +15,8 @@ use serde_json::Value;
 use std::sync::Arc;
 
 const MAX_DETAIL_CHARS: usize = 2000;
+/// In an attempt's `detail`, this comes between the cause and the reason that there is no retry.
+pub(super) const NO_RETRY_BECAUSE: &str = "; not tried again, because ";
 
 /// The value of a `detail` field. Long text is cut, since an agent's error can be of any length.
 pub(super) fn detail(text: impl AsRef<str>) -> Option<String> {
@@ -310,6 +312,13 @@ impl AttemptEnded {
             shortfall: self.detail.clone().filter(|_| self.partial),
             ..answer
         })
+    }
+
+    /// Its `detail`, without what the retry policy has added.
+    pub(crate) fn cause(&self) -> Option<&str> {
+        let detail = self.detail.as_deref()?;
+        let split = detail.rsplit_once(NO_RETRY_BECAUSE);
+        Some(split.map_or(detail, |(cause, _)| cause))
     }
 
     /// How the child ends, if this attempt is its last.

@@ -184,7 +184,7 @@ impl<'a> YamlFile<'a> {
                 }
                 if is_key {
                     let key = event.scalar().map_or("", |(text, _)| text);
-                    self.check_key(key, &span)?;
+                    self.check_key(&span)?;
                     stack.pop();
                     stack.push(ParserPosition::MapValue(key.to_owned()));
                     self.key_spans.insert(path_of(&stack), span);
@@ -226,8 +226,9 @@ impl<'a> YamlFile<'a> {
     }
 
     /// YAML reads an unquoted `${{ a ? b : c }}` as the key `${{ a ? b` and the value `c }}`.
-    fn check_key(&self, key: &str, span: &Range<usize>) -> Result<(), Box<Diagnostic>> {
-        if key.contains("${{") {
+    /// A key that is to hold those characters has its `$` written as an escape.
+    fn check_key(&self, span: &Range<usize>) -> Result<(), Box<Diagnostic>> {
+        if self.text[span.clone()].contains("${{") {
             let message = "YAML reads this as a key, and keys cannot hold expressions";
             return Err(self.error(span.clone(), message, QUOTE_HELP));
         }
@@ -255,6 +256,11 @@ impl<'a> YamlFile<'a> {
             return Err(self.error(at..at + 1 + comment.len(), message, QUOTE_HELP));
         }
         Ok(())
+    }
+
+    /// The offset of a key in the text, which is counted after any byte order mark.
+    pub(super) fn start_of_key(&self, path: &KeyPath) -> Option<usize> {
+        Some(self.key_spans.get(path)?.start)
     }
 
     /// Turns the first few problems into diagnostics, in the order of their lines.

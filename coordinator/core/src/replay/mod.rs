@@ -4,10 +4,12 @@ pub mod candidate;
 pub mod diff;
 mod explain;
 mod recording;
+mod to_test;
 mod verdict;
 
 pub use explain::Gap;
 pub use recording::{RecordedAttempt, RecordedChild, RecordedEnd, Recording};
+pub use to_test::{Limitation, NotWritten, WrittenTest, to_test};
 pub use verdict::{
     Difference, EffectChange, EffectChangeKind, Ending, Replayed, Unknown, UnknownCause, Verdict,
 };

@@ -110,6 +110,7 @@ impl RemoteWork {
                 ..Answer::default()
             })),
             Some(WorkEnd::Fail(why) | WorkEnd::CutShort(why)) => RemoteOutcome::Failed(why),
+            Some(WorkEnd::Finish(outcome)) => outcome,
             Some(WorkEnd::Canceled) => RemoteOutcome::Canceled,
         };
         Observation::Finished(Some(number.task_id()), finish)

@@ -5,7 +5,7 @@ use super::drafts::DraftsView;
 use super::speech::Speech;
 use crate::machine::{
     Admission, AdmissionRequest, AgentCapabilities, ApprovalNo, AttemptId, Event, Input,
-    SignalWait, State, WaitNo,
+    RemoteOutcome, SignalWait, State, WaitNo,
 };
 use crate::plan::test_file::{InjectedFault, OnCancel, SentSignal};
 use a2a_types::{Message, Part};
@@ -48,7 +48,11 @@ pub(super) trait Director {
     }
 
     /// What approvers do about a request for approval. There may be several decisions, or none.
-    fn respond_to_approval(&mut self, _approval: ApprovalNo) -> Vec<DelayedCommand> {
+    fn respond_to_approval(
+        &mut self,
+        _state: &State,
+        _approval: ApprovalNo,
+    ) -> Vec<DelayedCommand> {
         Vec::new()
     }
 
@@ -163,6 +167,8 @@ pub(super) enum WorkEnd {
     CutShort(String),
     /// The agent asks this question. Its task stays open, and a reply sets it to work again.
     Ask(String),
+    /// The connector reports exactly this.
+    Finish(RemoteOutcome),
     Canceled,
     /// The agent no longer knows the task. The server of a model or a tool drops the connection.
     Forget,

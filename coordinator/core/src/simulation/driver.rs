@@ -189,7 +189,7 @@ impl<D: Director> World<'_, D> {
                 }
             }
             EventKind::ApprovalRequested { approval, .. } => {
-                for command in self.director.respond_to_approval(approval) {
+                for command in self.director.respond_to_approval(&self.state, approval) {
                     self.schedule_command(command.delay, command.input);
                 }
             }

@@ -1,12 +1,12 @@
 //! Runs one of a plan's tests, and compares what happened with what the test expects.
 
 use super::director::Crash;
-use super::script::{Script, to_part};
+use super::script::Script;
 use super::world::{Occurrence, START_TIME, World};
 use crate::machine::{
     Event, Input, Request, State, Waiter, add_labels_to_message, first_part_value,
 };
-use crate::plan::test_file::{FinalState, PlanTest};
+use crate::plan::test_file::{FinalState, PlanTest, to_part};
 use crate::plan::{Pins, Program, json, label_from_json};
 use a2a_types::{Message, Part};
 use muster_base::{Caller, Labels, TaskId, clip, format_duration};
@@ -27,12 +27,26 @@ pub struct PlanTestOutcome {
     pub took: Duration,
     /// The task's id and events, unless its input was refused.
     pub record: Option<(TaskId, Vec<Event>)>,
+    /// The task as the test left it, unless its input was refused.
+    pub(crate) state: Option<State>,
+    /// How many messages each of the test's rules answered.
+    pub(crate) rule_uses: Vec<usize>,
+    /// Whether each item of the test's `people` was used.
+    pub(crate) people_used: Vec<bool>,
+}
+
+impl PlanTestOutcome {
+    pub(crate) fn has_settled(&self) -> bool {
+        self.state.as_ref().is_some_and(|state| state.settled)
+    }
 }
 
 /// Runs the test in virtual time. No real agent is called.
 pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTestOutcome {
-    let id = TaskId(uuid::Uuid::nil());
-    let mut request = match admit(program, test, id) {
+    let origin = &test.origin;
+    let id = origin.task.id.unwrap_or(TaskId(uuid::Uuid::nil()));
+    let caller = origin.task.caller.clone().unwrap_or(Caller::Operator);
+    let mut request = match admit(program, test, id, &caller) {
         Ok(request) => request,
         Err(refusal) => {
             return PlanTestOutcome {
@@ -43,20 +57,26 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
     };
     request.history = Some(json::normalised(test.history.clone().into()));
 
-    let mut world = World::new(id, program, pins, request, Script::new(test));
+    let start = (caller, origin.start_time.unwrap_or(START_TIME));
+    let pins = test.pins.as_ref().unwrap_or(pins);
+    let mut world = World::started_by(start, id, program, pins, request, Script::new(test));
     schedule_interruptions(&mut world, test);
     // A task that waits for a person is usually left there. But a test that expects it to fail may
     // mean for its deadline to end that wait.
     let expects_failure =
         test.expected.state == Some(FinalState::Failed) || test.expected.error.is_some();
     let expects_working = test.expected.state == Some(FinalState::Working);
+    let report = test.expected.report.as_ref();
+    let expects_settled = report.is_some_and(|report| report["settled"] == true);
     let ran = world.run(|state| {
-        let runs_on = expects_failure || (expects_a_result(test) && has_ask_with_deadline(state));
+        let runs_on = expects_failure
+            || expects_settled
+            || (expects_a_result(test) && has_ask_with_deadline(state));
         (state.only_waits_for_a_person() && !runs_on)
             || (expects_working && only_waits_for_signals(state))
     });
 
-    let took = world.state.updated.since(START_TIME);
+    let took = world.state.updated.since(world.state.created);
     let faults = match ran {
         Ok(()) => unmet_expectations(test, &world, took),
         Err(why) => vec![why],
@@ -65,6 +85,9 @@ pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTes
         faults,
         took,
         record: Some((id, world.ledger)),
+        state: Some(world.state),
+        rule_uses: world.director.rule_uses,
+        people_used: world.director.people_used,
     }
 }
 
@@ -88,24 +111,33 @@ fn only_waits_for_signals(state: &State) -> bool {
     state.is_idle() && waits.all(|wait| wait.signal.is_some())
 }
 
-fn admit(program: &Program, test: &PlanTest, id: TaskId) -> Result<Request, a2a_types::Error> {
+fn admit(
+    program: &Program,
+    test: &PlanTest,
+    id: TaskId,
+    caller: &Caller,
+) -> Result<Request, a2a_types::Error> {
     let mut message = caller_message(test);
     add_labels_to_message(&mut message, test.labels.clone());
     let mut request = Request::admit(message, &program.root)?;
-    request.complete_labels(&program.root, id, &Caller::Operator)?;
+    request.complete_labels(&program.root, id, caller)?;
     Ok(request)
 }
 
-/// The test's `input` and `text`. With neither, the input is an empty object.
+/// The test's `input`, `text` and `message`. With no part in any, the input is an empty object.
 fn caller_message(test: &PlanTest) -> Message {
     let input = test.input.clone().map(to_part);
     let text = test.text.clone().map(Part::text);
+    let given = &test.origin.message;
     let mut parts: Vec<_> = input.into_iter().chain(text).collect();
+    parts.extend(given.parts.iter().flatten().cloned());
     if parts.is_empty() {
         parts.push(Part::data(json!({})));
     }
     Message {
-        message_id: "test".to_owned().into(),
+        message_id: given.id.as_deref().unwrap_or("test").into(),
+        context_id: test.origin.task.context_id.clone().map(Into::into),
+        metadata: given.metadata.clone().into_iter().flatten().collect(),
         parts,
         ..Message::default()
     }

@@ -54,6 +54,7 @@ fn model_reply(end: WorkEnd) -> Option<RemoteOutcome> {
             let why = format!("the model refused: {why}");
             Some(RemoteOutcome::Incomplete(why, model_answer(String::new())))
         }
+        WorkEnd::Finish(outcome) => Some(outcome),
         WorkEnd::Ask(_) | WorkEnd::Canceled | WorkEnd::Forget => None,
     }
 }
@@ -67,6 +68,7 @@ fn tool_reply(end: WorkEnd) -> Option<RemoteOutcome> {
             ..Answer::default()
         }))),
         WorkEnd::Fail(why) => Some(RemoteOutcome::Failed(why)),
+        WorkEnd::Finish(outcome) => Some(outcome),
         WorkEnd::CutShort(_) | WorkEnd::Ask(_) | WorkEnd::Canceled | WorkEnd::Forget => None,
     }
 }

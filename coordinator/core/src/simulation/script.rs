@@ -5,15 +5,19 @@ use super::drafts::DraftsView;
 use super::scripted_caller::ScriptedCaller;
 use super::speech::Speech;
 use crate::machine::{
-    ApprovalDecision, ApprovalNo, AttemptId, Input, QuestionReply, Resolution, State, WaitNo,
-    Waiter, first_part_value,
+    Answer, ApprovalDecision, ApprovalNo, AttemptId, ChildNo, Input, QuestionReply, RemoteOutcome,
+    Resolution, State, WaitNo, Waiter, first_part_value,
 };
-use crate::plan::test_file::{ApproverDecision, MockAction, MockRule, PlanTest, step_names};
+use crate::plan::test_file::{
+    ApproverDecision, MockAction, MockRule, PersonAction, PersonRule, PlanTest, Response,
+    step_names, to_part,
+};
 use crate::plan::{Budget, Scope, StepField, Variable, json};
-use a2a_types::{Message, Part};
+use a2a_types::Message;
 use muster_base::{AgentName, Caller, StepName, clip, counted, to_json};
 use serde_json::Value;
 use std::borrow::Cow;
+use std::time::Duration;
 
 /// An error quotes this much of the message that it is about.
 const MAX_QUOTED_CHARS: usize = 300;
@@ -22,19 +26,13 @@ const MAX_QUOTED_CHARS: usize = 300;
 pub(super) struct Script<'a> {
     test: &'a PlanTest,
     /// How many messages each of the test's rules has answered.
-    rule_uses: Vec<usize>,
+    pub rule_uses: Vec<usize>,
+    /// Whether each item of the test's `people` has been used.
+    pub people_used: Vec<bool>,
     replies_given: usize,
     resolutions_given: usize,
     approvals_given: usize,
     pub caller: ScriptedCaller,
-}
-
-/// A string becomes a text part, and anything else a data part, as with a step's `send`.
-pub(super) fn to_part(value: Value) -> Part {
-    match value {
-        Value::String(text) => Part::text(text),
-        data => Part::data(data),
-    }
 }
 
 /// What a rule's expressions see. Their only variable is `sent`, the message that the agent got.
@@ -71,11 +69,33 @@ fn behavior_under(rule: &MockRule, scope: &MessageScope) -> Result<Behavior, Str
         }
         Some((MockAction::Fail, text)) => Some(WorkEnd::Fail(text.evaluate_text(scope, &budget)?)),
         Some((MockAction::Ask, text)) => Some(WorkEnd::Ask(text.evaluate_text(scope, &budget)?)),
+        Some((MockAction::Invalid, why)) => {
+            let why = why.evaluate_text(scope, &budget)?;
+            Some(WorkEnd::Finish(RemoteOutcome::Unreadable(why)))
+        }
+        Some((MockAction::Unknown, why)) => {
+            let why = why.evaluate_text(scope, &budget)?;
+            Some(WorkEnd::Finish(RemoteOutcome::InDoubt(why)))
+        }
     };
     let draft = match (&rule.draft, &end) {
         (Some(draft), _) => Some(draft.evaluate_text(scope, &budget)?),
         (None, Some(WorkEnd::Answer(answer))) => answer.as_text().map(str::to_owned),
         (None, _) => None,
+    };
+    let complete = |response: Response| {
+        let answer = Answer {
+            tokens: rule.tokens,
+            ..response.into_answer()
+        };
+        WorkEnd::Finish(RemoteOutcome::Completed(answer.into()))
+    };
+    let end = match end {
+        Some(WorkEnd::Answer(part)) if rule.tokens.is_some() => {
+            Some(complete(Response::of_part(part)))
+        }
+        None => rule.response.clone().map(complete),
+        end => end,
     };
     Ok(Behavior {
         speech: draft.map(Speech::at_once).unwrap_or_default(),
@@ -92,6 +112,7 @@ impl<'a> Script<'a> {
         Self {
             test,
             rule_uses: vec![0; test.rules.len()],
+            people_used: vec![false; test.people.len()],
             replies_given: 0,
             resolutions_given: 0,
             approvals_given: 0,
@@ -117,6 +138,8 @@ impl<'a> Script<'a> {
         check_list("resolutions", resolutions, "escalation");
         let approvals = self.test.approvals.len() - self.approvals_given;
         check_list("approvals", approvals, "request");
+        let people = self.people_used.iter().filter(|is_used| !**is_used);
+        check_list("people", people.count(), "waiting step");
         unused
     }
 
@@ -170,29 +193,123 @@ impl<'a> Script<'a> {
         Ok(None)
     }
 
-    fn take_reply(&mut self, state: &State, to: Waiter, question: usize) -> Option<Input> {
-        let reply = self.test.replies.get(self.replies_given)?;
-        self.replies_given += 1;
+    /// Uses up the first item of `people` that is for this step, and whose action `read` accepts.
+    fn take_person<T>(
+        &mut self,
+        (step_path, agent): (String, Option<&AgentName>),
+        read: impl Fn(PersonAction) -> Option<T>,
+    ) -> Option<(T, &'a PersonRule)> {
+        let test = self.test;
+        let people = test.people.iter().zip(&mut self.people_used);
+        for (person, is_used) in people.filter(|(_, is_used)| !**is_used) {
+            let is_for_agent = person.agent.is_none() || person.agent.as_ref() == agent;
+            if is_for_agent
+                && matches_step(&step_path, &person.step)
+                && let Some(action) = read(person.action.clone())
+            {
+                *is_used = true;
+                return Some((action, person));
+            }
+        }
+        None
+    }
+
+    /// How long a person takes, and who it is. `person` is `None` for an item of the test's lists.
+    fn delay_and_name(&self, person: Option<&PersonRule>, usual: Caller) -> (Duration, Caller) {
+        let delay = person.and_then(|person| person.after);
+        let name = person.and_then(|person| person.by.clone());
+        (
+            delay.unwrap_or(self.test.reply_after),
+            name.unwrap_or(usual),
+        )
+    }
+
+    fn take_reply(&mut self, state: &State, to: Waiter, question: usize) -> Option<DelayedCommand> {
+        let asker = match to {
+            Waiter::Attempt(attempt) => path_and_agent(state, attempt.child),
+            Waiter::Step(wait) => {
+                let slot = state.step_waits().get(wait).slot;
+                let path = state.paths().of_run(state.run(slot.run), Some(slot.slot));
+                (path.to_string(), None)
+            }
+        };
+        let scripted = self.take_person(asker, |action| match action {
+            PersonAction::Reply(parts) => Some(parts),
+            _ => None,
+        });
+        let (parts, person) = match scripted {
+            Some((parts, person)) => (parts, Some(person)),
+            None => {
+                let reply = self.test.replies.get(self.replies_given)?;
+                self.replies_given += 1;
+                (vec![to_part(reply.clone())], None)
+            }
+        };
+        let (delay, by) = self.delay_and_name(person, state.caller.clone());
         let message = Message {
-            parts: vec![to_part(reply.clone())],
+            parts,
             ..Message::default()
         };
-        Some(Input::Reply(QuestionReply {
+        let input = Input::Reply(QuestionReply {
             to,
             question,
             message: message.into(),
-            by: Some(state.caller.clone()),
-        }))
+            by: Some(by),
+        });
+        Some(DelayedCommand { delay, input })
     }
 
-    fn take_resolution(&mut self, attempt: AttemptId) -> Option<Input> {
-        let resolution = match self.test.resolutions.get(self.resolutions_given)? {
-            Resolution::Happened(result) => Resolution::Happened(json::normalised(result.clone())),
-            Resolution::DidNotHappen => Resolution::DidNotHappen,
+    fn take_resolution(&mut self, state: &State, attempt: AttemptId) -> Option<DelayedCommand> {
+        let child = path_and_agent(state, attempt.child);
+        let scripted = self.take_person(child, |action| match action {
+            PersonAction::Resolve(resolution) => Some(resolution),
+            _ => None,
+        });
+        let (mut resolution, person) = match scripted {
+            Some((resolution, person)) => (resolution, Some(person)),
+            None => {
+                let resolution = self.test.resolutions.get(self.resolutions_given)?;
+                self.resolutions_given += 1;
+                (resolution.clone(), None)
+            }
         };
-        self.resolutions_given += 1;
-        Some(Input::Resolve(attempt, resolution, Some(Caller::Operator)))
+        if let Resolution::Happened(result) = &mut resolution {
+            json::normalise(result);
+        }
+        let (delay, by) = self.delay_and_name(person, Caller::Operator);
+        let input = Input::Resolve(attempt, resolution, Some(by));
+        Some(DelayedCommand { delay, input })
     }
+
+    fn take_decision(&mut self, state: &State, approval: ApprovalNo) -> Option<DelayedCommand> {
+        let child = path_and_agent(state, state.approval(approval).child);
+        let scripted = self.take_person(child, |action| match action {
+            PersonAction::Decide(decision, why) => Some((decision, why)),
+            _ => None,
+        });
+        let (decision, why, person) = match scripted {
+            Some(((decision, why), person)) => (decision, why, Some(person)),
+            None => {
+                let decision = self.test.approvals.get(self.approvals_given)?;
+                self.approvals_given += 1;
+                (*decision, None, None)
+            }
+        };
+        let (delay, by) = self.delay_and_name(person, Caller::from("approver".to_owned()));
+        let input = Input::ApprovalDecided(ApprovalDecision {
+            approval,
+            by,
+            is_granted: decision == ApproverDecision::Approve,
+            why,
+        });
+        Some(DelayedCommand { delay, input })
+    }
+}
+
+fn path_and_agent(state: &State, child: ChildNo) -> (String, Option<&AgentName>) {
+    let child = state.child(child);
+    let path = state.paths().of_child(child);
+    (path.to_string(), Some(&child.agent))
 }
 
 impl Director for Script<'_> {
@@ -225,14 +342,10 @@ impl Director for Script<'_> {
         attempt: AttemptId,
         _: GroundTruth<'_>,
     ) -> Option<DelayedCommand> {
-        let input = match state.questions().open(attempt) {
-            Some(open) => self.take_reply(state, attempt.into(), open.number)?,
-            None => self.take_resolution(attempt)?,
-        };
-        Some(DelayedCommand {
-            delay: self.test.reply_after,
-            input,
-        })
+        match state.questions().open(attempt) {
+            Some(open) => self.take_reply(state, attempt.into(), open.number),
+            None => self.take_resolution(state, attempt),
+        }
     }
 
     fn respond_to_ask(
@@ -241,29 +354,14 @@ impl Director for Script<'_> {
         wait: WaitNo,
         question: usize,
     ) -> Vec<DelayedCommand> {
-        let delay = self.test.reply_after;
-        let reply = self.take_reply(state, wait.into(), question);
-        Vec::from_iter(reply.map(|input| DelayedCommand { delay, input }))
+        Vec::from_iter(self.take_reply(state, wait.into(), question))
     }
 
     fn watch_drafts(&mut self, view: DraftsView<'_>) {
         self.caller.read(view.transcript);
     }
 
-    fn respond_to_approval(&mut self, approval: ApprovalNo) -> Vec<DelayedCommand> {
-        let Some(decision) = self.test.approvals.get(self.approvals_given) else {
-            return Vec::new();
-        };
-        self.approvals_given += 1;
-        let decision = ApprovalDecision {
-            approval,
-            by: Caller::from("approver".to_owned()),
-            is_granted: *decision == ApproverDecision::Approve,
-            why: None,
-        };
-        vec![DelayedCommand {
-            delay: self.test.reply_after,
-            input: Input::ApprovalDecided(decision),
-        }]
+    fn respond_to_approval(&mut self, state: &State, approval: ApprovalNo) -> Vec<DelayedCommand> {
+        Vec::from_iter(self.take_decision(state, approval))
     }
 }

@@ -19,7 +19,7 @@ use muster_base::{AgentName, Caller, CallerAuth, Moment, TaskId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// When every simulated task begins: 2030-01-01T00:00:00Z.
+/// When a simulated task begins, unless its test says otherwise: 2030-01-01T00:00:00Z.
 pub(super) const START_TIME: Moment = Moment(1_893_456_000_000);
 /// Turns a simulation that would never end into a failure.
 const MAX_ITERATIONS: usize = 50_000_000;
@@ -130,9 +130,22 @@ impl<'a, D: Director> World<'a, D> {
         request: Request,
         director: D,
     ) -> Self {
+        let start = (Caller::Operator, START_TIME);
+        Self::started_by(start, id, program, pins, request, director)
+    }
+
+    /// As [`Self::new`], for a task of this caller that begins at this time.
+    pub(super) fn started_by(
+        (caller, now): (Caller, Moment),
+        id: TaskId,
+        program: &'a Program,
+        pins: &Pins,
+        request: Request,
+        director: D,
+    ) -> Self {
         let roster = TaskAgents::of(program, pins, |agent| director.first_pin(agent));
-        let caller = (Caller::Operator, CallerAuth::default());
-        let (state, created) = machine::create(id, program, roster, caller, request, START_TIME);
+        let caller = (caller, CallerAuth::default());
+        let (state, created) = machine::create(id, program, roster, caller, request, now);
         let owner = SimulatedOwner {
             must_decide: true,
             ..SimulatedOwner::default()
@@ -140,7 +153,7 @@ impl<'a, D: Director> World<'a, D> {
         Self {
             director,
             program,
-            now: START_TIME,
+            now,
             timeline: BTreeMap::new(),
             scheduled_count: 0,
             ledger: vec![created],

@@ -4,9 +4,18 @@
 //! A caller first calls `read`, then links the plan with the files in `plan_files`, and then passes
 //! the program to `compile`.
 
+mod origin;
+mod people;
+mod response;
 mod signals;
+mod writing;
 
+pub use origin::Origin;
+pub use people::{PersonAction, PersonRule};
+pub(crate) use response::to_part;
+pub use response::{Response, ResponseArtifact};
 pub use signals::SentSignal;
+pub use writing::{new_test_file, with_test_added};
 
 use super::compile::{Compiler, one_or_many};
 use super::document::KnownKeys;
@@ -16,6 +25,7 @@ use super::problem::{Diagnostic, KeyPath, Problem};
 use super::yaml::YamlFile;
 use super::{Pins, Program, Template};
 use crate::input::DecimalMark;
+use crate::machine::TokenCounts;
 use muster_base::{AgentName, Resolution, did_you_mean};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -27,13 +37,16 @@ use std::time::Duration;
 /// The highest `times` that a rule may have.
 const MAX_TIMES: usize = 1_000_000;
 
+/// The agents that offer each skill.
+type Skills = BTreeMap<String, Vec<String>>;
+
 #[derive(Deserialize, JsonSchema)]
 struct FileDocument {
     tests: Map<String, Value>,
     /// Files of the plans that this one runs.
     plans: Option<Vec<String>>,
     /// The agents that offer each skill, for steps that name only a skill.
-    skills: Option<BTreeMap<String, Vec<String>>>,
+    skills: Option<Skills>,
     /// Rules that every test shares. They come after a test's own rules.
     agents: Option<Map<String, Value>>,
 }
@@ -56,6 +69,12 @@ struct TestDocument {
     crash_after: Option<Value>,
     outages: Option<Vec<Value>>,
     signals: Option<Vec<Value>>,
+    people: Option<Vec<Value>>,
+    /// They take the place of the file's.
+    skills: Option<Skills>,
+    start_time: Option<String>,
+    task: Option<Value>,
+    message: Option<Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,6 +116,11 @@ struct RuleDocument {
     answer: Option<Value>,
     fail: Option<Value>,
     ask: Option<Value>,
+    response: Option<Value>,
+    invalid: Option<Value>,
+    unknown: Option<Value>,
+    literal: Option<bool>,
+    tokens: Option<TokenCounts>,
     draft: Option<Value>,
     fault: Option<InjectedFault>,
     when: Option<Value>,
@@ -200,6 +224,11 @@ pub struct PlanTest {
     pub crash_after: Option<Duration>,
     pub outages: Vec<Outage>,
     pub signals: Vec<SentSignal>,
+    /// These come before `replies`, `resolutions` and `approvals`.
+    pub people: Vec<PersonRule>,
+    /// Set if the test has `skills` of its own.
+    pub pins: Option<Pins>,
+    pub origin: Origin,
     pub expected: Expected,
     pub within: Option<Duration>,
 }
@@ -215,6 +244,10 @@ pub struct MockRule {
     pub after: Duration,
     /// How the work ends, and with what content. `None` if a fault keeps it from ending.
     pub action: Option<(MockAction, Template)>,
+    /// A whole answer, in place of an `action`.
+    pub response: Option<Response>,
+    /// What the answer costs.
+    pub tokens: Option<TokenCounts>,
     /// The text that the agent streams as it begins. With none, it streams an answer that is text.
     pub draft: Option<Template>,
     pub fault: Option<InjectedFault>,
@@ -227,6 +260,10 @@ pub enum MockAction {
     Answer,
     Fail,
     Ask,
+    /// An answer comes that cannot be read.
+    Invalid,
+    /// Nothing shows whether the work was done.
+    Unknown,
 }
 
 /// A file of tests that has been read, but not yet compiled against its plan.
@@ -237,6 +274,7 @@ pub struct PlanTestFile<'a> {
 
 /// The names that tests may use.
 struct KnownNames<'a> {
+    program: &'a Program,
     agents: Vec<AgentName>,
     steps: BTreeSet<&'a str>,
     signals: Vec<signals::KnownSignal<'a>>,
@@ -275,9 +313,22 @@ impl<'a> PlanTestFile<'a> {
     pub fn compile(self, program: &Program) -> Result<(Vec<PlanTest>, Pins), Vec<Diagnostic>> {
         let mut problems = Vec::new();
         let mut compiler = Compiler::new(&mut problems);
-        let pins = compiler.mock_pins(&self.document, program);
+        let path = KeyPath::default().join("skills");
+        let pins = compiler.mock_pins(self.document.skills.as_ref(), &path);
+        let mut agents = program.agents(&pins);
+        let mut is_any_without_skills = false;
+        for test in self.document.tests.values() {
+            match Skills::deserialize(&test["skills"]) {
+                Ok(own) => agents.extend(own.values().flatten().flat_map(|name| name.parse())),
+                Err(_) => is_any_without_skills = true,
+            }
+        }
+        if is_any_without_skills {
+            compiler.check_skills_are_offered(program, &pins, &path);
+        }
         let known = KnownNames {
-            agents: program.agents(&pins).into_iter().collect(),
+            program,
+            agents: agents.into_iter().collect(),
             steps: program.all_steps().map(|step| step.name.as_str()).collect(),
             signals: signals::known_signals(program),
         };
@@ -301,24 +352,27 @@ impl Compiler<'_> {
         self.read_map(value, path, &KnownKeys::of(schema.as_value()))
     }
 
-    /// Compiles the file's `skills`, and checks that they cover every step that names only a skill.
-    fn mock_pins(&mut self, file: &FileDocument, program: &Program) -> Pins {
-        let path = KeyPath::default().join("skills");
+    /// Compiles the `skills` of the file or of a test.
+    fn mock_pins(&mut self, skills: Option<&Skills>, path: &KeyPath) -> Pins {
         let mut pins = Pins::new();
-        for (skill, agents) in file.skills.iter().flatten() {
+        for (skill, agents) in skills.into_iter().flatten() {
             for name in agents {
                 if let Some(name) = self.parse_name(name, &path.join(skill)) {
                     pins.entry(name).or_default().skills.push(skill.clone());
                 }
             }
         }
-        let agents_by_skill = program.agents_by_skill(&pins);
+        pins
+    }
+
+    /// Every step that names only a skill needs an agent with it.
+    fn check_skills_are_offered(&mut self, program: &Program, pins: &Pins, path: &KeyPath) {
+        let agents_by_skill = program.agents_by_skill(pins);
         if let Some((skill, _)) = agents_by_skill.iter().find(|(_, agents)| agents.is_empty()) {
             let message = format!("no agent offers the skill `{skill:.64}`");
             let help = format!("add `skills: {{ {skill:.64}: [a, b] }}`");
-            self.problems.push(Problem::new(&path, message).help(help));
+            self.problems.push(Problem::new(path, message).help(help));
         }
-        pins
     }
 
     fn plan_tests(&mut self, file: &FileDocument, known: &KnownNames<'_>) -> Vec<PlanTest> {
@@ -375,6 +429,12 @@ impl Compiler<'_> {
         let cancel_after = self.duration_or_zero(document.cancel_after, &path.join("cancel_after"));
         let crash_after = self.duration_or_zero(document.crash_after, &path.join("crash_after"));
         let within = self.duration_or_zero(expected.within.take(), &expect_path.join("within"));
+        let pins = document.skills.as_ref().map(|skills| {
+            let path = path.join("skills");
+            let pins = self.mock_pins(Some(skills), &path);
+            self.check_skills_are_offered(known.program, &pins, &path);
+            pins
+        });
         Some(PlanTest {
             name: name.to_owned(),
             input: document.input,
@@ -393,6 +453,9 @@ impl Compiler<'_> {
             crash_after,
             outages,
             signals: self.sent_signals(document.signals, &path.join("signals"), known),
+            people: self.people(document.people, &path.join("people"), known),
+            pins,
+            origin: self.origin(document.start_time, document.task, document.message, path),
             expected,
             within,
         })
@@ -479,13 +542,22 @@ impl Compiler<'_> {
             ("answer", MockAction::Answer, answer),
             ("fail", MockAction::Fail, document.fail),
             ("ask", MockAction::Ask, document.ask),
+            ("invalid", MockAction::Invalid, document.invalid),
+            ("unknown", MockAction::Unknown, document.unknown),
         ]
         .into_iter()
         .filter_map(|(key, action, content)| Some((key, action, content?)))
         .collect();
         let work_ends = matches!(document.fault, None | Some(InjectedFault::LoseReply));
-        let mistake = match actions.len() {
-            0 | 2.. if work_ends => Some("needs exactly one of `answer`, `fail` and `ask`"),
+        let response = match &document.response {
+            Some(response) => Some(self.read_as(response, &path.join("response"))?),
+            None => None,
+        };
+        let mistake = match actions.len() + usize::from(response.is_some()) {
+            0 | 2.. if work_ends => Some(
+                "needs exactly one of `answer`, `fail` and `ask`, \
+                 or `response`, `invalid` or `unknown` in its place",
+            ),
             1.. if !work_ends => Some("has a `fault` that leaves nothing to answer"),
             _ => None,
         };
@@ -511,13 +583,14 @@ impl Compiler<'_> {
             .and_then(|when| self.condition(when, &path.join("when"), variables, referenced));
         let times = self.bounded(document.times, &path.join("times"), 1..=MAX_TIMES);
         let after = self.duration_or_zero(document.after, &path.join("after"));
-        let action = actions.pop().and_then(|(key, action, content)| {
-            let content = self.template(content, &path.join(key), variables, referenced)?;
-            Some((action, content))
-        });
-        let draft = document
-            .draft
-            .and_then(|draft| self.template(draft, &path.join("draft"), variables, referenced));
+        let mut template = |key: &str, content: Value| match document.literal {
+            Some(true) => Some(Template::Literal(content)),
+            _ => self.template(content, &path.join(key), variables, referenced),
+        };
+        let action = actions
+            .pop()
+            .and_then(|(key, action, content)| Some((action, template(key, content)?)));
+        let draft = document.draft.and_then(|draft| template("draft", draft));
         Some(MockRule {
             agent,
             step: document.step,
@@ -525,6 +598,8 @@ impl Compiler<'_> {
             times,
             after: after.unwrap_or_default(),
             action,
+            response,
+            tokens: document.tokens,
             draft,
             fault: document.fault,
             on_cancel: document.on_cancel.unwrap_or_default(),

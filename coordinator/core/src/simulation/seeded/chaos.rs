@@ -281,7 +281,7 @@ impl Director for Chaos {
 
     /// Decisions come late, twice, against each other, and from the operator, who is the task's own
     /// caller and so may not decide.
-    fn respond_to_approval(&mut self, approval: ApprovalNo) -> Vec<DelayedCommand> {
+    fn respond_to_approval(&mut self, _: &State, approval: ApprovalNo) -> Vec<DelayedCommand> {
         let mut commands = Vec::new();
         for _ in 0..self.rng.pick([0, 1, 1, 1, 1, 2, 3]) {
             let approver = self.rng.pick(["ann", "ann", "bob", "operator"]);

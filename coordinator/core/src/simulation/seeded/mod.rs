@@ -38,6 +38,7 @@ mod scenario;
 mod speeches;
 mod subscribers;
 mod tally;
+mod to_test;
 mod waits;
 
 use crate::machine::Event;

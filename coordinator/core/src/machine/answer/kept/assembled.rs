@@ -193,6 +193,34 @@ impl AssembledAnswer {
     }
 }
 
+impl Answer {
+    /// The same answer as an agent could send it. One that was read back from the ledger gets an
+    /// artifact or a message for each of its documents. `own_artifact` is the step's key.
+    pub(crate) fn in_pieces(mut self, own_artifact: Option<&str>) -> Self {
+        let documents = self.assembled.take().into_iter();
+        for document in documents.flat_map(|assembled| assembled.documents) {
+            let AssembledDocument { names, parts, .. } = document;
+            let own_name = names
+                .iter()
+                .find(|name| Some(name.as_str()) == own_artifact);
+            match document.place {
+                Place::Named if own_name.is_none() => {}
+                Place::Artifacts | Place::Named => self.artifacts.push(Artifact {
+                    name: own_name.or(names.first()).cloned(),
+                    parts,
+                    ..Artifact::default()
+                }),
+                Place::History => self.history.push(a2a_types::Message {
+                    parts,
+                    ..a2a_types::Message::default()
+                }),
+                Place::Final => self.message.extend(parts),
+            }
+        }
+        self
+    }
+}
+
 /// The documents that some `expect` and `artifact` could read. `own_artifact` is the step's key.
 pub(super) fn assemble_answer<'a>(
     answer: &'a Answer,

@@ -93,7 +93,7 @@ impl Decider<'_> {
         if let Some(detail) = &mut end.payload.detail
             && let Some(why) = why_no_retry
         {
-            *detail += &format!("; not tried again, because {why}");
+            *detail += &format!("{}{why}", payload::NO_RETRY_BECAUSE);
         }
 
         // A task in a restored ledger always escalates. To fail it would start undoing work that
