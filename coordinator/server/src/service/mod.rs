@@ -73,6 +73,7 @@ pub use replay::report::{
     UnjudgedGroup,
 };
 pub use replay::run::ReplayRequest;
+pub use replay::to_test::{TaskTest, TaskTestQuery};
 pub use replay::walk::{PassedOver, PassedOverCounts, PastTasks};
 pub use reports::batch::BatchSummary;
 pub use reports::selection::TaskSelection;

@@ -1,4 +1,4 @@
-//! Writes a new file so that it appears whole or not at all.
+//! Writes a file so that it appears whole or not at all.
 
 use crate::cli::input::files::unusable;
 use muster_server::service::ServiceError;
@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 pub(crate) struct PendingFile {
     temporary: NamedTempFile,
     target: PathBuf,
+    may_replace: bool,
 }
 
 impl PendingFile {
@@ -21,12 +22,30 @@ impl PendingFile {
         if target.exists() {
             return Err(unusable(target, "it is there already; name a new file"));
         }
+        Self::beside(target)
+    }
+
+    /// For a `target` that exists. It keeps its permissions, and a link to it stays a link.
+    pub(crate) fn replacing(target: &Path) -> Result<Self, ServiceError> {
+        let failed = |error: std::io::Error| unusable(target, error);
+        let pending = Self::beside(&target.canonicalize().map_err(failed)?)?;
+        let permissions = target.metadata().map_err(failed)?.permissions();
+        let file = pending.temporary.as_file();
+        file.set_permissions(permissions).map_err(failed)?;
+        Ok(Self {
+            may_replace: true,
+            ..pending
+        })
+    }
+
+    fn beside(target: &Path) -> Result<Self, ServiceError> {
         let folder = target.with_file_name(".");
         let temporary = NamedTempFile::new_in(folder)
             .map_err(|error| unusable(target, format!("it cannot be written: {}", error.kind())))?;
         Ok(Self {
             temporary,
             target: target.into(),
+            may_replace: false,
         })
     }
 
@@ -42,10 +61,18 @@ impl PendingFile {
 
     /// Moves the file to its target, and returns once both it and its name are on disk.
     pub(crate) fn commit(self) -> Result<(), ServiceError> {
-        let Self { temporary, target } = self;
+        let Self {
+            temporary,
+            target,
+            may_replace,
+        } = self;
         let persist = || {
             temporary.as_file().sync_all()?;
-            temporary.persist_noclobber(&target)?;
+            if may_replace {
+                temporary.persist(&target)?;
+            } else {
+                temporary.persist_noclobber(&target)?;
+            }
             let folder = target.with_file_name(".");
             File::open(folder)?.sync_all()
         };

@@ -14,6 +14,7 @@ pub(crate) mod mcp;
 mod media_types;
 mod models;
 mod registry;
+mod rollbacks;
 mod sdks;
 mod signatures;
 mod tool_results;

@@ -64,6 +64,7 @@ const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
     ("tasks list", "GET", "/tasks"),
     ("tasks show", "GET", "/tasks/{id}"),
     ("tasks results", "GET", "/tasks/{id}/results"),
+    ("tasks to-test", "GET", "/tasks/{id}/test"),
     ("tasks watch", "GET", "/tasks/{id}/watch"),
     ("tasks cancel", "POST", "/tasks/{id}/cancel"),
     ("tasks reply", "POST", "/tasks/{id}/reply"),

@@ -619,7 +619,12 @@ impl KnownNames<'_> {
     }
 
     fn check_step_path(&self, step_path: &str, path: &KeyPath) -> Result<(), Problem> {
-        let Some(name) = step_names(step_path).find(|name| !self.steps.contains(name)) else {
+        // The steps within a goal's round have whatever names its model gives them.
+        let declared = match step_path.split_once('#') {
+            Some((before_round, _)) if self.program.has_goals() => before_round,
+            _ => step_path,
+        };
+        let Some(name) = step_names(declared).find(|name| !self.steps.contains(name)) else {
             return Ok(());
         };
         let what = format!("names `{name:.64}`, which is no step of the plan");

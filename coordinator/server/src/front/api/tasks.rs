@@ -69,6 +69,14 @@ pub(super) fn routes() -> Routes {
         )
         .operation(
             GET,
+            "/tasks/{id}/test",
+            "A settled task, as a test of its plan",
+            async |front: FrontState, PathParam(id): TaskParam, QueryParams(query)| {
+                json(front.service.replays().to_test(id, query).await)
+            },
+        )
+        .operation(
+            GET,
             "/tasks/{id}/outline",
             "A task, with its graph and counts",
             async |front: FrontState, PathParam(id): TaskParam| {

@@ -25,6 +25,13 @@ pub struct PlanRef {
     pub version: Option<VersionRef>,
 }
 
+impl PlanRef {
+    /// `NAME.yaml`.
+    pub fn usual_file(&self) -> String {
+        format!("{}.yaml", self.name)
+    }
+}
+
 impl FromStr for VersionRef {
     type Err = String;
 

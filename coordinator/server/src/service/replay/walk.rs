@@ -31,7 +31,7 @@ const MAX_IDS: usize = 1000;
 /// How many versions of the tasks' own plan are kept compiled.
 const MAX_PROGRAMS: usize = 64;
 /// A replay has the task's state, its recording, and the state of the run on that recording.
-const COPIES_IN_MEMORY: usize = 3;
+pub(super) const COPIES_IN_MEMORY: usize = 3;
 
 /// Chooses past tasks. The default is all that have the plan's name.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ mod reply;
 mod resolve;
 mod results;
 mod show;
+mod to_test;
 mod watch;
 
 use crate::cli::client::ApiClient;
@@ -30,6 +31,8 @@ pub(crate) enum TasksCommand {
     Show(show::ShowArgs),
     /// Print a row for each item of a step, with its result or why it has none
     Results(results::ResultsArgs),
+    /// Write a settled task as a test for `plans test`; exit 1 if that does not end as the task did
+    ToTest(to_test::ToTestArgs),
     /// Print a task's events as they happen, or a large one's progress, until it settles
     Watch(watch::WatchArgs),
     /// Answer a task's question, and go on with the task
@@ -60,6 +63,7 @@ pub(super) async fn run(api: &ApiClient, command: TasksCommand, out: Printer) ->
         TasksCommand::Show(args) => show::run(api, args, out).await,
         TasksCommand::Watch(args) => watch::run(api, args, out).await,
         TasksCommand::Results(args) => results::run(api, args, out).await,
+        TasksCommand::ToTest(args) => to_test::run(api, args, out).await,
         TasksCommand::Reply(args) => reply::run(api, args, out).await,
         TasksCommand::Redrive(args) => redrive::run(api, args, out).await,
         TasksCommand::Resolve(args) => resolve::run(api, args, out).await,

@@ -257,6 +257,7 @@ impl Sandbox {
         if text.contains("stock") || text.contains("apply conf") {
             self.provide_stock(text);
         }
+        self.provide_history(text);
         if text.contains("keys revoke reports") {
             self.muster.create_key("reports");
         }
@@ -294,6 +295,21 @@ impl Sandbox {
         if text.split(' ').any(|word| word == "ID") {
             let id = self.provide_id(text);
             self.add_substitution(" ID", format!(" {}", id.as_str().unwrap()));
+        }
+    }
+
+    /// Gives the name that a `rollback` or a `plans diff` is about a second version, unless it has
+    /// one that is present.
+    fn provide_history(&mut self, text: &str) {
+        if text.contains("plans diff lengths") || text.contains("plans rollback lengths") {
+            let plan = std::fs::read_to_string(self.muster.path("starter/plan.yaml")).unwrap();
+            self.muster
+                .write("second.yaml", format!("{plan}\ndeadline: 2h\n"));
+            self.run_ok("plans add second.yaml");
+        }
+        if text.contains("agents rollback stock") {
+            let second = Mock::answering();
+            self.run_ok(&format!("agents add stock {} --replace", second.url));
         }
     }
 
