@@ -35,12 +35,6 @@ pub struct PlanTestOutcome {
     pub(crate) people_used: Vec<bool>,
 }
 
-impl PlanTestOutcome {
-    pub(crate) fn has_settled(&self) -> bool {
-        self.state.as_ref().is_some_and(|state| state.settled)
-    }
-}
-
 /// Runs the test in virtual time. No real agent is called.
 pub fn run_plan_test(program: &Program, pins: &Pins, test: &PlanTest) -> PlanTestOutcome {
     let origin = &test.origin;

@@ -62,6 +62,9 @@ pub enum Limitation {
     RejectedSignal,
     /// A goal's proposals were checked against cards, or a model's or a tool's call was in doubt.
     Registry,
+    /// It had none of the others. But its events may have come in another order than in a test,
+    /// where Muster itself takes no time.
+    Timing,
 }
 
 #[derive(Debug)]
@@ -74,25 +77,30 @@ pub enum NotWritten {
 /// Blocks the thread for as long as two simulations of the task take.
 pub fn to_test(recording: &Recording) -> Result<WrittenTest, NotWritten> {
     let ending = recording.ending().filter(|_| recording.state().settled);
-    let ending = ending.ok_or(NotWritten::NotSettled)?;
+    let mut ending = ending.ok_or(NotWritten::NotSettled)?;
     let program = without_registry(recording.program());
     let mut script = Script::of(recording);
 
+    let trial = run(&program, &compose(recording, &script, &ending))?;
+    let settled = trial.state.as_ref().filter(|state| state.settled);
+    let same_ending = settled
+        .and_then(Ending::of)
+        .filter(|tried| tried.is_same_as(&ending));
+    if let Some(tried) = &same_ending {
+        script.keep_only_used(&trial);
+        // An error quotes times and causes, which a test may put in other words.
+        ending.detail = ending.detail.filter(|it| tried.detail.as_ref() == Some(it));
+    } else {
+        script.keep_only_recorded();
+    }
+    drop(trial);
+
     let test = compose(recording, &script, &ending);
-    let trial = run(&program, &test)?;
-    let tried_ending = trial.state.as_ref().and_then(Ending::of);
-    let (test, faults) = match tried_ending {
-        Some(tried) if tried.is_same_as(&ending) && trial.has_settled() => {
-            script.keep_only_used(&trial);
-            // An error quotes times and causes, which a test may put in other words.
-            let detail = tried.detail.filter(|it| ending.detail.as_ref() == Some(it));
-            let test = compose(recording, &script, &Ending { detail, ..ending });
-            let faults = run(&program, &test)?.faults;
-            (test, faults)
-        }
-        _ if trial.faults.is_empty() => (test, vec!["its attachments differ".to_owned()]),
-        _ => (test, trial.faults),
-    };
+    let mut faults = run(&program, &test)?.faults;
+    if faults.is_empty() && same_ending.is_none() {
+        // No key of `expect` covers them.
+        faults.push("its attachments differ".into());
+    }
     let mut limitations = BTreeSet::new();
     if !faults.is_empty() {
         limitations = limitations_of(recording);
@@ -176,6 +184,9 @@ fn limitations_of(recording: &Recording) -> BTreeSet<Limitation> {
             .has_goals()
             .then_some(Limitation::Registry),
     );
+    if found.is_empty() {
+        found.insert(Limitation::Timing);
+    }
     found
 }
 

@@ -33,7 +33,8 @@ pub(super) struct Script {
 
 /// A rule, or an item of `people`.
 struct Item {
-    step: String,
+    /// `None` for a rule that fits any message which the task never sent.
+    step: Option<String>,
     agent: Option<AgentName>,
     /// When its message was sent, or its question asked.
     at: Moment,
@@ -96,11 +97,24 @@ impl Script {
             let EventKind::TaskEnded { state: end, .. } = event.kind else {
                 return None;
             };
-            (end == TaskEnd::Canceled).then(|| event.at.since(state.created))
+            let has_begun = !state.runs.is_empty();
+            let at = if has_begun { event.at } else { state.created };
+            (end == TaskEnd::Canceled).then(|| at.since(state.created))
         });
 
+        // What ended the task at once takes a test a moment, in which other work may begin.
+        script.rules.extend(state.pins.keys().map(|agent| Item {
+            step: None,
+            agent: Some(agent.clone()),
+            at: state.created,
+            keys: hang(),
+        }));
+
         // The pattern `edit` also fits `doc.edit`, so the longer paths must come first.
-        let order = |item: &Item| (Reverse(item.step.matches('.').count()), item.at);
+        let order = |item: &Item| {
+            let depth = item.step.as_ref().map(|step| step.matches('.').count());
+            (Reverse(depth), item.at)
+        };
         script.people.sort_by_key(order);
         let rules = &mut script.rules;
         rules.sort_by_cached_key(|rule| (rule.agent.clone(), order(rule)));
@@ -113,6 +127,11 @@ impl Script {
         self.rules.retain(|_| uses.next() != Some(&0));
         let mut used = trial.people_used.iter();
         self.people.retain(|_| used.next() != Some(&false));
+    }
+
+    /// Takes out the rules for messages that the task never sent.
+    pub(super) fn keep_only_recorded(&mut self) {
+        self.rules.retain(|rule| rule.step.is_some());
     }
 
     pub(super) fn write_to(&self, test: &mut Map<String, Value>) {
@@ -156,65 +175,40 @@ impl Script {
     fn add_child(&mut self, recording: &Recording, child: &RecordedChild<'_>) {
         // Since when the child has had a message to send that no rule stands for yet.
         let mut waiting_since = None;
-        let mut has_attempt_under_way = false;
+        let mut has_asked_for_approval = false;
         for event in recording.events_of_child(child.child.number) {
             match &event.kind {
-                EventKind::Queued { .. } if !has_attempt_under_way => {
-                    waiting_since.get_or_insert(event.at);
-                }
-                EventKind::AttemptStarted { .. } => {
-                    has_attempt_under_way = true;
+                EventKind::Queued { .. } | EventKind::AttemptStarted { .. } => {
                     waiting_since.get_or_insert(event.at);
                 }
                 // An outage's attempt costs no retry, so the next one takes its place.
                 EventKind::AttemptEnded {
                     attempt, excused, ..
                 } => {
-                    has_attempt_under_way = false;
                     if let Some(ready) = waiting_since.take_if(|_| !excused) {
                         self.add_attempt(child, &child.attempts[attempt.number - 1], ready);
                     }
                 }
+                EventKind::ApprovalRequested { .. } => has_asked_for_approval = true,
                 EventKind::ChildEnded {
                     outcome, payload, ..
                 } => {
-                    self.add_end_without_attempt(child, event.at, *outcome, payload, waiting_since)
+                    let end = (event.at, *outcome, payload);
+                    let Some(keys) = rule_for_unsent(child, end, waiting_since) else {
+                        continue;
+                    };
+                    let at = waiting_since.unwrap_or(event.at);
+                    self.rules.push(Item::of(child, at, keys));
+                    // The test has to get as far as sending the message.
+                    let was_decided = matches!(outcome, Outcome::Accepted | Outcome::Failed);
+                    if child.call.approval.is_some() && was_decided && !has_asked_for_approval {
+                        let keys = keys_of(json!({"approval": "approve"}));
+                        self.people.push(Item::of(child, at, keys));
+                    }
                 }
                 _ => self.add_decision(recording, child, event),
             }
         }
-    }
-
-    /// For a child that ended while none of its messages was out. `waiting_since` is set if it
-    /// waited to send one.
-    fn add_end_without_attempt(
-        &mut self,
-        child: &RecordedChild<'_>,
-        at: Moment,
-        outcome: Outcome,
-        payload: &payload::WorkEnded,
-        waiting_since: Option<Moment>,
-    ) {
-        let is_unsent = waiting_since.is_some() || child.attempts.is_empty();
-        let message = OpenMessage::without_limit(waiting_since.unwrap_or(at));
-        let keys = match outcome {
-            // A redrive has reused it. A test does the work, and needs its approval again.
-            Outcome::Accepted if child.child.earlier.is_some() => {
-                if child.call.approval.is_some() {
-                    let keys = keys_of(json!({"approval": "approve"}));
-                    self.people.push(Item::of(child, at, keys));
-                }
-                let result = payload.result.as_deref().unwrap_or(&Value::Null);
-                let partial = payload.detail.as_ref().filter(|_| payload.partial);
-                message.ends(at, answers::accepted(child, None, result, partial))
-            }
-            Outcome::Failed if is_unsent => {
-                message.ends(at, ("fail", words(payload.detail.as_deref())))
-            }
-            Outcome::Canceled | Outcome::TimedOut if is_unsent => hang(),
-            _ => return,
-        };
-        self.rules.push(Item::of(child, message.ready, keys));
     }
 
     /// Adds a rule for the attempt's first message and for each reply, and the replies themselves.
@@ -326,7 +320,7 @@ impl Script {
         let mut asked_at = wait.since;
         let mut add_reply = |parts: &[Part], at: Moment| {
             self.people.push(Item {
-                step: state.paths().of_run(run, Some(wait.slot.slot)).to_string(),
+                step: Some(state.paths().of_run(run, Some(wait.slot.slot)).to_string()),
                 agent: None,
                 at: asked_at,
                 keys: reply_keys(parts, asked_at, at),
@@ -361,7 +355,7 @@ impl Script {
 impl Item {
     fn of(child: &RecordedChild<'_>, at: Moment, keys: Map<String, Value>) -> Self {
         Self {
-            step: child.path.to_string(),
+            step: Some(child.path.to_string()),
             agent: Some(child.child.agent.clone()),
             at,
             keys,
@@ -370,7 +364,8 @@ impl Item {
 
     /// As it is written: its step, then the `extra` key, and then its own.
     fn with_key(&self, extra: Option<(&str, Value)>) -> Value {
-        let mut keys = keys_of(json!({"step": self.step}));
+        let mut keys = Map::new();
+        keys.extend(self.step.clone().map(|step| ("step".into(), step.into())));
         keys.extend(extra.map(|(key, value)| (key.to_owned(), value)));
         keys.extend(self.keys.clone());
         keys.into()
@@ -384,6 +379,29 @@ pub(super) fn is_plans_approval(recording: &Recording, number: ApprovalNo) -> bo
     let (_, call) = state.steps().work_of(recording.program(), approval.child);
     let rule = call.approval.as_ref();
     rule.is_some_and(|rule| rule.role == approval.role)
+}
+
+/// For a child that ended while none of its messages was out: the rule under which a test's message
+/// ends it the same. `waiting_since` is set if it waited to send one.
+fn rule_for_unsent(
+    child: &RecordedChild<'_>,
+    (at, outcome, payload): (Moment, Outcome, &payload::WorkEnded),
+    waiting_since: Option<Moment>,
+) -> Option<Map<String, Value>> {
+    let message = OpenMessage::without_limit(waiting_since.unwrap_or(at));
+    match outcome {
+        // A redrive has reused it.
+        Outcome::Accepted if child.child.earlier.is_some() => {
+            let result = payload.result.as_deref().unwrap_or(&Value::Null);
+            let partial = payload.detail.as_ref().filter(|_| payload.partial);
+            Some(message.ends(at, answers::accepted(child, None, result, partial)))
+        }
+        Outcome::Failed => Some(message.ends(at, ("fail", words(payload.detail.as_deref())))),
+        Outcome::Canceled | Outcome::TimedOut => {
+            (waiting_since.is_some() || child.attempts.is_empty()).then(hang)
+        }
+        _ => None,
+    }
 }
 
 /// The rule for the message that the attempt ended on.

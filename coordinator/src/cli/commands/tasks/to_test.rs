@@ -133,5 +133,8 @@ fn explain(limitation: Limitation) -> &'static str {
         Limitation::Registry => {
             "a test has no cards to check a goal by, and treats models and tools as agents"
         }
+        Limitation::Timing => {
+            "Muster takes no time in a test, so things that nearly coincided may swap their order"
+        }
     }
 }
