@@ -108,7 +108,7 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("GET", "/api/v1/tasks/{id}/outline", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/results", Operators(400)),
         ("POST", "/api/v1/task-uploads", Operators(400)),
-        ("GET", "/api/v1/tasks/{id}/test", Operators(409)),
+        ("GET", "/api/v1/tasks/{id}/test", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/progress", Operators(200)),
         ("GET", "/api/v1/tasks/{id}/children", Operators(200)),
         (
