@@ -1,5 +1,6 @@
 //! `muster replay`.
 
+mod candidates;
 mod examples;
 mod read_only;
 mod reports;

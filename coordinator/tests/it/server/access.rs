@@ -103,6 +103,8 @@ const ROUTES: &[(&str, &str, Access)] = {
         ("POST", "/api/v1/plan-graphs", Operators(400)),
         ("POST", "/api/v1/plan-tests", Operators(400)),
         ("POST", "/api/v1/replays", Operators(400)),
+        ("POST", "/api/v1/agent-replay-estimates", Operators(400)),
+        ("POST", "/api/v1/agent-replays", Operators(400)),
         ("GET", "/api/v1/plan-schema", Operators(200)),
         ("POST", "/api/v1/tasks/{id}/eval", Operators(400)),
         ("GET", "/api/v1/tasks/{id}/outline", Operators(200)),

@@ -22,6 +22,8 @@ const COMMAND_ROUTES: &[(&str, &str, &str)] = &[
     ("apply", "POST", "/apply"),
     ("eval", "POST", "/tasks/{id}/eval"),
     ("replay", "POST", "/replays"),
+    ("replay", "POST", "/agent-replay-estimates"),
+    ("replay", "POST", "/agent-replays"),
     ("usage", "GET", "/usage"),
     ("conformance", "POST", "/conformance-checks"),
     ("card check", "POST", "/card-checks"),
