@@ -77,7 +77,7 @@ impl CandidateCall {
     ) -> Self {
         let plans: BTreeMap<_, Arc<Plan>> = BTreeMap::new();
         let linked = Program::link(one_step_plan(message).into(), &plans);
-        let mut program = linked.ok().expect("it runs no stored plan");
+        let mut program = linked.expect("it runs no stored plan");
         if !candidate.contracts.is_empty() {
             program.contracts = HashMap::from([(PIN, Arc::clone(&candidate.contracts))]).into();
         }
