@@ -122,7 +122,8 @@ pub(super) fn recover_state(id: TaskId, ledger: &[Event]) -> Result<State, Strin
 }
 
 impl<'a, D: Director> World<'a, D> {
-    /// A world whose task has just been created, and has an owner that is about to decide.
+    /// A world whose task the operator has started at [`START_TIME`].
+    #[cfg(test)]
     pub(super) fn new(
         id: TaskId,
         program: &'a Program,
@@ -134,7 +135,7 @@ impl<'a, D: Director> World<'a, D> {
         Self::started_by(start, id, program, pins, request, director)
     }
 
-    /// As [`Self::new`], for a task of this caller that begins at this time.
+    /// A world whose task has just been created, and has an owner that is about to decide.
     pub(super) fn started_by(
         (caller, now): (Caller, Moment),
         id: TaskId,
