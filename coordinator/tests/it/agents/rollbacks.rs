@@ -42,7 +42,7 @@ fn an_agent_goes_back_only_to_a_card_that_is_still_served() {
     let done = muster.run("agents rollback a").exits(0);
     done.stdout_has("back at revision 1").stderr_has("plan `p`");
     let task = muster.run_step("agent: a, expect: any").exits(0).json();
-    assert_eq!(task["result"], json!(["1.0.0"]));
+    assert_eq!(task["result"]["s"], json!(["1.0.0"]));
     let again = muster.run("agents rollback a").exits(1);
     again.stderr_has("has rolled `a` back already");
 
@@ -69,6 +69,10 @@ fn a_rollback_keeps_the_present_pace_approval_and_credentials() {
     old.change_card(json!({"version": "1.0.0"}));
     let done = muster.run("agents rollback a --to 1 --move-running");
     done.exits(0).stderr_has("keeps the credentials");
+    let changes = muster.run("ledger show registry --json").exits(0).json();
+    let last = &changes.as_array().unwrap().last().unwrap()["event"];
+    assert_eq!(last["type"], "agent_rolled_back");
+    assert_eq!(last["leaves_running"], false);
     let agent = show(&muster);
     assert_eq!(agent["version"], "1.0.0");
     assert_eq!(agent["bearerEnv"], "SECOND");
@@ -104,6 +108,6 @@ fn a_model_goes_back_to_its_earlier_id() {
     }
     muster.run("models rollback m").exits(0).stdout_has("small");
     let task = muster.run_step("model: m, send: hi, expect: { type: object }");
-    assert_eq!(task.exits(0).json()["result"], json!({"by": "small"}));
+    assert_eq!(task.exits(0).json()["result"]["s"]["by"], "small");
     muster.run("models history m").stdout_has("large");
 }

@@ -11,7 +11,7 @@ fn add_version(muster: &Muster, value: u32) {
 }
 
 fn result(muster: &Muster) -> Value {
-    muster.run("run p --json").exits(0).json()["result"].take()
+    muster.run("run p --json").exits(0).json()["result"]["s"].take()
 }
 
 /// Each change as its action and its revision, such as `added 1`.

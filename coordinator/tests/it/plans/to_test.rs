@@ -22,7 +22,10 @@ fn passing_test(muster: &Muster, id: &str) -> Value {
 
 /// A completed task with an artifact of each name and text.
 fn with_artifacts(artifacts: &[(&str, &str)]) -> Value {
-    let artifact = |(name, text): &(&str, &str)| json!({"artifactId": format!("id-{name}"), "name": name, "parts": [{"text": text}]});
+    let artifact = |(name, text): &(&str, &str)| {
+        let id = format!("id-{name}");
+        json!({"artifactId": id, "name": name, "parts": [{"text": text}]})
+    };
     let mut completed = task("t", "COMPLETED");
     completed["artifacts"] = artifacts.iter().map(artifact).collect();
     completed
@@ -43,6 +46,7 @@ fn an_incident_becomes_a_test_that_notices_a_change_to_the_plan() {
     });
     muster.add_agent("a", &agent.url);
     let plan = "steps:
+  began: { value: '${{ string(now()) }}' }
   each:
     agent: a
     for_each: ${{ input.items }}
@@ -51,7 +55,7 @@ fn an_incident_becomes_a_test_that_notices_a_change_to_the_plan() {
     deadline: 3s
     retry: 1
     require: any
-output: { all: '${{ steps.each.result }}', id: '${{ task.id }}', at: '${{ string(now()) }}' }
+output: { all: '${{ steps.each.result }}', id: '${{ task.id }}', at: '${{ steps.began.result }}' }
 ";
     muster.add_plan("p", plan);
     let items = ["slow", "prose", "awkward", "invalid", "broken"];
@@ -86,7 +90,7 @@ fn a_test_has_what_people_and_signals_did_in_a_nested_plan() {
     muster.add_agent("a", &agent.url);
     let inner = "steps:
   s: { skill: work, send: order, expect: any, approval: { role: boss } }
-  paid: { needs: s, signal: payment, key: '1042', expect: any }
+  paid: { needs: s, signal: { name: payment, key: '1042' }, expect: any }
 output: ['${{ steps.s.result }}', '${{ steps.paid.result }}']
 ";
     muster.add_plan("inner", inner);
@@ -106,7 +110,10 @@ output: ['${{ steps.s.result }}', '${{ steps.paid.result }}']
     muster.run(&format!("tasks reply {id} --text yes")).exits(0);
 
     let test = passing_test(&muster, &id);
-    assert_eq!(test["expect"]["result"], json!([["yes"], {"amount": 30}]));
+    assert_eq!(
+        test["expect"]["result"]["s"],
+        json!([["yes"], {"amount": 30}])
+    );
     assert_eq!(test["people"][0]["by"], "ann");
     assert_eq!(test["people"][1]["reply"], "yes");
     assert_eq!(test["skills"], json!({"work": ["a"]}));

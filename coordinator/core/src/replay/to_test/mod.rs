@@ -62,6 +62,8 @@ pub enum Limitation {
     RejectedSignal,
     /// A goal's proposals were checked against cards, or a model's or a tool's call was in doubt.
     Registry,
+    /// Its plan reads `now()`, and a real timer fires a moment after its time.
+    Clock,
     /// It had none of the others. But its events may have come in another order than in a test,
     /// where Muster itself takes no time.
     Timing,
@@ -184,10 +186,17 @@ fn limitations_of(recording: &Recording) -> BTreeSet<Limitation> {
             .has_goals()
             .then_some(Limitation::Registry),
     );
+    found.extend(recording.program().uses_now().then_some(Limitation::Clock));
     if found.is_empty() {
         found.insert(Limitation::Timing);
     }
     found
+}
+
+/// When the task made its first decision. A test makes that as it starts.
+fn start_time(recording: &Recording) -> Moment {
+    let first_decided = recording.events().get(1);
+    first_decided.map_or(recording.state().created, |event| event.at)
 }
 
 /// Sets a key such as `after` to the time between two moments, unless that is none.

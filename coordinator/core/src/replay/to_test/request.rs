@@ -1,6 +1,7 @@
 //! The keys of a test that say what its task is given.
 
 use super::answers::plain_value;
+use super::start_time;
 use crate::machine::{EventKind, take_labels_from_message};
 use crate::replay::Recording;
 use a2a_types::Part;
@@ -27,7 +28,10 @@ pub(super) fn keys(recording: &Recording) -> Map<String, Value> {
     });
 
     let mut test = Map::new();
-    test.insert("start_time".into(), json!(state.created.timestamp()));
+    test.insert(
+        "start_time".into(),
+        json!(start_time(recording).timestamp()),
+    );
     test.insert("task".into(), given_task);
     test.insert("message".into(), given_message);
     test.extend(content);

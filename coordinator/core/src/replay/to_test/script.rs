@@ -4,7 +4,7 @@
 //! it fits its own message, in whatever order the others come. Those of one path keep their order.
 
 use super::answers::{self, RuleEnd, plain_value};
-use super::set_duration;
+use super::{set_duration, start_time};
 use crate::machine::waiting::StepWait;
 use crate::machine::{
     Answer, ApprovalNo, Cancel, Event, EventKind, Fate, Ignored, Outcome, TaskEnd, payload,
@@ -97,9 +97,7 @@ impl Script {
             let EventKind::TaskEnded { state: end, .. } = event.kind else {
                 return None;
             };
-            let has_begun = !state.runs.is_empty();
-            let at = if has_begun { event.at } else { state.created };
-            (end == TaskEnd::Canceled).then(|| at.since(state.created))
+            (end == TaskEnd::Canceled).then(|| event.at.since(start_time(recording)))
         });
 
         // What ended the task at once takes a test a moment, in which other work may begin.
@@ -470,7 +468,12 @@ fn signal(recording: &Recording, wait: &StepWait, used_at: Moment, body: Value) 
     }
     // A signal that was stored in time may have been used only later.
     let in_time = state.step_waits().latest_end(wait) - MILLISECOND;
-    set_duration(&mut keys, "after", state.created, used_at.min(in_time));
+    set_duration(
+        &mut keys,
+        "after",
+        start_time(recording),
+        used_at.min(in_time),
+    );
     if !body.is_null() {
         keys.insert("body".into(), body);
     }

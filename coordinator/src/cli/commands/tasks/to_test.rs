@@ -133,6 +133,9 @@ fn explain(limitation: Limitation) -> &'static str {
         Limitation::Registry => {
             "a test has no cards to check a goal by, and treats models and tools as agents"
         }
+        Limitation::Clock => {
+            "the plan may read `now()`, which after a timer is a moment later than in a test"
+        }
         Limitation::Timing => {
             "Muster takes no time in a test, so things that nearly coincided may swap their order"
         }
