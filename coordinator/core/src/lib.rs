@@ -11,5 +11,6 @@ pub mod input;
 mod json_types;
 pub mod machine;
 pub mod plan;
+pub mod replay;
 pub mod schedule;
 pub mod simulation;

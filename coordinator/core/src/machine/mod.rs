@@ -66,6 +66,7 @@ pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
+pub(crate) use evaluation::PastAttempt;
 pub use evaluation::evaluate_in_task;
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{
@@ -73,9 +74,10 @@ pub use input::{
     RemoteOutcome,
 };
 pub use labels::add_labels_to_message;
+pub(crate) use labels::take_labels_from_message;
 pub use listed_state::ListedState;
 pub use muster_base::Resolution;
-pub(crate) use outcomes::Reason;
+pub use outcomes::Reason;
 pub use outcomes::{
     Activity, ApprovalState, Cancel, Fate, Ignored, Need, Outcome, Stage, StepEnd, TaskEnd, Wait,
     WaitCause,

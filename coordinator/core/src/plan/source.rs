@@ -60,6 +60,24 @@ impl Source {
         take_canary(&mut document).map(|share| json::to_text(&share))
     }
 
+    /// The source of a plan that was compiled from `text`. Each schema file is written anew, as
+    /// JSON, from the plan's `document`.
+    pub fn of_document(file: String, text: String, document: &Value) -> Self {
+        let mut written = read_yaml(&file, &text).unwrap_or_default();
+        let mut schemas = BTreeMap::new();
+        for SchemaFileRef { path, name, .. } in schema_file_refs(&mut written) {
+            let keys = path.segments().iter();
+            let schema = keys.fold(document, |parent, key| &parent[key]);
+            schemas.insert(name, format!("{schema:#}\n"));
+        }
+        Self {
+            file,
+            text,
+            schemas,
+            unreadable: BTreeMap::new(),
+        }
+    }
+
     /// Compiles the plan, links it with the `stored` plans, and checks it against the `pins`.
     /// Without `pins`, it may name any agent.
     pub fn check(&self, stored: &dyn PlanLookup, pins: Option<&Pins>) -> CompileResult<Program> {
@@ -134,6 +152,13 @@ impl Source {
         self.inline_schema_files(&mut document, &mut Vec::new())
             .ok()?;
         Plan::compile(document.into()).ok().map(Arc::new)
+    }
+
+    /// The plan's `input`, without the cost of compiling the plan. It may not be a valid schema.
+    pub fn input_schema(&self) -> Result<Option<Value>, Vec<Diagnostic>> {
+        let mut document = read_yaml(&self.file, &self.text)?;
+        self.inline_schema_files(&mut document, &mut Vec::new())?;
+        Ok(document.get_mut("input").map(Value::take))
     }
 
     /// Compiles the plan and passes it to `finish`, which may add problems. `finish` runs even if

@@ -19,7 +19,7 @@ use muster_base::{AgentName, Caller, CallerAuth, Moment, TaskId};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// When every simulated task begins: 2030-01-01T00:00:00Z.
+/// When a simulated task begins, unless its test says otherwise: 2030-01-01T00:00:00Z.
 pub(super) const START_TIME: Moment = Moment(1_893_456_000_000);
 /// Turns a simulation that would never end into a failure.
 const MAX_ITERATIONS: usize = 50_000_000;
@@ -124,7 +124,8 @@ pub(super) fn recover_state(id: TaskId, ledger: &[Event]) -> Result<State, Strin
 }
 
 impl<'a, D: Director> World<'a, D> {
-    /// A world whose task has just been created, and has an owner that is about to decide.
+    /// A world whose task the operator has started at [`START_TIME`].
+    #[cfg(test)]
     pub(super) fn new(
         id: TaskId,
         program: &'a Program,
@@ -132,9 +133,22 @@ impl<'a, D: Director> World<'a, D> {
         request: Request,
         director: D,
     ) -> Self {
+        let start = (Caller::Operator, START_TIME);
+        Self::started_by(start, id, program, pins, request, director)
+    }
+
+    /// A world whose task has just been created, and has an owner that is about to decide.
+    pub(super) fn started_by(
+        (caller, now): (Caller, Moment),
+        id: TaskId,
+        program: &'a Program,
+        pins: &Pins,
+        request: Request,
+        director: D,
+    ) -> Self {
         let roster = TaskAgents::of(program, pins, |agent| director.first_pin(agent));
-        let caller = (Caller::Operator, CallerAuth::default());
-        let (state, created) = machine::create(id, program, roster, caller, request, START_TIME);
+        let caller = (caller, CallerAuth::default());
+        let (state, created) = machine::create(id, program, roster, caller, request, now);
         let owner = SimulatedOwner {
             must_decide: true,
             ..SimulatedOwner::default()
@@ -142,7 +156,7 @@ impl<'a, D: Director> World<'a, D> {
         Self {
             director,
             program,
-            now: START_TIME,
+            now,
             timeline: BTreeMap::new(),
             scheduled_count: 0,
             ledger: vec![created],

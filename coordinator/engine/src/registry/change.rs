@@ -91,6 +91,15 @@ pub enum RegistryChange {
     RolloutEnded {
         name: AgentName,
     },
+    /// An earlier version is pinned again. Without `leaves_running`, running tasks move to it.
+    AgentRolledBack {
+        name: AgentName,
+        digest: String,
+        pace: Pace,
+        leaves_running: bool,
+        #[serde(skip)]
+        pin: Option<Arc<Pin>>,
+    },
     AgentDisabled {
         name: AgentName,
     },
@@ -139,6 +148,11 @@ pub enum RegistryChange {
     PlanCanaryRolledBack {
         name: PlanName,
     },
+    /// A version that was stored earlier is the present one again.
+    PlanRolledBack {
+        name: PlanName,
+        digest: Digest,
+    },
     PlanRemoved {
         name: PlanName,
     },
@@ -164,6 +178,18 @@ pub enum RegistryChange {
     KeyRevoked {
         name: KeyName,
     },
+    /// A replay is about to send recorded messages of the agent to a candidate for its place. That
+    /// changes nothing in the registry.
+    CandidateAsked {
+        name: AgentName,
+        endpoint: url::Url,
+        /// The digest of the candidate's card.
+        digest: String,
+        plan: PlanName,
+        steps: Vec<String>,
+        /// The most calls that it will make.
+        calls: u32,
+    },
     /// The ledger is a copy, and its original may have gone further.
     Restored {
         /// The original may have revoked any key, so no key authenticates until it is replaced.
@@ -184,6 +210,7 @@ impl RegistryEntry {
     pub(super) fn to_record(&self, at: Moment) -> NewRecord {
         let payload = match &self.change {
             RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentRolledBack { pin, .. }
             | RegistryChange::AgentCanaryStarted { pin, .. } => Some(to_json(pin)),
             RegistryChange::AgentDrifted { seen, .. }
             | RegistryChange::VersionDrifted { seen, .. } => Some(to_json(seen)),
@@ -207,6 +234,7 @@ impl RegistryEntry {
         let mut entry: Self = serde_json::from_str(&record.body)?;
         match &mut entry.change {
             RegistryChange::AgentPinned { pin, .. }
+            | RegistryChange::AgentRolledBack { pin, .. }
             | RegistryChange::AgentCanaryStarted { pin, .. } => {
                 *pin = Some(serde_json::from_str(payload)?)
             }
@@ -307,6 +335,12 @@ impl RegistryChange {
                 format!("moved the running tasks of `{name}` off its earlier versions")
             }
             Self::RolloutEnded { name } => format!("withdrew the second approved card of `{name}`"),
+            Self::AgentRolledBack {
+                name, digest, pin, ..
+            } => {
+                let summary = pin.as_ref().map(|pin| pin.describe()).unwrap_or_default();
+                format!("rolled `{name}` back to {summary} ({digest:.19})")
+            }
             Self::AgentDisabled { name } => format!("disabled `{name}`"),
             Self::AgentEnabled { name } => format!("enabled `{name}`"),
             Self::AgentPaused { name } => format!("paused `{name}`"),
@@ -339,6 +373,9 @@ impl RegistryChange {
             Self::PlanCanaryRolledBack { name } => {
                 format!("rolled back the canary of plan `{name}`")
             }
+            Self::PlanRolledBack { name, digest } => {
+                format!("rolled plan `{name}` back to {:.19}", digest.to_string())
+            }
             Self::PlanRemoved { name } => format!("removed plan `{name}`"),
             Self::ScheduleSet { name, schedule } => format!(
                 "set schedule `{name}`: plan `{}`, {}, overlap {}, missed {}",
@@ -350,6 +387,19 @@ impl RegistryChange {
             Self::KeyCreated { name, key } => {
                 format!("made the key `{name}`: {}", to_json(&key.grant))
             }
+            Self::CandidateAsked {
+                name,
+                endpoint,
+                digest,
+                plan,
+                steps,
+                calls,
+            } => format!(
+                "replayed up to {} of plan `{plan}` (`{}`) to a candidate for `{name}` at \
+                 {endpoint} ({digest:.19})",
+                muster_base::counted(*calls as usize, "call"),
+                steps.join("`, `")
+            ),
             Self::KeyRevoked { name } => format!("revoked the key `{name}`"),
             Self::Restored {
                 suspends_keys: false,
@@ -385,6 +435,7 @@ mod tests {
             r#"{"type":"schedule_resumed","name":"s","by":"ann"}"#,
             r#"{"type":"schedule_removed","name":"s","by":"ann"}"#,
             r#"{"type":"restored","suspends_keys":true,"by":"operator"}"#,
+            r#"{"type":"candidate_asked","name":"a","endpoint":"http://b/","digest":"d","plan":"p","steps":["s"],"calls":2,"by":"ann"}"#,
             r#"{"type":"agent_paused","name":"a","by":"operator"}"#,
             r#"{"type":"agent_resumed","name":"a","by":"operator"}"#,
             r#"{"type":"names_tasks_early","pin":3,"by":"muster"}"#,

@@ -67,6 +67,7 @@ pub use secrets::{bearer_from_env, secret_from_env};
 pub use stored_plan::StoredPlan;
 pub(crate) use versions::Destination;
 pub use versions::{AgentCanary, Canary, OtherVersion, Placement, PlanCanary, Share};
+pub use versions::{Histories, History, HistoryAction, HistoryEntry, PinAndPace};
 
 use muster_base::{Caller, PinId};
 use muster_ledger::{Append, AppendTarget, ChainId, ChainPosition, Ledger, LedgerError, Ownership};

@@ -16,6 +16,7 @@ mod media_types;
 mod models;
 mod registry;
 mod replacements;
+mod rollbacks;
 mod sdks;
 mod signatures;
 mod tool_results;

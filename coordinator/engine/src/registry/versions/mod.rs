@@ -11,6 +11,7 @@
 //! | `staying` | Which version a running task uses |
 //! | `credentials` | Which credentials each version gets |
 //! | `destinations` | Which versions share their limits and their breaker |
+//! | `history` | What has happened to each name, and where a rollback leads |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 //! | `sides` | Which new tasks make up that share |
@@ -18,6 +19,7 @@
 mod canaries;
 mod credentials;
 mod destinations;
+mod history;
 mod revisions;
 mod share;
 mod sides;
@@ -29,6 +31,7 @@ pub use canaries::{AgentCanary, PlanCanary};
 pub(super) use credentials::LatestByOrigin;
 pub(crate) use destinations::Destination;
 pub(super) use destinations::Destinations;
+pub use history::{Histories, History, HistoryAction, HistoryEntry, PinAndPace};
 pub(super) use revisions::Revisions;
 pub use share::Share;
 pub use sides::Canary;

@@ -10,14 +10,17 @@
 mod agents;
 mod approvals;
 mod canaries;
+mod candidates;
 mod contexts;
 mod extract;
 mod general;
+mod history;
 mod keys;
 mod ledger;
 pub(super) mod openapi;
 mod plans;
 mod providers;
+mod replays;
 mod response;
 mod schedules;
 mod signals;
@@ -62,12 +65,15 @@ pub(super) fn routes(front: &Arc<Front>) -> Routes {
 fn routes_for_operators() -> Routes {
     general::routes()
         .merge(keys::routes())
+        .merge(history::routes())
         .merge(agents::routes())
+        .merge(candidates::routes())
         .merge(providers::routes())
         .merge(plans::routes())
         .merge(canaries::routes())
         .merge(schedules::routes())
         .merge(tasks::routes())
+        .merge(replays::routes())
         .merge(tables::routes())
         .merge(contexts::routes())
         .merge(signals::routes())

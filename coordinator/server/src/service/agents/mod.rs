@@ -20,6 +20,7 @@ pub(super) mod other_versions;
 pub(super) mod pinning;
 pub(super) mod providers;
 pub(super) mod repinning;
+pub(super) mod rollback;
 mod secrets;
 pub(super) mod view;
 

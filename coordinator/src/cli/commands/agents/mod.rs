@@ -3,6 +3,7 @@
 pub(super) mod add;
 pub(super) mod canary;
 mod drift;
+pub(super) mod history;
 pub(super) mod running_tasks;
 pub(super) mod show;
 
@@ -43,6 +44,8 @@ pub(crate) enum AgentsCommand {
     Approve(drift::ApproveCardArgs),
     #[command(flatten)]
     Canary(canary::CanaryCommand),
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// Hold an agent's new work, as for a redeploy; children already running finish
     Pause {
         /// The agent's name
@@ -82,6 +85,7 @@ pub(super) async fn run(api: &ApiClient, command: AgentsCommand, out: Printer) -
         AgentsCommand::Diff { name } => drift::diff(api, &name, out).await,
         AgentsCommand::Approve(args) => drift::approve(api, args, out).await,
         AgentsCommand::Canary(command) => canary::run(api, command, out).await,
+        AgentsCommand::History(command) => history::run(api, "/agents", command, out).await,
         AgentsCommand::Pause { name } => change_state(api, &name, "pause", "paused", out).await,
         AgentsCommand::Resume { name } => change_state(api, &name, "resume", "resumed", out).await,
         AgentsCommand::Disable { name, yes } => disable(api, &name, yes, out).await,

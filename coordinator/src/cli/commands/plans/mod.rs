@@ -1,6 +1,7 @@
 //! `muster plans`.
 
 mod canary;
+mod history;
 mod junit;
 mod plan_tests;
 
@@ -15,7 +16,7 @@ use clap::Subcommand;
 use muster_base::PlanName;
 use muster_engine::registry::Share;
 use muster_server::service::{
-    AddPlan, CheckedPlan, Graph, PlanChoice, PlanView, Removed, WithWarnings,
+    AddPlan, CheckedPlan, Graph, PlanChoice, PlanRef, PlanView, Removed, WithWarnings,
 };
 use std::path::{Path, PathBuf};
 
@@ -61,9 +62,11 @@ pub(crate) enum PlansCommand {
     List,
     /// Print a stored plan
     Show {
-        /// The plan's name
-        name: PlanName,
+        /// The plan's name, or NAME@VERSION with a revision from `history` or the start of a digest
+        name: PlanRef,
     },
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// Withdraw a plan; its running tasks finish
     Remove {
         /// The plan's name
@@ -96,6 +99,11 @@ pub(super) async fn run(
         PlansCommand::Show { name } => {
             coordinator
                 .connect(async |api| show(api, &name, out).await)
+                .await
+        }
+        PlansCommand::History(command) => {
+            coordinator
+                .connect(async |api| history::run(api, command, out).await)
                 .await
         }
         PlansCommand::Remove { name } => {
@@ -207,8 +215,13 @@ async fn list(api: &ApiClient, out: Printer) -> CommandResult {
     Ok(Exit::Success)
 }
 
-async fn show(api: &ApiClient, name: &PlanName, out: Printer) -> CommandResult {
-    let plan: PlanView = api.get(&format!("/plans/{name}")).await?;
+async fn show(api: &ApiClient, plan: &PlanRef, out: Printer) -> CommandResult {
+    let PlanRef { name, version } = plan;
+    let path = match version {
+        Some(version) => format!("/plans/{name}/versions/{version}"),
+        None => format!("/plans/{name}"),
+    };
+    let plan: PlanView = api.get(&path).await?;
     let plan = WithVersions {
         shown: plan,
         in_use: api.get(&format!("/plans/{name}/versions")).await?,

@@ -27,6 +27,8 @@ pub(crate) enum ModelsCommand {
     },
     #[command(flatten)]
     Canary(canary::CanaryCommand),
+    #[command(flatten)]
+    History(agents::history::HistoryCommand),
     /// Forget a model
     Remove {
         /// Its name
@@ -80,6 +82,7 @@ pub(in crate::cli) async fn run(
         ModelsCommand::List => list(api, out).await,
         ModelsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ModelsCommand::Canary(command) => canary::run(api, command, out).await,
+        ModelsCommand::History(command) => agents::history::run(api, "/models", command, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
 }

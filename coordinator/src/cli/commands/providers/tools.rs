@@ -27,6 +27,8 @@ pub(crate) enum ToolsCommand {
     },
     #[command(flatten)]
     Canary(canary::CanaryCommand),
+    #[command(flatten)]
+    History(agents::history::HistoryCommand),
     /// Forget a server
     Remove {
         /// Its name
@@ -68,6 +70,7 @@ pub(in crate::cli) async fn run(
         ToolsCommand::List => list(api, out).await,
         ToolsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ToolsCommand::Canary(command) => canary::run(api, command, out).await,
+        ToolsCommand::History(command) => agents::history::run(api, "/tools", command, out).await,
         ToolsCommand::Remove { name } => agents::remove(api, "/tools", &name, out).await,
     }
 }

@@ -224,6 +224,9 @@ impl Sandbox {
             self.run_ok("init starter");
             self.run_ok("plans add starter/plan.yaml");
         }
+        if text.contains("muster replay") && needs_starter {
+            self.run_ok("run lengths --input starter/input.json");
+        }
         let uses_schedule = text.contains("muster schedules") && !text.contains(" add ");
         if uses_schedule && self.muster.run("schedules show nightly").code != 0 {
             self.provide_for("lengths");
@@ -259,6 +262,7 @@ impl Sandbox {
         {
             self.provide_canary(group, name);
         }
+        self.provide_history(text);
         if text.contains("keys revoke reports") {
             self.muster.create_key("reports");
         }
@@ -313,6 +317,21 @@ impl Sandbox {
             _ => return,
         };
         self.run_ok(&format!("{group} add {new_version} --canary 10%"));
+    }
+
+    /// Gives the name that a `rollback` or a `plans diff` is about a second version, unless it has
+    /// one that is present.
+    fn provide_history(&mut self, text: &str) {
+        if text.contains("plans diff lengths") || text.contains("plans rollback lengths") {
+            let plan = std::fs::read_to_string(self.muster.path("starter/plan.yaml")).unwrap();
+            self.muster
+                .write("second.yaml", format!("{plan}\ndeadline: 2h\n"));
+            self.run_ok("plans add second.yaml");
+        }
+        if text.contains("agents rollback stock") {
+            let second = Mock::answering();
+            self.run_ok(&format!("agents add stock {} --replace", second.url));
+        }
     }
 
     /// Writes and stores the plan that the page on signals shows.
