@@ -9,18 +9,26 @@
 //! |---|---|
 //! | `revisions` | The numbers of versions |
 //! | `history` | What has happened to each name, and where a rollback leads |
+//! | `staying` | Which version a running task uses |
+//! | `credentials` | Which credentials each version gets |
 //! | `canaries` | New versions that get a share of new tasks |
 //! | `share` | The size of such a share |
 
 mod canaries;
+mod credentials;
 mod history;
 mod revisions;
 mod share;
+mod staying;
+#[cfg(test)]
+mod tests;
 
 pub use canaries::{AgentCanary, PlanCanary};
+pub(super) use credentials::LatestByOrigin;
 pub use history::{Histories, History, HistoryAction, HistoryEntry, PinAndPace};
 pub(super) use revisions::Revisions;
 pub use share::Share;
+pub use staying::Placement;
 
 use super::Pin;
 use super::agent::Drift;

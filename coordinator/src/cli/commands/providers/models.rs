@@ -22,6 +22,11 @@ pub(crate) enum ModelsCommand {
     List,
     #[command(flatten)]
     History(agents::history::HistoryCommand),
+    /// Show a model's pin, the tasks on each of its versions, and how a canary compares
+    Show {
+        /// Its name
+        name: AgentName,
+    },
     /// Forget a model
     Remove {
         /// Its name
@@ -74,6 +79,7 @@ pub(in crate::cli) async fn run(
         ModelsCommand::Add(args) => add(api, *args, out).await,
         ModelsCommand::List => list(api, out).await,
         ModelsCommand::History(command) => agents::history::run(api, "/models", command, out).await,
+        ModelsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ModelsCommand::Remove { name } => agents::remove(api, "/models", &name, out).await,
     }
 }
@@ -99,6 +105,7 @@ async fn add(api: &ApiClient, mut args: AddModelArgs, out: Printer) -> CommandRe
             model.name, model.version, model.endpoint
         ))
     });
+    super::report_running_tasks(api, &request.settings, out).await;
     Ok(Exit::Success)
 }
 

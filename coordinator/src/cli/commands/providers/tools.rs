@@ -22,6 +22,11 @@ pub(crate) enum ToolsCommand {
     List,
     #[command(flatten)]
     History(agents::history::HistoryCommand),
+    /// Show a server's pin, the tasks on each of its versions, and how a canary compares
+    Show {
+        /// Its name
+        name: AgentName,
+    },
     /// Forget a server
     Remove {
         /// Its name
@@ -62,6 +67,7 @@ pub(in crate::cli) async fn run(
         ToolsCommand::Add(args) => add(api, *args, out).await,
         ToolsCommand::List => list(api, out).await,
         ToolsCommand::History(command) => agents::history::run(api, "/tools", command, out).await,
+        ToolsCommand::Show { name } => agents::show::run(api, &name, out).await,
         ToolsCommand::Remove { name } => agents::remove(api, "/tools", &name, out).await,
     }
 }
@@ -85,6 +91,7 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
         let tools = server.skills.join(", ");
         one_line(&format!("pinned the tools of `{}`: {tools}", server.name))
     });
+    super::report_running_tasks(api, &request.settings, out).await;
     Ok(Exit::Success)
 }
 
