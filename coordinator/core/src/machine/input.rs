@@ -1,7 +1,7 @@
 //! What can happen to a task: the inputs of `decide`.
 
 use super::answer::{ArtifactStamp, without_reasoning};
-use super::{Answer, ApprovalNo, AttemptId, Fate, SignalDelivery, Waiter};
+use super::{Answer, ApprovalNo, AttemptId, Fate, SignalDelivery, SignalId, WaitNo, Waiter};
 use crate::frameworks::{adk, is_internal_part};
 use a2a_types::{Artifact, ContextId, Message, MessageId, Part, TaskState, TaskStatus};
 use muster_base::{Caller, Resolution, to_json};
@@ -33,6 +33,13 @@ pub enum Input {
     ApprovalDecided(ApprovalDecision),
     /// The store offers a signal to one of the task's waits.
     Signal(SignalDelivery),
+    /// In a replay: a signal that failed the step's `expect` or `check`, and so was not kept.
+    RejectedSignal {
+        wait: WaitNo,
+        signal: SignalId,
+        by: Caller,
+        why: String,
+    },
     /// The store may have more offers than this decision is given. The next one will get them.
     MoreSignals,
     /// The ledger was restored from a backup, and the original may have gone further.

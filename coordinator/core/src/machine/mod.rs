@@ -66,6 +66,7 @@ pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
+pub(crate) use decide::{create_again, is_sendable, wording};
 pub use evaluation::evaluate_in_task;
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{
@@ -91,6 +92,7 @@ pub use state::accounts::{Spent, TokenCounts};
 pub(crate) use state::approval::PendingApproval;
 pub use state::approval::{ApprovalId, ApprovalNo};
 pub use state::child::Child;
+pub(crate) use state::child::{Attempt, Phase};
 pub use state::footprint::footprint_of_text;
 pub use state::holds::{AgentWait, Pause};
 pub use state::items::ItemList;

@@ -154,6 +154,15 @@ impl Request {
         })
     }
 
+    /// The same request as `plan` would admit it. Its labels are left to be worked out again.
+    pub(super) fn admit_again(&self, plan: &Plan) -> Result<Self, Error> {
+        Ok(Self {
+            input: find_input(&self.message, plan)?,
+            labels: Labels::default(),
+            ..self.clone()
+        })
+    }
+
     /// Adds the settings that came with the message.
     pub fn with_options(self, options: RequestOptions, plan: &Plan) -> Self {
         let typed_output = PlanSide::Output.media_type(&plan.name);

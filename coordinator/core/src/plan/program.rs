@@ -77,6 +77,7 @@ pub struct Program {
 }
 
 /// A stored plan that the root runs, directly or indirectly.
+#[derive(Clone)]
 pub(super) struct NestedPlan {
     pub plan: Arc<Plan>,
     /// The `plan` key in the root that leads to it. Its problems are reported there.
@@ -154,6 +155,18 @@ impl Program {
             stack.pop();
         }
         Ok(())
+    }
+
+    /// A copy for one replay. It has no approval roles, and no proposals of other tasks.
+    pub(crate) fn for_replay(&self) -> Self {
+        Self {
+            root: Arc::clone(&self.root),
+            nested: self.nested.clone(),
+            contracts: Arc::clone(&self.contracts),
+            approval_roles: Arc::default(),
+            snapshots: Arc::clone(&self.snapshots),
+            proposed: Arc::default(),
+        }
     }
 
     pub fn contracts(&self, pin: PinId) -> Option<&Contracts> {

@@ -105,6 +105,11 @@ impl Recording {
         &self.state
     }
 
+    /// The state after the first event.
+    pub(super) fn first_state(&self) -> State {
+        State::begin(self.id(), &self.events[0]).expect("it has been folded before")
+    }
+
     pub fn request(&self) -> &Request {
         &self.state.request
     }

@@ -5,7 +5,7 @@
 
 use super::Decider;
 use crate::machine::event::ChildNo;
-use crate::machine::{AgentCapabilities, AttemptId, State, WaitCause};
+use crate::machine::{AgentCapabilities, AttemptId, Event, State, WaitCause};
 use muster_base::{AgentName, PinId};
 
 /// A message that the machine would like to send.
@@ -15,6 +15,32 @@ pub struct AdmissionRequest<'a> {
     pub agent: &'a AgentName,
     pub pin: PinId,
     pub purpose: AdmissionPurpose,
+    /// The attempt for whose sake the machine asks. `agent` may be a substitute for its agent.
+    pub attempt: AttemptId,
+    /// This preview asks whether a hold that the task has on record still stands.
+    pub confirms_hold: bool,
+    /// The events of this decision so far.
+    pub decided: &'a [Event],
+}
+
+impl<'a> AdmissionRequest<'a> {
+    /// A request about the attempt's own agent and pin.
+    pub(super) fn new(
+        state: &'a State,
+        decided: &'a [Event],
+        attempt: AttemptId,
+        purpose: AdmissionPurpose,
+    ) -> Self {
+        Self {
+            state,
+            agent: &state.child(attempt.child).agent,
+            pin: state.pin_of(attempt),
+            purpose,
+            attempt,
+            confirms_hold: false,
+            decided,
+        }
+    }
 }
 
 /// Why the machine asks for admission.
@@ -91,12 +117,6 @@ impl Decider<'_> {
         id: AttemptId,
         purpose: AdmissionPurpose,
     ) -> Admission {
-        let state = &*self.state;
-        (self.admit)(AdmissionRequest {
-            state,
-            agent: &state.child(id.child).agent,
-            pin: state.pin_of(id),
-            purpose,
-        })
+        (self.admit)(AdmissionRequest::new(self.state, &self.events, id, purpose))
     }
 }

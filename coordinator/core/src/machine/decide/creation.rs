@@ -68,3 +68,33 @@ pub fn create(
     let state = State::begin(id, &event).expect("this is a first event");
     (state, event)
 }
+
+/// The first state of a past task, had it been created under `program`. `past` is the first state
+/// that it did have, under `past_program`. An error says why `program` refuses the request.
+///
+/// The task keeps the pins that it began with. `present` gives those that it did not have.
+pub(crate) fn create_again(
+    past: &State,
+    past_program: &Program,
+    program: &Program,
+    present: &TaskAgents,
+) -> Result<State, a2a_types::Error> {
+    let mut request = past.request.admit_again(&program.root)?;
+    request.complete_labels(&program.root, past.id, &past.caller)?;
+    let was_capped = past.clock.own < past.created + past_program.root.deadline;
+    request.deadline_cap = was_capped.then_some(past.clock.own);
+
+    let mut agents = TaskAgents {
+        pins: present.pins.clone(),
+        offers: present.offers.clone(),
+    };
+    agents.pins.extend(past.pins.clone());
+    agents.offers.extend(past.offers.clone());
+    let caller = (past.caller.clone(), past.caller_auth.clone());
+    let (_, mut created) = create(past.id, program, agents, caller, request, past.created);
+    // The ids that agents are given depend on the format.
+    if let EventKind::TaskCreated { format, .. } = &mut created.kind {
+        *format = past.format;
+    }
+    Ok(State::begin(past.id, &created).expect("this is a first event"))
+}

@@ -26,6 +26,16 @@ impl Decider<'_> {
             Input::Reply(reply) => self.accept_reply(reply),
             Input::ApprovalDecided(ruling) => self.on_approval_decision(ruling),
             Input::Signal(delivery) => self.on_signal(delivery),
+            Input::RejectedSignal {
+                wait,
+                signal,
+                by,
+                why,
+            } => {
+                if self.state.step_waits().is_open(wait) {
+                    self.reject_signal(wait, signal, by, &why);
+                }
+            }
             // It only holds back the timers.
             Input::MoreSignals => {}
             Input::Restored => self.emit(EventKind::Restored),

@@ -42,10 +42,13 @@ mod sending;
 mod takeover;
 mod tree;
 mod undo;
+pub(crate) mod wording;
 
 pub use admission::{Admission, AdmissionPurpose, AdmissionRequest, HoldReason};
 pub(super) use compose::part_from;
+pub(crate) use creation::create_again;
 pub use creation::{TaskAgents, create};
+pub(crate) use sending::is_sendable;
 
 use super::event::{ChildNo, FrameNo};
 use super::state::AgendaItem;

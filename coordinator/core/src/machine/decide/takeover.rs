@@ -5,6 +5,7 @@
 //! nothing is sent until each open attempt has been heard from, or [`MAX_LOOK`] has passed.
 
 use super::Decider;
+use super::wording::REPLY_LOST_IN_CRASH;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, EventKind, Observation};
 use std::time::Duration;
@@ -14,9 +15,6 @@ const WATCH_AFTER_CLAIM: Duration = Duration::from_secs(10);
 /// An attempt with less time left than this might not be polled before it times out.
 const NEARLY_DUE: Duration = Duration::from_secs(2);
 const MAX_LOOK: Duration = Duration::from_secs(30);
-
-const REPLY_LOST_IN_CRASH: &str =
-    "the coordinator stopped after recording the send, before it had recorded a reply";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LookStatus {

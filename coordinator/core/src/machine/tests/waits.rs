@@ -101,6 +101,7 @@ impl TestTask {
             events: vec![first_event],
             is_barred: false,
             held_agents: BTreeMap::new(),
+            moves: BTreeMap::new(),
             capabilities: self.capabilities,
         };
         task.decide(Vec::new());

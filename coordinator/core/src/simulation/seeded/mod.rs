@@ -15,8 +15,8 @@
 //! `MUSTER_SEEDS=FROM..TO` chooses the seeds. A seed decides everything, so one that fails does so
 //! again. Any change in how random numbers are drawn gives each seed another meaning.
 //!
-//! `waits`, `asks`, `corrections`, `failing`, `properties`, `comparison` and `histories` are further
-//! tests that use the same parts.
+//! `waits`, `asks`, `corrections`, `failing`, `properties`, `comparison`, `replays` and `histories`
+//! are further tests that use the same parts.
 
 #![allow(
     clippy::disallowed_methods,
@@ -33,6 +33,7 @@ mod histories;
 mod plans;
 mod properties;
 mod random;
+mod replays;
 mod rules;
 mod scenario;
 mod speeches;

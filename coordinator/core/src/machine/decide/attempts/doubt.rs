@@ -11,6 +11,7 @@ use super::retries::{FREE_DOUBTS, NextTry, RetryInput};
 use super::{AttemptEnd, WATCH};
 use crate::machine::decide::Decider;
 use crate::machine::decide::sending::{Candidates, Substitute};
+use crate::machine::decide::wording::SEARCH_EXPIRED;
 use crate::machine::event::ChildNo;
 use crate::machine::{AttemptId, EventKind, Fate, Outcome, payload};
 use crate::plan::OnUnknown;
@@ -151,8 +152,7 @@ impl Decider<'_> {
         } else {
             Fate::InDoubt
         };
-        let why = "no task of it was found before its time ran out, though it may have run";
-        self.end_search(id, fate, why);
+        self.end_search(id, fate, SEARCH_EXPIRED);
     }
 
     /// Ends the attempt as unknown, because the search has found nothing.

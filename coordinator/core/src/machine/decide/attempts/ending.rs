@@ -2,6 +2,7 @@
 
 use super::retries::{NextTry, RetryInput};
 use crate::machine::decide::Decider;
+use crate::machine::decide::wording::NOT_RETRIED;
 use crate::machine::state::child::Phase;
 use crate::machine::{AttemptId, EventKind, Fate, Outcome, payload};
 use crate::plan::OnUnknown;
@@ -93,7 +94,7 @@ impl Decider<'_> {
         if let Some(detail) = &mut end.payload.detail
             && let Some(why) = why_no_retry
         {
-            *detail += &format!("; not tried again, because {why}");
+            *detail += &format!("{NOT_RETRIED}{why}");
         }
 
         // A task in a restored ledger always escalates. To fail it would start undoing work that

@@ -5,12 +5,20 @@
 use super::AttemptEnd;
 use crate::machine::decide::Decider;
 use crate::machine::decide::sending::{Candidates, Disposition, Substitute};
-use crate::machine::{AttemptId, EventKind, Obstacle, WaitCause, payload};
+use crate::machine::decide::wording::{CANNOT_READ, CANNOT_SEARCH};
+use crate::machine::{Attempt, AttemptId, EventKind, Obstacle, WaitCause, payload};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, format_duration};
 
 /// How often a message is resent after a failure that the message itself may have caused.
 const MAX_RESENDS: usize = 4;
+
+impl Attempt {
+    /// Whether its message may be resent after a failure that is not excused.
+    pub(crate) fn has_resends_left(&self) -> bool {
+        self.counted_deferrals < MAX_RESENDS
+    }
+}
 
 impl Decider<'_> {
     /// Whether the attempt's step has `on_unavailable: wait`, which is the default.
@@ -64,7 +72,7 @@ impl Decider<'_> {
         let attempt = self.attempt(id);
         let after_backoff = self.time_of_free_repeat(id, attempt.deferrals);
         let time = after_backoff.max(not_before);
-        let has_resends = is_excused || attempt.counted_deferrals < MAX_RESENDS;
+        let has_resends = is_excused || attempt.has_resends_left();
         (has_resends && self.is_before_child_deadline(id, time)).then_some(time)
     }
 
@@ -104,15 +112,15 @@ impl Decider<'_> {
         let is_past_timer = |time: Moment| attempt.timer().is_none_or(|timer| time > timer);
         let child_deadline = self.state.child(id.child).deadline;
         let limit = child_deadline.filter(|deadline| outlasts_timeout && is_past_timer(*deadline));
-        let action = if attempt.remote.is_some() {
-            "read"
+        let problem = if attempt.remote.is_some() {
+            CANNOT_READ
         } else {
-            "looked for"
+            CANNOT_SEARCH
         };
         self.emit(EventKind::ContactLost {
             attempt: id,
             limit,
-            payload: payload::Detail::new(format!("its task cannot be {action}: {why}")),
+            payload: payload::Detail::new(format!("{problem}{why}")),
         });
     }
 

@@ -5,6 +5,7 @@
 use super::{AttemptEnd, WATCH};
 use crate::machine::answer::stamp_question;
 use crate::machine::decide::Decider;
+use crate::machine::decide::wording::{NOBODY_IS_ASKED, REPLY_REFUSED};
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{
     AgentQuestion, Answer, AttemptId, EventKind, Outcome, QuestionReply, Waiter, payload,
@@ -124,10 +125,7 @@ impl Decider<'_> {
         let is_at_limit = last.is_some_and(|last| last.number >= MAX_QUESTIONS);
         match self.call_of(id.child).on_question {
             OnQuestion::Fail => {
-                let why = format!(
-                    "the agent waits for a person, and nobody is asked for this call: {}",
-                    asked.display_text()
-                );
+                let why = format!("{NOBODY_IS_ASKED}{}", asked.display_text());
                 self.end_and_stop(id, Outcome::Failed, &why);
             }
             OnQuestion::Relay if is_at_limit => {
@@ -184,7 +182,7 @@ impl Decider<'_> {
         let last = self.attempt(id).question.as_ref();
         let payload = payload::QuestionAsked {
             question: last.map(|last| Arc::clone(&last.asked)),
-            detail: payload::detail(format!("the last reply did not get through: {why}")),
+            detail: payload::detail(format!("{REPLY_REFUSED}{why}")),
         };
         self.emit(EventKind::QuestionAsked {
             attempt: id,

@@ -3,6 +3,7 @@
 //! Whether it is safe to repeat the work is a separate question, which `ending` answers.
 
 use crate::machine::decide::Decider;
+use crate::machine::decide::wording::WAIT_TOO_LONG;
 use crate::machine::scope::ExpressionScope;
 use crate::machine::{AttemptId, Outcome};
 use crate::plan::{Budget, Retry};
@@ -74,7 +75,7 @@ impl Decider<'_> {
         }
         let reason = retry.delay.is_some().then(|| {
             let wait = format_duration(time.since(self.now));
-            format!("a wait of {wait} would pass the child's deadline")
+            WAIT_TOO_LONG.join(&wait)
         });
         NextTry::Never { reason }
     }

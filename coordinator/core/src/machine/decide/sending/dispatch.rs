@@ -7,11 +7,25 @@ use super::{Disposition, NO_SESSION, SendReadiness};
 use crate::machine::decide::attempts::AttemptEnd;
 use crate::machine::decide::compose::MessageParts;
 use crate::machine::decide::tree::{LimitCheck, PlannedWork};
-use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
+use crate::machine::decide::{Admission, AdmissionPurpose, AdmissionRequest, Decider};
 use crate::machine::event::ChildNo;
-use crate::machine::{AgentCapabilities, AttemptId, EventKind, payload};
-use crate::plan::SessionScope;
+use crate::machine::{AgentCapabilities, AttemptId, EventKind, State, payload};
+use crate::plan::{Program, SessionScope};
 use muster_base::{AgentName, Moment};
+
+/// For an attempt that is yet to be made: whether its message can be composed at this time, and
+/// passes its agent's input schema.
+pub(crate) fn is_sendable(
+    state: &mut State,
+    program: &Program,
+    id: AttemptId,
+    now: Moment,
+) -> bool {
+    let mut admit_nothing = |_: AdmissionRequest<'_>| Admission::Draining;
+    let mut decider = Decider::new(state, program, now, &mut admit_nothing);
+    let parts = decider.compose_for_attempt(id);
+    parts.is_ok_and(|parts| decider.check_input_schema(id, &parts).is_ok())
+}
 
 impl Decider<'_> {
     /// For an attempt that is yet to be made, or one that has a resend or a reply to send. It never

@@ -79,7 +79,10 @@ impl Decider<'_> {
 
     /// Asks the runtime, whose answer may be newer than the task's record of holds.
     pub(crate) fn is_agent_held_now(&mut self, id: AttemptId) -> bool {
-        let admission = self.request_admission(id, AdmissionPurpose::Preview);
+        let admission = (self.admit)(AdmissionRequest {
+            confirms_hold: true,
+            ..AdmissionRequest::new(self.state, &self.events, id, AdmissionPurpose::Preview)
+        });
         matches!(admission, Admission::Held(..))
     }
 
@@ -205,10 +208,9 @@ impl Decider<'_> {
                 continue;
             }
             let admission = (self.admit)(AdmissionRequest {
-                state,
                 agent,
                 pin: state.pins[agent],
-                purpose: AdmissionPurpose::Preview,
+                ..AdmissionRequest::new(state, &self.events, id, AdmissionPurpose::Preview)
             });
             if matches!(admission, Admission::Go(_) | Admission::Repin(_)) {
                 return Substitute::Available;

@@ -23,6 +23,7 @@ mod restored;
 mod reuse;
 mod versions;
 
+pub(crate) use dispatch::is_sendable;
 pub(super) use holds::{Candidates, Substitute};
 
 use super::compose::MessageParts;

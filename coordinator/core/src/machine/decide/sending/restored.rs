@@ -4,10 +4,8 @@
 //! message that this ledger shows as unsent may have been sent all the same.
 
 use crate::machine::decide::Decider;
+use crate::machine::decide::wording::DOUBT_AFTER_RESTORE;
 use crate::machine::{AgentCapabilities, AttemptId, EventKind, Fate, Outcome, payload};
-
-const DOUBT_AFTER_RESTORE: &str =
-    "the ledger was restored from a backup, and this may have been sent after the copy was made";
 
 impl Decider<'_> {
     /// Whether the original may have sent this message, and sending it again could do harm.

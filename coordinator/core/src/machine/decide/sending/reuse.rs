@@ -4,6 +4,7 @@
 use crate::machine::decide::Decider;
 use crate::machine::decide::checks::check_value;
 use crate::machine::decide::compose::MessageParts;
+use crate::machine::decide::wording::NOT_SENT;
 use crate::machine::event::FrameNo;
 use crate::machine::goal::ModelReply;
 use crate::machine::redrive::WorkOutput;
@@ -107,14 +108,14 @@ impl Decider<'_> {
                 .done_under_another_message(slot, agent, parts.as_slice(state))?;
         Some(match done {
             DoneItem::Moved { old_path } => format!(
-                "it was not sent, because its item was done as {old_path}, and has since moved and \
+                "{NOT_SENT}its item was done as {old_path}, and has since moved and \
                  got another message, as when that holds `index`; redrive with the items in their \
                  old order, and any new ones at the end"
             ),
-            DoneItem::MessageHoldsList => "it was not sent, because its item has been done, and \
-                its message is new only in that it holds the rest of the input too; run the \
-                corrected items as a task of their own"
-                .into(),
+            DoneItem::MessageHoldsList => format!(
+                "{NOT_SENT}its item has been done, and its message is new only in that it holds \
+                 the rest of the input too; run the corrected items as a task of their own"
+            ),
         })
     }
 
@@ -145,7 +146,7 @@ impl Decider<'_> {
         }
         match earlier.iter().find(|child| may_have_done_its_work(child)) {
             Some(child) => DuplicateCheck::MayBeDone(format!(
-                "it was not sent, because {} sent the same, which may have been done",
+                "{NOT_SENT}{} sent the same, which may have been done",
                 state.paths().label(child)
             )),
             None => DuplicateCheck::New {

@@ -34,10 +34,8 @@ impl Decider<'_> {
             return;
         }
         let admission = (self.admit)(AdmissionRequest {
-            state,
-            agent: &undo.agent,
             pin: pin_of_work,
-            purpose: AdmissionPurpose::Preview,
+            ..AdmissionRequest::new(state, &self.events, id, AdmissionPurpose::Preview)
         });
         let pin = match admission {
             // A pause holds every version, and says nothing of this one.

@@ -209,7 +209,7 @@ impl Decider<'_> {
     }
 
     /// The wait goes on, unless it has now rejected too many.
-    fn reject_signal(&mut self, wait: WaitNo, signal: SignalId, by: Caller, why: &str) {
+    pub(crate) fn reject_signal(&mut self, wait: WaitNo, signal: SignalId, by: Caller, why: &str) {
         self.emit(EventKind::SignalRejected {
             wait,
             signal,

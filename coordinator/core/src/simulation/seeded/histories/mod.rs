@@ -8,6 +8,7 @@
 mod recording;
 
 use super::plans::GeneratedPlan;
+use super::replays::{record, replay_under};
 use super::transcript;
 use crate::machine;
 use crate::machine::{
@@ -15,6 +16,7 @@ use crate::machine::{
     Input, State,
 };
 use crate::plan::Program;
+use crate::replay::Verdict;
 use crate::simulation::world::recover_state;
 use muster_base::{Caller, Moment, TaskId, to_json};
 use serde::{Deserialize, Serialize};
@@ -256,4 +258,23 @@ fn a_stored_history_can_be_taken_over_after_any_record_and_settles_though_no_age
             );
         }
     }
+}
+
+#[test]
+fn a_stored_history_is_the_same_under_its_own_plan() {
+    let mut others = Vec::new();
+    for history in History::read_all() {
+        let plan = GeneratedPlan::from_documents(history.plans.clone());
+        let recording = record(&plan, history.id, &history.events());
+        let verdict = replay_under(&recording, &plan);
+        if verdict != Verdict::Same {
+            let events = transcript(recording.events());
+            others.push(format!(
+                "{}{events}{}: {verdict:?}",
+                plan.describe(),
+                history.id
+            ));
+        }
+    }
+    assert!(others.is_empty(), "{}", others.join("\n\n"));
 }

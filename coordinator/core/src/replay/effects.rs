@@ -1,0 +1,72 @@
+//! Compares the work that agents and tools would do with the work that they did.
+//!
+//! Muster cannot tell a read from a write, since a write may be `idempotent` too. So every call
+//! counts but a model's.
+
+use super::world::World;
+use super::{EffectChange, EffectChangeKind};
+use crate::machine::{Attempt, AttemptId, Child, Fate, Phase, State};
+use muster_base::CalleeKind;
+use std::collections::HashMap;
+
+fn may_have_run(attempt: &Attempt) -> bool {
+    attempt.capabilities.kind != CalleeKind::Model
+        && attempt.phase != Phase::Closed(Fate::NeverStarted)
+}
+
+fn attempts_of(child: &Child) -> impl Iterator<Item = (AttemptId, &Attempt)> {
+    let id = |number| AttemptId {
+        child: child.number,
+        number,
+    };
+    (1..).map(id).zip(&child.attempts)
+}
+
+fn change_to(state: &State, child: &Child, change: EffectChangeKind) -> EffectChange {
+    EffectChange {
+        change,
+        step: state.paths().of_child(child).to_string(),
+        agent: child.agent.clone(),
+    }
+}
+
+/// `replayed` must have ended. Unless it has settled too, it may yet send any recorded undo.
+pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectChange> {
+    let replayed_attempts: HashMap<_, _> = replayed
+        .children
+        .iter()
+        .flat_map(attempts_of)
+        .filter(|(_, attempt)| may_have_run(attempt))
+        .filter_map(|(id, attempt)| Some((world.counterpart(id)?, attempt)))
+        .collect();
+
+    let recorded = world.recording.state();
+    let mut changes = Vec::new();
+    for child in &recorded.children {
+        let is_undo = child.undoes.is_some();
+        let (_, call) = recorded
+            .steps()
+            .work_of(world.recording.program(), child.number);
+        let change_of = |(id, attempt): (AttemptId, &Attempt)| {
+            // An idempotent attempt that did not complete was never counted on to do anything.
+            let counts = may_have_run(attempt) && (attempt.completed || !call.idempotent);
+            let was_left_to_complete = attempt.completed && attempt.cancel.is_none();
+            match replayed_attempts.get(&id) {
+                _ if !counts => None,
+                None if is_undo => replayed.settled.then_some(EffectChangeKind::UndoDropped),
+                None => Some(EffectChangeKind::CallDropped),
+                Some(again) => (was_left_to_complete && again.cancel.is_some())
+                    .then_some(EffectChangeKind::CallCutShort),
+            }
+        };
+        let change = attempts_of(child).find_map(change_of);
+        changes.extend(change.map(|change| change_to(recorded, child, change)));
+    }
+
+    let children = replayed.children.iter().zip(&world.links);
+    let added_undos = children.filter(|(_, link)| link.is_added_undo);
+    changes.extend(
+        added_undos.map(|(undo, _)| change_to(replayed, undo, EffectChangeKind::UndoAdded)),
+    );
+    changes
+}
