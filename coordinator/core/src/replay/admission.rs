@@ -97,18 +97,23 @@ impl<'a> World<'a> {
 
     /// Whether the recorded event at `position` is due for the attempt. If it is not, the task is
     /// woken when it is.
-    fn is_due(&mut self, id: AttemptId, turn: &Turn<'_>, position: usize) -> bool {
-        let shift_ms = self.links[id.child.0].shift_ms;
+    fn is_due(&mut self, ask: AdmissionRequest<'_>, turn: &Turn<'_>, position: usize) -> bool {
+        let shift_ms = self.links[ask.attempt.child.0].shift_ms;
         // While a decision goes as the recorded one went, its answers keep their order.
         if let Some(expected) = &self.expected
             && shift_ms == 0
             && expected.contains(&position)
         {
+            if position != turn.position {
+                return position == expected.start;
+            }
+            // The end of a turn may follow from events that lead up to it, such as other stops.
             let admissions = &self.timeline.admissions;
             let next = admissions.partition_point(|other| *other < expected.start);
             return admissions.get(next).is_none_or(|next| position <= *next);
         }
-        if !turn.was_queued || self.timeline.tick_of(position).shifted(shift_ms) <= self.now {
+        let went_at_once = ask.purpose.is_a_send() && !turn.was_queued;
+        if went_at_once || self.timeline.tick_of(position).shifted(shift_ms) <= self.now {
             return true;
         }
         // Without a shift, there is a decision at that time in any case.
@@ -131,7 +136,7 @@ impl<'a> World<'a> {
     ) -> Option<&'a EventKind> {
         let position = self.next_agent_event(ask.agent)?;
         let turn = turn.filter(|turn| position < turn.position)?;
-        let is_due = self.is_due(ask.attempt, turn, position);
+        let is_due = self.is_due(ask, turn, position);
         is_due.then(|| &self.timeline.events[position].kind)
     }
 
@@ -177,7 +182,7 @@ impl<'a> World<'a> {
                 }
             }
             Some(event) => answer_behind(event),
-            None if !self.is_due(ask.attempt, turn, turn.position) => NOT_YET,
+            None if !self.is_due(ask, turn, turn.position) => NOT_YET,
             None => match turn.end {
                 TurnEnd::Sent(capabilities) => Admission::Go(capabilities),
                 TurnEnd::Barred(why) => Admission::Barred(why.into()),
@@ -201,9 +206,13 @@ impl<'a> World<'a> {
         let gives_up = match turn {
             _ if matches!(agent_event, Some(EventKind::AgentReleased { .. })) => false,
             Some(turn) if matches!(turn.end, TurnEnd::GaveUp) => {
-                self.is_due(ask.attempt, turn, turn.position)
+                self.is_due(ask, turn, turn.position)
             }
-            _ => is_out_of_time && child.deadline.is_none(),
+            _ => {
+                is_out_of_time
+                    && child.deadline.is_none()
+                    && ask.state.queues().contains(ask.attempt)
+            }
         };
         if gives_up { still_held(ask) } else { NOT_YET }
     }
@@ -228,7 +237,7 @@ impl<'a> World<'a> {
             None => {}
         }
         match turn.end {
-            TurnEnd::Barred(why) if self.is_due(ask.attempt, turn, turn.position) => {
+            TurnEnd::Barred(why) if self.is_due(ask, turn, turn.position) => {
                 Admission::Barred(why.into())
             }
             _ if hold == Some(WaitCause::Down) => still_held(ask),

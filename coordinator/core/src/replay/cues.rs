@@ -26,7 +26,8 @@ pub(super) enum AttemptCue<'a> {
     Answered(&'a payload::AttemptEnded),
     /// A takeover put the send in doubt.
     LostInCrash,
-    Reply(Arc<Message>, Option<Caller>),
+    /// With the number of the question that it answers.
+    Reply(usize, Arc<Message>, Option<Caller>),
     Resolution(Resolution, Option<Caller>),
 }
 
@@ -89,7 +90,8 @@ impl<'a> AttemptEvent<'a, '_> {
         let follows_doubt = matches!(self.previous, Some(EventKind::SendDoubted { .. }));
         match &self.event.kind {
             EventKind::QuestionClosed { by, payload, .. } if let Some(reply) = &payload.reply => {
-                Some(AttemptCue::Reply(Arc::clone(reply), by.clone()))
+                let question = self.attempt.question.as_ref()?.number;
+                Some(AttemptCue::Reply(question, Arc::clone(reply), by.clone()))
             }
             EventKind::Resolved {
                 again_until,

@@ -23,13 +23,13 @@ fn pop_due<T>(schedule: &mut Schedule<T>, now: Tick) -> Option<(usize, T)> {
     (tick <= now).then(|| (position, first.remove()))
 }
 
-fn reply(state: &State, to: Waiter, message: Arc<Message>, by: Option<Caller>) -> Option<Input> {
-    Some(Input::Reply(QuestionReply {
+fn reply(to: Waiter, question: usize, message: Arc<Message>, by: Option<Caller>) -> Input {
+    Input::Reply(QuestionReply {
         to,
-        question: state.questions().open_number(to)?,
+        question,
         message,
         by,
-    }))
+    })
 }
 
 impl World<'_> {
@@ -48,8 +48,10 @@ impl World<'_> {
                     let input = is_current.then(|| self.input_for_attempt(state, program, id, cue));
                     input.flatten()
                 }
-                Cue::Wait(wait, position) => self.input_for_wait(state, program, wait, position),
-                Cue::Approval(approval, position) => Some(self.decision_on(approval, position)),
+                Cue::Wait { wait, earlier } => {
+                    self.input_for_wait(state, program, wait, earlier, position)
+                }
+                Cue::Approval(approval) => Some(self.decision_on(approval, position)),
                 Cue::Wake => None,
             };
             inputs.extend(input.map(|input| (position, input)));
@@ -65,7 +67,9 @@ impl World<'_> {
         cue: AttemptCue<'_>,
     ) -> Option<Input> {
         let observation = match cue {
-            AttemptCue::Reply(message, by) => return reply(state, id.into(), message, by),
+            AttemptCue::Reply(question, message, by) => {
+                return Some(reply(id.into(), question, message, by));
+            }
             AttemptCue::Resolution(resolution, by) => {
                 return Some(Input::Resolve(id, resolution, by));
             }
@@ -123,6 +127,7 @@ impl World<'_> {
         state: &State,
         program: &Program,
         wait: WaitNo,
+        earlier: usize,
         position: usize,
     ) -> Option<Input> {
         if !state.step_waits().is_open(wait) {
@@ -130,9 +135,12 @@ impl World<'_> {
         }
         match &self.timeline.events[position].kind {
             EventKind::ReplyAccepted { by, payload, .. }
-            | EventKind::ReplyRejected { by, payload, .. } => {
-                reply(state, wait.into(), payload.reply.clone()?, by.clone())
-            }
+            | EventKind::ReplyRejected { by, payload, .. } => Some(reply(
+                wait.into(),
+                earlier + 1,
+                payload.reply.clone()?,
+                by.clone(),
+            )),
             EventKind::WaitEnded {
                 wait: recorded,
                 signal,

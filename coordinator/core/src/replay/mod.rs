@@ -44,12 +44,25 @@ use timeline::Timeline;
 use world::World;
 
 const MAX_LISTED_EFFECTS: usize = 100;
+/// A replay may make this many events, and [`EVENTS_PER_RECORDED_EVENT`] for each recorded one.
+const BASE_EVENTS: usize = 1_000_000;
+const EVENTS_PER_RECORDED_EVENT: usize = 10;
 
 /// Says how the recorded task would have gone under `candidate`.
 ///
 /// `agents` are those that a new task of the candidate would get. They count only for the agents
 /// and skills that the recorded task had no pin for.
 pub fn replay(recording: &Recording, candidate: &Program, agents: &TaskAgents) -> Verdict {
+    let max_events = BASE_EVENTS + EVENTS_PER_RECORDED_EVENT * recording.events().len();
+    replay_within(recording, candidate, agents, max_events)
+}
+
+pub(crate) fn replay_within(
+    recording: &Recording,
+    candidate: &Program,
+    agents: &TaskAgents,
+    max_events: usize,
+) -> Verdict {
     let Some(recorded) = recording.ending().filter(|_| recording.state().settled) else {
         return Verdict::CannotBeJudged(Unknown::NotSettled.into());
     };
@@ -63,7 +76,8 @@ pub fn replay(recording: &Recording, candidate: &Program, agents: &TaskAgents) -
     }
 
     let timeline = Timeline::of(recording, first_state);
-    let mut replay = Replay::new(World::new(recording, &timeline), state, candidate);
+    let world = World::new(recording, &timeline);
+    let mut replay = Replay::new(world, state, candidate, max_events);
     let outcome = replay.run();
 
     // A task that has ended differently is different, whatever becomes of its undos.

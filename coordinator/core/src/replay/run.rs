@@ -10,9 +10,6 @@ use crate::machine::{AdmissionRequest, EventKind, Input, Observation, State, dec
 use crate::plan::Program;
 use std::sync::Arc;
 
-/// A replay may make this many events, and [`WORK_PER_RECORDED_EVENT`] for each recorded one.
-const BASE_WORK: usize = 1_000_000;
-const WORK_PER_RECORDED_EVENT: usize = 10;
 /// A decision that runs out of effort counts as this many events, however few it has made.
 const WORK_OF_A_FULL_DECISION: usize = 1000;
 
@@ -35,9 +32,14 @@ struct Progress {
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn new(world: World<'a>, state: State, candidate: &Program) -> Self {
+    pub(super) fn new(
+        world: World<'a>,
+        state: State,
+        candidate: &Program,
+        max_events: usize,
+    ) -> Self {
         Self {
-            work_left: BASE_WORK + WORK_PER_RECORDED_EVENT * world.timeline.events.len(),
+            work_left: max_events,
             world,
             state,
             program: candidate.for_replay(),

@@ -40,10 +40,10 @@ pub(super) struct Link {
 pub(super) enum Cue<'a> {
     /// It belongs to the attempt's transmission that had this many resends before it.
     Attempt(AttemptId, usize, AttemptCue<'a>),
-    /// The recorded reply or signal at this position.
-    Wait(WaitNo, usize),
-    /// The end of the recorded approval, at this position.
-    Approval(ApprovalNo, usize),
+    /// A recorded reply or signal, with how many came before it.
+    Wait { wait: WaitNo, earlier: usize },
+    /// The recorded decision.
+    Approval(ApprovalNo),
     /// Only a decision, in which the task asks for admission again.
     Wake,
 }
@@ -428,7 +428,7 @@ impl<'a> World<'a> {
                 EventKind::ApprovalExpired { .. } | EventKind::ApprovalCanceled { .. }
             );
             if !was_cut_short {
-                self.add_cue(end, shift_ms, Cue::Approval(approval, end));
+                self.add_cue(end, shift_ms, Cue::Approval(approval));
             }
             self.add_check(end, shift_ms, Check::Approval(approval, was_cut_short));
         } else if let Some(wait) = event.wait() {
@@ -441,8 +441,8 @@ impl<'a> World<'a> {
                 _ => 0,
             };
             let positions = &timeline.waits[recorded.0 as usize];
-            for position in positions {
-                self.add_cue(*position, shift_ms, Cue::Wait(wait, *position));
+            for (earlier, position) in positions.iter().enumerate() {
+                self.add_cue(*position, shift_ms, Cue::Wait { wait, earlier });
             }
             let verdict = &self.recording.state().step_waits().get(recorded).verdict;
             let was_cut_short = verdict.as_ref().is_none_or(|it| it.accepted().is_none());

@@ -18,6 +18,7 @@ mod moved_items;
 mod outages;
 mod panels;
 mod redriven_signals;
+mod replays;
 mod steps;
 mod versions;
 mod waits;

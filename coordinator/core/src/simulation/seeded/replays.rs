@@ -143,7 +143,9 @@ fn plan_with_candidates(seed: u64) -> (GeneratedPlan, Candidates) {
     let steps = root["steps"].as_object().unwrap();
     let result_of = |name: &String| format!("${{{{ steps.{name}.result }}}}");
     let results: Vec<_> = steps.keys().map(result_of).collect();
-    let call = steps.iter().find(|(_, step)| step.get("send").is_some());
+    let call = steps
+        .iter()
+        .find(|(_, step)| step["send"].get("step").is_some());
     let step = call.map(|(name, _)| name.clone()).unwrap_or_default();
     root["output"] = results.into();
 
