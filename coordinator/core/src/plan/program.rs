@@ -170,6 +170,14 @@ impl Program {
         Ok(())
     }
 
+    /// A copy for one replay. It has no approval roles, and no proposals of other tasks.
+    pub(crate) fn for_replay(&self) -> Self {
+        Self {
+            approval_roles: Arc::default(),
+            ..self.for_another_task()
+        }
+    }
+
     pub fn contracts(&self, pin: PinId) -> Option<&Contracts> {
         self.contracts.get(&pin).map(Arc::as_ref)
     }

@@ -19,6 +19,7 @@ mod outages;
 mod panels;
 mod redriven_signals;
 mod rows;
+mod replays;
 mod steps;
 mod superseding;
 mod versions;
