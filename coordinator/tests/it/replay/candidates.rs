@@ -48,12 +48,10 @@ fn replay(muster: &Muster, candidate: &Mock, flags: &str) -> Output {
 }
 
 fn recorded_replays(muster: &Muster) -> Vec<Value> {
-    let lines = muster.run("ledger show registry --json").exits(0).stdout;
-    let events = serde_json::Deserializer::from_str(&lines).into_iter::<Value>();
-    events
-        .map(Result::unwrap)
-        .filter(|line| line["event"]["type"] == "candidate_asked")
-        .collect()
+    let trail = muster.run("ledger show registry --json").exits(0).json();
+    let mut entries = trail.as_array().unwrap().clone();
+    entries.retain(|entry| entry["event"]["type"] == "candidate_asked");
+    entries
 }
 
 /// Its tasks work until they are canceled.
@@ -375,8 +373,10 @@ fn a_kept_answer_is_erased_with_its_task() {
     });
     let muster = muster_after(&agent, "", &[]);
     let id = task_id(&run_task(&muster, &["one"])).to_owned();
-    let shown = muster.run(&format!("ledger show {id} --json")).exits(0);
-    shown.stdout_has(r#""result":{"n":9},"found_in":"artifacts","kept""#);
+    let trail = muster.run(&format!("ledger show {id} --json")).json();
+    let mut payloads = trail.as_array().unwrap().iter().map(|it| &it["payload"]);
+    let accepted = payloads.find(|payload| payload["kept"]["result_at"].is_object());
+    assert_eq!(accepted.unwrap()["result"], json!({"n": 9}));
     let export = format!("ledger export {id}");
     muster.run(&export).exits(0).stdout_has("result_at");
 

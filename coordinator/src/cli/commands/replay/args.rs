@@ -48,6 +48,7 @@ impl ReplayArgs {
             return Err(ErrorCode::Invalid
                 .because("`--agent NAME` chooses tasks, and so cannot be used with ids"));
         }
+        let agent = self.agent.as_ref().filter(|_| self.ids.is_empty());
         let mut whole_ids = Vec::new();
         for id in &self.ids {
             whole_ids.push(ids::task(api, *id).await?);
@@ -56,7 +57,7 @@ impl ReplayArgs {
             ids: whole_ids,
             filters: TaskQuery {
                 plan: self.plan.as_ref().map(ToString::to_string),
-                agent: self.agent.as_ref().map(|agent| agent.name.clone()),
+                agent: agent.map(|agent| agent.name.clone()),
                 ..self.filters.query()
             },
             limit: self.limit,

@@ -249,10 +249,12 @@ fn present_programs<'a>(
     Ok(programs)
 }
 
-/// Leaves out the tasks that have arrived since an estimate.
+/// Leaves out the tasks that have arrived since an estimate. None of those can have been named.
 fn settled_before(mut tasks: PastTasks, time: Timestamp) -> PastTasks {
-    let until = &mut tasks.filters.until;
-    *until = Some(until.map_or(time, |until| until.min(time)));
+    if tasks.ids.is_empty() {
+        let until = &mut tasks.filters.until;
+        *until = Some(until.map_or(time, |until| until.min(time)));
+    }
     tasks
 }
 
