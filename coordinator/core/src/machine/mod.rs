@@ -66,8 +66,8 @@ pub use codec::{EncodedEvents, EventCodec};
 pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
-pub(crate) use evaluation::PastAttempt;
 pub(crate) use decide::{create_again, is_sendable, wording};
+pub(crate) use evaluation::PastAttempt;
 pub use evaluation::evaluate_in_task;
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{

@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 const MAX_DETAIL_CHARS: usize = 2000;
 
-
 /// The value of a `detail` field. Long text is cut, since an agent's error can be of any length.
 pub(super) fn detail(text: impl AsRef<str>) -> Option<String> {
     let readable = a2a_types::unreadable::unmark(text.as_ref());

@@ -22,8 +22,8 @@
 //! | `run` | The clock and the main loop |
 //! | `effects` | Finds the calls and undos that would no longer be made, or would now |
 
-pub mod candidate;
 mod admission;
+pub mod candidate;
 mod cues;
 pub mod diff;
 mod effects;
@@ -31,9 +31,9 @@ mod explain;
 mod inputs;
 mod matching;
 mod recording;
-mod to_test;
 mod run;
 mod timeline;
+mod to_test;
 mod verdict;
 mod world;
 
