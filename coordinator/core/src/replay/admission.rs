@@ -173,11 +173,11 @@ impl<'a> World<'a> {
         match agent_event.filter(|event| Self::would_take_effect(ask, event)) {
             // One answer may both end the hold and let the message go.
             Some(EventKind::AgentReleased { .. }) => {
-                let release = self.next_agent_event(ask.agent);
+                let before = turn.position - 1;
+                let is_same_answer = self.next_agent_event(ask.agent) == Some(before)
+                    && self.timeline.tick_of(before) == self.timeline.tick_of(turn.position);
                 match turn.end {
-                    TurnEnd::Sent(capabilities) if release == Some(turn.position - 1) => {
-                        Admission::Go(capabilities)
-                    }
+                    TurnEnd::Sent(capabilities) if is_same_answer => Admission::Go(capabilities),
                     _ => Admission::Wait,
                 }
             }
@@ -240,6 +240,7 @@ impl<'a> World<'a> {
             TurnEnd::Barred(why) if self.is_due(ask, turn, turn.position) => {
                 Admission::Barred(why.into())
             }
+            TurnEnd::GaveUp if self.is_due(ask, turn, turn.position) => still_held(ask),
             _ if hold == Some(WaitCause::Down) => still_held(ask),
             _ if self.is_about_to_advance(ask.attempt) => NOT_YET,
             _ => still_held(ask),

@@ -118,7 +118,8 @@ pub enum EffectChangeKind {
 pub enum Unknown {
     /// The task has not settled yet.
     NotSettled,
-    /// The agent was never sent this message, or not with this skill, prompt or `session`.
+    /// The agent was never sent this message, or not with this skill or prompt, or not at this
+    /// point of its `session`.
     NewMessage {
         step: String,
         agent: AgentName,

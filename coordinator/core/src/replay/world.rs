@@ -14,9 +14,9 @@ use super::{Recording, Unknown};
 use crate::machine::{
     ApprovalNo, AttemptId, Child, ChildNo, Event, EventKind, Observation, State, WaitNo,
 };
-use crate::plan::Program;
+use crate::plan::{Program, SessionScope};
 use a2a_types::Part;
-use muster_base::{AgentName, Digest};
+use muster_base::{AgentName, Digest, Moment};
 use serde_json::json;
 use std::collections::{BTreeMap, HashMap};
 use std::mem::discriminant;
@@ -91,6 +91,9 @@ pub(super) struct World<'a> {
     /// Each with the position at which it began.
     waits: QuestionPool<(WaitNo, usize)>,
     approvals: QuestionPool<(ApprovalNo, usize)>,
+    /// For each agent: when the recorded task sent the latest message that the replayed one has
+    /// sent in a `session`.
+    session_times: HashMap<AgentName, Moment>,
 }
 
 fn child_keys(state: &State, child: &Child) -> ((AgentName, String), (AgentName, bool, i64)) {
@@ -178,6 +181,7 @@ impl<'a> World<'a> {
             messages: Pool::default(),
             waits: Pool::default(),
             approvals: Pool::default(),
+            session_times: HashMap::new(),
         };
         for child in &state.children {
             world.children.add(child_keys(state, child), child.number);
@@ -308,7 +312,10 @@ impl<'a> World<'a> {
         let mut is_further_retry = false;
         let is_matched = if id.number == 1 {
             let recorded = self.messages.take(question_keys(message, step.clone()));
-            recorded.inspect(|recorded| self.link(state, program, id.child, *recorded));
+            let recorded = recorded.filter(|recorded| self.keeps_order_of_session(*recorded));
+            if let Some(recorded) = recorded {
+                self.link(state, program, id.child, recorded);
+            }
             recorded.is_some()
         } else {
             let recorded_message = self.recorded_retry(id);
@@ -349,6 +356,20 @@ impl<'a> World<'a> {
             }
         };
         self.check_now(Check::Unsent(id, unknown));
+    }
+
+    /// An agent that keeps a session answers in the light of earlier messages. So a message is not
+    /// the same if it goes after one that it went before.
+    fn keeps_order_of_session(&mut self, recorded: ChildNo) -> bool {
+        let state = self.recording.state();
+        let (_, call) = state.steps().work_of(self.recording.program(), recorded);
+        if call.session == SessionScope::Attempt {
+            return true;
+        }
+        let child = state.child(recorded);
+        let sent = child.attempts[0].began;
+        let latest = self.session_times.insert(child.agent.clone(), sent);
+        latest.is_none_or(|latest| latest <= sent)
     }
 
     /// The digest of what the child's counterpart sent in its attempt of the same number.

@@ -6,6 +6,7 @@
 
 use super::Decider;
 use super::wording::REPLY_LOST_IN_CRASH;
+use crate::machine::state::AgendaItem;
 use crate::machine::state::child::{Attempt, Phase};
 use crate::machine::{AttemptId, EventKind, Observation};
 use std::time::Duration;
@@ -42,6 +43,7 @@ impl Decider<'_> {
             look_until: needs_look.then(|| self.now + MAX_LOOK),
         });
         self.state.pending.must_review = true;
+        self.schedule_overdue_hedges();
 
         for id in open {
             let attempt = self.attempt(id);
@@ -52,6 +54,20 @@ impl Decider<'_> {
                 self.observe(id, Observation::InDoubt(REPLY_LOST_IN_CRASH.into()));
             }
         }
+    }
+
+    /// A hedge that is due starts even during a look. A state that has just been folded has its slot
+    /// on the agenda already, but that of a replay has not.
+    fn schedule_overdue_hedges(&mut self) {
+        let pending = &mut self.state.pending;
+        let overdue = pending
+            .alarms
+            .iter()
+            .take_while(|(due, _)| *due <= self.now);
+        let items = overdue.map(|(_, item)| *item);
+        pending
+            .agenda
+            .extend(items.filter(|item| matches!(item, AgendaItem::Slot(_))));
     }
 
     fn is_overdue(&self, id: AttemptId) -> bool {

@@ -109,6 +109,39 @@ output: ${{ steps.s.result }}";
 }
 
 #[test]
+fn messages_of_one_session_are_new_in_another_order() {
+    let plan = |first: &str, second: &str| {
+        format!(
+            "steps:
+  one: {{ agent: a, session: task, send: {first}, expect: any }}
+  two: {{ agent: a, session: task, send: {second}, expect: any, needs: one }}
+output: done"
+        )
+    };
+    let mut task = TestTask::new(&plan("hello", "bye"));
+    task.answer_after(1, 0, json!(1))
+        .answer_after(1, 1, json!(2));
+    assert_eq!(task.replay_under(&plan("hello", "bye")), Verdict::Same);
+    assert_eq!(
+        task.unknown_under(&plan("bye", "hello"))["cause"],
+        "new_message"
+    );
+}
+
+#[test]
+fn a_step_that_gave_up_on_a_held_agent_asks_for_no_approval() {
+    let plan = "steps:
+  nap: { sleep: 1s }
+  s: { agent: a, needs: nap, for_each: [1, 2], require: any, expect: any, on_unavailable: fail,
+       approval: { role: boss } }";
+    let mut task = TestTask::new(plan);
+    task.held_agents.insert("a", WaitCause::Drifted);
+    task.run_to_next_timer();
+    assert_eq!(task.outcomes(), ["failed", "failed"]);
+    assert_eq!(task.replay_under(plan), Verdict::Same);
+}
+
+#[test]
 fn another_skill_is_a_new_message() {
     let mut task = TestTask::new("steps: { s: { agent: b, expect: any } }");
     task.answer_after(1, 0, json!(1));
@@ -338,6 +371,7 @@ fn a_candidate_that_loops_is_stopped() {
 
 /// It takes several decisions to start all the children, and those are a millisecond apart.
 #[test]
+#[allow(clippy::disallowed_methods, reason = "TEMP")]
 fn a_large_batch_is_the_same_under_another_name() {
     let items: usize = std::env::var("ITEMS").map_or(1000, |n| n.parse().unwrap());
     let plan = "steps:

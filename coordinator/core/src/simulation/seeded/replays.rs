@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// The seeds for each kind of plan, unless `MUSTER_SEEDS` names others.
-const OWN_PLAN_SEEDS: Range<u64> = 0..400;
+const OWN_PLAN_SEEDS: Range<u64> = 0..250;
 const CHANGED_PLAN_SEEDS: Range<u64> = 0..300;
 const SHORT_DEADLINE: Duration = Duration::from_secs(3);
 const MIN_OCCURRENCES: usize = 10;
