@@ -153,8 +153,14 @@ impl AgentReplay {
         child: &RecordedChild<'_>,
     ) -> Result<AttemptId, NotSent> {
         let roles = &recording.program().approval_roles;
+        let has_role = |pin| {
+            roles
+                .of(&child.child.agent, pin)
+                .iter()
+                .any(Option::is_some)
+        };
         let mut pins = child.child.attempts.iter().map(|attempt| attempt.pin);
-        if guard_of(child.call).is_some() || pins.any(|pin| roles.contains_key(&pin)) {
+        if guard_of(child.call).is_some() || pins.any(has_role) {
             return Err(NotSent::Guarded);
         }
         let was_answered = |attempt: &&RecordedAttempt<'_>| {

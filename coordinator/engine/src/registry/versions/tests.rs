@@ -102,6 +102,9 @@ fn check_send(catalogue: &Catalogue, pin: u32) -> Option<Admission> {
         agent: &name(),
         pin: PinId(pin),
         purpose: AdmissionPurpose::Attempt,
+        attempt: (machine::ChildNo(0), 1).into(),
+        confirms_hold: false,
+        decided: &[],
     };
     catalogue.check_send(&program, request)
 }

@@ -6,7 +6,7 @@ use super::AttemptEnd;
 use crate::machine::decide::sending::{Candidates, Disposition, Substitute};
 use crate::machine::decide::wording::{CANNOT_READ, CANNOT_SEARCH};
 use crate::machine::decide::{Admission, AdmissionPurpose, Decider};
-use crate::machine::{AttemptId, EventKind, Obstacle, WaitCause, payload};
+use crate::machine::{Attempt, AttemptId, EventKind, Obstacle, WaitCause, payload};
 use crate::plan::OnUnavailable;
 use muster_base::{Moment, format_duration};
 
