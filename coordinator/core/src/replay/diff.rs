@@ -160,7 +160,7 @@ fn is_plain_name(key: &str) -> bool {
 fn chars_to_skip(old: &str, new: &str) -> usize {
     let pairs = old.chars().zip(new.chars());
     let common = pairs.take_while(|(old, new)| old == new).count();
-    if common + CONTEXT_CHARS > MAX_VALUE_CHARS {
+    if common + CONTEXT_CHARS > MAX_VALUE_CHARS && (is_long(old) || is_long(new)) {
         common - CONTEXT_CHARS
     } else {
         0
@@ -175,8 +175,11 @@ fn excerpt(value: &Value, skipped_chars: usize) -> Option<String> {
         let rest: String = rest.collect();
         return Some(format!("…{}", clip(&rest, MAX_VALUE_CHARS)));
     }
-    let is_long = text.chars().nth(MAX_VALUE_CHARS).is_some();
-    is_long.then(|| clip(&text, MAX_VALUE_CHARS))
+    is_long(&text).then(|| clip(&text, MAX_VALUE_CHARS))
+}
+
+fn is_long(text: &str) -> bool {
+    text.chars().nth(MAX_VALUE_CHARS).is_some()
 }
 
 /// Counts in how many diffs each field differs. The items of a list count as one field.
@@ -256,6 +259,13 @@ mod tests {
             assert!(shown.contains(middle), "{shown}");
             assert_eq!(shown.chars().count(), MAX_VALUE_CHARS + 2);
         }
+    }
+
+    #[test]
+    fn texts_within_the_limit_are_given_whole_however_late_they_differ() {
+        let text = |last: &str| json!("é".repeat(MAX_VALUE_CHARS - 1) + last);
+        let expected = json!([{"path": "result", "before": text("a"), "after": text("b")}]);
+        assert_eq!(changes(text("a"), text("b")), expected);
     }
 
     #[test]

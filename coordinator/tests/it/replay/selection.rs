@@ -95,6 +95,36 @@ fn a_nested_plan_is_replayed_with_the_tasks_of_the_plan_that_ran_it() {
 }
 
 #[test]
+fn a_file_or_another_version_stands_in_for_a_nested_plan() {
+    let (muster, _, _) = with_tasks([]);
+    let outer = "steps: { inner: { plan: p, send: '${{ message.text }}' } }";
+    muster.add_plan("outer", outer);
+    muster.run("run outer --text ink").exits(0);
+    write_changed_plan(&muster, "result.price", "result.price * 2");
+    let differs = |arguments: &str| {
+        let output = muster.run(&format!("replay {arguments}"));
+        output.exits(1).stdout_has("result.inner.price: 3 -> 6");
+    };
+    differs("outer --with new.yaml");
+    differs("outer.yaml --with new.yaml");
+    muster.run("plans add new.yaml --canary 10%").exits(0);
+    differs("outer --with p@canary");
+    muster.run("replay outer").exits(0);
+    muster.run("plans promote p").exits(0);
+    muster.run("replay outer --with p@1").exits(0);
+
+    write_changed_plan(&muster, "agent: a", "agent: typo");
+    for (arguments, error) in [
+        ("outer --with new.yaml", "`typo`"),
+        ("outer --with p@1 --with p@2", "two plans stand in for `p`"),
+        ("p --with outer", "runs no nested plan `outer`"),
+    ] {
+        let output = muster.run(&format!("replay {arguments}"));
+        output.exits(2).stderr_has(error);
+    }
+}
+
+#[test]
 fn erased_and_damaged_tasks_are_counted_and_passed_over() {
     let (muster, _, [damaged, erased, kept]) = with_tasks(["ink", "lamp", "table"]);
     let of_another_plan = muster.run_step("value: 1").exits(0).json();

@@ -28,6 +28,9 @@ use tokio::task::spawn_blocking;
 pub struct ReplayRequest {
     /// A name may end in a revision, as in `orders@3`, or in `@canary`.
     pub plan: PlanChoice,
+    /// Each takes the place of the nested plan that has its name.
+    #[serde(default)]
+    pub with: Vec<PlanChoice>,
     #[serde(default)]
     pub tasks: PastTasks,
 }
@@ -47,7 +50,7 @@ impl ReplayOps<'_> {
         self,
         request: ReplayRequest,
     ) -> Result<BoxStream<'static, Result<ReplayLine, ServiceError>>, ServiceError> {
-        let target = self.target(request.plan).await?;
+        let target = self.target_with(request.plan, request.with).await?;
         let root = &target.program.root;
         let plan = ReplayedPlan {
             name: root.name.clone(),

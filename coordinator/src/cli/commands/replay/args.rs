@@ -27,6 +27,10 @@ pub(crate) struct ReplayArgs {
     /// Take the tasks of this name, for a plan that has been renamed [default: PLAN's name]
     #[arg(long, value_name = "NAME")]
     plan: Option<PlanName>,
+    /// Use this file, NAME@3 or NAME@canary in place of the nested plan of its name; may be given
+    /// more than once
+    #[arg(long = "with", value_name = "PLAN", conflicts_with = "steps")]
+    pub(super) stand_ins: Vec<PathBuf>,
     /// Replay only the latest so many [default: all]
     #[arg(long, value_name = "N", value_parser = parse_nonzero::<NonZeroU32>)]
     limit: Option<NonZeroU32>,

@@ -66,8 +66,10 @@ async fn print_report(
     junit: &mut JunitReport,
     out: Printer,
 ) -> Result<ReplaySummary, ServiceError> {
+    let stand_ins = args.stand_ins.iter().map(|plan| plan_choice(plan));
     let request = ReplayRequest {
         plan: plan_choice(&args.target)?,
+        with: stand_ins.collect::<Result<_, _>>()?,
         tasks: args.past_tasks(api).await?,
     };
     let mut lines = api.post_stream("/replays", &request).await?;

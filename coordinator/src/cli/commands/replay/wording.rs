@@ -155,6 +155,6 @@ pub(super) fn none_judged(summary: &ReplaySummary) -> &'static str {
         "no task was judged, because each needs something that was not recorded"
     } else {
         "no task was judged, because no settled task matches; check the plan's name and the \
-         filters. A plan that ran only inside another is replayed with that one"
+         filters. For a plan that ran only inside another, replay that one, `--with` this"
     }
 }

@@ -34,7 +34,8 @@ fn wait_for_task_halfway(muster: &Muster, revisions: [u64; 2]) {
         new_tasks
             .map(|task| muster.show_task(&task["id"]))
             .any(|task| {
-                revisions_of(&task) == revisions && !task["children"][0]["outcome"].is_null()
+                let is_halfway = !task["children"][0]["outcome"].is_null() && !has_ended(&task);
+                is_halfway && revisions_of(&task) == revisions
             })
     });
 }
