@@ -27,6 +27,15 @@ impl CalleeKind {
         }
     }
 
+    /// The group of commands that manages this kind, as in `muster models`.
+    pub fn command_group(self) -> &'static str {
+        match self {
+            Self::Agent => "agents",
+            Self::Model => "models",
+            Self::Tools => "tools",
+        }
+    }
+
     /// The noun with its article, such as "an agent".
     pub fn with_article(self) -> String {
         let article = if self == Self::Agent { "an" } else { "a" };

@@ -14,6 +14,16 @@ pub struct Pace {
     pub max_concurrent: Option<NonZeroU32>,
 }
 
+impl Pace {
+    /// This pace, with each limit that it lacks taken from `other`.
+    pub(super) fn or(&self, other: &Self) -> Self {
+        Self {
+            rate: self.rate.as_ref().or(other.rate.as_ref()).cloned(),
+            max_concurrent: self.max_concurrent.or(other.max_concurrent),
+        }
+    }
+}
+
 /// So many messages in so much time, such as `10/s`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]

@@ -111,3 +111,63 @@ fn a_model_goes_back_to_its_earlier_id() {
     assert_eq!(task.exits(0).json()["result"]["s"]["by"], "small");
     muster.run("models history m").stdout_has("large");
 }
+
+#[test]
+fn a_promotion_and_its_rollback_keep_each_limit_that_the_canary_lacks() {
+    let muster = Muster::new();
+    let (old, new) = (version("1.0.0"), version("2.0.0"));
+    replace(&muster, &old, "--rate 5/s --max-concurrent 9");
+    replace(&muster, &new, "--canary 10% --max-concurrent 2");
+    for command in ["agents promote a", "agents rollback a"] {
+        muster.run(command).exits(0);
+        let agent = show(&muster);
+        assert_eq!(agent["rate"], "5/s", "{command}");
+        assert_eq!(agent["maxConcurrent"], 2, "{command}");
+    }
+}
+
+#[test]
+fn ending_a_canary_with_move_running_moves_tasks_off_every_other_version() {
+    let muster = Muster::new();
+    let agents = ["1.0.0", "2.0.0", "3.0.0"].map(version);
+    for (agent, flags) in agents.iter().zip(["", "", "--canary 10%"]) {
+        replace(&muster, agent, flags);
+    }
+    muster.run("agents rollback a --move-running").exits(0);
+    let agent = show(&muster);
+    let stands = [0, 1, 2].map(|index| agent["versions"][index]["stands"] == true);
+    assert_eq!(stands, [false, true, false]);
+}
+
+#[test]
+fn moving_tasks_to_the_present_version_does_not_clear_its_drift() {
+    let muster = Muster::new();
+    let (old, new) = (version("1.0.0"), version("2.0.0"));
+    replace(&muster, &old, "");
+    replace(&muster, &new, "");
+    new.change_card(json!({"version": "3.0.0"}));
+    muster.run("agents check a").exits(1);
+
+    muster
+        .run("agents rollback a --to 2 --move-running")
+        .exits(0);
+    let agent = show(&muster);
+    assert!(agent["driftedAt"].is_string());
+    assert_eq!(agent["versions"][0]["stands"], false);
+}
+
+#[test]
+fn a_digest_that_two_revisions_share_is_refused() {
+    let muster = Muster::new();
+    let server = MockModel::new(|_, _| model_reply(json!({})));
+    for seed in [1, 2] {
+        let flags = format!("--base-url {} --model x --option seed={seed}", server.url);
+        muster
+            .run(&format!("models add m {flags} --replace"))
+            .exits(0);
+    }
+    let history = muster.run("models history m --json").json();
+    let digest = history["changes"][0]["digest"].as_str().unwrap();
+    let refused = muster.run(&format!("models rollback m --to {digest}"));
+    refused.exits(1).stderr_has("revisions 1 and 2");
+}

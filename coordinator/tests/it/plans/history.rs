@@ -160,3 +160,11 @@ fn what_format_1_stored_has_a_history_and_its_tasks_become_tests() {
         );
     }
 }
+
+#[test]
+fn a_version_of_a_removed_plan_is_shown() {
+    let muster = Muster::new();
+    muster.add_plan("p", "steps: { nap: { sleep: 1s } }");
+    muster.run("plans remove p").exits(0);
+    muster.run("plans show p@1").exits(0).stdout_has("nap");
+}

@@ -88,7 +88,7 @@ impl Catalogue {
         Some(())
     }
 
-    /// The canary's pin keeps its id, so the tasks on it notice nothing.
+    /// The canary's pin keeps its id and the pace that it ran at, so its tasks notice nothing.
     pub(in crate::registry) fn promote_agent_canary(
         &mut self,
         name: &AgentName,
@@ -99,7 +99,8 @@ impl Catalogue {
         let canary = agent.canary.take()?;
         let version = agent.others.remove(&canary.pin_id)?;
         let pin = (canary.pin_id, version.pin);
-        self.make_present(name.clone(), pin, canary.pace, false, leaves_running, at);
+        let pace = canary.pace.or(&agent.pace);
+        self.make_present(name.clone(), pin, pace, false, leaves_running, at);
         self.snapshots.get_mut(name)?.drifted = version.drift.is_some();
         self.agents.get_mut(name)?.drift = version.drift;
         Some(())

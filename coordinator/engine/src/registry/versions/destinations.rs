@@ -68,10 +68,7 @@ impl Catalogue {
             return Pace::default();
         };
         let own = self.canary_pace(agent, destination).unwrap_or(&agent.pace);
-        Pace {
-            rate: own.rate.as_ref().or(agent.pace.rate.as_ref()).cloned(),
-            max_concurrent: own.max_concurrent.or(agent.pace.max_concurrent),
-        }
+        own.or(&agent.pace)
     }
 
     /// `None` unless the agent's canary is there, and its present version is not.

@@ -148,6 +148,7 @@ impl<V: Clone> History<V> {
             VersionChange::Added(new) => (HistoryAction::Added, new),
             VersionChange::RolledBack(old) => (HistoryAction::RolledBack { from: present }, old),
             VersionChange::CanaryStarted(new, share) => (HistoryAction::Canary { share }, new),
+            VersionChange::Promoted(new) => (HistoryAction::Promoted, new),
             VersionChange::OfCanary(action) => (action, canary()?),
             VersionChange::Removed => (HistoryAction::Removed, version_of(self.present()?)),
         };
@@ -168,6 +169,7 @@ enum VersionChange<V> {
     Added((usize, V)),
     RolledBack((usize, V)),
     CanaryStarted((usize, V), Share),
+    Promoted((usize, V)),
     OfCanary(HistoryAction),
     Removed,
 }
@@ -193,11 +195,11 @@ impl Catalogue {
         &self,
         change: &'a RegistryChange,
     ) -> Option<(&'a AgentName, VersionChange<PinAndPace>)> {
-        let pinned = |pace: &Pace| {
-            let pin_id = PinId(self.version());
+        let version_of = |pin_id: PinId, pace: &Pace| {
             let pace = pace.clone();
             Some((self.agent_revision(pin_id)?, PinAndPace { pin_id, pace }))
         };
+        let pinned = |pace: &Pace| version_of(PinId(self.version()), pace);
         Some(match change {
             RegistryChange::AgentPinned { name, pace, .. } => {
                 (name, VersionChange::Added(pinned(pace)?))
@@ -213,7 +215,9 @@ impl Catalogue {
                 (name, VersionChange::OfCanary(action))
             }
             RegistryChange::AgentCanaryPromoted { name, .. } => {
-                (name, VersionChange::OfCanary(HistoryAction::Promoted))
+                let agent = self.agents.get(name)?;
+                let version = version_of(agent.pin_id, &agent.pace)?;
+                (name, VersionChange::Promoted(version))
             }
             RegistryChange::AgentCanaryRolledBack { name, .. } => {
                 let action = HistoryAction::CanaryRolledBack;
@@ -251,7 +255,8 @@ impl Catalogue {
                 (name, VersionChange::OfCanary(action))
             }
             RegistryChange::PlanCanaryPromoted { name } => {
-                (name, VersionChange::OfCanary(HistoryAction::Promoted))
+                let version = stored(name, &self.plans.get(name)?.digest)?;
+                (name, VersionChange::Promoted(version))
             }
             RegistryChange::PlanCanaryRolledBack { name } => {
                 let action = HistoryAction::CanaryRolledBack;
@@ -267,17 +272,22 @@ impl Catalogue {
 mod tests {
     use super::*;
 
-    /// A number adds that revision, `<N` rolls back to it, and `cN` makes it a canary. `promote`
-    /// and `end` are done to the canary, and `remove` to the name.
+    /// A number adds that revision, `<N` rolls back to it, `cN` makes it a canary, and `pN`
+    /// promotes it. `end` is done to the canary, and `remove` to the name.
     fn history(steps: &str) -> History<()> {
         let mut history = History::default();
         for step in steps.split(' ') {
-            let version = || (step.trim_start_matches(['<', 'c']).parse().unwrap(), ());
+            let version = || {
+                (
+                    step.trim_start_matches(['<', 'c', 'p']).parse().unwrap(),
+                    (),
+                )
+            };
             let change = match step {
-                "promote" => VersionChange::OfCanary(HistoryAction::Promoted),
                 "end" => VersionChange::OfCanary(HistoryAction::CanaryRolledBack),
                 "remove" => VersionChange::Removed,
                 _ if step.starts_with('<') => VersionChange::RolledBack(version()),
+                _ if step.starts_with('p') => VersionChange::Promoted(version()),
                 _ if step.starts_with('c') => {
                     VersionChange::CanaryStarted(version(), "10%".parse().unwrap())
                 }
@@ -301,7 +311,7 @@ mod tests {
             ("1 2 <1 3", Some(1)),
             ("1 2 <1 2 3", Some(2)),
             ("1 2 <1 remove 1", None),
-            ("1 c2 promote", Some(1)),
+            ("1 c2 p2", Some(1)),
             ("1 c2 end 3", Some(1)),
             ("1 2 c1 end", None),
             ("1 2 remove", Some(2)),

@@ -57,20 +57,6 @@ impl AgentOps<'_> {
         let rollback = Rollback::choose(&versions, named.transpose()?)?;
         let leaves_running = !request.move_running;
 
-        let last = last_present(versions.history);
-        let mut warnings = Vec::new();
-        let pin = if rollback.changes_version() {
-            let new_pin = self
-                .pin_again(by, &catalogue, &versions, name, rollback.target)
-                .await?;
-            warnings = new_pin.warnings;
-            Some(Arc::new(new_pin.pin))
-        } else {
-            // The version stays. But an earlier rollback may have left tasks on another.
-            let moves_tasks = request.move_running && !rollback.ends_canary();
-            moves_tasks.then(|| Arc::clone(pin_of(&catalogue, last)))
-        };
-
         let mut changes = Vec::new();
         if rollback.ends_canary() {
             changes.push(RegistryChange::AgentCanaryRolledBack {
@@ -78,16 +64,24 @@ impl AgentOps<'_> {
                 leaves_running,
             });
         }
-        changes.extend(pin.map(|pin| RegistryChange::AgentRolledBack {
-            name: name.clone(),
-            digest: pin.digest.clone(),
-            pace: last.pace.clone(),
-            leaves_running,
-            pin: Some(pin),
-        }));
+        let mut warnings = Vec::new();
+        if rollback.changes_version() {
+            let new_pin = self
+                .pin_again(by, &catalogue, &versions, name, rollback.target)
+                .await?;
+            warnings = new_pin.warnings;
+            changes.push(RegistryChange::AgentRolledBack {
+                name: name.clone(),
+                digest: new_pin.pin.digest.clone(),
+                pace: last_present(versions.history).pace.clone(),
+                leaves_running,
+                pin: Some(Arc::new(new_pin.pin)),
+            });
+        }
         let propose = |latest: &Catalogue| -> Result<_, ServiceError> {
             rollback.confirm(&versions_of(latest, kind, name)?)?;
-            Ok(changes.clone())
+            // Even if the present version stays, tasks may be on earlier ones.
+            Ok(latest.with_moves(changes.clone(), request.move_running.then_some(name)))
         };
         let ChangedCatalogue { before, after } = self.runtime.registry.change(by, propose).await?;
 
@@ -126,7 +120,8 @@ impl AgentOps<'_> {
         };
 
         let options = with_present_policy(&old.options, &last.options);
-        let credentials = latest_credentials(catalogue, versions.history, old);
+        let source = catalogue.pin_for_credentials(name, target.version.pin_id, &old.endpoint);
+        let credentials = catalogue.pin(source).unwrap_or(old).credentials.clone();
         let mut new_pin = self
             .pin_what_is_served(name, old, options, credentials)
             .await
@@ -195,20 +190,6 @@ fn with_present_policy(old: &PinOptions, present: &PinOptions) -> PinOptions {
     }
 }
 
-/// The credentials that the name last had at the origin of `old`. Those of a canary that was never
-/// promoted replace nothing.
-fn latest_credentials(
-    catalogue: &Catalogue,
-    history: &History<PinAndPace>,
-    old: &Pin,
-) -> AgentCredentials {
-    let latest = history
-        .once_present()
-        .map(|entry| &**pin_of(catalogue, &entry.version))
-        .find(|pin| pin.endpoint.origin() == old.endpoint.origin());
-    latest.unwrap_or(old).credentials.clone()
-}
-
 /// What an operator may not expect of the `new` pin, which brings `old` back in place of `last`.
 fn notes_on_rollback(old: &Pin, last: &Pin, new: &Pin) -> Vec<String> {
     let mut notes = Vec::new();
@@ -245,11 +226,7 @@ fn versions_of<'a>(
     let agent = catalogue.agents.get(name);
     let canary = agent.and_then(|agent| agent.canary.as_ref());
     Ok(Versions {
-        command: match kind_of(history) {
-            CalleeKind::Agent => "agents",
-            CalleeKind::Model => "models",
-            CalleeKind::Tools => "tools",
-        },
+        command: kind_of(history).command_group(),
         name: name.as_str(),
         history,
         canary: canary.and_then(|canary| catalogue.agent_revision(canary.pin_id)),

@@ -6,7 +6,7 @@ use crate::service::agents::{check_same_kind, find_agent};
 use crate::service::plans::{linked_plans, new_problems};
 use crate::service::{AgentOps, AgentView, ErrorCode, ServiceError, WithWarnings};
 use jiff::Timestamp;
-use muster_base::{AgentName, CalleeKind, Caller, json_schemas};
+use muster_base::{AgentName, Caller, json_schemas};
 use muster_engine::registry::{
     Catalogue, ChangedCatalogue, ObservedCard, Pace, Pin, RegisteredAgent, RegistryChange, Share,
 };
@@ -210,7 +210,7 @@ impl AgentOps<'_> {
 fn find_canary(catalogue: &Catalogue, name: &AgentName) -> Result<RegisteredAgent, ServiceError> {
     let agent = find_agent(catalogue, name)?;
     agent.as_canary().ok_or_else(|| {
-        let commands = commands_for(&agent.pin);
+        let commands = agent.pin.kind().command_group();
         ErrorCode::Conflict.because(format!(
             "`{name}` has no canary; `muster {commands} add` starts one with `--canary 10%`"
         ))
@@ -232,7 +232,7 @@ pub(in crate::service) fn check_replacement(
     pin: &Pin,
 ) -> Result<(), ServiceError> {
     if agent.canary.is_some() && !agent.pin.is_same_version(pin) {
-        let commands = commands_for(pin);
+        let commands = pin.kind().command_group();
         return Err(ErrorCode::Conflict.because(format!(
             "`{name}` has a canary; end it first with `muster {commands} promote {name}` or \
              `muster {commands} rollback {name}`, or add `--canary` to change it"
@@ -314,13 +314,4 @@ pub(in crate::service) fn plans_out_of_reach(
         }
     }
     Vec::from_iter(warnings)
-}
-
-/// The group of commands that manages this kind of pin.
-fn commands_for(pin: &Pin) -> &'static str {
-    match pin.kind() {
-        CalleeKind::Agent => "agents",
-        CalleeKind::Model => "models",
-        CalleeKind::Tools => "tools",
-    }
 }

@@ -102,8 +102,20 @@ impl<'a, V: Clone> Versions<'a, V> {
                 .canary
                 .and_then(|canary| self.history.latest_of(canary)),
             VersionRef::DigestPrefix(prefix) => {
-                let mut entries = self.history.entries().iter();
-                entries.rfind(|entry| digest_of(&entry.version).starts_with(prefix))
+                let entries = self.history.entries().iter().rev();
+                let mut matching =
+                    entries.filter(|entry| digest_of(&entry.version).starts_with(prefix));
+                let newest = matching.next();
+                // One card may have been pinned at several destinations.
+                if let Some(newest) = newest
+                    && let Some(other) = matching.find(|entry| entry.revision != newest.revision)
+                {
+                    return Err(ErrorCode::Conflict.because(format!(
+                        "revisions {} and {} of `{}` both have that digest; give the revision",
+                        other.revision, newest.revision, self.name
+                    )));
+                }
+                newest
             }
         };
         found.ok_or_else(|| {

@@ -1,5 +1,6 @@
 //! `history` and `rollback`, for agents, models and tool servers. Plans share the output.
 
+use super::running_tasks;
 use crate::cli::client::ApiClient;
 use crate::cli::output::table::{self, row};
 use crate::cli::output::{Printer, one_line};
@@ -55,15 +56,8 @@ pub(in crate::cli::commands) async fn run(
             };
             let done: WithWarnings<RolledBack> = api.post(&path, &request).await?;
             print_rollback(&done, out);
-            if args.move_running {
-                out.note("Running tasks move to it too.");
-            } else {
-                out.note(format_args!(
-                    "Running tasks stay on their versions. To move them too, add: --to {} \
-                     --move-running",
-                    done.value.present.revision
-                ));
-            }
+            let flags = format!("`--to {} --move-running`", done.value.present.revision);
+            running_tasks::report_with_hint(api, &args.name, &flags, out).await;
         }
     }
     Ok(Exit::Success)

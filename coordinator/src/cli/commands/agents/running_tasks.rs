@@ -5,9 +5,14 @@ use crate::cli::output::{Printer, one_line};
 use muster_base::{AgentName, counted};
 use muster_server::service::{VersionRole, VersionsInUse};
 
-/// Says how many tasks still use each earlier version of the agent. The pin has been made, so a
-/// failure to count them is only a warning.
+/// For a command that may be repeated with `--move-running`.
 pub(in crate::cli) async fn report(api: &ApiClient, name: &AgentName, out: Printer) {
+    report_with_hint(api, name, "`--move-running`", out).await;
+}
+
+/// Says how many tasks still use each earlier version of the agent. The pin has been made, so a
+/// failure to count them is only a warning. `flags` are those that would move the tasks.
+pub(super) async fn report_with_hint(api: &ApiClient, name: &AgentName, flags: &str, out: Printer) {
     let in_use: VersionsInUse = match api.get(&format!("/agents/{name}/versions")).await {
         Ok(in_use) => in_use,
         Err(error) => {
@@ -34,6 +39,8 @@ pub(in crate::cli) async fn report(api: &ApiClient, name: &AgentName, out: Print
         may_move |= version.stands;
     }
     if may_move {
-        out.note("To move them now, run this command again with `--move-running`.");
+        out.note(format_args!(
+            "To move them now, run this command again with {flags}."
+        ));
     }
 }

@@ -83,7 +83,10 @@ impl ReportOps<'_> {
 
     pub async fn plan_versions(self, name: &PlanName) -> Result<VersionsInUse, ServiceError> {
         let catalogue = self.service.catalogue().refreshed().await?;
-        find_plan(&catalogue, name.as_str())?;
+        // A removed plan still has its versions, and may have tasks on them.
+        if !catalogue.plan_revisions().contains_key(name) {
+            find_plan(&catalogue, name.as_str())?;
+        }
         let counts = self.version_counts().await?;
         let subject = Versioned::Plan(name.clone());
 
