@@ -294,7 +294,7 @@ impl AttemptEnded {
     }
 
     /// The agent's answer, accepted or not. It gives the result that it would have given when it
-    /// came, under any `expect` and `artifact`. Read it with [`Answer::result`] or
+    /// came, under any `expect` and the step's own `artifact`. Read it with [`Answer::result`] or
     /// [`Answer::into_parts`], since an accepted one no longer has the pieces that it came in.
     ///
     /// `None` if no answer came, or if an accepted one was not kept: because it was too large, or
@@ -310,6 +310,17 @@ impl AttemptEnded {
             shortfall: self.detail.clone().filter(|_| self.partial),
             ..answer
         })
+    }
+
+    /// The [recorded answer](Self::recorded_answer), for a step that has this `artifact`. `None`
+    /// also if that may name an artifact which was not kept.
+    pub(crate) fn answer_to_read(&self, artifact: Option<&str>) -> Option<Answer> {
+        if let (Some(kept), Some(name)) = (&self.kept, artifact)
+            && kept.may_have_dropped(name)
+        {
+            return None;
+        }
+        self.recorded_answer()
     }
 
     /// Its `detail`, without what the retry policy has added.

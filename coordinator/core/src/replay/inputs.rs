@@ -92,7 +92,7 @@ impl World<'_> {
         Some(Input::Observed(id, observation))
     }
 
-    /// `None` if only the result was kept, and the candidate may read another from the answer.
+    /// `None` if the candidate may read a part of the answer that was not kept.
     fn answer_for(
         &self,
         state: &State,
@@ -100,10 +100,10 @@ impl World<'_> {
         id: AttemptId,
         ended: &payload::AttemptEnded,
     ) -> Option<Answer> {
-        if let Some(answer) = ended.recorded_answer() {
+        let (step, call) = state.steps().work_of(program, id.child);
+        if let Some(answer) = ended.answer_to_read(call.artifact.as_deref()) {
             return Some(answer);
         }
-        let (step, call) = state.steps().work_of(program, id.child);
         let expect = program.expect(step, state.pin_of(id));
 
         let recorded = self.counterpart(id)?;

@@ -135,7 +135,7 @@ pub enum Unknown {
         agent: AgentName,
         attempt: usize,
     },
-    /// An older release kept only the result, and the step has another `expect` or `artifact`.
+    /// The step has another `expect` or `artifact`, and what that would read was not kept.
     AnswerNotKept { step: String, agent: AgentName },
     /// A deadline, a hedge or a cancel cut the work or the wait short, and it would now go on.
     AwaitedLonger {

@@ -74,10 +74,10 @@ impl AgentClients {
     }
 
     /// How a replay reaches a candidate. It shares no client with the agent of the same name, and
-    /// speaks for no task's caller.
+    /// speaks for no task's caller. Its credentials never give way to those of a registered pin.
     pub(crate) fn target_for_candidate(&self, name: &AgentName, pin: &Arc<Pin>) -> CallTarget {
         CallTarget {
-            agent: self.new_client(name, pin).into(),
+            agent: self.new_client(pin, self.own_auth(name, pin)).into(),
             for_caller: None,
         }
     }
@@ -85,18 +85,22 @@ impl AgentClients {
     /// The client for a pin, which is made on first use.
     pub fn client_for(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
         let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);
-        let client = by_pin
-            .entry(pin_id)
-            .or_insert_with(|| Arc::new(self.new_client(name, pin_id, pin)));
+        let client = by_pin.entry(pin_id).or_insert_with(|| {
+            let auth = self.own_auth(name, pin);
+            let auth = auth.following(self.catalogue.clone(), name, pin_id);
+            Arc::new(self.new_client(pin, auth))
+        });
         Arc::clone(client)
     }
 
-    fn new_client(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> AgentClient {
-        let pin_auth = AgentAuth::new(
+    fn own_auth(&self, name: &AgentName, pin: &Pin) -> AgentAuth {
+        AgentAuth::new(
             pin.credentials.clone(),
             Some((&self.identity, name, Some(&pin.endpoint))),
         )
-        .following(self.catalogue.clone(), name, pin_id);
+    }
+
+    fn new_client(&self, pin: &Arc<Pin>, pin_auth: AgentAuth) -> AgentClient {
         // A gRPC agent gets a connection of its own, and its streams take no further sockets.
         let is_grpc = pin.dialect() == Dialect::Grpc;
         let a2a_http = if is_grpc {

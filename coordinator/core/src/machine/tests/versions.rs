@@ -1,6 +1,8 @@
 //! Agents that get a new version, or a new approval role, while a task runs.
 
 use super::*;
+use crate::replay::Recording;
+use crate::replay::candidate::{AgentReplay, NotSent};
 use std::sync::Arc;
 
 const OLD: PinId = PinId(1);
@@ -111,4 +113,27 @@ fn a_canary_needs_its_own_role_as_well_as_the_present_one() {
         ]
     );
     assert_eq!(task.count_events("attempt_started"), 2);
+}
+
+#[test]
+fn an_approved_call_goes_to_no_candidate_once_its_role_has_gone() {
+    let yaml = "steps:
+  one: { agent: a, expect: any }
+  two: { agent: a, expect: any, needs: one }";
+    let mut task = TestTask::new(yaml);
+    task.require_approval("boss")
+        .observe(0, completed(json!(1)));
+    task.grant(0).observe(1, completed(json!(2)));
+
+    let recording = Recording::new(task.state.id, compile(yaml).into(), task.events).unwrap();
+    let replay = AgentReplay::new(
+        compile(yaml),
+        &recording.program().root.name,
+        &|_| Ok(Vec::new()),
+        "a".parse().unwrap(),
+        &["one".to_owned(), "two".to_owned()],
+        None,
+    );
+    let questions = replay.unwrap().questions(&recording);
+    assert!(matches!(questions[..], [Ok(_), Err(NotSent::Guarded)]));
 }

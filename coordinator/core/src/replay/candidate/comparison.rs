@@ -4,14 +4,14 @@
 use super::call::{CallEnd, Reply};
 use super::{AgentReplay, NotSent};
 use crate::machine::{AttemptId, Outcome, PastAttempt};
-use crate::plan::{Combine, Expect};
+use crate::plan::Combine;
 use crate::replay::diff::Diff;
+use crate::replay::matching::is_same_expect;
 use crate::replay::{RecordedAttempt, RecordedChild, Recording};
 use muster_base::{TaskId, clip};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::mem::discriminant;
 
 const MAX_DETAIL_CHARS: usize = 500;
 
@@ -117,7 +117,7 @@ impl AgentReplay {
         let expect = self.program.expect(step, pin);
         let is_read_alike = call.artifact == child.call.artifact
             && is_same_expect(expect, recording.program().expect(child.step, pin));
-        let result = match payload.recorded_answer() {
+        let result = match payload.answer_to_read(call.artifact.as_deref()) {
             Some(answer) => match answer.result(expect, call.artifact.as_deref()) {
                 Ok(found) => found.value,
                 Err(_) => return Ok(None),
@@ -188,12 +188,5 @@ fn verdict_without_answer(outcome: Outcome) -> CallVerdict {
         Outcome::TimedOut => CallVerdict::TimedOut,
         Outcome::Unknown | Outcome::Lost => CallVerdict::InDoubt,
         _ => CallVerdict::Failed,
-    }
-}
-
-fn is_same_expect(one: &Expect, other: &Expect) -> bool {
-    match (one, other) {
-        (Expect::Schema(one), Expect::Schema(other)) => one.text == other.text,
-        _ => discriminant(one) == discriminant(other),
     }
 }

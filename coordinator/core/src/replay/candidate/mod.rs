@@ -12,7 +12,9 @@
 //! # What must hold
 //!
 //! - A message is sent only if its step was named, and has no `approval` or `compensate` in any
-//!   plan at hand: the one that is replayed, the present ones, and the one that the task ran.
+//!   plan at hand: the one that is replayed, the present ones, their canaries, and the one that the
+//!   task ran. The same goes for the plans that those run.
+//! - A message for which an approval was asked is never sent, whatever roles there are now.
 //! - The same recording always gives the same questions, so they can be counted beforehand.
 
 mod call;
@@ -21,15 +23,17 @@ mod steps;
 
 pub use call::{CallEnd, Candidate, CandidateCall};
 pub use comparison::{CallVerdict, Comparison};
+pub use steps::PlanVersions;
 
 use super::{RecordedAttempt, RecordedChild, Recording};
 use crate::machine::{AttemptId, EventKind, Outcome};
 use crate::plan::{Agents, Call, Program, Step, Template, Variable, compile_standalone};
-use muster_base::{AgentName, CalleeKind, Moment, TaskId, did_you_mean};
+use muster_base::{AgentName, CalleeKind, Moment, PlanName, TaskId, did_you_mean};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use steps::{call_steps, guard_of, step_at};
+use std::sync::Arc;
+use steps::{call_steps, guard_in_any_version, guard_of, step_at};
 
 /// What `--by` can read.
 const BY_VARIABLES: [Variable; 6] = [
@@ -72,11 +76,12 @@ pub enum NotSent {
 }
 
 impl AgentReplay {
-    /// `present` has the stored versions that new tasks of the plan would run. An error says what
-    /// is wrong with the `steps` or with `by`.
+    /// `recorded_plan` names the plan that the past tasks ran. An error says what is wrong with the
+    /// `steps` or with `by`.
     pub fn new(
         program: Program,
-        present: &[Program],
+        recorded_plan: &PlanName,
+        versions: PlanVersions<'_>,
         agent: AgentName,
         steps: &[String],
         by: Option<&str>,
@@ -96,9 +101,13 @@ impl AgentReplay {
                 hint("")
             ));
         }
+        let mut roots = vec![Arc::clone(&program.root)];
+        for name in BTreeSet::from([&program.root.name, recorded_plan]) {
+            roots.extend(versions(name)?);
+        }
         for path in steps {
-            let call_in = |program| step_at(program, path).and_then(Step::call);
-            if !call_in(&program).is_some_and(|call| may_go_to(call, &agent)) {
+            let call = step_at(&program, path).and_then(Step::call);
+            if !call.is_some_and(|call| may_go_to(call, &agent)) {
                 return Err(format!(
                     "plan `{}` has no step `{path:.200}` that calls the agent `{agent}`; {}",
                     program.root.name,
@@ -108,11 +117,11 @@ impl AgentReplay {
             let refuse = |key, place| {
                 format!("step `{path}` has `{key}`{place}, so it is never sent to a candidate")
             };
-            if let Some(key) = call_in(&program).and_then(guard_of) {
+            if let Some(key) = call.and_then(guard_of) {
                 return Err(refuse(key, ""));
             }
-            if let Some(key) = present.iter().filter_map(call_in).find_map(guard_of) {
-                return Err(refuse(key, " in the stored plan"));
+            if let Some(key) = guard_in_any_version(&roots, versions, path)? {
+                return Err(refuse(key, " in the stored plan or a canary"));
             }
         }
         let by = by.map(|text| compile_standalone("by", text, &[], &BY_VARIABLES));
@@ -160,7 +169,9 @@ impl AgentReplay {
                 .any(Option::is_some)
         };
         let mut pins = child.child.attempts.iter().map(|attempt| attempt.pin);
-        if guard_of(child.call).is_some() || pins.any(has_role) {
+        let mut events = recording.events_of_child(child.child.number);
+        let needed_approval = events.any(|event| event.kind.approval().is_some());
+        if needed_approval || guard_of(child.call).is_some() || pins.any(has_role) {
             return Err(NotSent::Guarded);
         }
         let was_answered = |attempt: &&RecordedAttempt<'_>| {

@@ -64,7 +64,7 @@ pub(super) fn cause(cause: UnknownCause, step: Option<&str>) -> String {
         UnknownCause::NewMessage => "would send a new message",
         UnknownCause::FurtherRetry => "would make an attempt that was never made",
         UnknownCause::AnswerNotKept => {
-            "has another `expect` or `artifact`, and an earlier release kept only the result"
+            "has another `expect` or `artifact`, and what that would read was not kept"
         }
         UnknownCause::AwaitedLonger => "would wait for longer than it did",
         UnknownCause::AgentUnavailable => "has other rules for an agent that was unavailable",

@@ -22,6 +22,7 @@ const MAX_NAMED_PIECES: usize = 16;
 pub struct AssembledAnswer {
     pub(super) documents: Vec<AssembledDocument<Part>>,
     pub(in crate::machine::answer) ending: Ending,
+    pub(super) lacks_names: bool,
 }
 
 /// What the task's final status held.
@@ -87,6 +88,10 @@ struct Traits {
 type BorrowedDocument<'a> = AssembledDocument<Cow<'a, Part>>;
 
 impl<P> AssembledDocument<P> {
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
+    }
+
     pub(super) fn with_parts<Q>(&self, parts: Vec<Q>) -> AssembledDocument<Q> {
         AssembledDocument {
             place: self.place,
@@ -172,7 +177,7 @@ impl AssembledAnswer {
     ) -> Vec<AnswerDocument<'_>> {
         let documents = self.documents.iter();
         documents
-            .filter(|document| document.names.iter().any(|own| own == name))
+            .filter(|document| document.is_named(name))
             .map(AssembledDocument::document)
             .collect()
     }
@@ -221,17 +226,18 @@ impl Answer {
     }
 }
 
-/// The documents that some `expect` and `artifact` could read. `own_artifact` is the step's key.
+/// The documents that some `expect` and `artifact` could read, how the answer ended, and whether
+/// any name was dropped. `own_artifact` is the step's key.
 pub(super) fn assemble_answer<'a>(
     answer: &'a Answer,
     own_artifact: Option<&str>,
-) -> (Vec<BorrowedDocument<'a>>, Ending) {
+) -> (Vec<BorrowedDocument<'a>>, Ending, bool) {
     if let Some(assembled) = &answer.assembled {
         let borrowed = |document: &'a AssembledDocument<Part>| {
             document.with_parts(document.parts.iter().map(Cow::Borrowed).collect())
         };
         let documents = assembled.documents.iter().map(borrowed).collect();
-        return (documents, assembled.ending);
+        return (documents, assembled.ending, assembled.lacks_names);
     }
 
     let pieces = artifact_pieces(&answer.artifacts, |_| true);
@@ -243,10 +249,11 @@ pub(super) fn assemble_answer<'a>(
     let in_artifacts = drop_streamed_originals(with_copies);
     let mut artifacts = NamedArtifacts::new(&in_artifacts, whole_texts);
     artifacts.add_names(&answer.artifacts, &pieces, own_artifact);
+    let lacks_names = artifacts.lacks_names;
     let mut documents = artifacts.documents;
 
     if answer.origin != AnswerOrigin::Tool && !answer.may_need_messages(in_artifacts) {
-        return (documents, Ending::Silent);
+        return (documents, Ending::Silent, lacks_names);
     }
     let ending = match answer.ending() {
         Ending::Message if documents.is_empty() => Ending::Silent,
@@ -260,7 +267,7 @@ pub(super) fn assemble_answer<'a>(
         };
         BorrowedDocument::of(document, place)
     }));
-    (documents, ending)
+    (documents, ending, lacks_names)
 }
 
 /// The documents of an answer's artifacts, while they are given the names that pick them.
@@ -271,6 +278,7 @@ struct NamedArtifacts<'a> {
     by_position: BTreeMap<usize, usize>,
     /// The positions of the pieces of each document, copies included, by the first of them.
     whole_texts: BTreeMap<usize, Vec<usize>>,
+    lacks_names: bool,
 }
 
 impl<'a> NamedArtifacts<'a> {
@@ -283,6 +291,7 @@ impl<'a> NamedArtifacts<'a> {
                 .collect(),
             by_position: first_positions.zip(0..).collect(),
             whole_texts,
+            lacks_names: false,
         }
     }
 
@@ -312,6 +321,8 @@ impl<'a> NamedArtifacts<'a> {
             let documents = documents_in_pieces(picked);
             if keeps_pieces || own == Some(name) || documents.iter().all(|it| self.is_whole(it)) {
                 self.add_name(name, &documents);
+            } else {
+                self.lacks_names = true;
             }
         }
     }

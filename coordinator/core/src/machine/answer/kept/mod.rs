@@ -43,6 +43,9 @@ pub struct KeptAnswer {
     result_at: Option<ResultRange>,
     #[serde(skip_serializing_if = "is_default")]
     ending: Ending,
+    /// The name or id of some piece of a text was not kept.
+    #[serde(skip_serializing_if = "is_default")]
+    lacks_names: bool,
     #[serde(skip_serializing_if = "is_default")]
     origin: AnswerOrigin,
     #[serde(skip_serializing_if = "is_default")]
@@ -53,7 +56,7 @@ impl KeptAnswer {
     /// What to keep of an `answer` that gave this `result`, under the step's `artifact` key. `None`
     /// if that is too large.
     pub(crate) fn of(answer: &Answer, result: &Value, artifact: Option<&str>) -> Option<Self> {
-        let (documents, ending) = assembled::assemble_answer(answer, artifact);
+        let (documents, ending, lacks_names) = assembled::assemble_answer(answer, artifact);
         let parts = documents.iter().flat_map(|document| &document.parts);
         let shared = SharedText::of(parts.filter_map(|part| part.as_text()), result);
         let mut writer = sharing::PartWriter::new(&shared, result);
@@ -73,6 +76,7 @@ impl KeptAnswer {
             text,
             result_at,
             ending,
+            lacks_names,
             origin: answer.origin,
             earlier_turns: answer.earlier_turns,
         })
@@ -90,11 +94,17 @@ impl KeptAnswer {
             assembled: Some(Box::new(AssembledAnswer {
                 documents,
                 ending: self.ending,
+                lacks_names: self.lacks_names,
             })),
             origin: self.origin,
             earlier_turns: self.earlier_turns,
             ..Answer::default()
         })
+    }
+
+    /// Whether the answer may have had an artifact of this name or id, which it no longer has.
+    pub(crate) fn may_have_dropped(&self, artifact: &str) -> bool {
+        self.lacks_names && !self.documents.iter().any(|it| it.is_named(artifact))
     }
 
     /// Whether the result is a range of the text, and so need not be stored too.

@@ -260,7 +260,7 @@ fn the_commonest_shapes_cost_a_few_bytes() {
         in_history(&tokens),
     ] {
         let extra_bytes = payload_of(fields).len() - tokens.concat().len();
-        assert!(extra_bytes < 100, "{extra_bytes}");
+        assert!(extra_bytes < 120, "{extra_bytes}");
     }
 }
 
@@ -303,4 +303,23 @@ fn a_large_file_is_kept_only_if_it_is_the_result() {
     let as_parts = store(&answer, &Expect::Parts, None).unwrap();
     assert!(as_parts.payload.len() < 3 << 20);
     assert_eq!(as_parts.answer.unwrap().into_parts(), answer.into_parts());
+}
+
+#[test]
+fn a_dropped_id_is_not_taken_for_a_missing_artifact() {
+    let is_readable = |texts: &[&str], artifact: &str| {
+        let answer = answer_of(in_artifacts(Some("token"), texts));
+        let result = answer.result(&Expect::Text, None).unwrap().value;
+        let ended = payload::AttemptEnded {
+            kept: KeptAnswer::of(&answer, &result, None).map(Into::into),
+            result: payload::result(result),
+            ..payload::AttemptEnded::default()
+        };
+        ended.answer_to_read(Some(artifact)).is_some()
+    };
+    let tokens: Vec<_> = (0..1000).map(|number| format!(" w{number}")).collect();
+    let tokens: Vec<_> = tokens.iter().map(String::as_str).collect();
+    assert!(!is_readable(&tokens, "a7"));
+    assert!(is_readable(&tokens, "token"));
+    assert!(is_readable(&[SENTENCE], "a7"));
 }

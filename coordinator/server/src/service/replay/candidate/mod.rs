@@ -23,7 +23,7 @@ use crate::service::{ErrorCode, ReplayOps, ServiceError};
 use futures::stream::{self, BoxStream, StreamExt};
 use jiff::{SignedDuration, Timestamp};
 use muster_base::{AgentName, CalleeKind, Caller, PlanName, did_you_mean};
-use muster_core::plan::{Diagnostic, Program};
+use muster_core::plan::{Diagnostic, Plan};
 use muster_core::replay::candidate::AgentReplay;
 use muster_engine::registry::{Catalogue, Pace, Pin, RegistryChange};
 use muster_engine::runtime::CandidateClient;
@@ -172,12 +172,19 @@ impl ReplayOps<'_> {
 
         let plan = target.program.root.name.clone();
         let recorded_plan = tasks.filters.plan.as_ref();
-        let recorded_plan = recorded_plan.and_then(|name| name.parse().ok());
+        let recorded_plan = recorded_plan.and_then(|name| name.parse::<PlanName>().ok());
+        let recorded_plan = recorded_plan.unwrap_or_else(|| plan.clone());
         let replay = block_in_place(|| {
-            let names = [Some(&plan), recorded_plan.as_ref()].into_iter().flatten();
-            let present = present_programs(catalogue, names)?;
+            let versions = |name: &PlanName| stored_versions(catalogue, name);
             let by = request.by.as_deref();
-            AgentReplay::new(target.program, &present, name, &request.steps, by)
+            AgentReplay::new(
+                target.program,
+                &recorded_plan,
+                &versions,
+                name,
+                &request.steps,
+                by,
+            )
         });
         let replay = replay.map_err(|why| ErrorCode::Invalid.because(why))?;
         let walk = self.walk(&plan, settled_before(tasks, as_of))?;
@@ -229,24 +236,12 @@ fn check_agent(catalogue: &Catalogue, name: &AgentName) -> Result<(), ServiceErr
     }
 }
 
-/// The stored plans of these names, and their canaries.
-fn present_programs<'a>(
-    catalogue: &Catalogue,
-    names: impl Iterator<Item = &'a PlanName>,
-) -> Result<Vec<Program>, String> {
-    let mut programs = Vec::new();
-    for name in names {
-        let canary = catalogue.plan_canaries.get(name).map(|canary| &canary.plan);
-        for stored in catalogue.plans.get(name).into_iter().chain(canary) {
-            let linked = stored.plan().and_then(|plan| {
-                Program::link(plan, catalogue).map_err(|problem| problem.message_with_help())
-            });
-            programs.push(linked.map_err(|why| {
-                format!("the stored plan `{name}` cannot be checked for approvals: {why}")
-            })?);
-        }
-    }
-    Ok(programs)
+/// The stored plan of this name, and its canary. One that cannot be read may have any guard.
+fn stored_versions(catalogue: &Catalogue, name: &PlanName) -> Result<Vec<Arc<Plan>>, String> {
+    let canary = catalogue.plan_canaries.get(name).map(|canary| &canary.plan);
+    let versions = catalogue.plans.get(name).into_iter().chain(canary);
+    let plans: Result<Vec<_>, _> = versions.map(|stored| stored.plan()).collect();
+    plans.map_err(|why| format!("the stored plan `{name}` cannot be checked for approvals: {why}"))
 }
 
 /// Leaves out the tasks that have arrived since an estimate. None of those can have been named.
