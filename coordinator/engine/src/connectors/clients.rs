@@ -73,8 +73,8 @@ impl AgentClients {
         Some(CallTarget { agent, for_caller })
     }
 
-    /// How a replay reaches a candidate. It shares no client or credentials with the agent of the same name, and
-    /// speaks for no task's caller.
+    /// How a replay reaches a candidate. It shares no client with the agent of the same name, and
+    /// speaks for no task's caller. Its credentials never give way to those of a registered pin.
     pub(crate) fn target_for_candidate(&self, name: &AgentName, pin: &Arc<Pin>) -> CallTarget {
         CallTarget {
             agent: self.new_client(pin, self.own_auth(name, pin)).into(),
@@ -86,18 +86,18 @@ impl AgentClients {
     pub fn client_for(&self, name: &AgentName, pin_id: PinId, pin: &Arc<Pin>) -> Arc<AgentClient> {
         let mut by_pin = self.by_pin.lock().unwrap_or_else(PoisonError::into_inner);
         let client = by_pin.entry(pin_id).or_insert_with(|| {
-            let auth = self
-                .own_auth(name, pin)
-                .following(self.catalogue.clone(), name, pin_id);
+            let auth = self.own_auth(name, pin);
+            let auth = auth.following(self.catalogue.clone(), name, pin_id);
             Arc::new(self.new_client(pin, auth))
         });
         Arc::clone(client)
     }
 
-    /// Presents the credentials that the pin itself names.
     fn own_auth(&self, name: &AgentName, pin: &Pin) -> AgentAuth {
-        let signer = (&self.identity, name, Some(&pin.endpoint));
-        AgentAuth::new(pin.credentials.clone(), Some(signer))
+        AgentAuth::new(
+            pin.credentials.clone(),
+            Some((&self.identity, name, Some(&pin.endpoint))),
+        )
     }
 
     fn new_client(&self, pin: &Arc<Pin>, pin_auth: AgentAuth) -> AgentClient {
