@@ -188,6 +188,12 @@ impl<'a> World<'a> {
                 TurnEnd::Barred(why) => Admission::Barred(why.into()),
                 TurnEnd::Moved(why) => Admission::Moved(why.into()),
                 TurnEnd::GaveUp if ask.state.holds.contains_key(ask.agent) => still_held(ask),
+                // The machine asks again once its agenda, which may stop the child, is done.
+                TurnEnd::Stopped
+                    if ask.state.has_agenda() && ask.state.queues().contains(ask.attempt) =>
+                {
+                    NOT_YET
+                }
                 // If its plan does not stop the message again, it is a new one.
                 TurnEnd::GaveUp | TurnEnd::Stopped => go(),
             },

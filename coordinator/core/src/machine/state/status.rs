@@ -102,6 +102,11 @@ impl State {
         self.restored.is_some()
     }
 
+    /// Whether the current decision has parts of the task left to examine.
+    pub(crate) fn has_agenda(&self) -> bool {
+        !self.pending.agenda.is_empty()
+    }
+
     /// Whether a decision at this time could fire a timer. Any decision may end a new owner's look,
     /// and then fires the timers that the look has held back.
     pub fn may_fire_timers(&self, now: Moment) -> bool {

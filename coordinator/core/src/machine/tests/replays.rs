@@ -371,14 +371,12 @@ fn a_candidate_that_loops_is_stopped() {
 
 /// It takes several decisions to start all the children, and those are a millisecond apart.
 #[test]
-#[allow(clippy::disallowed_methods, reason = "TEMP")]
 fn a_large_batch_is_the_same_under_another_name() {
-    let items: usize = std::env::var("ITEMS").map_or(1000, |n| n.parse().unwrap());
     let plan = "steps:
   each: { agent: a, for_each: '${{ input }}', concurrency: 600, expect: any }
 output: ${{ steps.each.result }}";
     let program = compile(plan);
-    let message = Message::user(vec![Part::data(Value::from_iter(0..items))]);
+    let message = Message::user(vec![Part::data(Value::from_iter(0..1000))]);
     let request = Request::admit(message, &program.root).unwrap();
     let agents = TaskAgents::of(&program, &pins(), |_| PinId(1));
     let id = TaskId(uuid::Uuid::from_u128(7));
@@ -388,14 +386,13 @@ output: ${{ steps.each.result }}";
 
     let mut events = vec![created];
     let mut admit = |_: AdmissionRequest<'_>| Admission::Go(AgentCapabilities::default());
-    let t0 = std::time::Instant::now();
+
     while !state.settled {
         now = now + Duration::from_millis(1);
         let answer = |id: AttemptId| Input::Observed(id, completed(json!(id.child)));
         let inputs = state.open_attempts().take(7).map(answer).collect();
         events.extend(decide(&mut state, &program, inputs, now, &mut admit).events);
     }
-    let t1 = t0.elapsed();
 
     let recording = Recording::new(id, program.into(), events).unwrap();
     let candidate = compile(
@@ -405,5 +402,4 @@ output: ${{ steps.each.result }}";
     );
     let agents = TaskAgents::of(&candidate, &pins(), |_| PinId(1));
     assert_eq!(replay(&recording, &candidate, &agents), Verdict::Same);
-    println!("run {t1:?} replay {:?}", t0.elapsed() - t1);
 }

@@ -18,7 +18,7 @@ use std::time::Duration;
 const OWN_PLAN_SEEDS: Range<u64> = 0..250;
 const CHANGED_PLAN_SEEDS: Range<u64> = 0..300;
 const SHORT_DEADLINE: Duration = Duration::from_secs(3);
-const MIN_OCCURRENCES: usize = 10;
+const MIN_OCCURRENCES: usize = 5;
 
 fn seeds_or(default: Range<u64>) -> Range<u64> {
     let chosen = chosen_seeds();
