@@ -105,9 +105,12 @@ output: ['${{ steps.s.result }}', '${{ steps.paid.result }}']
     let unsettled = muster.run(&format!("tasks to-test {id}")).exits(1);
     unsettled.stderr_has("has not settled");
     let boss = muster.create_key("ann --role boss");
-    muster.run_as(&boss, &format!("approvals approve {id}.a0"));
-    muster.run(&format!("tasks watch {id}")).exits(3);
+    let _server = muster.serve("");
+    let approval = format!("approvals approve {id}.a0");
+    muster.run_as(&boss, &approval).exits(0);
+    muster.wait_for_task(&json!(id), |task| task["state"] == "input_required");
     muster.run(&format!("tasks reply {id} --text yes")).exits(0);
+    muster.wait_for_task(&json!(id), is_settled);
 
     let test = passing_test(&muster, &id);
     assert_eq!(
