@@ -14,3 +14,4 @@ mod signals;
 mod storage;
 mod support;
 mod tables;
+mod versions;

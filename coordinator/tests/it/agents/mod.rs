@@ -2,7 +2,6 @@
 
 mod answers;
 mod bindings;
-mod comparisons;
 mod credentials;
 mod drift;
 mod frameworks;
@@ -15,8 +14,6 @@ pub(crate) mod mcp;
 mod media_types;
 mod models;
 mod registry;
-mod replacements;
-mod rollbacks;
 mod sdks;
 mod signatures;
 mod tool_results;

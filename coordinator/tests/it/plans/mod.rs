@@ -8,7 +8,6 @@ mod chat;
 mod children;
 mod contexts;
 mod examples;
-pub(crate) mod history;
 mod own_plans;
 mod panels;
 mod questions;

@@ -1,6 +1,6 @@
 //! The history of agents and models, and rollbacks.
 
-use crate::plans::history::changes;
+use super::plan_history::changes;
 use crate::support::chat::{MockModel, model_reply};
 use crate::support::harness::*;
 use crate::support::mock::{self, Mock, completed_task, reply};

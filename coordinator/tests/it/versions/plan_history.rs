@@ -15,7 +15,7 @@ fn result(muster: &Muster) -> Value {
 }
 
 /// Each change as its action and its revision, such as `added 1`.
-pub(crate) fn changes(history: &Value) -> Vec<String> {
+pub(super) fn changes(history: &Value) -> Vec<String> {
     let changes = history["changes"].as_array().unwrap().iter();
     changes
         .map(|it| format!("{} {}", it["action"].as_str().unwrap(), it["revision"]))
