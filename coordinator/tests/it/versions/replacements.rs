@@ -218,6 +218,42 @@ fn a_check_covers_the_versions_in_use_and_one_whose_card_comes_back_stands_again
 }
 
 #[test]
+fn a_task_counts_on_a_drifted_earlier_version_until_it_is_moved() {
+    let rollout = Rollout::new("a");
+    let muster = &rollout.muster;
+    let counts = |key: &str| column(&muster.run("agents show a --json").json()["versions"], key);
+    rollout.replace("");
+    rollout.old.change_card(json!({"version": "9.0.0"}));
+    muster.run("agents check").exits(1);
+    assert_eq!(counts("open"), json!([1, 0]));
+    assert_eq!(counts("moving"), json!([0, 0]));
+    muster
+        .run("agents show a")
+        .stdout_has("Revision 1 has drifted");
+
+    muster
+        .run("agents rollback a --to 2 --move-running")
+        .exits(0);
+    assert_eq!(counts("open"), json!([0, 0]));
+    assert_eq!(counts("moving"), json!([1, 0]));
+}
+
+#[test]
+fn a_promotion_says_how_many_tasks_stay_and_how_to_move_them() {
+    const MOVE: &str = "agents rollback a --to 2 --move-running";
+    let rollout = Rollout::new("a");
+    let muster = &rollout.muster;
+    muster.add_agent("a", &format!("{} --canary 10%", rollout.new.url));
+    muster
+        .run("agents promote a")
+        .exits(0)
+        .stderr_has("1 running task will stay on revision 1 of `a`")
+        .stderr_has(MOVE);
+    muster.run(MOVE).exits(0);
+    assert_eq!(rollout.finish()["result"], json!(["1.0.0", "2.0.0"]));
+}
+
+#[test]
 fn a_replacements_approval_role_guards_a_task_that_stays() {
     let rollout = Rollout::new("a");
     let muster = &rollout.muster;

@@ -1,6 +1,6 @@
 //! `canary` and `promote`, which `muster agents`, `muster models` and `muster tools` share.
 
-use super::print_change;
+use super::{print_change, running_tasks};
 use crate::cli::client::ApiClient;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
@@ -42,6 +42,7 @@ pub(in crate::cli::commands) async fn run(
             let path = format!("/agents/{name}/promote");
             let done = api.post(&path, &PromoteAgent { move_running }).await?;
             print_change(&done, "promoted", out);
+            running_tasks::report_after_promotion(api, &name, out).await;
             Ok(Exit::Success)
         }
     }

@@ -88,6 +88,12 @@ fn to_table(versions: &[&VersionInUse]) -> String {
 fn notes_on(version: &VersionInUse) -> Vec<String> {
     let revision = version.revision;
     let mut notes = Vec::new();
+    if version.may_stand_again && version.tasks.open > 0 {
+        notes.push(format!(
+            "Revision {revision} has drifted, so its tasks move when they next send to it. They \
+             stay if its card comes back first, and an undo may still go to it."
+        ));
+    }
     if version.tasks.unresolved > 0 {
         let tasks = counted(version.tasks.unresolved as usize, "settled task");
         notes.push(format!(

@@ -52,7 +52,7 @@ impl VersionCounts {
     }
 
     /// The tasks that have an attempt open under any of these pins. Only those still use a version
-    /// that tasks may not stay on.
+    /// that the registry has given up.
     pub(super) fn busy_on_pins(&self, pins: &[PinId]) -> TaskCount {
         TaskCount {
             open: sum(&self.open, |task| {

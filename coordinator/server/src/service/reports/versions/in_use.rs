@@ -36,10 +36,13 @@ pub struct VersionInUse {
     pub endpoint: Option<Url>,
     /// Whether the tasks that began on it stay on it.
     pub stands: bool,
+    /// It does not stand only because it has drifted. The tasks that have not moved yet stay if its
+    /// card comes back, and an undo may go to it, so all of them count.
+    pub may_stand_again: bool,
     #[serde(flatten)]
     pub tasks: TaskCount,
-    /// Further unsettled tasks that began on this version, but will not call it again, because
-    /// tasks may not stay on it. Each leaves it when it next has something to send.
+    /// Further unsettled tasks that began on this version, but will not call it again, because its
+    /// tasks were moved or its place was taken. Each leaves it when it next has something to send.
     pub moving: u64,
 }
 
@@ -58,7 +61,8 @@ impl ReportOps<'_> {
             };
             let pinned = counts.on_pins(pins);
             let stands = pins.iter().any(may_stay_on);
-            let tasks = if stands {
+            let may_stand_again = !stands && pins.iter().any(|id| agent.others.contains_key(id));
+            let tasks = if stands || may_stand_again {
                 pinned
             } else {
                 counts.busy_on_pins(pins)
@@ -70,6 +74,7 @@ impl ReportOps<'_> {
                 version: Some(pin.version.clone()),
                 endpoint: Some(pin.endpoint.clone()),
                 stands,
+                may_stand_again,
                 tasks,
                 moving: pinned.open - tasks.open,
             });
@@ -100,6 +105,7 @@ impl ReportOps<'_> {
                 version: None,
                 endpoint: None,
                 stands: true,
+                may_stand_again: false,
                 tasks: counts.on_plan(*digest),
                 moving: 0,
             });
