@@ -6,6 +6,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 const SCORE: &str = "agent: a, for_each: '${{ input }}', check: '${{ result.n >= size(item) }}', \
     expect: { type: object, required: [n], properties: { n: { type: integer } } }";
@@ -176,6 +178,106 @@ fn a_step_with_an_approval_or_an_undo_in_any_plan_is_never_sent() {
         output.stderr_has("1 call not sent");
     }
     assert_eq!(candidate.sent_texts(), ["unguarded", "unguarded"]);
+}
+
+#[test]
+fn a_step_that_was_renamed_and_guarded_is_not_sent_under_its_old_name() {
+    let muster = muster_after(&Mock::streaming(measure), "", &["one"]);
+    let guarded = plan(&format!("{SCORE}, compensate: {{ send: undo }}"));
+    muster.add_plan("p", &guarded.replace("score:", "charge:"));
+    let candidate = Mock::streaming(measure);
+    let flags = "--step score --step note --yes --json --strict --junit out.xml";
+    let line = command(&candidate, flags).replace(" p ", " p@1 ");
+    let report = muster.run(&line).exits(4).json();
+    assert_eq!(report["estimate"]["notSent"], json!({"may_be_guarded": 1}));
+    assert_eq!(candidate.sent_texts(), ["noted"]);
+    let junit = std::fs::read_to_string(muster.path("out.xml")).unwrap();
+    assert!(junit.contains(r#"errors="1""#), "{junit}");
+}
+
+#[test]
+fn a_guarded_call_that_a_redrive_took_over_is_not_sent() {
+    let is_mended = Arc::new(AtomicBool::new(false));
+    let works = Arc::clone(&is_mended);
+    let agent = Mock::streaming(move |call| {
+        if works.load(SeqCst) {
+            measure(call)
+        } else {
+            reply(call, task("t", "FAILED"))
+        }
+    });
+    let muster = Muster::new();
+    muster.add_agent("a", &agent.url);
+    let step = |keys: &str| format!("steps: {{ score: {{ agent: a, expect: any{keys} }} }}");
+    let approval = ", approval: { role: boss, if: '${{ message.text == \"never\" }}' }";
+    muster.add_plan("p", &step(approval));
+    let failed = muster.run("run p --text one --json").exits(1).json();
+    is_mended.store(true, SeqCst);
+    muster.add_plan("p", &step(""));
+    let redrive = format!("tasks redrive {}", task_id(&failed));
+    muster.run(&redrive).exits(0);
+
+    let candidate = Mock::streaming(measure);
+    let report = replay(&muster, &candidate, "--json").exits(4).json();
+    assert_eq!(report["estimate"]["notSent"]["taken_over"], 1);
+    assert!(candidate.all_calls().is_empty());
+}
+
+#[test]
+fn a_candidate_is_asked_on_each_binding_and_in_0_3() {
+    let (child, _) = Muster::with_samples();
+    let echo = "steps: { s: { agent: chaos, expect: any } }\noutput: ${{ steps.s.result }}";
+    child.add_plan("echo", echo);
+    let server = child.serve("--allow-protocol 0.3");
+    let url = format!("{}/plans/echo", server.url);
+    let muster = Muster::new();
+    muster.add_agent("a", &url);
+    let keys = "agent: a, send: { value: [3, 2.5, é] }, expect: { type: object }";
+    muster.add_plan("p", &format!("steps: {{ score: {{ {keys} }} }}"));
+    muster.run("run p --text go").exits(0);
+    for flags in ["--binding http+json", "--binding grpc", "--protocol 0.3"] {
+        let line = format!("p --agent a={url} --step score --by result.value --yes {flags}");
+        let verdicts = &super::report(&muster, &line, 0)["summary"]["verdicts"];
+        assert_eq!(*verdicts, json!({"same": 1}), "{flags}");
+    }
+}
+
+#[test]
+fn streamed_tokens_are_compared_as_one_answer_and_printed_as_text() {
+    let muster = muster_after(&Mock::streaming(measure), "", &["one"]);
+    let candidate = Mock::streaming(|_| {
+        let mut events = vec![json!({"task": task("t", "WORKING")})];
+        for token in ["{\"n\"", ": 3, \"by\": \"ne", "w\u{9b}2J\"}"] {
+            let artifact = json!({"artifactId": "out", "parts": [{"text": token}]});
+            let update = json!({"taskId": "t", "artifact": artifact, "append": events.len() > 1});
+            events.push(json!({"artifactUpdate": update}));
+        }
+        let end = json!({"taskId": "t", "status": {"state": "TASK_STATE_COMPLETED"}});
+        events.push(json!({"statusUpdate": end}));
+        sse(futures::stream::iter(events.into_iter().map(rpc_result)))
+    });
+    let output = replay(&muster, &candidate, "").exits(1);
+    let output = output.stdout_has("different\n  result.by: \"old\" -> \"new");
+    assert!(!output.stdout.contains('\u{9b}'));
+}
+
+#[test]
+fn a_replay_that_is_stopped_reports_the_calls_that_had_ended() {
+    let muster = muster_after(&Mock::streaming(measure), "", &["one", "two", "slow"]);
+    let candidate = Mock::polled(|call| match call.subject() {
+        "slow" if call.method == "CancelTask" => reply(call, task("slow", "CANCELED")),
+        "slow" => reply(call, task("slow", "WORKING")),
+        _ => measure(call),
+    });
+    let flags = "--step score --yes --max-concurrent 1 --json --junit out.xml";
+    let process = muster.start(&command(&candidate, flags));
+    wait_until(|| !candidate.calls("GetTask").is_empty());
+    process.signal("INT");
+    let report = process.finish().exits(1).json();
+    assert_eq!(report["calls"][0]["verdict"], "same");
+    assert!(report["summary"].is_null());
+    let junit = std::fs::read_to_string(muster.path("out.xml")).unwrap();
+    assert!(junit.contains("score[0]") && junit.contains("stopped after"));
 }
 
 #[test]

@@ -111,7 +111,11 @@ fn a_file_or_another_version_stands_in_for_a_nested_plan() {
     differs("outer --with p@canary");
     muster.run("replay outer").exits(0);
     muster.run("plans promote p").exits(0);
-    muster.run("replay outer --with p@1").exits(0);
+    let output = muster.run("replay outer --with p@1").exits(0);
+    output.stderr_has("Replaying through `outer@1`, with `p@1`.");
+    let with = &report(&muster, "outer --with p@1", 0)["plan"]["with"];
+    assert_eq!(with[0]["name"], "p");
+    assert_eq!(with[0]["revision"], 1);
 
     write_changed_plan(&muster, "agent: a", "agent: typo");
     for (arguments, error) in [

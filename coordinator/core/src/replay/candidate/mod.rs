@@ -14,7 +14,9 @@
 //! - A message is sent only if its step was named, and has no `approval` or `compensate` in any
 //!   plan at hand: the one that is replayed, the present ones, their canaries, and the one that the
 //!   task ran. The same goes for the plans that those run.
-//! - A message for which an approval was asked is never sent, whatever roles there are now.
+//! - Nor is it sent if its step may have become a guarded one under another name.
+//! - A message for which an approval was asked is never sent, whatever roles there are now. A
+//!   redrive does not know that of the work it takes over, so none of that is sent.
 //! - The same recording always gives the same questions, so they can be counted beforehand.
 
 mod call;
@@ -26,14 +28,14 @@ pub use comparison::{CallVerdict, Comparison};
 pub use steps::PlanVersions;
 
 use super::{RecordedAttempt, RecordedChild, Recording};
-use crate::machine::{AttemptId, EventKind, Outcome};
-use crate::plan::{Agents, Call, Program, Step, Template, Variable, compile_standalone};
+use crate::machine::{AttemptId, Child, EventKind, Outcome};
+use crate::plan::{Call, Program, Step, Template, Variable, compile_standalone};
 use muster_base::{AgentName, CalleeKind, Moment, PlanName, TaskId, did_you_mean};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use steps::{call_steps, guard_in_any_version, guard_of, step_at};
+use steps::{StepVersions, call_steps, guard_of, guarded_skills, may_go_to, step_at};
 
 /// What `--by` can read.
 const BY_VARIABLES: [Variable; 6] = [
@@ -50,8 +52,10 @@ pub struct AgentReplay {
     /// Its steps give the `expect`, the `artifact`, the checks and the time limit.
     program: Program,
     agent: AgentName,
-    /// The paths of the steps, such as `review.score`. Each is that of a call in `program`.
-    steps: BTreeSet<String>,
+    /// The named steps by their paths, such as `review.score`. Each is a call in `program`.
+    steps: BTreeMap<String, StepVersions>,
+    /// What guarded steps ask of the agent, in any plan at hand.
+    guarded_skills: BTreeSet<Option<String>>,
     /// What is compared, if not the whole result.
     by: Option<Template>,
 }
@@ -65,7 +69,11 @@ pub enum NotSent {
     // In the plan that the task ran, the step had `approval` or `compensate`. Or the agent had an
     // approval role then.
     Guarded,
-    // No answer came, or the task reused an earlier one's result.
+    // The step may have been renamed since, and given `approval` or `compensate`.
+    MayBeGuarded,
+    // A redrive took the call over from an earlier task, in which it may have been guarded.
+    TakenOver,
+    // No answer came.
     NoAnswer,
     // The answer followed a question of the agent's, and a person's reply.
     Dialogue,
@@ -105,6 +113,7 @@ impl AgentReplay {
         for name in BTreeSet::from([&program.root.name, recorded_plan]) {
             roots.extend(versions(name)?);
         }
+        let mut named = BTreeMap::new();
         for path in steps {
             let call = step_at(&program, path).and_then(Step::call);
             if !call.is_some_and(|call| may_go_to(call, &agent)) {
@@ -120,14 +129,17 @@ impl AgentReplay {
             if let Some(key) = call.and_then(guard_of) {
                 return Err(refuse(key, ""));
             }
-            if let Some(key) = guard_in_any_version(&roots, versions, path)? {
+            let step = StepVersions::at(&roots, versions, &agent, path)?;
+            if let Some(key) = step.guard {
                 return Err(refuse(key, " in the stored plan or a canary"));
             }
+            named.insert(path.clone(), step);
         }
         let by = by.map(|text| compile_standalone("by", text, &[], &BY_VARIABLES));
         Ok(Self {
             by: by.transpose().map_err(|why| format!("`--by`: {why}"))?,
-            steps: steps.iter().cloned().collect(),
+            steps: named,
+            guarded_skills: guarded_skills(&roots, versions, &agent)?,
             program,
             agent,
         })
@@ -139,7 +151,7 @@ impl AgentReplay {
 
     /// The skills that the named steps ask for.
     pub fn skills(&self) -> impl Iterator<Item = &str> {
-        let steps = self.steps.iter();
+        let steps = self.steps.keys();
         steps.filter_map(|path| self.named_step(path).1.skill.as_deref())
     }
 
@@ -151,7 +163,7 @@ impl AgentReplay {
             .filter(|child| child.agent == self.agent && child.undoes.is_none())
             .map(|child| recording.child(child.number))
             .filter(|child| child.call.kind == CalleeKind::Agent)
-            .filter(|child| self.steps.contains(&child.path.step))
+            .filter(|child| self.steps.contains_key(&child.path.step))
             .map(|child| self.question_of(recording, &child))
             .collect()
     }
@@ -173,6 +185,15 @@ impl AgentReplay {
         let needed_approval = events.any(|event| event.kind.approval().is_some());
         if needed_approval || guard_of(child.call).is_some() || pins.any(has_role) {
             return Err(NotSent::Guarded);
+        }
+        let step = &self.steps[&child.path.step];
+        if step.may_have_moved_to(&self.guarded_skills, child.call.skill.as_deref()) {
+            return Err(NotSent::MayBeGuarded);
+        }
+        let continued = |child: &&Child| Some(recording.state().child(child.continues?));
+        let mut same_work = std::iter::successors(Some(child.child), continued);
+        if same_work.any(|child| child.earlier.is_some()) {
+            return Err(NotSent::TakenOver);
         }
         let was_answered = |attempt: &&RecordedAttempt<'_>| {
             attempt.end.is_some_and(|end| {
@@ -216,11 +237,4 @@ impl AgentReplay {
         let step = step_at(&self.program, path).and_then(|step| Some((step, step.call()?)));
         step.expect("each named step was found to be a call")
     }
-}
-
-/// A step that names only a skill may go to any agent.
-fn may_go_to(call: &Call, agent: &AgentName) -> bool {
-    let mut named = call.references().iter();
-    call.kind == CalleeKind::Agent
-        && (matches!(call.agents, Agents::Offering) || named.any(|it| it.name == *agent))
 }

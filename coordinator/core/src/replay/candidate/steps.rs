@@ -1,8 +1,8 @@
 //! Finds steps by their paths, as reports write them: `review.score` is the step `score` in the
 //! group or the stored plan `review`. The steps that a goal's model proposes have none here.
 
-use crate::plan::{Body, Call, Plan, Program, Step, Work};
-use muster_base::PlanName;
+use crate::plan::{Agents, Body, Call, Plan, Program, Step, Work};
+use muster_base::{AgentName, CalleeKind, PlanName};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -21,29 +21,93 @@ pub(super) fn guard_of(call: &Call) -> Option<&'static str> {
     }
 }
 
-/// The guard that the step at `path` has in any of the `roots`, with any of the `versions` of the
-/// plans that those run.
-pub(super) fn guard_in_any_version(
+/// A step that names only a skill may go to any agent.
+pub(super) fn may_go_to(call: &Call, agent: &AgentName) -> bool {
+    let mut named = call.references().iter();
+    call.kind == CalleeKind::Agent
+        && (matches!(call.agents, Agents::Offering) || named.any(|it| it.name == *agent))
+}
+
+/// What the versions of a plan have at one path.
+#[derive(Default)]
+pub(super) struct StepVersions {
+    /// The guard that any of them has there.
+    pub guard: Option<&'static str>,
+    /// Some version has no call to the agent there.
+    is_missing: bool,
+    /// The skills that the others ask for. `None` stands for a call that names no skill.
+    skills: BTreeSet<Option<String>>,
+}
+
+impl StepVersions {
+    /// Looks in each of the `roots`, with each of the `versions` of the plans that those run.
+    pub(super) fn at(
+        roots: &[Arc<Plan>],
+        versions: PlanVersions<'_>,
+        agent: &AgentName,
+        path: &str,
+    ) -> Result<Self, String> {
+        let mut found = Self::default();
+        let mut pending: Vec<_> = roots.iter().map(|root| (Arc::clone(root), path)).collect();
+        let mut seen = BTreeSet::new();
+        while let Some((plan, path)) = pending.pop() {
+            match through_groups(&plan.body, path).map(|(step, rest)| (&step.work, rest)) {
+                Some((Work::Plan(name, ..), Some(rest))) => {
+                    if seen.insert((name.clone(), rest)) {
+                        pending.extend(versions(name)?.into_iter().map(|inner| (inner, rest)));
+                    }
+                }
+                Some((Work::Call(call), _)) => {
+                    found.guard = found.guard.or(guard_of(call));
+                    found.is_missing |= !may_go_to(call, agent);
+                    found.skills.insert(call.skill.clone());
+                }
+                _ => found.is_missing = true,
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether a recorded call for this skill may be a guarded step's now, under another path.
+    ///
+    /// An equal skill alone does not show that, since one skill may both read and write. So some
+    /// version must also have ceased to make the call at this path.
+    pub(super) fn may_have_moved_to(
+        &self,
+        guarded_skills: &BTreeSet<Option<String>>,
+        skill: Option<&str>,
+    ) -> bool {
+        let has_left = self.is_missing || self.skills.iter().any(|it| it.as_deref() != skill);
+        let may_be_same =
+            |it: &Option<String>| it.is_none() || skill.is_none() || it.as_deref() == skill;
+        has_left && guarded_skills.iter().any(may_be_same)
+    }
+}
+
+/// The skills for which a guarded step may call the agent: in any of the `roots`, or in any of the
+/// `versions` of the plans that those run.
+pub(super) fn guarded_skills(
     roots: &[Arc<Plan>],
     versions: PlanVersions<'_>,
-    path: &str,
-) -> Result<Option<&'static str>, String> {
-    let mut pending: Vec<_> = roots.iter().map(|root| (Arc::clone(root), path)).collect();
+    agent: &AgentName,
+) -> Result<BTreeSet<Option<String>>, String> {
+    let mut skills = BTreeSet::new();
+    let mut plans = roots.to_vec();
     let mut seen = BTreeSet::new();
-    while let Some((plan, path)) = pending.pop() {
-        let Some((step, rest)) = through_groups(&plan.body, path) else {
-            continue;
-        };
-        if let Some(key) = step.call().and_then(guard_of) {
-            return Ok(Some(key));
-        }
-        if let (Work::Plan(name, ..), Some(rest)) = (&step.work, rest)
-            && seen.insert((name.clone(), rest))
-        {
-            pending.extend(versions(name)?.into_iter().map(|inner| (inner, rest)));
+    while let Some(plan) = plans.pop() {
+        let mut steps: Vec<_> = plan.body.steps.iter().collect();
+        while let Some(step) = steps.pop() {
+            match &without_repeat(step).work {
+                Work::Call(call) if guard_of(call).is_some() && may_go_to(call, agent) => {
+                    skills.insert(call.skill.clone());
+                }
+                Work::Group(body, _) => steps.extend(body.steps.iter()),
+                Work::Plan(name, ..) if seen.insert(name.clone()) => plans.extend(versions(name)?),
+                _ => {}
+            }
         }
     }
-    Ok(None)
+    Ok(skills)
 }
 
 pub(super) fn step_at<'a>(program: &'a Program, path: &str) -> Option<&'a Step> {
@@ -127,8 +191,37 @@ mod tests {
         };
         let group = json!({"steps": {"inner": {"plan": "q"}}});
         let roots = [plan("p", json!({"outer": group}))];
-        let guard_at = |path: &str| guard_in_any_version(&roots, &versions, path).unwrap();
+        let agent: AgentName = "a".parse().unwrap();
+        let guard_at = |path: &str| {
+            StepVersions::at(&roots, &versions, &agent, path)
+                .unwrap()
+                .guard
+        };
         assert_eq!(guard_at("outer.inner.pay"), Some("approval"));
         assert_eq!(guard_at("outer.inner.look"), None);
+    }
+
+    #[test]
+    fn a_call_may_have_moved_only_if_it_left_its_path_and_a_guarded_step_has_its_skill() {
+        let call = |skill: &str| json!({"agent": "a", "skill": skill, "expect": "any"});
+        let mut guarded = call("write");
+        guarded["approval"] = json!({"role": "boss"});
+        let old = json!({"save": call("write"), "draft": call("write"), "look": call("read")});
+        let new = json!({"store": guarded, "draft": call("write"), "see": call("read")});
+        let (old, new) = (plan("q", old), plan("q", new));
+        let versions = |_: &PlanName| -> Result<Vec<Arc<Plan>>, String> {
+            Ok(vec![Arc::clone(&old), Arc::clone(&new)])
+        };
+        let roots = [plan("p", json!({"inner": {"plan": "q"}}))];
+        let agent: AgentName = "a".parse().unwrap();
+        let skills = guarded_skills(&roots, &versions, &agent).unwrap();
+        let has_moved = |path: &str, skill: Option<&str>| {
+            let step = StepVersions::at(&roots, &versions, &agent, path).unwrap();
+            step.may_have_moved_to(&skills, skill)
+        };
+        assert!(has_moved("inner.save", Some("write")));
+        assert!(has_moved("inner.save", None));
+        assert!(!has_moved("inner.draft", Some("write")));
+        assert!(!has_moved("inner.look", Some("read")));
     }
 }

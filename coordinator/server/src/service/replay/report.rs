@@ -30,8 +30,18 @@ pub struct ReplayedPlan {
     pub digest: Digest,
     /// Null if this version has never been stored.
     pub revision: Option<usize>,
+    /// The plans that take the place of nested ones.
+    pub with: Vec<StandInPlan>,
     /// Only warnings.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct StandInPlan {
+    pub name: PlanName,
+    pub digest: Digest,
+    /// Null if this version has never been stored.
+    pub revision: Option<usize>,
 }
 
 /// An erased task is only counted, and has no line.

@@ -7,7 +7,7 @@
 //!   `Runtime::run_blocking`, whose few permits they need too.
 //! - All of a process's replays take turns, a task at a time, and so use one core between them.
 
-use super::report::{ReplayFinding, ReplayLine, ReplayedPlan, ReplayedTask, Tally};
+use super::report::{ReplayFinding, ReplayLine, ReplayedPlan, ReplayedTask, StandInPlan, Tally};
 use super::walk::{PassedOver, PastTask, PastTasks, RecordedTask, Walk};
 use crate::service::{ErrorCode, PlanChoice, ReplayOps, ServiceError, read_ahead};
 use futures::stream::{self, BoxStream, StreamExt};
@@ -52,10 +52,16 @@ impl ReplayOps<'_> {
     ) -> Result<BoxStream<'static, Result<ReplayLine, ServiceError>>, ServiceError> {
         let target = self.target_with(request.plan, request.with).await?;
         let root = &target.program.root;
+        let stand_ins = target.stand_ins.iter().map(|plan| StandInPlan {
+            name: plan.name.clone(),
+            digest: plan.digest,
+            revision: target.catalogue.plan_revision(&plan.name, plan.digest),
+        });
         let plan = ReplayedPlan {
             name: root.name.clone(),
             digest: root.digest,
             revision: target.catalogue.plan_revision(&root.name, root.digest),
+            with: stand_ins.collect(),
             diagnostics: target.warnings,
         };
         let replay = Replay {

@@ -20,6 +20,8 @@ const MAX_STAND_INS: usize = 32;
 pub(in crate::service) struct Target {
     /// It is linked with the plans that it runs, and knows every pin.
     pub program: Program,
+    /// The plans that take the place of nested ones.
+    pub stand_ins: Vec<Arc<Plan>>,
     /// The registry when the replay began.
     pub catalogue: Arc<Catalogue>,
     pub warnings: Vec<Diagnostic>,
@@ -103,8 +105,10 @@ fn link_target(
         )));
     }
     catalogue.bind(&mut program);
+    let stand_ins = plans.stand_ins.into_values().collect();
     Ok(Target {
         program,
+        stand_ins,
         catalogue,
         warnings,
     })

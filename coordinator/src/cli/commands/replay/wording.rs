@@ -2,17 +2,28 @@
 
 use crate::cli::output::table::{render_with_heading, row};
 use crate::cli::output::{comma_separated, one_line};
-use muster_base::counted;
+use muster_base::{PlanName, counted};
 use muster_core::replay::diff::{Diff, FieldChange};
 use muster_core::replay::{EffectChange, EffectChangeKind, UnknownCause};
 use muster_server::service::{PassedOver, ReplaySummary, ReplayedPlan, TaskChanges, UnjudgedGroup};
 use serde_json::Value;
 
 pub(super) fn plan(plan: &ReplayedPlan) -> String {
-    let name = &plan.name;
-    match plan.revision {
-        Some(revision) => format!("Replaying through `{name}@{revision}`."),
-        None => format!("Replaying through a new version of `{name}`."),
+    let root = version(&plan.name, plan.revision);
+    if plan.with.is_empty() {
+        return format!("Replaying through {root}.");
+    }
+    let stand_ins = plan.with.iter().map(|it| version(&it.name, it.revision));
+    format!(
+        "Replaying through {root}, with {}.",
+        comma_separated(stand_ins)
+    )
+}
+
+fn version(name: &PlanName, revision: Option<usize>) -> String {
+    match revision {
+        Some(revision) => format!("`{name}@{revision}`"),
+        None => format!("a new version of `{name}`"),
     }
 }
 

@@ -24,15 +24,36 @@ use std::time::Duration;
 
 /// How long a command that made the calls itself waits for its cancels to be answered.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
-const NO_CALLS: &str = "no recorded call can be sent, so nothing was compared";
 
 /// The output of `--json`.
 #[derive(Serialize)]
 struct Report {
     estimate: CallEstimate,
     calls: Vec<Comparison>,
-    /// Null if no call was made.
+    /// Null if no call was made, or if the replay broke off.
     summary: Option<AgentReplaySummary>,
+    /// Why it broke off. The calls until then were real, and so are still reported.
+    #[serde(skip)]
+    failure: Option<ServiceError>,
+}
+
+impl Report {
+    /// Why the calls are too few to pass, however they went.
+    fn shortfall(&self, is_strict: bool) -> Option<String> {
+        let unsent: usize = self.estimate.not_sent.values().sum();
+        if let Some(failure) = &self.failure {
+            Some(failure.message.clone())
+        } else if self.calls.is_empty() {
+            Some("no recorded call can be sent, so nothing was compared".into())
+        } else if is_strict && unsent > 0 {
+            let calls = counted(unsent, "recorded call");
+            Some(format!(
+                "{calls} could not be sent, and `--strict` allows none"
+            ))
+        } else {
+            None
+        }
+    }
 }
 
 pub(super) async fn run(
@@ -47,8 +68,12 @@ pub(super) async fn run(
     let junit = args.junit.as_deref().map(create).transpose()?;
 
     let report = ask(api, args, name, location, out).await;
+    let (calls, shortfall) = match &report {
+        Ok(report) => (&report.calls[..], report.shortfall(args.strict)),
+        Err(failure) => (&[][..], Some(failure.message.clone())),
+    };
     if let Some(junit) = junit {
-        write_junit(junit, &report)?;
+        write_junit(junit, calls, shortfall.as_deref())?;
     }
     let report = report?;
     if out.json {
@@ -57,19 +82,16 @@ pub(super) async fn run(
         out.line(wording::summary(summary));
     }
 
-    let unsent: usize = report.estimate.not_sent.values().sum();
+    if let Some(failure) = report.failure {
+        return Err(failure);
+    }
     if report.calls.iter().any(|call| !call.verdict.is_good()) {
         return Ok(Exit::Failed);
-    } else if report.calls.is_empty() {
-        out.note(format_args!("error: {NO_CALLS}"));
-    } else if args.strict && unsent > 0 {
-        let calls = counted(unsent, "recorded call");
-        out.note(format_args!(
-            "error: {calls} could not be sent, and `--strict` allows none"
-        ));
-    } else {
-        return Ok(Exit::Success);
     }
+    let Some(shortfall) = shortfall else {
+        return Ok(Exit::Success);
+    };
+    out.note(format_args!("error: {shortfall}"));
     Ok(Exit::Partial)
 }
 
@@ -101,6 +123,7 @@ async fn ask(
         estimate,
         calls: Vec::new(),
         summary: None,
+        failure: None,
     };
     if report.estimate.agreed.calls == 0 {
         return Ok(report);
@@ -112,7 +135,11 @@ async fn ask(
     let mut signals = Signals::catch()?;
     tokio::select! {
         summary = make_calls(api, &request, &mut report.calls, out) => {
-            report.summary = Some(summary?);
+            match summary {
+                Ok(summary) => report.summary = Some(summary),
+                Err(failure) if report.calls.is_empty() => return Err(failure),
+                Err(failure) => report.failure = Some(failure),
+            }
             return Ok(report);
         }
         _ = signals.next() => {}
@@ -123,11 +150,12 @@ async fn ask(
             .drain_until_next(service, Some(CANCEL_TIMEOUT))
             .await;
     }
-    Err(ErrorCode::Conflict.because(format!(
+    report.failure = Some(ErrorCode::Conflict.because(format!(
         "stopped after {} of {} calls; the candidate is asked to cancel those that were open",
         report.calls.len(),
         report.estimate.agreed.calls
-    )))
+    )));
+    Ok(report)
 }
 
 fn get_consent() -> Result<(), ServiceError> {
@@ -163,15 +191,12 @@ async fn make_calls(
     Err(ErrorCode::Unavailable.because("the report ended before its summary"))
 }
 
-/// A test case for each call, or else one that says why there are none.
+/// A test case for each call, and one for the `shortfall`.
 fn write_junit(
     mut file: SuiteFile,
-    report: &Result<Report, ServiceError>,
+    calls: &[Comparison],
+    shortfall: Option<&str>,
 ) -> Result<(), ServiceError> {
-    let (calls, why_none) = match report {
-        Ok(report) => (&report.calls[..], NO_CALLS),
-        Err(failure) => (&[][..], failure.message.as_str()),
-    };
     for call in calls {
         let status = if call.verdict.is_good() {
             TestCaseStatus::success()
@@ -182,8 +207,8 @@ fn write_junit(
         let name = format!("{} {}", call.task.child_id(call.child), call.step);
         file.add(&name, status)?;
     }
-    if calls.is_empty() {
-        let status = non_success(NonSuccessKind::Error, why_none, &[]);
+    if let Some(shortfall) = shortfall {
+        let status = non_success(NonSuccessKind::Error, shortfall, &[]);
         file.add("the replay makes its calls", status)?;
     }
     file.finish()

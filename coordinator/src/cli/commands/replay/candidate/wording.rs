@@ -37,6 +37,10 @@ pub(super) fn estimate(estimate: &CallEstimate) -> String {
 fn not_sent(why: NotSent) -> &'static str {
     match why {
         NotSent::Guarded => "the step needed an approval then, or had `compensate`",
+        NotSent::MayBeGuarded => {
+            "the step may have been renamed, and given `approval` or `compensate`"
+        }
+        NotSent::TakenOver => "a redrive took the call over from an earlier task",
         NotSent::NoAnswer => "no answer was recorded",
         NotSent::Dialogue => "the recorded answer followed a person's reply",
         NotSent::AnswerNotKept => "the step now reads answers differently, and this was not kept",
