@@ -1,10 +1,11 @@
-//! Evaluates expressions against a task, for `muster eval` and `muster replay --agent`.
+//! Evaluates expressions against a task, for `muster eval` and `muster replay`.
 
 use super::decide::run_checks;
 use super::event::FrameNo;
 use super::scope::ExpressionScope;
-use super::{AttemptId, State};
-use crate::plan::{Budget, Program, Step, Template, Variable, evaluate_standalone};
+use super::{AttemptId, ChildNo, SlotId, State};
+use crate::plan::{Budget, Call, Program, Step, Template, Variable, evaluate_standalone};
+use muster_base::Moment;
 use serde_json::Value;
 
 const VARIABLES: [Variable; 4] = [
@@ -26,6 +27,27 @@ pub fn evaluate_in_task(text: &str, state: &State, program: &Program) -> Result<
     }
     let scope = ExpressionScope::of_frame(state, FrameNo::ROOT);
     evaluate_standalone(text, &steps, &variables, &scope)
+}
+
+/// The [basis](Template::basis) of the step's checks in this slot at this time, but for `result`.
+pub(crate) fn check_basis(state: &State, step: &Step, slot: SlotId, at: Moment) -> Vec<Value> {
+    let scope = ExpressionScope::of_slot(state, state.run(slot.run), slot.slot).at(at);
+    step.checks
+        .iter()
+        .map(|check| check.basis(&scope))
+        .collect()
+}
+
+/// The [basis](Template::basis) of the `if` of the child's `retry`, but for `error` and `attempt`.
+pub(crate) fn retry_basis(state: &State, call: &Call, child: ChildNo) -> Option<Value> {
+    let child = state.child(child);
+    let scope = ExpressionScope::of_slot(state, state.run(child.run), child.slot);
+    Some(
+        call.retry
+            .condition
+            .as_ref()?
+            .basis(&scope.at(child.started)),
+    )
 }
 
 /// Evaluates expressions as they would have been when an attempt ended, had it given another result.

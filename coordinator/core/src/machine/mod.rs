@@ -67,8 +67,8 @@ pub use decide::{
     Admission, AdmissionPurpose, AdmissionRequest, HoldReason, TaskAgents, create, decide,
 };
 pub(crate) use decide::{create_again, is_sendable, wording};
-pub(crate) use evaluation::PastAttempt;
 pub use evaluation::evaluate_in_task;
+pub(crate) use evaluation::{PastAttempt, check_basis, retry_basis};
 pub use event::{AgentCapabilities, AttemptId, ChildNo, Event, EventKind, FrameNo, PlanRef, RunNo};
 pub use input::{
     AgentQuestion, ApprovalDecision, Input, MIN_SEARCH_TIME, Observation, Obstacle, QuestionReply,

@@ -7,7 +7,7 @@ use super::expr::{Budget, Expression, Scope, VisibleNames};
 use super::problem::{KeyPath, Problem};
 use super::yaml::QUOTE_HELP;
 use muster_base::{StepName, clip};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub enum Template {
     Literal(Value),
@@ -90,6 +90,26 @@ impl Template {
         match self {
             Self::Whole(expression) => Some(expression.source()),
             _ => None,
+        }
+    }
+
+    /// All that its value depends on: its text, and every value that it may read from `scope`.
+    /// Templates with equal bases have equal values.
+    pub(crate) fn basis(&self, scope: &dyn Scope) -> Value {
+        let of_each = |all: &[Self]| Value::from_iter(all.iter().map(|it| it.basis(scope)));
+        match self {
+            Self::Literal(value) => json!({"literal": value}),
+            Self::Whole(expression) => {
+                let mut values = Vec::new();
+                expression.root().collect_reads(scope, &mut values);
+                json!({"source": expression.source(), "reads": values})
+            }
+            Self::Text(pieces) => json!({"text": of_each(pieces)}),
+            Self::List(items) => of_each(items),
+            Self::Map(fields) => {
+                let fields = fields.iter().map(|(key, it)| json!([key, it.basis(scope)]));
+                json!({"map": Value::from_iter(fields)})
+            }
         }
     }
 

@@ -45,8 +45,10 @@ fn answer_behind(event: &EventKind) -> Admission {
 impl<'a> World<'a> {
     pub(super) fn admit(&mut self, ask: AdmissionRequest<'_>) -> Admission {
         let id = ask.attempt;
-        if let AdmissionPurpose::TimedOut(_) = ask.purpose {
-            return self.admit_after_time_out(id);
+        match ask.purpose {
+            AdmissionPurpose::TimedOut(_) => return self.admit_after_time_out(id),
+            AdmissionPurpose::OtherVersion => return self.admit_other_version(ask),
+            _ => {}
         }
         if *ask.agent != ask.state.child(id.child).agent {
             return self.admit_substitute(id);
@@ -55,7 +57,7 @@ impl<'a> World<'a> {
         let agent_event = self.due_agent_event(ask, turn);
         if ask.purpose.is_a_send() {
             self.admit_send(ask, turn, agent_event)
-        } else if ask.pin != ask.state.pin_of(id) {
+        } else if ask.pin != ask.state.pins[ask.agent] {
             // An undo asks after the version that did its work.
             match agent_event {
                 Some(event @ EventKind::AgentRepinned { .. }) => answer_behind(event),
@@ -74,6 +76,21 @@ impl<'a> World<'a> {
         let attempt = recorded.and_then(|id| self.recording.state().attempt(id));
         if attempt.is_some_and(|attempt| attempt.is_excused) {
             Admission::held(WaitCause::Down, "")
+        } else {
+            NOT_YET
+        }
+    }
+
+    /// The answer is not recorded. But all that another version does here is to make a first send
+    /// go again, so to say that there is one has the same effect wherever the send did go again.
+    fn admit_other_version(&self, ask: AdmissionRequest<'_>) -> Admission {
+        let events = self.timeline.events;
+        let first = self.recorded_transmission(ask.attempt, 0);
+        let mut cues = first.into_iter().flat_map(|first| &first.cues);
+        if cues
+            .any(|(position, _)| matches!(events[*position].kind, EventKind::SendDeferred { .. }))
+        {
+            Admission::Repin(ask.pin)
         } else {
             NOT_YET
         }
@@ -187,6 +204,7 @@ impl<'a> World<'a> {
                 TurnEnd::Sent(capabilities) => Admission::Go(capabilities),
                 TurnEnd::Barred(why) => Admission::Barred(why.into()),
                 TurnEnd::Moved(why) => Admission::Moved(why.into()),
+                TurnEnd::VersionDown(why) => Admission::VersionDown(why.into()),
                 TurnEnd::GaveUp if ask.state.holds.contains_key(ask.agent) => still_held(ask),
                 // The machine asks again once its agenda, which may stop the child, is done.
                 TurnEnd::Stopped

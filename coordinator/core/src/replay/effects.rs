@@ -1,13 +1,13 @@
 //! Compares the work that agents and tools would do with the work that they did.
 //!
 //! Muster cannot tell a read from a write, since a write may be `idempotent` too. So every call
-//! counts but a model's.
+//! counts but a model's. A dropped approval counts for any call.
 
 use super::world::World;
 use super::{EffectChange, EffectChangeKind};
 use crate::machine::{Attempt, AttemptId, Child, Fate, Phase, State};
-use muster_base::CalleeKind;
-use std::collections::HashMap;
+use muster_base::{CalleeKind, Role};
+use std::collections::{HashMap, HashSet};
 
 fn may_have_run(attempt: &Attempt) -> bool {
     attempt.capabilities.kind != CalleeKind::Model
@@ -30,7 +30,40 @@ fn change_to(state: &State, child: &Child, change: EffectChangeKind) -> EffectCh
     }
 }
 
-/// `replayed` must have ended. Unless it has settled too, it may yet send any recorded undo.
+/// Each attempt that was made under an approval, with the role that approved it.
+fn approved_attempts(state: &State) -> HashSet<(AttemptId, &Role)> {
+    let mut approved = HashSet::new();
+    for approval in &state.approvals {
+        let child = approval.child;
+        for &number in &approval.attempts {
+            approved.insert((AttemptId { child, number }, &approval.role));
+        }
+    }
+    approved
+}
+
+/// The children that would send, with nobody asked, what the recorded plan had a person approve.
+/// An operator's `--approval-role` is no part of a plan, so it does not count.
+fn dropped_approvals(world: &World<'_>, replayed: &State) -> Vec<EffectChange> {
+    let recorded = world.recording.state();
+    let approved_then = approved_attempts(recorded);
+    let approved_now = approved_attempts(replayed);
+    let has_lost_approval = |id| {
+        let past = world.counterpart(id)?;
+        let (_, call) = recorded
+            .steps()
+            .work_of(world.recording.program(), past.child);
+        let role = &call.approval.as_ref()?.role;
+        Some(approved_then.contains(&(past, role)) && !approved_now.contains(&(id, role)))
+    };
+    let children = replayed.children.iter();
+    children
+        .filter(|child| attempts_of(child).any(|(id, _)| has_lost_approval(id) == Some(true)))
+        .map(|child| change_to(replayed, child, EffectChangeKind::ApprovalDropped))
+        .collect()
+}
+
+/// `replayed` must have ended. Unless it has finished too, it may yet send any recorded undo.
 pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectChange> {
     let replayed_attempts: HashMap<_, _> = replayed
         .children
@@ -53,7 +86,9 @@ pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectC
             let was_left_to_complete = attempt.completed && attempt.cancel.is_none();
             match replayed_attempts.get(&id) {
                 _ if !counts => None,
-                None if is_undo => replayed.settled.then_some(EffectChangeKind::UndoDropped),
+                None if is_undo => replayed
+                    .has_finished()
+                    .then_some(EffectChangeKind::UndoDropped),
                 None => Some(EffectChangeKind::CallDropped),
                 Some(again) => (was_left_to_complete && again.cancel.is_some())
                     .then_some(EffectChangeKind::CallCutShort),
@@ -68,5 +103,6 @@ pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectC
     changes.extend(
         added_undos.map(|(undo, _)| change_to(replayed, undo, EffectChangeKind::UndoAdded)),
     );
+    changes.extend(dropped_approvals(world, replayed));
     changes
 }

@@ -2,14 +2,14 @@
 
 use super::Unknown;
 use super::cues::AttemptCue;
-use super::matching::{answer_with_result, is_same_expect, rejects_the_same};
+use super::matching::{answer_with_result, is_same_expect};
 use super::timeline::Tick;
 use super::world::{Check, Cue, Schedule, World, path_of_wait};
 use crate::machine::wording::REPLY_LOST_IN_CRASH;
 use crate::machine::{
     Answer, ApprovalDecision, ApprovalNo, ApprovalState, AttemptId, EventKind, Fate, Input,
     Observation, Phase, QuestionReply, RemoteOutcome, SignalDelivery, State, WaitNo, Waiter,
-    payload,
+    check_basis, payload,
 };
 use crate::plan::Program;
 use a2a_types::Message;
@@ -160,16 +160,10 @@ impl World<'_> {
                 by,
                 payload,
             } => {
-                let open = state.step_waits().get(wait);
-                let step = state.steps().step_of(program, open.slot.run);
-                let recorded_state = self.recording.state();
-                let recorded_run = recorded_state.step_waits().get(*recorded).slot.run;
-                let recorded_steps = recorded_state.steps();
-                let recorded_step = recorded_steps.step_of(self.recording.program(), recorded_run);
-                if !rejects_the_same(recorded_step, step) {
+                if !self.rejects_the_same(state, program, wait, *recorded, position) {
                     self.give_up(Unknown::SignalNotKept {
                         step: path_of_wait(state, wait),
-                        name: open.signal.as_ref()?.name.clone(),
+                        name: state.step_waits().get(wait).signal.as_ref()?.name.clone(),
                     });
                 }
                 Some(Input::RejectedSignal {
@@ -181,6 +175,30 @@ impl World<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Whether `wait` is sure to reject the signal that `recorded` rejected at `position`.
+    fn rejects_the_same(
+        &self,
+        state: &State,
+        program: &Program,
+        wait: WaitNo,
+        recorded: WaitNo,
+        position: usize,
+    ) -> bool {
+        let slot = state.step_waits().get(wait).slot;
+        let step = state.steps().step_of(program, slot.run);
+
+        let past = self.recording.state();
+        let past_slot = past.step_waits().get(recorded).slot;
+        let past_step = past
+            .steps()
+            .step_of(self.recording.program(), past_slot.run);
+        let rejected_at = self.timeline.events[position].at;
+
+        is_same_expect(&step.expect, &past_step.expect)
+            && check_basis(state, step, slot, self.now.at)
+                == check_basis(past, past_step, past_slot, rejected_at)
     }
 
     fn decision_on(&self, approval: ApprovalNo, position: usize) -> Input {

@@ -5,7 +5,7 @@
 
 use crate::machine::answer::AnswerOrigin;
 use crate::machine::{Answer, AttemptId, State, payload};
-use crate::plan::{Agents, Call, Expect, Program, Step, Template};
+use crate::plan::{Agents, Call, Expect, Program};
 use a2a_types::{Artifact, Part};
 use muster_base::{AgentName, CalleeKind, Digest, to_json};
 use serde::Deserialize;
@@ -130,13 +130,6 @@ pub(super) fn is_same_expect(one: &Expect, other: &Expect) -> bool {
     }
 }
 
-/// Whether `candidate` is sure to reject a value that `recorded` has rejected.
-pub(super) fn rejects_the_same(recorded: &Step, candidate: &Step) -> bool {
-    let recorded_checks = recorded.checks.iter().map(Template::source);
-    is_same_expect(&recorded.expect, &candidate.expect)
-        && recorded_checks.eq(candidate.checks.iter().map(Template::source))
-}
-
 fn listed_agents(call: &Call) -> Vec<&AgentName> {
     match &call.agents {
         Agents::Listed(agents) | Agents::Chosen(_, agents) => {
@@ -155,13 +148,12 @@ pub(super) fn waits_the_same(one: &Call, other: &Call) -> bool {
         && listed_agents(one) == listed_agents(other)
 }
 
-/// Whether the two calls would give up on a message at the same time, and then retry alike.
+/// Whether the two calls would give up on a message at the same time, and have the same limits on
+/// retries.
 pub(super) fn gives_up_the_same(one: &Call, other: &Call) -> bool {
     let limits = |call: &Call| {
         let retry = &call.retry;
-        let condition = retry.condition.as_ref();
-        let condition = condition.map(|it| it.source().map(str::to_owned));
-        let retry = (retry.max, retry.delay, retry.max_delay, condition);
+        let retry = (retry.max, retry.delay, retry.max_delay);
         (call.deadline, call.timeout, call.session, retry)
     };
     limits(one) == limits(other)

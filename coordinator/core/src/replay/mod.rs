@@ -20,7 +20,7 @@
 //! | `inputs` | Gives the machine the cues that are due, and notices what is missing |
 //! | `admission` | Makes each message wait for its agent as the recorded one did |
 //! | `run` | The clock and the main loop |
-//! | `effects` | Finds the calls and undos that would no longer be made, or would now |
+//! | `effects` | Finds the calls, undos and approvals that would be dropped, and the undos that would be added |
 
 mod admission;
 pub mod candidate;

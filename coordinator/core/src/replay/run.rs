@@ -48,9 +48,9 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Runs until the task has settled, or needs something that the recording does not have.
+    /// Runs until the task has finished, or needs something that the recording does not have.
     pub(super) fn run(&mut self) -> Result<(), Unknown> {
-        while !self.state.settled {
+        while !self.is_over() {
             // Only an operator could end a pause that has outlasted the recording.
             self.world.now = self.next_tick().ok_or(Unknown::AwaitedLonger {
                 step: "the task".into(),
@@ -65,6 +65,12 @@ impl<'a> Replay<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A redrive settles only once earlier tasks have been told its news, and a replay tells nobody.
+    /// Until the recording ends, an operator may still resolve some of its work.
+    fn is_over(&self) -> bool {
+        self.state.settled || (self.state.has_finished() && self.upcoming().is_none())
     }
 
     fn upcoming(&self) -> Option<&'a RecordedDecision> {

@@ -58,6 +58,8 @@ pub(super) struct TurnId {
     pub sent: usize,
     /// The number of its agent's latest question, or 0.
     question: usize,
+    /// How often the message has been put off. That can happen without a transmission.
+    deferrals: usize,
 }
 
 impl TurnId {
@@ -69,6 +71,7 @@ impl TurnId {
             attempt: id,
             sent: attempt.map_or(0, |attempt| attempt.resends + 1),
             question: question.map_or(0, |question| question.number),
+            deferrals: attempt.map_or(0, |attempt| attempt.deferrals),
         }
     }
 }
@@ -86,6 +89,8 @@ pub(super) enum TurnEnd<'a> {
     Sent(AgentCapabilities),
     Barred(&'a str),
     Moved(&'a str),
+    /// The message was put off, since only a version that was down could take it.
+    VersionDown(&'a str),
     /// The step did not wait for an agent that was unavailable.
     GaveUp,
     /// A deadline, a cancel or the plan itself ended the wait.
@@ -418,6 +423,9 @@ impl<'a> TimelineReader<'a> {
             }
             EventKind::AttemptStarted { capabilities, .. } => TurnEnd::Sent(*capabilities),
             EventKind::SendResumed { .. } => TurnEnd::Sent(AgentCapabilities::default()),
+            EventKind::SendDeferred { cause: Some(_), .. } => {
+                TurnEnd::VersionDown(event.detail().unwrap_or_default())
+            }
             EventKind::ChildPassedOver { .. } => {
                 self.note_substitute(id.child, at);
                 TurnEnd::GaveUp
@@ -427,6 +435,7 @@ impl<'a> TimelineReader<'a> {
         match end {
             TurnEnd::Sent(_) => self.add_transmission(id),
             TurnEnd::Stopped => {}
+            TurnEnd::VersionDown(_) => self.note_trouble(id.child, Trouble::Waited),
             _ => self.note_giving_up(id.child, event, at),
         }
         if matches!(end, TurnEnd::GaveUp) && is_reviewed {

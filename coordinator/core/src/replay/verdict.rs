@@ -87,7 +87,8 @@ impl Ending {
     }
 }
 
-/// A change to what an agent or a tool would do. Models change nothing, so they are left out.
+/// A change to what an agent or a tool would do. Calls to models change nothing, so only their
+/// approvals count.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EffectChange {
     pub change: EffectChangeKind,
@@ -107,6 +108,8 @@ pub enum EffectChangeKind {
     UndoDropped,
     /// Work that was left as it was would now be undone.
     UndoAdded,
+    /// The recorded call needed a person's approval, and would now be sent without it.
+    ApprovalDropped,
 }
 
 /// The first thing that the candidate needs and the recording does not have.
@@ -158,7 +161,8 @@ pub enum Unknown {
         name: String,
         key: String,
     },
-    /// A signal was rejected, so its body was not kept. The step has another `expect` or `check`.
+    /// A signal was rejected, so its body was not kept. The step has another `expect` or `check`,
+    /// or a value that its `check` reads has changed.
     SignalNotKept { step: String, name: String },
     /// An operator would have to say whether the work happened.
     NewResolution { step: String, agent: AgentName },

@@ -9,10 +9,11 @@ use super::matching::{
     Pool, QuestionPool, digest_of, digest_of_message, gives_up_the_same, question_keys,
     waits_the_same,
 };
-use super::timeline::{Tick, Timeline, Trouble};
+use super::timeline::{Tick, Timeline, Transmission, Trouble};
 use super::{Recording, Unknown};
 use crate::machine::{
     ApprovalNo, AttemptId, Child, ChildNo, Event, EventKind, Observation, State, WaitNo,
+    retry_basis,
 };
 use crate::plan::{Program, SessionScope};
 use a2a_types::Part;
@@ -288,8 +289,13 @@ impl<'a> World<'a> {
         let (_, call) = state.steps().work_of(program, number);
         let recorded_steps = self.recording.state().steps();
         let (_, recorded_call) = recorded_steps.work_of(self.recording.program(), recorded);
+        let retries_the_same = || {
+            let past = self.recording.state();
+            retry_basis(state, call, number) == retry_basis(past, recorded_call, recorded)
+        };
         let is_same = waits_the_same(call, recorded_call)
-            && (trouble == Trouble::Waited || gives_up_the_same(call, recorded_call));
+            && (trouble == Trouble::Waited
+                || (gives_up_the_same(call, recorded_call) && retries_the_same()));
         if !is_same {
             let child = state.child(number);
             self.give_up(Unknown::AgentUnavailable {
@@ -412,13 +418,19 @@ impl<'a> World<'a> {
         }
     }
 
+    /// The transmission of the attempt's counterpart that had this many resends before it.
+    pub(super) fn recorded_transmission(
+        &self,
+        id: AttemptId,
+        resends: usize,
+    ) -> Option<&'a Transmission<'a>> {
+        let child = &self.timeline.children[self.counterpart(id)?.child.0];
+        child.transmissions[id.number - 1].get(resends)
+    }
+
     /// Schedules what followed the recorded transmission. Returns whether there is one.
     fn schedule_transmission(&mut self, id: AttemptId, resends: usize) -> bool {
-        let timeline = self.timeline;
-        let transmission = self.counterpart(id).and_then(|recorded| {
-            timeline.children[recorded.child.0].transmissions[id.number - 1].get(resends)
-        });
-        let Some(transmission) = transmission else {
+        let Some(transmission) = self.recorded_transmission(id, resends) else {
             return false;
         };
         let shift_ms = self.shift_from(transmission.position);

@@ -304,6 +304,58 @@ fn a_rejected_signal_is_judged_only_under_the_same_checks() {
 }
 
 #[test]
+fn a_rejected_signal_is_judged_only_if_its_check_reads_the_same_values() {
+    let plan = "steps:
+  least: { value: 10 }
+  other: { value: 1 }
+  s: { signal: { name: paid, key: k }, expect: any, check: '${{ result >= steps.least.result }}' }
+output: ${{ steps.s.result }}";
+    let mut task = TestTask::new(plan);
+    task.sleep(1).decide(vec![offer(0, "low", json!(7))]);
+    task.sleep(1).decide(vec![offer(0, "high", json!(12))]);
+    let unrelated = plan.replace("value: 1 ", "value: 2 ");
+    assert_eq!(task.replay_under(&unrelated), Verdict::Same);
+    let unknown = task.unknown_under(&plan.replace("value: 10", "value: 5"));
+    assert_eq!(unknown["cause"], "signal_not_kept");
+}
+
+#[test]
+fn a_refusal_is_judged_only_if_the_condition_of_its_retry_reads_the_same_values() {
+    let plan = "steps:
+  again: { value: false }
+  s: { agent: a, expect: any, retry: { max: 1, if: '${{ steps.again.result }}' } }";
+    let mut task = TestTask::new(plan);
+    task.sleep(1).observe(0, Observation::Refused("no".into()));
+    assert_eq!(task.replay_under(plan), Verdict::Same);
+    let unknown = task.unknown_under(&plan.replace("false", "true"));
+    assert_eq!(unknown["cause"], "agent_unavailable");
+}
+
+#[test]
+fn a_dropped_approval_is_a_difference_only_if_the_task_needed_it() {
+    let guarded = step_plan("approval: { role: boss }");
+    let never_asks = step_plan("approval: { role: boss, if: '${{ 1 > 2 }}' }");
+    let mut task = TestTask::new(&guarded);
+    let grant = ApprovalDecision {
+        approval: ApprovalNo(0),
+        by: Caller::Operator,
+        is_granted: true,
+        why: None,
+    };
+    task.sleep(1).decide(vec![Input::ApprovalDecided(grant)]);
+    task.answer_after(1, 0, json!(1));
+    assert_eq!(task.replay_under(&guarded), Verdict::Same);
+    for candidate in [&step_plan(""), &never_asks] {
+        let dropped = (EffectChangeKind::ApprovalDropped, "s".into());
+        assert_eq!(task.effects_under(candidate), [dropped]);
+    }
+
+    let mut task = TestTask::new(&never_asks);
+    task.answer_after(1, 0, json!(1));
+    assert_eq!(task.replay_under(&step_plan("")), Verdict::Same);
+}
+
+#[test]
 fn an_outage_is_judged_only_under_the_same_rules_for_it() {
     let mut task = one_step("on_unavailable: fail");
     let refusal = Observation::NotStarted {

@@ -3,7 +3,7 @@
 use super::functions::Function;
 use super::operators::Operator;
 use super::types::ValueType;
-use super::{StepField, Variable};
+use super::{Scope, StepField, Variable};
 use muster_base::StepName;
 use serde_json::Value;
 
@@ -44,6 +44,35 @@ pub(in crate::plan) enum ExprNode {
     Loop(Box<ExprNode>, Box<Loop>),
     /// A value, and a body that sees it as `Local(0)`.
     Bind(Binding, Box<[ExprNode; 2]>),
+}
+
+impl ExprNode {
+    /// Adds the value of each variable and step that it names, in any branch, to `values`.
+    pub(in crate::plan) fn collect_reads(&self, scope: &dyn Scope, values: &mut Vec<Value>) {
+        let operands: Vec<&Self> = match self {
+            Self::Variable(variable) => return values.push(scope.variable(*variable).into_owned()),
+            Self::Now => return values.push(scope.variable(Variable::Now).into_owned()),
+            Self::Step(name, field) => return values.push(scope.step(name, *field).into_owned()),
+            Self::Literal(_) | Self::Bytes(_) | Self::Type(_) | Self::Local(..) => return,
+            Self::Has(operand, _) | Self::IfPresent(operand) | Self::Not(operand) => vec![operand],
+            Self::Index(pair)
+            | Self::OptionalIndex(pair)
+            | Self::Logic(_, pair)
+            | Self::Binary(_, pair)
+            | Self::Bind(_, pair) => pair.iter().collect(),
+            Self::Conditional(operands) => operands.iter().collect(),
+            Self::List(items) => items.iter().collect(),
+            Self::Map(entries) => entries.iter().flatten().collect(),
+            Self::Call(call) => call.args.iter().collect(),
+            Self::Loop(over, each) => [&**over, &each.body]
+                .into_iter()
+                .chain(&each.filter)
+                .collect(),
+        };
+        for operand in operands {
+            operand.collect_reads(scope, values);
+        }
+    }
 }
 
 /// A call of a function or a method.

@@ -55,6 +55,7 @@ fn effect(effect: &EffectChange) -> String {
         EffectChangeKind::CallCutShort => "would be canceled before it completed",
         EffectChangeKind::UndoDropped => "would not be undone",
         EffectChangeKind::UndoAdded => "would be undone",
+        EffectChangeKind::ApprovalDropped => "would be sent without the approval that it needed",
     };
     format!("`{}` at `{}` {what}", effect.step, effect.agent)
 }
