@@ -8,8 +8,8 @@ use super::Recording;
 use super::cues::{AttemptCue, AttemptEvent, resolution, split_detail, without_prefix};
 use crate::machine::wording::{DOUBT_AFTER_RESTORE, NOT_SENT, REPLY_REFUSED};
 use crate::machine::{
-    AgentCapabilities, AttemptId, Child, ChildNo, Event, EventKind, Fate, Input, Outcome, Phase,
-    Reason, State, StepEnd, WaitNo, is_sendable,
+    AgentCapabilities, Attempt, AttemptId, Child, ChildNo, Event, EventKind, Fate, Input, Outcome,
+    Phase, Reason, State, StepEnd, WaitNo, is_sendable,
 };
 use crate::plan::OnUnavailable;
 use muster_base::{AgentName, Moment};
@@ -469,8 +469,16 @@ impl<'a> TimelineReader<'a> {
             return TurnEnd::Stopped;
         }
         let queues = self.state.queues();
+        // One that waits for its own version gives up before its deadline, when that is found down.
+        let deadline = self.state.child(id.child).deadline;
+        let gave_up_early = queues.hold_on(id).is_none()
+            && self
+                .state
+                .attempt(id)
+                .is_some_and(Attempt::may_have_started)
+            && deadline.is_some_and(|deadline| at < deadline);
         let holds = [queues.hold_on(id), queues.reason_for_wait(id)];
-        for hold in holds.into_iter().flatten() {
+        for hold in holds.into_iter().flatten().filter(|_| !gave_up_early) {
             if error == hold.why {
                 return TurnEnd::GaveUp;
             }
