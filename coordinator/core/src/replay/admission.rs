@@ -257,6 +257,9 @@ impl<'a> World<'a> {
                 cause: WaitCause::Down,
                 ..
             }) => return NOT_YET,
+            Some(EventKind::AgentRepinned { .. }) if self.is_repin_from_send(ask) => {
+                return NOT_YET;
+            }
             Some(event) => return answer_behind(event),
             None => {}
         }
@@ -269,6 +272,20 @@ impl<'a> World<'a> {
             _ if self.is_about_to_advance(ask.attempt) => NOT_YET,
             _ => still_held(ask),
         }
+    }
+
+    /// A preview's repin supersedes the child's approval. If the child was barred or held instead,
+    /// the repin came from the send, and that answer from the preview after it.
+    fn is_repin_from_send(&self, ask: AdmissionRequest<'_>) -> bool {
+        let progress = &ask.state.child(ask.attempt.child).approval_progress;
+        let has_approval = progress.as_ref().is_some_and(|it| !it.approvals.is_empty());
+        let repin = self.next_agent_event(ask.agent);
+        let next = repin.and_then(|position| self.timeline.events.get(position + 1));
+        has_approval
+            && matches!(
+                next.map(|event| &event.kind),
+                Some(EventKind::ApprovalCanceled { .. } | EventKind::AgentHeld { .. })
+            )
     }
 
     /// Whether the recorded child's next event takes it nearer to being sent, despite a hold.
