@@ -8,8 +8,8 @@ use super::Recording;
 use super::cues::{AttemptCue, AttemptEvent, resolution, split_detail, without_prefix};
 use crate::machine::wording::{DOUBT_AFTER_RESTORE, NOT_SENT, REPLY_REFUSED};
 use crate::machine::{
-    AgentCapabilities, AttemptId, Child, ChildNo, Event, EventKind, Fate, Input, Outcome, Phase,
-    Reason, State, StepEnd, WaitNo, is_sendable,
+    AgentCapabilities, Attempt, AttemptId, Child, ChildNo, Event, EventKind, Fate, Input, Outcome,
+    Phase, Reason, State, StepEnd, WaitNo, is_sendable,
 };
 use crate::plan::OnUnavailable;
 use muster_base::{AgentName, Moment};
@@ -58,6 +58,8 @@ pub(super) struct TurnId {
     pub sent: usize,
     /// The number of its agent's latest question, or 0.
     question: usize,
+    /// How often the message has been put off. That can happen without a transmission.
+    deferrals: usize,
 }
 
 impl TurnId {
@@ -69,6 +71,7 @@ impl TurnId {
             attempt: id,
             sent: attempt.map_or(0, |attempt| attempt.resends + 1),
             question: question.map_or(0, |question| question.number),
+            deferrals: attempt.map_or(0, |attempt| attempt.deferrals),
         }
     }
 }
@@ -86,6 +89,8 @@ pub(super) enum TurnEnd<'a> {
     Sent(AgentCapabilities),
     Barred(&'a str),
     Moved(&'a str),
+    /// The message was put off, since only a version that was down could take it.
+    VersionDown(&'a str),
     /// The step did not wait for an agent that was unavailable.
     GaveUp,
     /// A deadline, a cancel or the plan itself ended the wait.
@@ -418,6 +423,9 @@ impl<'a> TimelineReader<'a> {
             }
             EventKind::AttemptStarted { capabilities, .. } => TurnEnd::Sent(*capabilities),
             EventKind::SendResumed { .. } => TurnEnd::Sent(AgentCapabilities::default()),
+            EventKind::SendDeferred { cause: Some(_), .. } => {
+                TurnEnd::VersionDown(event.detail().unwrap_or_default())
+            }
             EventKind::ChildPassedOver { .. } => {
                 self.note_substitute(id.child, at);
                 TurnEnd::GaveUp
@@ -427,6 +435,7 @@ impl<'a> TimelineReader<'a> {
         match end {
             TurnEnd::Sent(_) => self.add_transmission(id),
             TurnEnd::Stopped => {}
+            TurnEnd::VersionDown(_) => self.note_trouble(id.child, Trouble::Waited),
             _ => self.note_giving_up(id.child, event, at),
         }
         if matches!(end, TurnEnd::GaveUp) && is_reviewed {
@@ -460,8 +469,16 @@ impl<'a> TimelineReader<'a> {
             return TurnEnd::Stopped;
         }
         let queues = self.state.queues();
+        // One that waits for its own version gives up before its deadline, when that is found down.
+        let deadline = self.state.child(id.child).deadline;
+        let gave_up_early = queues.hold_on(id).is_none()
+            && self
+                .state
+                .attempt(id)
+                .is_some_and(Attempt::may_have_started)
+            && deadline.is_some_and(|deadline| at < deadline);
         let holds = [queues.hold_on(id), queues.reason_for_wait(id)];
-        for hold in holds.into_iter().flatten() {
+        for hold in holds.into_iter().flatten().filter(|_| !gave_up_early) {
             if error == hold.why {
                 return TurnEnd::GaveUp;
             }
