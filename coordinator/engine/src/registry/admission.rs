@@ -132,7 +132,8 @@ impl Catalogue {
         }
     }
 
-    fn why_plan_does_not_fit(
+    /// Set if a task with this program cannot move from the agent's pin `old` to `new`.
+    pub fn why_plan_does_not_fit(
         &self,
         program: &Program,
         name: &AgentName,

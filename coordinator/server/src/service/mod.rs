@@ -88,6 +88,7 @@ pub use reports::versions::comparison::VersionComparison;
 pub use reports::versions::counts::TaskCount;
 pub use reports::versions::figures::{TaskEndings, TimeSpread, VersionFigures};
 pub use reports::versions::in_use::{VersionInUse, VersionsInUse};
+pub use reports::versions::unfit::UnfitTasks;
 pub use reports::versions::{VersionRole, Versioned};
 pub use schedules::request::AddSchedule;
 pub use schedules::view::{ScheduleView, TickView};

@@ -1,15 +1,15 @@
 //! `muster conformance`.
 
-use crate::cli::input::files;
 use crate::cli::input::values::http_url;
+use crate::cli::output::report_file::ReportFile;
 use crate::cli::output::table::{self, row};
 use crate::cli::output::{Printer, comma_separated, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::Args;
 use conformance::{Finding, Level, Report, Verdict};
 use muster_base::{counted, parse_duration};
-use muster_server::service::{CheckConformance, ServiceError};
-use std::path::{Path, PathBuf};
+use muster_server::service::CheckConformance;
+use std::path::PathBuf;
 use std::time::Duration;
 use url::Url;
 
@@ -50,9 +50,7 @@ pub(super) async fn run(args: ConformanceArgs, out: Printer) -> CommandResult {
     };
     let options = check.options()?;
     // Find out whether the file can be written before the agent has done any work.
-    if let Some(path) = &args.junit {
-        write_file(path, "")?;
-    }
+    let junit = args.junit.as_deref().map(ReportFile::claim).transpose()?;
     let messages = match &options.slow_message {
         Some(slow) => format!("{} or {slow}", options.message),
         None => options.message.to_string(),
@@ -65,14 +63,10 @@ pub(super) async fn run(args: ConformanceArgs, out: Printer) -> CommandResult {
 
     let result = check.run().await?;
     out.json_or(&result, |result| describe(&result.report));
-    if let Some(path) = &args.junit {
-        write_file(path, &result.report.to_junit())?;
+    if let Some(file) = junit {
+        file.write(&result.report.to_junit())?;
     }
     Ok(Exit::of_check(result.conforms))
-}
-
-fn write_file(path: &Path, text: &str) -> Result<(), ServiceError> {
-    std::fs::write(path, text).map_err(|error| files::unusable(path, error))
 }
 
 fn describe(report: &Report) -> String {

@@ -8,6 +8,11 @@ use rustix::termios::{QueueSelector, tcflush};
 use std::io::{IsTerminal, stderr, stdin};
 use tokio::sync::oneshot;
 
+/// Whether a person would see a question, and could answer it.
+pub(crate) fn can_ask() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
 /// Asks a question, and blocks until it is answered. Anything but a yes counts as a no.
 pub(crate) fn confirm(question: &str) -> bool {
     eprint!("{question} [y/N] ");
@@ -17,7 +22,7 @@ pub(crate) fn confirm(question: &str) -> bool {
 
 /// Fails unless a person agrees to erase `what`, which reads like "task 1234".
 pub(crate) fn confirm_erasing(what: &str, out: Printer) -> Result<(), ServiceError> {
-    if !stdin().is_terminal() {
+    if !can_ask() {
         return Err(ErrorCode::Invalid
             .because("erasing cannot be undone, and there is no terminal to ask at; add `--yes`"));
     }
@@ -58,7 +63,7 @@ impl QuestionPrompt {
     /// A prompt that asks if stdin and stderr are both a terminal.
     pub(crate) fn new(out: Printer) -> Self {
         Self {
-            is_enabled: stdin().is_terminal() && stderr().is_terminal(),
+            is_enabled: can_ask(),
             ..Self::disabled(out)
         }
     }

@@ -1,12 +1,12 @@
 //! JUnit XML, for CI: the status of a test case, and a file of any number of cases.
 
-use crate::cli::input::files;
+use super::report_file::{ReportFile, unwritable};
 use muster_base::printable;
 use muster_server::service::ServiceError;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// How many cases a [`SuiteFile`] keeps in memory.
 const BATCH_SIZE: usize = 100;
@@ -31,29 +31,21 @@ pub(crate) fn xml_text(text: &str) -> String {
     printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-pub(crate) fn unwritable(path: &Path, why: impl std::fmt::Display) -> ServiceError {
-    files::unusable(path, format!("it cannot be written: {why}"))
-}
-
 /// A report of one suite, which takes no more memory for many cases than for few.
 ///
 /// The counts come first in the XML, and are known last. So the cases wait in a temporary file.
 pub(crate) struct SuiteFile {
-    path: PathBuf,
-    file: File,
+    file: ReportFile,
     earlier_cases: File,
     /// It has the counts of all cases, but only those cases that are not in `earlier_cases` yet.
     suite: TestSuite,
 }
 
 impl SuiteFile {
-    /// It empties the file at once, so that an earlier report cannot pass for this one.
     pub(crate) fn create(path: &Path, suite: &str) -> Result<Self, ServiceError> {
-        let failed = |error| unwritable(path, error);
         Ok(Self {
-            path: path.into(),
-            file: File::create(path).map_err(failed)?,
-            earlier_cases: tempfile::tempfile().map_err(failed)?,
+            file: ReportFile::claim(path)?,
+            earlier_cases: tempfile::tempfile().map_err(|error| unwritable(path, error))?,
             suite: TestSuite::new(xml_text(suite)),
         })
     }
@@ -67,18 +59,19 @@ impl SuiteFile {
         }
         self.take_xml()
             .and_then(|[_, cases, _]| self.earlier_cases.write_all(cases.as_bytes()))
-            .map_err(|error| unwritable(&self.path, error))
+            .map_err(|error| unwritable(self.file.path(), error))
     }
 
     pub(crate) fn finish(mut self) -> Result<(), ServiceError> {
-        let mut write = || {
-            let [start, cases, end] = self.take_xml()?;
-            self.file.write_all(start.as_bytes())?;
-            self.earlier_cases.rewind()?;
-            io::copy(&mut self.earlier_cases, &mut self.file)?;
-            self.file.write_all((cases + &end).as_bytes())
-        };
-        write().map_err(|error: io::Error| unwritable(&self.path, error))
+        let xml = self.take_xml();
+        let mut earlier_cases = self.earlier_cases;
+        self.file.write_with(|file| {
+            let [start, cases, end] = xml?;
+            file.write_all(start.as_bytes())?;
+            earlier_cases.rewind()?;
+            io::copy(&mut earlier_cases, file)?;
+            file.write_all((cases + &end).as_bytes())
+        })
     }
 
     /// The report as far as its first case, the cases that are in memory, and the rest.

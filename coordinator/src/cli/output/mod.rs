@@ -14,6 +14,7 @@ pub(super) mod pending_file;
 mod printer;
 pub(super) mod progress;
 pub(super) mod question;
+pub(super) mod report_file;
 pub(super) mod results_csv;
 mod summary;
 pub(super) mod table;

@@ -4,7 +4,7 @@ use crate::cli::input::files::unusable;
 use muster_server::service::ServiceError;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -40,8 +40,14 @@ impl PendingFile {
 
     fn beside(target: &Path) -> Result<Self, ServiceError> {
         let folder = target.with_file_name(".");
-        let temporary = NamedTempFile::new_in(folder)
-            .map_err(|error| unusable(target, format!("it cannot be written: {}", error.kind())))?;
+        let temporary = NamedTempFile::new_in(folder).map_err(|error| {
+            // The error's own text names the temporary file.
+            let why = match error.kind() {
+                ErrorKind::NotFound => "its folder does not exist".to_owned(),
+                kind => kind.to_string(),
+            };
+            unusable(target, format!("it cannot be written: {why}"))
+        })?;
         Ok(Self {
             temporary,
             target: target.into(),
@@ -51,6 +57,10 @@ impl PendingFile {
 
     pub(crate) fn temporary_path(&self) -> &Path {
         self.temporary.path()
+    }
+
+    pub(crate) fn file(&mut self) -> &mut File {
+        self.temporary.as_file_mut()
     }
 
     pub(crate) fn write_line(&mut self, line: impl Display) -> Result<(), ServiceError> {

@@ -25,7 +25,7 @@ pub(crate) struct Printer {
 impl Printer {
     /// Prints data, and ends it with a line break. Exits the process if stdout cannot be written.
     pub(crate) fn line(self, text: impl Display) {
-        let Err(error) = writeln!(stdout().lock(), "{}", printable(&text.to_string())) else {
+        let Err(error) = self.try_line(text) else {
             return;
         };
         if error.kind() == ErrorKind::BrokenPipe {
@@ -34,6 +34,11 @@ impl Printer {
         }
         self.note(format_args!("error: cannot write the output: {error}"));
         std::process::exit(1);
+    }
+
+    /// As [`Self::line`], for a command that has work to stop before it exits.
+    pub(crate) fn try_line(self, text: impl Display) -> std::io::Result<()> {
+        writeln!(stdout().lock(), "{}", printable(&text.to_string()))
     }
 
     /// Prints indented JSON, with or without `--json`.

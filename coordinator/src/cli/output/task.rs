@@ -154,8 +154,9 @@ fn revisions_line(revisions: &TaskRevisions) -> Option<String> {
     for (name, revision) in &revisions.plans {
         listed.push(format!("plan `{name}` {revision}"));
     }
-    for (name, revision) in &revisions.agents {
-        listed.push(format!("`{name}` {revision}"));
+    for (name, used) in &revisions.agents {
+        let used: Vec<_> = used.iter().map(usize::to_string).collect();
+        listed.push(format!("`{name}` {}", used.join(" then ")));
     }
     (!listed.is_empty()).then(|| format!("Revisions: {}", comma_separated(listed)))
 }

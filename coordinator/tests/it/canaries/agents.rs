@@ -135,7 +135,7 @@ fn new_tasks_avoid_a_canary_for_as_long_as_it_is_down() {
     let _server = muster.serve("");
     let revision_of_new_task = || {
         let task = muster.run("run idle --json").exits(0).json();
-        muster.show_task(&task["id"])["revisions"]["agents"]["a"].take()
+        muster.show_task(&task["id"])["revisions"]["agents"]["a"][0].take()
     };
     assert_eq!(revision_of_new_task(), 2);
 

@@ -74,7 +74,9 @@ fn a_key_starts_a_canary_the_old_text_rolls_it_back_and_dropping_the_key_promote
     write_folder(&muster, &new, 2, "canary: 5%");
     apply(&muster, "").stdout_has("its canary is rolled back");
     write_folder(&muster, &new, 2, "");
-    apply(&muster, "--locked").stdout_has("its canary is promoted");
+    apply(&muster, "--locked")
+        .stdout_has("its canary is promoted")
+        .stdout_has("2 changes made");
     assert_eq!(shares(&muster), json!([null, null]));
     assert_eq!(result_of(&muster, "p"), json!([2, 2]));
 }

@@ -181,3 +181,18 @@ fn a_test_that_does_not_end_as_its_task_did_says_so() {
         .stderr_has("does not end as the task did")
         .stderr_has("--approval-role");
 }
+
+#[test]
+fn a_test_may_go_into_an_empty_file_but_not_into_a_missing_folder() {
+    let muster = Muster::new();
+    muster.add_plan("p", "steps: { s: { value: 1 } }");
+    let id = run(&muster, "p", 0);
+    for start in ["", "# Incidents\n"] {
+        muster.write("p.test.yaml", start);
+        passing_test(&muster, &id);
+        let text = std::fs::read_to_string(muster.path("p.test.yaml")).unwrap();
+        assert!(text.starts_with(&format!("{start}tests:")), "{text}");
+    }
+    let refused = muster.run(&format!("tasks to-test {id} --output no/p.test.yaml"));
+    refused.exits(2).stderr_has("its folder does not exist");
+}

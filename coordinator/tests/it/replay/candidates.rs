@@ -487,3 +487,29 @@ fn a_kept_answer_is_erased_with_its_task() {
     let output = replay(&muster, &agent, "").exits(4);
     output.stderr_has("1 task passed over: erased");
 }
+
+#[test]
+fn a_broken_pipe_cancels_the_open_calls() {
+    let muster = muster_after(&Mock::streaming(measure), "", &["one", "slow"]);
+    let is_slow_open = AtomicBool::new(false);
+    let candidate = Mock::polled(move |call| {
+        let state = match (call.method.as_str(), call.subject()) {
+            ("CancelTask", _) => "CANCELED",
+            ("GetTask", "slow") => {
+                is_slow_open.store(true, SeqCst);
+                "WORKING"
+            }
+            (_, "one") if is_slow_open.load(SeqCst) => "FAILED",
+            _ => "WORKING",
+        };
+        reply(call, task(call.subject(), state))
+    });
+    let script = format!(
+        "\"$0\" {} | true",
+        command(&candidate, "--step score --yes")
+    );
+    let args = ["-c", script.as_str(), env!("CARGO_BIN_EXE_muster")];
+    let output = muster.start_program("/bin/sh", &args).finish();
+    output.stderr_has("stopped after 1 of 2 calls");
+    assert_eq!(candidate.calls("CancelTask").len(), 1);
+}

@@ -109,6 +109,7 @@ fn a_wrong_plan_or_argument_is_not_taken_for_a_difference() {
         ("new.yaml --junit out.xml", "did you mean `retry`?"),
         ("q", "no plan is stored as `q`"),
         ("p@7", "history"),
+        ("p@canary", "`p` has no canary"),
         ("p --junit nowhere/out.xml", "cannot be written"),
         ("p --since 1d --until 2d", "must come before"),
         (&format!("p {id} --state failed"), "cannot be used with"),
@@ -120,4 +121,29 @@ fn a_wrong_plan_or_argument_is_not_taken_for_a_difference() {
 
     write_changed_plan(&muster, "agent: a", "agent: typo");
     muster.run("replay new.yaml").exits(2).stderr_has("`typo`");
+}
+
+#[test]
+fn a_junit_report_replaces_only_a_report_and_may_go_to_a_pipe() {
+    let (muster, agent, _) = with_tasks(["ink"]);
+    muster.write("p.test.yaml", "tests: {}");
+    let read = |file: &str| std::fs::read_to_string(muster.path(file)).unwrap();
+    let plan = read("p.yaml");
+    for command in [
+        "replay p.yaml",
+        &format!("replay p --agent a={} --step quote --yes", agent.url),
+        "plans test p.yaml",
+        &format!("conformance {}", agent.url),
+    ] {
+        let refused = muster.run(&format!("{command} --junit p.yaml"));
+        refused.exits(2).stderr_has("not a JUnit report");
+        assert_eq!(read("p.yaml"), plan);
+    }
+
+    for _ in 0..2 {
+        muster.run("replay p --junit report").exits(0);
+        assert_eq!(read("report").matches("<testcase ").count(), 1);
+    }
+    let piped = muster.run("replay p --junit /dev/stdout");
+    piped.exits(0).stdout_has("<testcase ");
 }

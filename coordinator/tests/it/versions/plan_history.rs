@@ -168,3 +168,18 @@ fn a_version_of_a_removed_plan_is_shown() {
     muster.run("plans remove p").exits(0);
     muster.run("plans show p@1").exits(0).stdout_has("nap");
 }
+
+#[test]
+fn a_diff_takes_a_version_after_the_name_and_ignores_line_ends() {
+    let muster = Muster::new();
+    add_version(&muster, 1);
+    add_version(&muster, 2);
+    muster.write(
+        "crlf.yaml",
+        "\u{feff}name: p\r\nsteps:\r\n  s: { value: 1 }\r\n",
+    );
+    let diff = |arguments: &str| muster.run(&format!("plans diff {arguments}"));
+    diff("p@1 crlf.yaml").exits(0).stderr_has("are the same");
+    diff("p@1 p@2").exits(0).stdout_has("+  s: { value: 2 }");
+    diff("p@1 2 crlf.yaml").exits(2).stderr_has("only one more");
+}

@@ -93,10 +93,11 @@ fn bearer_of(call: &Call) -> Option<&str> {
 #[test]
 fn a_parked_task_stays_on_its_version_across_a_restart_and_a_new_task_gets_the_new_one() {
     let mut rollout = Rollout::new("a@^1");
-    rollout
+    let replaced = rollout
         .replace("")
         .stderr_has("1 running task will stay on revision 1 of `a`")
-        .stderr_has("--move-running");
+        .stderr_has("would fail if moved");
+    assert!(!replaced.stderr.contains("--move-running"));
     drop(rollout.server);
     rollout.server = rollout.muster.serve("");
 
@@ -143,7 +144,23 @@ fn running_tasks_can_be_moved_with_the_replacement_or_after_it() {
         move_running(&rollout);
         assert_eq!(rollout.finish()["result"], json!(["1.0.0", "2.0.0"]));
         assert_eq!(rollout.old.sent_texts(), ["one"]);
+        let shown = rollout.muster.show_task(&rollout.task);
+        assert_eq!(shown["revisions"]["agents"]["a"], json!([1, 2]));
     }
+}
+
+#[test]
+fn a_move_says_how_many_tasks_move_and_how_many_will_fail() {
+    let fitting = Rollout::new("a");
+    fitting
+        .replace("")
+        .stderr_has("again with `--move-running`");
+    let moved = fitting.replace("--move-running");
+    moved.stderr_has("1 running task will move off revision 1 of `a`");
+
+    let moved = Rollout::new("a@^1").replace("--move-running");
+    let moved = moved.stderr_has("1 running task on revision 1 will fail");
+    assert!(!moved.stderr.contains("will move"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::machine::event::ChildNo;
 use crate::machine::row::StoredAccounts;
 use crate::machine::{Need, State, TaskVersions};
 use crate::plan::Program;
-use muster_base::{PinId, to_json};
+use muster_base::{AgentName, PinId, to_json};
 use std::collections::BTreeSet;
 
 /// Reads a task's running totals.
@@ -53,6 +53,16 @@ impl Accounts<'_> {
             versions: self.versions(program),
             spending: self.state.totals.stored_spending(),
         })
+    }
+
+    /// The pin of each attempt at the agent, in the order of the children, without repeats in a row.
+    pub fn pins_used(self, agent: &AgentName) -> Vec<PinId> {
+        let children = self.state.children.iter();
+        let at_agent = children.filter(|child| child.agent == *agent);
+        let attempts = at_agent.flat_map(|child| child.attempts.iter());
+        let mut pins: Vec<_> = attempts.map(|attempt| attempt.pin).collect();
+        pins.dedup();
+        pins
     }
 
     /// The plans and the pins that the task is on.

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The revision of each stored plan and each agent that a task has.
+/// The revisions of the stored plans and the agents that a task has.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskRevisions {
     /// It lacks a plan that was never stored.
     pub plans: BTreeMap<PlanName, usize>,
-    /// If the task has moved to another version, this has the later one.
-    pub agents: BTreeMap<AgentName, usize>,
+    /// Each revision that the task has used or is on, in the order in which it came to them.
+    pub agents: BTreeMap<AgentName, Vec<usize>>,
 }
 
 impl TaskRevisions {
@@ -25,9 +25,20 @@ impl TaskRevisions {
         let plans = plans.filter_map(|(name, digest)| {
             Some((name.clone(), catalogue.plan_revision(name, *digest)?))
         });
-        let pins = state.pins.iter();
-        let agents =
-            pins.filter_map(|(name, pin)| Some((name.clone(), catalogue.agent_revision(*pin)?)));
+        let agents = state.pins.iter().map(|(name, latest)| {
+            let pins = state
+                .accounts()
+                .pins_used(name)
+                .into_iter()
+                .chain([*latest]);
+            let mut revisions = Vec::new();
+            for revision in pins.filter_map(|pin| catalogue.agent_revision(pin)) {
+                if !revisions.contains(&revision) {
+                    revisions.push(revision);
+                }
+            }
+            (name.clone(), revisions)
+        });
         Self {
             plans: plans.collect(),
             agents: agents.collect(),

@@ -119,6 +119,10 @@ impl<'a, V: Clone> Versions<'a, V> {
             }
         };
         found.ok_or_else(|| {
+            if *wanted == VersionRef::Canary {
+                let why = format!("`{}` has no canary; {}", self.name, self.history_hint());
+                return ErrorCode::NotFound.because(why);
+            }
             ErrorCode::NotFound.because(format!(
                 "`{}` has no version {wanted}; its highest revision is {}, and {}",
                 self.name,

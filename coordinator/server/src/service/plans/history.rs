@@ -226,9 +226,11 @@ fn default_diff(versions: &Versions<'_, Digest>) -> Result<DiffPlan, ServiceErro
 
 fn unified_diff(from: &Source, to: &Source) -> String {
     let diff_of = |old: &str, new: &str, suffix: &str| {
+        let [old, new] =
+            [old, new].map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         let diff = TextDiff::configure()
             .timeout(MAX_DIFF_TIME)
-            .diff_lines(old, new);
+            .diff_lines(old.as_str(), new.as_str());
         let [old_name, new_name] = [from, to].map(|side| format!("{}{suffix}", side.file));
         diff.unified_diff().header(&old_name, &new_name).to_string()
     };

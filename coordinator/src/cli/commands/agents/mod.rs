@@ -8,7 +8,7 @@ pub(super) mod running_tasks;
 pub(super) mod show;
 
 use crate::cli::client::ApiClient;
-use crate::cli::input::prompt::confirm;
+use crate::cli::input::prompt::{can_ask, confirm};
 use crate::cli::output::table::row;
 use crate::cli::output::{Printer, comma_separated, one_line};
 use crate::cli::{CommandResult, Exit};
@@ -159,6 +159,10 @@ async fn disable(
         "To have them wait instead: muster agents pause {name}"
     ));
     let must_ask = dependents.open_tasks > 0 && !is_confirmed && stdin().is_terminal();
+    if must_ask && !can_ask() {
+        return Err(ErrorCode::Invalid
+            .because("nothing was disabled, because the question would not be seen; add `--yes`"));
+    }
     if must_ask && !confirm("Disable it?") {
         return Err(ErrorCode::Conflict.because("nothing was disabled"));
     }

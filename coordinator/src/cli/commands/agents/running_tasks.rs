@@ -3,7 +3,7 @@
 use crate::cli::client::ApiClient;
 use crate::cli::output::{Printer, one_line};
 use muster_base::{AgentName, counted};
-use muster_server::service::{VersionRole, VersionsInUse};
+use muster_server::service::{VersionInUse, VersionRole, VersionsInUse};
 
 /// For a command that may be repeated with `--move-running`.
 pub(in crate::cli) async fn report(api: &ApiClient, name: &AgentName, out: Printer) {
@@ -28,8 +28,9 @@ pub(super) async fn report_after_promotion(api: &ApiClient, name: &AgentName, ou
     }
 }
 
-/// Says how many tasks still use each earlier version of the agent. The pin has been made, so a
-/// failure to count them is only a warning. If any could be moved, returns the present revision.
+/// Says how many tasks stay on each earlier version of the agent, or move. The pin has been made, so
+/// a failure to count them is only a warning. If there are tasks to move, and that would fail none,
+/// it returns the present revision.
 async fn report_counts(api: &ApiClient, name: &AgentName, out: Printer) -> Option<usize> {
     let in_use: VersionsInUse = match api.get(&format!("/agents/{name}/versions")).await {
         Ok(in_use) => in_use,
@@ -41,25 +42,66 @@ async fn report_counts(api: &ApiClient, name: &AgentName, out: Printer) -> Optio
         }
     };
     let mut may_move = false;
+    let mut would_fail = false;
     for version in &in_use.versions {
-        if version.role != VersionRole::Earlier || version.tasks.open == 0 {
+        if version.role != VersionRole::Earlier {
             continue;
         }
-        let tasks = counted(version.tasks.open as usize, "running task");
-        let mut which = format!("revision {} of `{name}`", version.revision);
-        if let Some(endpoint) = &version.endpoint {
-            which += &format!(", at {endpoint}");
+        if let Some(line) = describe_tasks(name, version) {
+            out.note(one_line(&line));
         }
-        out.note(one_line(&if version.stands {
-            format!("{tasks} will stay on {which}.")
-        } else if version.may_stand_again {
-            format!("{tasks} may still call {which}, although it has drifted.")
-        } else {
-            format!("{tasks} will start nothing more on {which}; children already there finish.")
-        }));
-        may_move |= version.stands || version.may_stand_again;
+        warn_of_unfit(name, version, out);
+        if version.tasks.open > 0 && (version.stands || version.may_stand_again) {
+            may_move = true;
+            would_fail |= !version.unfit.is_empty();
+        }
     }
     let mut versions = in_use.versions.iter();
     let present = versions.find(|version| version.role == VersionRole::Present)?;
-    may_move.then_some(present.revision)
+    (may_move && !would_fail).then_some(present.revision)
+}
+
+/// `None` if no task stays on this earlier version, and none can move off it.
+fn describe_tasks(name: &AgentName, version: &VersionInUse) -> Option<String> {
+    let mut which = format!("revision {} of `{name}`", version.revision);
+    if let Some(endpoint) = &version.endpoint {
+        which += &format!(", at {endpoint}");
+    }
+    let open = version.tasks.open;
+    let (count, fate) = if version.stands {
+        (open, format!("will stay on {which}"))
+    } else if version.may_stand_again {
+        (
+            open,
+            format!("may still call {which}, although it has drifted"),
+        )
+    } else {
+        let unfit: u64 = version.unfit.iter().map(|group| group.tasks).sum();
+        let moved = (open + version.moving).saturating_sub(unfit);
+        let remark = if open > 0 {
+            "; children already there finish"
+        } else {
+            ""
+        };
+        (moved, format!("will move off {which}{remark}"))
+    };
+    (count > 0).then(|| format!("{} {fate}.", counted(count as usize, "running task")))
+}
+
+fn warn_of_unfit(name: &AgentName, version: &VersionInUse, out: Printer) {
+    let fate = if version.stands {
+        "would fail if moved,"
+    } else {
+        "will fail"
+    };
+    for unfit in &version.unfit {
+        out.warn(format_args!(
+            "{} on revision {} {fate} at any further call to `{name}`, because plan `{}` does not \
+             fit the present version: {}",
+            counted(unfit.tasks as usize, "running task"),
+            version.revision,
+            unfit.plan,
+            unfit.why
+        ));
+    }
 }

@@ -8,7 +8,7 @@ use crate::cli::{CommandResult, Exit};
 use clap::Subcommand;
 use muster_base::PlanName;
 use muster_server::service::{
-    DiffPlan, DiffTarget, ErrorCode, PlanDiff, RollBackPlan, ServiceError, VersionRef,
+    DiffPlan, DiffTarget, ErrorCode, PlanDiff, PlanRef, RollBackPlan, ServiceError, VersionRef,
 };
 use std::path::{Path, PathBuf};
 
@@ -22,8 +22,8 @@ pub(crate) enum HistoryCommand {
     /// Compare two versions of a plan, with their schema files; by default the present one with its
     /// canary, or else the previous one with the present
     Diff {
-        /// The plan's name
-        name: PlanName,
+        /// The plan's name. NAME@3 is short for NAME 3
+        name: PlanRef,
         /// A revision from `history`, or the start of a digest. A file alone is compared with the
         /// present version
         from: Option<PathBuf>,
@@ -46,7 +46,8 @@ pub(super) async fn run(api: &ApiClient, command: HistoryCommand, out: Printer) 
             print_history(&api.get(&format!("/plans/{name}/history")).await?, out);
         }
         HistoryCommand::Diff { name, from, to } => {
-            let request = diff_request(from.as_deref(), to.as_deref())?;
+            let request = diff_request(&name, from.as_deref(), to.as_deref())?;
+            let name = name.name;
             print_diff(
                 &api.post(&format!("/plans/{name}/diff"), &request).await?,
                 out,
@@ -60,10 +61,21 @@ pub(super) async fn run(api: &ApiClient, command: HistoryCommand, out: Printer) 
     Ok(Exit::Success)
 }
 
-fn diff_request(from: Option<&Path>, to: Option<&Path>) -> Result<DiffPlan, ServiceError> {
-    let from = from.map(version_or_file).transpose()?;
-    let to = to.map(version_or_file).transpose()?;
-    match (from, to) {
+fn diff_request(
+    plan: &PlanRef,
+    from: Option<&Path>,
+    to: Option<&Path>,
+) -> Result<DiffPlan, ServiceError> {
+    let mut sides = Vec::from_iter(plan.version.clone().map(DiffTarget::Version));
+    for argument in from.into_iter().chain(to) {
+        sides.push(version_or_file(&plan.name, argument)?);
+    }
+    if sides.len() > 2 {
+        let why = format!("`{plan}` is one side of the diff, so give only one more");
+        return Err(ErrorCode::Invalid.because(why));
+    }
+    let mut sides = sides.into_iter();
+    match (sides.next(), sides.next()) {
         (Some(DiffTarget::Version(from)), to) => Ok(DiffPlan {
             from: Some(from),
             to,
@@ -77,8 +89,11 @@ fn diff_request(from: Option<&Path>, to: Option<&Path>) -> Result<DiffPlan, Serv
     }
 }
 
-fn version_or_file(argument: &Path) -> Result<DiffTarget, ServiceError> {
-    match argument.to_string_lossy().parse::<VersionRef>() {
+/// A version may have `NAME@` before it.
+fn version_or_file(name: &PlanName, argument: &Path) -> Result<DiffTarget, ServiceError> {
+    let text = argument.to_string_lossy();
+    let version = text.strip_prefix(&format!("{name}@")).unwrap_or(&text);
+    match version.parse::<VersionRef>() {
         Ok(version) => Ok(DiffTarget::Version(version)),
         Err(_) if argument.exists() || argument.extension().is_some() => {
             plan::read(argument).map(DiffTarget::Source)

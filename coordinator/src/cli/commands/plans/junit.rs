@@ -1,6 +1,7 @@
 //! The results of `plans test` as JUnit XML, with a suite for each file of tests.
 
-use crate::cli::output::junit::{non_success, unwritable, xml_text};
+use crate::cli::output::junit::{non_success, xml_text};
+use crate::cli::output::report_file::{ReportFile, unwritable};
 use muster_server::service::{PlanTestResult, ServiceError};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use std::path::Path;
@@ -27,10 +28,10 @@ impl Report {
         self.0.add_test_suite(suite);
     }
 
-    pub(super) fn write(&self, path: &Path) -> Result<(), ServiceError> {
+    pub(super) fn write(&self, file: ReportFile) -> Result<(), ServiceError> {
         let xml = self.0.to_string();
-        let xml = xml.map_err(|error| unwritable(path, error))?;
-        std::fs::write(path, xml).map_err(|error| unwritable(path, error))
+        let xml = xml.map_err(|error| unwritable(file.path(), error))?;
+        file.write(&xml)
     }
 }
 

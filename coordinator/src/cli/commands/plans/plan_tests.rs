@@ -4,6 +4,7 @@ use super::junit;
 use crate::cli::commands::apply::offline;
 use crate::cli::input::files::{self, DOCUMENT_EXTENSIONS};
 use crate::cli::input::plan;
+use crate::cli::output::report_file::ReportFile;
 use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use muster_base::{PlanName, counted, format_duration};
@@ -27,6 +28,7 @@ pub(super) fn run(paths: &[PathBuf], junit_file: Option<&Path>, out: Printer) ->
         test_files.extend(find_test_files(path)?);
     }
 
+    let junit_file = junit_file.map(ReportFile::claim).transpose()?;
     let mut results = Vec::new();
     let mut report = junit::Report::new();
     let mut folders = PlansByFolder::new();
@@ -41,8 +43,8 @@ pub(super) fn run(paths: &[PathBuf], junit_file: Option<&Path>, out: Printer) ->
         Ok(())
     });
     // The report is written even if a file could not be run, so that CI shows why.
-    if let Some(path) = junit_file {
-        report.write(path)?;
+    if let Some(file) = junit_file {
+        report.write(file)?;
     }
     ran?;
 

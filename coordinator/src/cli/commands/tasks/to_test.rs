@@ -38,9 +38,11 @@ pub(super) async fn run(api: &ApiClient, args: ToTestArgs, out: Printer) -> Comm
     match &args.output {
         Some(file) => {
             if file.exists() {
-                add_to_file(file, &test)?;
+                add_to_file(file, &test, out)?;
             } else {
-                write_new_file(file, &test, out)?;
+                let mut pending = PendingFile::create(file)?;
+                pending.write_line(first_test(file, &test, out).trim_end())?;
+                pending.commit()?;
             }
             out.json_or(&test, |test| {
                 one_line(&format!("added `{}` to {}", test.name, file.display()))
@@ -52,17 +54,24 @@ pub(super) async fn run(api: &ApiClient, args: ToTestArgs, out: Printer) -> Comm
     Ok(Exit::of_check(test.written.faults.is_empty()))
 }
 
-fn add_to_file(file: &Path, test: &TaskTest) -> Result<(), ServiceError> {
+fn add_to_file(file: &Path, test: &TaskTest, out: Printer) -> Result<(), ServiceError> {
     let text = files::read_text(file)?;
-    let file_name = file.display().to_string();
-    let added = with_test_added(&file_name, &text, &test.name, &test.written.test)?;
+    let mut lines = text.lines().map(str::trim);
+    let has_only_comments = lines.all(|line| line.is_empty() || line.starts_with('#'));
+    let added = if has_only_comments {
+        let added = format!("{}\n{}", text.trim_end(), first_test(file, test, out));
+        added.trim_start().to_owned()
+    } else {
+        let file_name = file.display().to_string();
+        with_test_added(&file_name, &text, &test.name, &test.written.test)?
+    };
     let mut pending = PendingFile::replacing(file)?;
     pending.write_line(added.strip_suffix('\n').unwrap_or(&added))?;
     pending.commit()
 }
 
-fn write_new_file(file: &Path, test: &TaskTest, out: Printer) -> Result<(), ServiceError> {
-    let mut pending = PendingFile::create(file)?;
+/// The text of a file that has only this test.
+fn first_test(file: &Path, test: &TaskTest, out: Printer) -> String {
     let mut plan_files = Vec::new();
     for nested in &test.nested {
         plan_files.push(file_beside(file, nested).unwrap_or_else(|| {
@@ -74,9 +83,7 @@ fn write_new_file(file: &Path, test: &TaskTest, out: Printer) -> Result<(), Serv
             usual
         }));
     }
-    let text = new_test_file(&test.name, &test.written.test, &plan_files);
-    pending.write_line(text.trim_end())?;
-    pending.commit()
+    new_test_file(&test.name, &test.written.test, &plan_files)
 }
 
 /// The name of a file in the same folder as `test_file` that holds a plan of this name.

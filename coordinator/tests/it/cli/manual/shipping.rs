@@ -19,7 +19,7 @@ fn revisions_of(task: &Value) -> [u64; 2] {
     let revisions = &task["revisions"];
     [
         &revisions["plans"]["reviews"],
-        &revisions["agents"]["sentiment"],
+        &revisions["agents"]["sentiment"][0],
     ]
     .map(|revision| revision.as_u64().unwrap())
 }

@@ -127,8 +127,21 @@ pub(super) fn agent_change(
 }
 
 impl AppliedChange {
+    /// One for each agent, plan or schedule, however many records it takes to change that.
+    pub(super) fn list(before: &Catalogue, changes: &[RegistryChange]) -> Vec<Self> {
+        let mut listed: Vec<Self> = Vec::new();
+        for next in changes.iter().filter_map(|change| Self::of(before, change)) {
+            let mut earlier = listed.iter_mut();
+            match earlier.find(|it| it.kind == next.kind && it.name == next.name) {
+                Some(same) => same.details.extend(next.details),
+                None => listed.push(next),
+            }
+        }
+        listed
+    }
+
     /// `None` for a kind of change that `apply` never makes.
-    pub(super) fn of(before: &Catalogue, change: &RegistryChange) -> Option<Self> {
+    fn of(before: &Catalogue, change: &RegistryChange) -> Option<Self> {
         Some(match change {
             RegistryChange::AgentPinned {
                 name, pin, pace, ..

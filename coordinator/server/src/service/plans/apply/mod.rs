@@ -111,11 +111,8 @@ impl PlanOps<'_> {
         warnings.extend(new_problems(&before, &changed.after));
         warnings.extend(request.canary_warnings(&changed.after, &plans));
         warnings.extend(self.service.schedules().unfit_inputs(&changed).await);
-        let described = changes
-            .iter()
-            .filter_map(|change| AppliedChange::of(&before, change));
         let applied = Applied {
-            changes: described.collect(),
+            changes: AppliedChange::list(&before, &changes),
             lock,
             diagnostics,
         };

@@ -33,7 +33,7 @@ pub struct TaskCount {
 /// The tasks that may still send something, at one moment. One of these serves for any number of
 /// agents and plans.
 pub(in crate::service) struct VersionCounts {
-    open: Vec<(TaskVersions, u64)>,
+    pub(super) open: Vec<(TaskVersions, u64)>,
     settled: Vec<(TaskVersions, u64)>,
     /// Unsettled tasks of format 1 that are too damaged to say which versions they are on.
     pub unreadable: u64,

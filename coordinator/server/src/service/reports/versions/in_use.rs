@@ -2,6 +2,7 @@
 
 use super::comparison::VersionComparison;
 use super::counts::TaskCount;
+use super::unfit::{UnfitTasks, unfit_tasks};
 use super::{VersionRole, Versioned};
 use crate::service::agents::find_agent;
 use crate::service::plans::find_plan;
@@ -44,6 +45,9 @@ pub struct VersionInUse {
     /// Further unsettled tasks that began on this version, but will not call it again, because its
     /// tasks were moved or its place was taken. Each leaves it when it next has something to send.
     pub moving: u64,
+    /// For an earlier version of an agent: its tasks whose plans do not fit the present version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfit: Vec<UnfitTasks>,
 }
 
 impl ReportOps<'_> {
@@ -67,9 +71,15 @@ impl ReportOps<'_> {
             } else {
                 counts.busy_on_pins(pins)
             };
+            let role = subject.role_of(revision, &catalogue);
+            let unfit = if role == VersionRole::Earlier {
+                unfit_tasks(&catalogue, &counts, name, pins, agent.pin_id)
+            } else {
+                Vec::new()
+            };
             versions.push(VersionInUse {
                 revision,
-                role: subject.role_of(revision, &catalogue),
+                role,
                 digest: pin.digest.clone(),
                 version: Some(pin.version.clone()),
                 endpoint: Some(pin.endpoint.clone()),
@@ -77,6 +87,7 @@ impl ReportOps<'_> {
                 may_stand_again,
                 tasks,
                 moving: pinned.open - tasks.open,
+                unfit,
             });
         }
         Ok(VersionsInUse {
@@ -108,6 +119,7 @@ impl ReportOps<'_> {
                 may_stand_again: false,
                 tasks: counts.on_plan(*digest),
                 moving: 0,
+                unfit: Vec::new(),
             });
         }
         Ok(VersionsInUse {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `counts` | How many tasks could still use a version? |
 //! | `in_use` | Which versions does this agent or plan have, and can an old one be shut down? |
+//! | `unfit` | Which tasks cannot move to the present version? |
 //! | `comparison` | How have its versions done over one period? |
 //! | `figures` | What is compared |
 
@@ -11,6 +12,7 @@ pub(in crate::service) mod comparison;
 pub(in crate::service) mod counts;
 pub(in crate::service) mod figures;
 pub(in crate::service) mod in_use;
+pub(in crate::service) mod unfit;
 
 use muster_base::{AgentName, Moment, PlanName};
 use muster_engine::registry::Catalogue;

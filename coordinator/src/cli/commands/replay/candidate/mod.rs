@@ -7,7 +7,7 @@ pub(super) use args::{AgentChoice, CandidateArgs};
 
 use super::{ReplayArgs, plan_choice};
 use crate::cli::client::ApiClient;
-use crate::cli::input::prompt::confirm;
+use crate::cli::input::prompt::{can_ask, confirm};
 use crate::cli::input::signals::Signals;
 use crate::cli::output::Printer;
 use crate::cli::output::junit::{SuiteFile, non_success};
@@ -19,7 +19,6 @@ use muster_server::service::{
 };
 use quick_junit::{NonSuccessKind, TestCaseStatus};
 use serde::Serialize;
-use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
 /// How long a command that made the calls itself waits for its cancels to be answered.
@@ -136,13 +135,15 @@ async fn ask(
     tokio::select! {
         summary = make_calls(api, &request, &mut report.calls, out) => {
             match summary {
-                Ok(summary) => report.summary = Some(summary),
+                Ok(summary) => report.summary = summary,
                 Err(failure) if report.calls.is_empty() => return Err(failure),
                 Err(failure) => report.failure = Some(failure),
             }
-            return Ok(report);
         }
         _ = signals.next() => {}
+    }
+    if report.summary.is_some() || report.failure.is_some() {
+        return Ok(report);
     }
     // The response has been dropped, at which the coordinator cancels the calls that are open.
     if let Some(service) = api.in_process_service() {
@@ -159,7 +160,7 @@ async fn ask(
 }
 
 fn get_consent() -> Result<(), ServiceError> {
-    if !stdin().is_terminal() {
+    if !can_ask() {
         return Err(ErrorCode::Invalid.because(
             "nothing was sent, because there is no terminal to ask at; add `--yes` to make the calls",
         ));
@@ -170,23 +171,26 @@ fn get_consent() -> Result<(), ServiceError> {
     Ok(())
 }
 
-/// Adds each call to `calls` as it ends, and prints those that went badly.
+/// Adds each call to `calls` as it ends, and prints those that went badly. Returns `None` if it
+/// stopped because they could not be printed, as when a pipe's reader has gone.
 async fn make_calls(
     api: &ApiClient,
     request: &AgentReplayRequest,
     calls: &mut Vec<Comparison>,
     out: Printer,
-) -> Result<AgentReplaySummary, ServiceError> {
+) -> Result<Option<AgentReplaySummary>, ServiceError> {
     let mut lines = api.post_stream("/agent-replays", request).await?;
     while let Some(line) = lines.next_line().await? {
         let call = match line {
             AgentReplayLine::Call(call) => call,
-            AgentReplayLine::Summary(summary) => return Ok(summary),
+            AgentReplayLine::Summary(summary) => return Ok(Some(summary)),
         };
-        if !out.json && !call.verdict.is_good() {
-            out.line(wording::call(&call));
-        }
+        let is_shown = !out.json && !call.verdict.is_good();
+        let is_output_lost = is_shown && out.try_line(wording::call(&call)).is_err();
         calls.push(call);
+        if is_output_lost {
+            return Ok(None);
+        }
     }
     Err(ErrorCode::Unavailable.because("the report ended before its summary"))
 }

@@ -26,7 +26,6 @@ use muster_base::counted;
 use muster_server::service::{ErrorCode, ServiceError, TaskQuery, TaskSummary};
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::io::{IsTerminal, stdin};
 use std::pin::pin;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -138,7 +137,7 @@ impl<'a> Bulk<'a> {
         }
         let Action { noun, verb, .. } = self.action;
         let what = format!("{verb} {}", counted(planned, noun));
-        if !is_agreed && !stdin().is_terminal() {
+        if !is_agreed && !prompt::can_ask() {
             self.print(entries);
             return Err(ErrorCode::Invalid.because(format!(
                 "nothing was changed, because there is no terminal to ask at; add `--yes` to {what}"
