@@ -69,7 +69,6 @@ pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectC
         .children
         .iter()
         .flat_map(attempts_of)
-        .filter(|(_, attempt)| may_have_run(attempt))
         .filter_map(|(id, attempt)| Some((world.counterpart(id)?, attempt)))
         .collect();
 
@@ -80,15 +79,22 @@ pub(super) fn effect_changes(world: &World<'_>, replayed: &State) -> Vec<EffectC
         let (_, call) = recorded
             .steps()
             .work_of(world.recording.program(), child.number);
+        // The replayed attempt that sends the same, unless that is stopped before it goes out.
+        let repeat_of = |id, attempt: &Attempt| {
+            let again = replayed_attempts.get(&id);
+            again.filter(|again| may_have_run(again) || !may_have_run(attempt))
+        };
+        let is_still_sent = attempts_of(child).any(|(id, it)| repeat_of(id, it).is_some());
         let change_of = |(id, attempt): (AttemptId, &Attempt)| {
             // An idempotent attempt that did not complete was never counted on to do anything.
             let counts = may_have_run(attempt) && (attempt.completed || !call.idempotent);
             let was_left_to_complete = attempt.completed && attempt.cancel.is_none();
-            match replayed_attempts.get(&id) {
+            match repeat_of(id, attempt) {
                 _ if !counts => None,
                 None if is_undo => replayed
                     .has_finished()
                     .then_some(EffectChangeKind::UndoDropped),
+                None if is_still_sent => Some(EffectChangeKind::RetryDropped),
                 None => Some(EffectChangeKind::CallDropped),
                 Some(again) => (was_left_to_complete && again.cancel.is_some())
                     .then_some(EffectChangeKind::CallCutShort),

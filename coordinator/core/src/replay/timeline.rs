@@ -469,21 +469,17 @@ impl<'a> TimelineReader<'a> {
             return TurnEnd::Stopped;
         }
         let queues = self.state.queues();
-        // One that waits for its own version gives up before its deadline, when that is found down.
-        let deadline = self.state.child(id.child).deadline;
-        let gave_up_early = queues.hold_on(id).is_none()
-            && self
-                .state
-                .attempt(id)
-                .is_some_and(Attempt::may_have_started)
-            && deadline.is_some_and(|deadline| at < deadline);
-        let holds = [queues.hold_on(id), queues.reason_for_wait(id)];
-        for hold in holds.into_iter().flatten().filter(|_| !gave_up_early) {
-            if error == hold.why {
+        let hold = queues.hold_on(id);
+        let attempt = self.state.attempt(id);
+        // Without a hold, a message that may have arrived gives up only when it is turned away.
+        let may_give_up = hold.is_some() || !attempt.is_some_and(Attempt::may_have_started);
+        // A refusal may quote the cause of the wait too, so only the time shows a deadline.
+        let is_out_of_time = queues.wait_limit(id).is_some_and(|limit| limit <= at);
+        for reason in [hold, queues.reason_for_wait(id)].into_iter().flatten() {
+            if may_give_up && error == reason.why {
                 return TurnEnd::GaveUp;
             }
-            // It has waited until its deadline.
-            if error.ends_with(&hold.why) {
+            if is_out_of_time && error.ends_with(&reason.why) {
                 return TurnEnd::Stopped;
             }
         }

@@ -102,6 +102,8 @@ pub struct EffectChange {
 pub enum EffectChangeKind {
     /// The recorded call would not be sent.
     CallDropped,
+    /// The recorded call would be sent, but one of its retries would not.
+    RetryDropped,
     /// The recorded call completed, and would now be canceled before that.
     CallCutShort,
     /// The recorded undo would not be sent.

@@ -63,6 +63,7 @@ pub(super) fn changes(changes: &TaskChanges) -> Vec<String> {
 fn effect(effect: &EffectChange) -> String {
     let what = match effect.change {
         EffectChangeKind::CallDropped => "would not be sent",
+        EffectChangeKind::RetryDropped => "would be sent, but not retried as often as it was",
         EffectChangeKind::CallCutShort => "would be canceled before it completed",
         EffectChangeKind::UndoDropped => "would not be undone",
         EffectChangeKind::UndoAdded => "would be undone",

@@ -246,6 +246,71 @@ fn a_dropped_call_is_a_difference_though_the_result_is_the_same() {
 }
 
 #[test]
+fn a_dropped_retry_is_told_from_a_dropped_call() {
+    for keys in ["", ", idempotent: true"] {
+        let plan = format!("steps: {{ s: {{ agent: a, expect: any, retry: 1{keys} }} }}");
+        let mut task = TestTask::new(&plan);
+        task.sleep(1).observe(0, failed()).run_to_next_timer();
+        task.answer_after(1, 0, json!(1));
+        let changes = |yaml: &str| match task.replay_under(yaml) {
+            Verdict::Different(difference) => json!(difference.effects),
+            other => panic!("{other:?}"),
+        };
+        let only = |change| json!([{"change": change, "step": "s", "agent": "a"}]);
+        assert_eq!(
+            changes(&plan.replace("retry: 1", "retry: 0")),
+            only("retry_dropped")
+        );
+        assert_eq!(changes("steps: { s: { value: 1 } }"), only("call_dropped"));
+    }
+}
+
+#[test]
+fn a_move_off_a_version_that_died_is_the_same() {
+    let plan = step_plan("deadline: 12s");
+    let mut task = TestTask::new(&plan);
+    let refusal = Observation::NotStarted {
+        detail: "could not connect".into(),
+        obstacle: Obstacle::Unreachable,
+    };
+    task.moves.insert(PinId(1), PinId(3));
+    task.sleep(1).observe(0, refusal);
+
+    // The answer to the resend ends with the very error that the message has been waiting out.
+    task.now = task.state.next_timer().unwrap();
+    let mut admit = |_: AdmissionRequest<'_>| {
+        Admission::VersionDown("revision 1 is down: could not connect".into())
+    };
+    let decided = decide(
+        &mut task.state,
+        &task.program,
+        Vec::new(),
+        task.now,
+        &mut admit,
+    );
+    task.events.extend(decided.events);
+
+    task.run_to_next_timer().answer_after(1, 0, json!(1));
+    let types: Vec<_> = task
+        .events
+        .iter()
+        .map(|it| json!(it.kind)["type"].clone())
+        .collect();
+    assert_eq!(
+        types[3..9],
+        [
+            "attempt_started",
+            "send_deferred",
+            "attempt_ended",
+            "agent_repinned",
+            "attempt_started",
+            "attempt_ended"
+        ]
+    );
+    assert_eq!(task.replay_under(&plan), Verdict::Same);
+}
+
+#[test]
 fn an_undo_that_is_added_or_dropped_is_a_difference() {
     let plan = |keys: &str| {
         format!(

@@ -1,0 +1,6 @@
+//! Plans and agents that change, while a task runs or after it has ended.
+
+mod replays;
+mod versions;
+
+use super::*;
