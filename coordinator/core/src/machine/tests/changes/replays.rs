@@ -311,6 +311,15 @@ fn a_move_off_a_version_that_died_is_the_same() {
 }
 
 #[test]
+fn a_redrive_that_settled_once_its_news_was_told_is_the_same() {
+    let mut redrive = one_step("").observe(0, failed()).redrive();
+    redrive.answer_after(1, 0, json!(1));
+    let news = redrive.state.redrive().news_to_tell().unwrap();
+    redrive.sleep(1).decide(vec![Input::NewsTold(news)]);
+    assert_eq!(redrive.replay_under(&step_plan("")), Verdict::Same);
+}
+
+#[test]
 fn an_undo_that_is_added_or_dropped_is_a_difference() {
     let plan = |keys: &str| {
         format!(
