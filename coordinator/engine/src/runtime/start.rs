@@ -74,17 +74,23 @@ impl Runtime {
         permit.map_err(|_| RuntimeError::Busy("too many wait for the disk".into()))
     }
 
-    /// Whether the agent's canary can take a new task now: it has not drifted, is not down, and has
-    /// room.
-    pub fn canary_takes_work(&self, name: &AgentName, agent: &RegisteredAgent) -> bool {
+    /// Whether the agent's canary can take a new task now: it has not drifted, and is not down. If
+    /// a draw chose it, it must also have room.
+    pub fn canary_takes_work(
+        &self,
+        name: &AgentName,
+        agent: &RegisteredAgent,
+        is_drawn: bool,
+    ) -> bool {
         let Some(canary) = agent.as_canary() else {
             return false;
         };
         canary.drift.is_none()
             && !self.is_version_down(name, canary.pin_id)
-            && self
-                .first_overloaded_agent(std::iter::once((name, &canary.pin_id)))
-                .is_none()
+            && (!is_drawn
+                || self
+                    .first_overloaded_agent(std::iter::once((name, &canary.pin_id)))
+                    .is_none())
     }
 
     /// Whether a task could have the `new` agents in place of the `old`, and not be refused because

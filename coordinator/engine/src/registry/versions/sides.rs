@@ -26,13 +26,22 @@ impl Canary<'_> {
         earlier: &[Option<TaskVersions>],
         catalogue: &Catalogue,
     ) -> bool {
-        let side_of_context = earlier.iter().find_map(|task| match task {
-            Some(task) => self.was_used_by(task, catalogue),
-            None => Some(false),
-        });
+        let side_of_context = self.side_of_context(earlier, catalogue);
         side_of_context.unwrap_or_else(|| match self {
             Self::Agent(_, canary) => draw(seed, canary.pin_id.0, canary.share),
             Self::Plan(_, canary) => draw(seed, canary.record, canary.share),
+        })
+    }
+
+    /// Whether the `earlier` tasks put their context on this canary. `None` if a draw must decide.
+    pub fn side_of_context(
+        self,
+        earlier: &[Option<TaskVersions>],
+        catalogue: &Catalogue,
+    ) -> Option<bool> {
+        earlier.iter().find_map(|task| match task {
+            Some(task) => self.was_used_by(task, catalogue),
+            None => Some(false),
         })
     }
 

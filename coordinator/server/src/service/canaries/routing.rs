@@ -2,7 +2,8 @@
 //!
 //! `new_task` first makes a task on the present versions, which may refuse its request. It then
 //! calls [`TaskOps::choose_versions`], which moves the task to each canary that it is due for and
-//! can run on. So the draw never decides whether a caller is refused.
+//! can run on. So the draw never decides whether a caller is refused. Overload turns away only
+//! a task that was drawn, since a context that left its canary would never come back.
 //!
 //! Plans come first, from the root down, since they decide which agents the task has. Each name is
 //! decided once, and the task's first event records the result, so a task never splits.
@@ -68,7 +69,12 @@ impl TaskOps<'_> {
                 && let Ok(plan) = canary.plan.plan()
             {
                 chosen.canaries.insert(name.clone(), Arc::clone(&plan));
-                if self.switch_plan(task, plan, &chosen).await.is_none() {
+                let is_drawn = sides.is_drawn(Canary::Plan(name, canary));
+                if self
+                    .switch_plan(task, plan, &chosen, is_drawn)
+                    .await
+                    .is_none()
+                {
                     chosen.canaries.remove(name);
                 }
             }
@@ -82,6 +88,7 @@ impl TaskOps<'_> {
         task: &mut TaskSpec,
         canary: Arc<Plan>,
         chosen: &ChosenPlans<'_>,
+        is_drawn: bool,
     ) -> Option<()> {
         let present_root = &task.program.root;
         let is_root = canary.name == present_root.name;
@@ -92,7 +99,7 @@ impl TaskOps<'_> {
         }
         let root = Arc::clone(if is_root { &canary } else { present_root });
         let (program, roster) = link_with(root, chosen, chosen.catalogue).ok()?;
-        if !self.runtime.has_room_for(&task.roster, &roster) {
+        if is_drawn && !self.runtime.has_room_for(&task.roster, &roster) {
             return None;
         }
         if is_root {
@@ -122,8 +129,11 @@ impl TaskOps<'_> {
             let Some(canary) = &agent.canary else {
                 continue;
             };
-            if sides.is_on(Canary::Agent(name, canary)).await?
-                && self.runtime.canary_takes_work(name, agent)
+            let named = Canary::Agent(name, canary);
+            if sides.is_on(named).await?
+                && self
+                    .runtime
+                    .canary_takes_work(name, agent, sides.is_drawn(named))
                 && catalogue
                     .why_canary_does_not_fit(&task.program, name)
                     .is_none()
@@ -206,5 +216,12 @@ impl<'a> Sides<'a> {
             }
         }
         Ok(canary.takes(self.seed, &self.earlier, self.catalogue))
+    }
+
+    /// Whether a draw, and no earlier task, gave the answer of [`Self::is_on`]. Call that first.
+    fn is_drawn(&self, canary: Canary<'_>) -> bool {
+        canary
+            .side_of_context(&self.earlier, self.catalogue)
+            .is_none()
     }
 }
