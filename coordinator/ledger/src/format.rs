@@ -10,6 +10,11 @@ pub(crate) const FORMAT: usize = 2;
 /// A store's SQL script for each format after the first, in order.
 pub(crate) type Migrations = [&'static str; FORMAT - 1];
 
+/// Whether opening a store of this format would migrate it.
+pub(crate) fn is_older_format(format: i64) -> bool {
+    (1..FORMAT as i64).contains(&format)
+}
+
 /// The migrations that a store of this format has not had yet. An error says why such a store
 /// cannot be opened.
 pub(crate) fn pending_migrations(

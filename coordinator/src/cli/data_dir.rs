@@ -33,7 +33,8 @@ enum DataDirUse {
     CreatesOrIgnores,
 }
 
-/// Refuses a command that needs a ledger or a directory which is not there.
+/// Refuses a command that needs a ledger or a directory which is not there. It also refuses a
+/// replay that would migrate the ledger, since a replay stores nothing.
 ///
 /// If the directory is missing and the command stores nothing, this returns an empty temporary
 /// directory to use instead.
@@ -44,6 +45,14 @@ pub(super) async fn check_for(
 ) -> Result<Option<TempDir>, ServiceError> {
     if needs_existing_ledger(command) {
         data.check_ledger().await?;
+    }
+    if matches!(command, CliCommand::Replay(_)) && data.needs_migration().await? {
+        return Err(ErrorCode::Invalid.because(format!(
+            "the ledger in {} has an older format, and a replay does not migrate it; back it up \
+             with the older Muster, and migrate it for good with `muster tasks list`. Or migrate \
+             and replay a copy",
+            data.ledger_location()
+        )));
     }
     if data.database().is_some() || data.path().exists() {
         return Ok(None);

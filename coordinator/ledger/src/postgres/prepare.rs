@@ -6,7 +6,7 @@
 
 use super::Database;
 use super::connection::{PgError, PgPool, PooledConnection, query};
-use crate::format::{FORMAT, Migrations, pending_migrations};
+use crate::format::{FORMAT, Migrations, is_older_format, pending_migrations};
 use crate::{LedgerError, LedgerResult};
 use muster_base::counted;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,6 +24,7 @@ const MIGRATIONS: Migrations = [concat!(
     include_str!("format2.sql"),
     include_str!("signals/format2.sql")
 )];
+const SELECT_FORMAT: &str = "SELECT coalesce(max(format), 0) FROM muster.settings";
 /// The oldest major version of PostgreSQL that works.
 const MIN_SERVER_VERSION: i32 = 14;
 /// The time for connecting and preparing together, not counting a migration.
@@ -38,6 +39,13 @@ impl Database {
         let result = query(&self.pool(1)?, sql, &[]).await;
         let rows = result.map_err(|error| self.cannot_open(&error))?;
         Ok(rows[0].get(0))
+    }
+
+    /// Whether opening the ledger, which must exist, would migrate it. This changes nothing.
+    pub async fn needs_migration(&self) -> LedgerResult<bool> {
+        let result = query(&self.pool(1)?, SELECT_FORMAT, &[]).await;
+        let rows = result.map_err(|error| self.cannot_open(&error))?;
+        Ok(is_older_format(rows[0].get(0)))
     }
 
     /// Opens a connection, and creates or migrates the schema if need be.
@@ -86,8 +94,7 @@ async fn prepare(
     )
     .await?;
     let is_new = create_if_missing(&db).await?;
-    let sql = "SELECT coalesce(max(format), 0) FROM muster.settings";
-    let format: i64 = db.query_typed_one(sql, &[]).await?.get(0);
+    let format: i64 = db.query_typed_one(SELECT_FORMAT, &[]).await?.get(0);
     let migrations = pending_migrations(&MIGRATIONS, format).map_err(PgError::new)?;
     if migrations.is_empty() {
         return Ok(db.commit().await?);

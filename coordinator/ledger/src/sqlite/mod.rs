@@ -85,6 +85,15 @@ impl SqliteStore {
         directory.join("ledger.db")
     }
 
+    /// Whether opening the ledger in `directory` would migrate it. This creates nothing.
+    pub fn needs_migration(directory: &Path) -> LedgerResult<bool> {
+        let file = Self::file(directory);
+        if !file.exists() || Self::moved_to(directory).is_some() {
+            return Ok(false);
+        }
+        prepare::needs_migration(&connect(&file)?)
+    }
+
     pub(crate) fn open(directory: &Path) -> LedgerResult<Self> {
         let (owner, _open_lock) = OwnerLock::acquire(directory)?;
         if let Some(database) = Self::moved_to(directory) {

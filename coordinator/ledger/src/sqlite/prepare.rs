@@ -3,7 +3,7 @@
 use super::erasable::upgrade::adopt_format1_values;
 use super::lock::OwnerLock;
 use super::log::MAX_LOG_BYTES;
-use crate::format::{FORMAT, Migrations, pending_migrations};
+use crate::format::{FORMAT, Migrations, is_older_format, pending_migrations};
 use crate::{LedgerError, LedgerResult};
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -20,6 +20,11 @@ const SYNCHRONOUS_FULL: i64 = 2;
 
 fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i64> {
     connection.pragma_query_value(None, name, |row| row.get(0))
+}
+
+pub(super) fn needs_migration(connection: &Connection) -> LedgerResult<bool> {
+    Ok(pragma(connection, "application_id")? == APPLICATION_ID
+        && is_older_format(pragma(connection, "user_version")?))
 }
 
 /// The caller must keep other processes from opening the store meanwhile.

@@ -97,6 +97,17 @@ impl DataDir {
         Ok(())
     }
 
+    /// Whether a command would migrate the ledger, which must exist. It opens none if a server runs.
+    pub async fn needs_migration(&self) -> Result<bool, LedgerError> {
+        if self.running_server_url().is_some() {
+            return Ok(false);
+        }
+        match &self.database {
+            Some(database) => database.needs_migration().await,
+            None => SqliteStore::needs_migration(&self.path),
+        }
+    }
+
     /// Whether the directory holds a SQLite ledger. It does not look at the database.
     pub fn has_ledger(&self) -> bool {
         SqliteStore::file(&self.path).exists()

@@ -87,8 +87,8 @@ fn every_example_ends_the_same_under_itself() {
     }
 }
 
-#[test]
-fn tasks_of_format_1_end_the_same_and_cannot_be_judged_under_another_expect() {
+/// A `Muster` with the recorded ledger, not yet migrated.
+fn with_format_1_ledger() -> Muster {
     let mut muster = Muster::new();
     if muster.database.is_some() {
         muster.database = Some(recorded_database());
@@ -96,6 +96,28 @@ fn tasks_of_format_1_end_the_same_and_cannot_be_judged_under_another_expect() {
         let ledger = std::fs::read(recorded_file("ledger.db")).unwrap();
         muster.write(".muster/ledger.db", ledger);
     }
+    muster
+}
+
+#[test]
+fn a_ledger_of_format_1_is_refused_and_not_migrated() {
+    let muster = with_format_1_ledger();
+    muster
+        .run("replay p")
+        .exits(2)
+        .stderr_has("has an older format")
+        .stderr_has("`muster tasks list`");
+    let select_format = match muster.database {
+        Some(_) => "SELECT format FROM settings",
+        None => "PRAGMA user_version",
+    };
+    assert_eq!(muster.sql(select_format), "1");
+}
+
+#[test]
+fn tasks_of_format_1_end_the_same_and_cannot_be_judged_under_another_expect() {
+    let muster = with_format_1_ledger();
+    muster.run("tasks list").exits(0);
     let own = report(&muster, "p --strict", 0);
     assert_eq!(counts(&own), [3, 0, 0]);
     assert_eq!(
