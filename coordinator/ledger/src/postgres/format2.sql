@@ -205,10 +205,16 @@ END $$;
 -- `muster.append` calls that in place of the statement by which format 1 empties those inboxes, and gives the keys of the
 -- kept chains after those of its changes.
 DO $$
+DECLARE
+    definition text := pg_get_functiondef('muster.append'::regproc);
+    old_statement text := 'DELETE FROM muster.inbox WHERE chain = ANY (settled) OR id = ANY (answered);';
 BEGIN
+    IF strpos(definition, old_statement) = 0 THEN
+        RAISE EXCEPTION 'the function muster.append is not as format 1 made it; restore the ledger from a backup';
+    END IF;
     EXECUTE replace(
-        pg_get_functiondef('muster.append'::regproc),
-        'DELETE FROM muster.inbox WHERE chain = ANY (settled) OR id = ANY (answered);',
+        definition,
+        old_statement,
         'outcomes := outcomes || muster.answer_inboxes(me, settled, answered);');
 END $$;
 
