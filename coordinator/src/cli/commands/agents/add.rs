@@ -6,14 +6,14 @@
 use crate::cli::client::ApiClient;
 use crate::cli::commands::card::CardArgs;
 use crate::cli::input::values::http_url;
-use crate::cli::output::Printer;
+use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use a2a_types::ProtocolVersion;
 use agent_card::Binding;
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
 use muster_engine::registry::{Pace, PinOptions, Rate, Share};
-use muster_server::service::{AddAgent, ServiceError};
+use muster_server::service::{AddAgent, AgentView, ServiceError, WithWarnings};
 use semver::VersionReq;
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -110,12 +110,28 @@ pub(super) async fn run(api: &ApiClient, args: AddAgentArgs, out: Printer) -> Co
     let working_dir = Path::new("");
     let request = args.into_request(working_dir)?;
     let done = api.post("/agents", &request).await?;
-    if request.canary.is_some() {
-        return Ok(super::canary::print(&done, out));
+    let replaces = request.replace || request.move_running;
+    let describe = |agent: &AgentView| super::describe_change(agent, "pinned");
+    Ok(report(api, &done, request.canary, replaces, describe, out).await)
+}
+
+/// Prints the reply to `agents add`, `models add` or `tools add`. That is the canary if one was asked
+/// for. Otherwise it is the new pin, and after a replacement, the tasks on earlier versions.
+pub(in crate::cli::commands) async fn report(
+    api: &ApiClient,
+    done: &WithWarnings<AgentView>,
+    canary: Option<Share>,
+    replaces: bool,
+    describe: impl Fn(&AgentView) -> String,
+    out: Printer,
+) -> Exit {
+    if canary.is_some() {
+        return super::canary::print(done, out);
     }
-    super::print_change(&done, "pinned", out);
-    if request.replace || request.move_running {
-        super::running_tasks::report(api, &request.name, out).await;
+    out.warn_all(&done.warnings);
+    out.json_or(done, |done| one_line(&describe(&done.value)));
+    if replaces {
+        super::running_tasks::report(api, &done.value.name, out).await;
     }
-    Ok(Exit::Success)
+    Exit::Success
 }

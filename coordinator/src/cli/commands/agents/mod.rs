@@ -131,16 +131,20 @@ async fn change_state(
 
 fn print_change(done: &WithWarnings<AgentView>, past_tense: &str, out: Printer) {
     out.warn_all(&done.warnings);
-    out.json_or(done, |WithWarnings { value: agent, .. }| {
-        let version = match agent.version.as_str() {
-            "" => "unknown",
-            version => version,
-        };
-        one_line(&format!(
-            "{past_tense} `{}`: version {version} at {}",
-            agent.name, agent.endpoint
-        ))
+    out.json_or(done, |done| {
+        one_line(&describe_change(&done.value, past_tense))
     });
+}
+
+fn describe_change(agent: &AgentView, past_tense: &str) -> String {
+    let version = match agent.version.as_str() {
+        "" => "unknown",
+        version => version,
+    };
+    format!(
+        "{past_tense} `{}`: version {version} at {}",
+        agent.name, agent.endpoint
+    )
 }
 
 /// Says what will fail. At a terminal, it asks before it fails open tasks.

@@ -3,9 +3,6 @@
 pub(super) mod models;
 pub(super) mod tools;
 
-use super::agents::running_tasks;
-use crate::cli::client::ApiClient;
-use crate::cli::output::Printer;
 use clap::Args;
 use muster_base::{AgentName, Role, parse_nonzero};
 use muster_engine::registry::{AgentCredentials, Pace, Rate, Share};
@@ -38,13 +35,6 @@ struct ProviderArgs {
     move_running: bool,
     #[command(flatten)]
     credentials: AgentCredentials,
-}
-
-/// After a replacement, says how many running tasks stay on earlier versions.
-async fn report_running_tasks(api: &ApiClient, settings: &ProviderSettings, out: Printer) {
-    if settings.replace || settings.move_running {
-        running_tasks::report(api, &settings.name, out).await;
-    }
 }
 
 impl ProviderArgs {

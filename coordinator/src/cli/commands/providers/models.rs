@@ -4,8 +4,8 @@ use super::ProviderArgs;
 use crate::cli::client::ApiClient;
 use crate::cli::commands::agents::{self, canary, state_name};
 use crate::cli::input::values::http_url;
+use crate::cli::output::Printer;
 use crate::cli::output::table::row;
-use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::AgentName;
@@ -101,18 +101,15 @@ async fn add(api: &ApiClient, mut args: AddModelArgs, out: Printer) -> CommandRe
         settings: args.provider.into_request(),
     };
     let done: WithWarnings<AgentView> = api.post("/models", &request).await?;
-    if request.settings.canary.is_some() {
-        return Ok(canary::print(&done, out));
-    }
-    out.warn_all(&done.warnings);
-    out.json_or(&done, |WithWarnings { value: model, .. }| {
-        one_line(&format!(
+    let describe = |model: &AgentView| {
+        format!(
             "added `{}`: {} at {}",
             model.name, model.version, model.endpoint
-        ))
-    });
-    super::report_running_tasks(api, &request.settings, out).await;
-    Ok(Exit::Success)
+        )
+    };
+    let settings = &request.settings;
+    let replaces = settings.replace || settings.move_running;
+    Ok(agents::add::report(api, &done, settings.canary, replaces, describe, out).await)
 }
 
 async fn list(api: &ApiClient, out: Printer) -> CommandResult {

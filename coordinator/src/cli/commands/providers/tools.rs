@@ -4,8 +4,8 @@ use super::ProviderArgs;
 use crate::cli::client::ApiClient;
 use crate::cli::commands::agents::{self, canary, state_name};
 use crate::cli::input::values::http_url;
+use crate::cli::output::Printer;
 use crate::cli::output::table::row;
-use crate::cli::output::{Printer, one_line};
 use crate::cli::{CommandResult, Exit};
 use clap::{Args, Subcommand};
 use muster_base::AgentName;
@@ -89,16 +89,13 @@ async fn add(api: &ApiClient, args: AddToolsArgs, out: Printer) -> CommandResult
         settings: args.provider.into_request(),
     };
     let done: WithWarnings<AgentView> = api.post("/tools", &request).await?;
-    if request.settings.canary.is_some() {
-        return Ok(canary::print(&done, out));
-    }
-    out.warn_all(&done.warnings);
-    out.json_or(&done, |WithWarnings { value: server, .. }| {
+    let describe = |server: &AgentView| {
         let tools = server.skills.join(", ");
-        one_line(&format!("pinned the tools of `{}`: {tools}", server.name))
-    });
-    super::report_running_tasks(api, &request.settings, out).await;
-    Ok(Exit::Success)
+        format!("pinned the tools of `{}`: {tools}", server.name)
+    };
+    let settings = &request.settings;
+    let replaces = settings.replace || settings.move_running;
+    Ok(agents::add::report(api, &done, settings.canary, replaces, describe, out).await)
 }
 
 /// Finds the program's absolute path now, because a coordinator that is started later may have
