@@ -91,6 +91,9 @@ fn unsent_work_leaves_a_dead_endpoint_which_opens_only_its_own_breaker() {
         assert_eq!(column(&health["otherVersionsDown"], "revision"), json!([1]));
         let metrics = task.server.metrics_text(&task.muster.operator_token());
         assert!(metrics.contains(r#"muster_agent_other_versions_down{agent="a"} 1"#));
+
+        task.muster.wait_for_task(&task.id, is_settled);
+        task.muster.run("replay p --strict").exits(0);
     }
 }
 
