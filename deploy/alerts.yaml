@@ -85,7 +85,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: The card of {{ $labels.agent }} has changed
-          description: It gets no new work. Review the changes on its page in the console.
+          description: Its present version, or its canary, gets no new work. Review the changes on its page in the console.
       - alert: MusterAgentAnswersBadly
         expr: |
           sum without (instance, pod, outcome) (rate(muster_attempts_total{outcome!~"accepted|canceled"}[10m]))

@@ -43,6 +43,7 @@ function agentState(agent) {
   if (!agent.enabled) return "disabled";
   if (agent.pausedAt) return "paused";
   if (agent.down) return "down";
+  if (agent.canary?.driftedAt) return "drifted";
   const { calls = 0, accepted = 0, outcomes } = agent.usage ?? {};
   const uncanceledCalls = calls - (outcomes?.canceled ?? 0);
   const isMostlyUnaccepted = accepted < uncanceledCalls / 2;
@@ -54,6 +55,7 @@ const activityFootnote = (since) =>
   h(
     "p.muted",
     `Calls are those of the tasks that were updated in the last ${formatElapsed(since)}.`,
+    " Calls and queues cover all of an agent's versions, and not only the present pin.",
     " Health and queues are this node's.",
   );
 
@@ -168,6 +170,7 @@ const joinPresent = (phrases) => phrases.filter(Boolean).join(", ");
 
 /** `plans` are those that use the agent. */
 function pinSection(agent, plans) {
+  const { canary } = agent;
   const versionLabel = agent.kind === "model" ? "Model" : "Version";
   const skillsLabel = agent.kind === "tools" ? "Tools" : "Skills";
   const versionRange = agent.versionRange && ` (held to ${agent.versionRange})`;
@@ -183,6 +186,7 @@ function pinSection(agent, plans) {
     ]),
     Endpoint: h("code", agent.endpoint),
     Digest: h("code", agent.digest),
+    Canary: canary && `${canary.version} at ${canary.endpoint}, for ${canary.share} of new tasks`,
     "Also approved": agent.alsoApproved && h("code", agent.alsoApproved),
     "Signed by": agent.signedBy,
     [skillsLabel]: agent.skills.join(", "),
@@ -217,8 +221,18 @@ const driftNotice = (driftedAt) =>
     "p.notice",
     "Its card changed ",
     relativeTime(driftedAt),
-    ". It gets no new work until the change is approved, or undone.",
+    ". Its present version gets no new work until the change is approved, or undone. Other versions go on.",
   );
+
+const canaryDriftNotice = (driftedAt) =>
+  h(
+    "p.notice",
+    "The card of its canary changed ",
+    relativeTime(driftedAt),
+    ". The canary gets no new tasks, and its own wait until its card comes back or it is rolled back.",
+  );
+
+const outageNotice = ({ revision, failure }) => h("p.notice", `Revision ${revision} is down: ${failure}`);
 
 export async function agentPage(_query, name) {
   const [registered, activity, plans] = await Promise.all([get(path`/agents/${name}`), fetchActivity(), get("/plans")]);
@@ -233,6 +247,8 @@ export async function agentPage(_query, name) {
     heading(name, { breadcrumbs: h("a", { href: "#/agents" }, "Agents"), status: badge(agentState(agent)), actions }),
     h("p.status", agent.card?.description),
     agent.driftedAt && driftNotice(agent.driftedAt),
+    agent.canary?.driftedAt && canaryDriftNotice(agent.canary.driftedAt),
+    agent.otherVersionsDown?.map(outageNotice),
     agent.failure && h("p.notice", `The last send did not get through: ${agent.failure}`),
     h(".pair", pinSection(agent, plansUsingIt), workSection(agent, activity.since)),
     section("Pinned card", jsonBlock(agent.card)),

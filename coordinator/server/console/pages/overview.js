@@ -79,12 +79,22 @@ function agentItem(agent, state, explanation, controls) {
 const agentUrl = (agent) => pageUrl(path`/agents/${agent.name}`);
 
 function driftedAgentItem(agent) {
-  const explanation = "Its card is no longer the one that was pinned, so it gets no new work.";
+  const explanation = "Its card is no longer the one that was pinned, so its present version gets no new work.";
   const controls = [
     h("span.muted", relativeTime(agent.driftedAt)),
     h("a.button.primary", { href: agentUrl(agent) }, "Review"),
   ];
   return agentItem(agent, "drifted", explanation, controls);
+}
+
+function driftedCanaryItem(agent) {
+  const explanation = "The card of its canary has changed. Tasks on the canary wait until that is back, or a rollback.";
+  return agentItem(agent, "drifted", explanation, h("a.button", { href: agentUrl(agent) }, "Open"));
+}
+
+function otherVersionsDownItem(agent) {
+  const outages = agent.otherVersionsDown.map(({ revision, failure }) => `Revision ${revision}: ${failure}`);
+  return agentItem(agent, "down", outages.join("; "), h("a.button", { href: agentUrl(agent) }, "Open"));
 }
 
 function downAgentItem(agent) {
@@ -129,14 +139,23 @@ export async function overviewPage() {
   const { needs, agents, slowest, failed, states } = await get("/overview");
   const driftedAgents = agents.filter((agent) => agent.driftedAt);
   const downAgents = agents.filter((agent) => agent.down);
-  const needsAPerson = driftedAgents.length > 0 || Object.keys(NEED_LABELS).some((need) => needs[need].total > 0);
+  const withDriftedCanary = agents.filter((agent) => agent.canaryDriftedAt);
+  const withAnyDrift = agents.filter((agent) => agent.driftedAt || agent.canaryDriftedAt);
+  const withOtherVersionsDown = agents.filter((agent) => agent.otherVersionsDown.length > 0);
+  const needsAPerson =
+    withAnyDrift.length > 0 ||
+    withOtherVersionsDown.length > 0 ||
+    Object.keys(NEED_LABELS).some((need) => needs[need].total > 0);
   return [
     heading("Overview", { actions: stateLinks(states) }),
-    tiles(needs, driftedAgents),
+    tiles(needs, withAnyDrift),
     !needsAPerson && emptyState("Nothing needs a person."),
     Object.entries(NEED_LABELS).map(([need, label]) => tasksSection(label, needs[need], { needs: need })),
     driftedAgents.length > 0 && section("Drifted agents", h("ul.items", driftedAgents.map(driftedAgentItem))),
+    withDriftedCanary.length > 0 && section("Drifted canaries", h("ul.items", withDriftedCanary.map(driftedCanaryItem))),
     downAgents.length > 0 && section("Agents that are down", h("ul.items", downAgents.map(downAgentItem))),
+    withOtherVersionsDown.length > 0 &&
+      section("Other versions that are down", h("ul.items", withOtherVersionsDown.map(otherVersionsDownItem))),
     tasksSection("Working, and longest without news", slowest, { state: "working", oldest: true }),
     tasksSection("Latest failures", failed, { state: "failed", outstanding: true }),
   ];

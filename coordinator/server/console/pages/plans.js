@@ -24,6 +24,10 @@ const agentLinks = (plan) => h("span.badges", plan.agents.map(agentLink));
 
 const problemNotices = (plan) => plan.problems.map((problem) => h("p.notice", capitalize(problem)));
 
+const canaryNotice = ({ canary }) =>
+  canary &&
+  h("p.notice", `A canary gets ${canary.share} of new tasks, so Run may start it. This page shows the present version.`);
+
 const COLUMNS = [
   { title: "Plan", cell: (plan) => planLink(plan.name), className: "narrow" },
   { title: "What it does", cell: (plan) => [plan.description, problemNotices(plan)], className: "prose" },
@@ -100,7 +104,7 @@ function openRunDialog(plan) {
   const messageId = newMessageId();
   openDialog({
     title: `Run ${plan.name}`,
-    body: form.elements,
+    body: [canaryNotice(plan), form.elements],
     confirmLabel: "Start the task",
     onConfirm: async () => {
       const message = userMessage([form.readPart()], messageId);
@@ -121,7 +125,12 @@ export async function planPage(_query, name) {
     heading(name, { breadcrumbs: h("a", { href: "#/plans" }, "Plans"), actions }),
     plan.description && h("p.status", plan.description),
     problemNotices(plan),
-    propertyList({ Agents: plan.agents.length > 0 && agentLinks(plan), Digest: h("code", plan.digest) }),
+    canaryNotice(plan),
+    propertyList({
+      Agents: plan.agents.length > 0 && agentLinks(plan),
+      Digest: h("code", plan.digest),
+      Canary: plan.canary && h("code", plan.canary.digest),
+    }),
     stepGraph(graph.steps),
     section("Source", h(".tall", textBlock(plan.source))),
   ];

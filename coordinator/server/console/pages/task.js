@@ -146,6 +146,13 @@ function statusLine(task) {
   return h("p.status", withInlineCode(task.shortStatus));
 }
 
+/** Such as "plan order 3, stock 1 then 2". */
+function formatRevisions({ plans, agents }) {
+  const ofPlans = Object.entries(plans).map(([name, revision]) => `plan ${name} ${revision}`);
+  const ofAgents = Object.entries(agents).map(([name, used]) => `${name} ${used.join(" then ")}`);
+  return [...ofPlans, ...ofAgents].join(", ");
+}
+
 function taskProperties(task) {
   return propertyList({
     Task: h("code", task.id),
@@ -154,6 +161,7 @@ function taskProperties(task) {
     Started: relativeTime(task.createdAt),
     Took: task.endedAt && formatElapsed(task.createdAt, task.endedAt),
     Deadline: !task.endedAt && relativeTime(task.deadline),
+    Revisions: formatRevisions(task.revisions),
     "Redrive of": task.redriveOf && taskLink({ id: task.redriveOf }),
     "Redriven as": task.redrivenAs && taskLink({ id: task.redrivenAs }),
     "Superseded by": task.supersededBy && taskLink({ id: task.supersededBy }),

@@ -1,6 +1,6 @@
 //! What load balancers and Prometheus ask of this process: readiness and metrics.
 
-use crate::service::{ErrorCode, MonitoringOps, ServiceError};
+use crate::service::{AgentCanaryView, ErrorCode, MonitoringOps, ServiceError};
 use jiff::Timestamp;
 use muster_base::{AgentName, PlanName, json_schemas};
 use muster_core::machine::Need;
@@ -16,6 +16,8 @@ pub(crate) struct AgentHealth {
     name: AgentName,
     #[schemars(with = "Option<json_schemas::Time>")]
     drifted_at: Option<Timestamp>,
+    #[schemars(with = "Option<json_schemas::Time>")]
+    canary_drifted_at: Option<Timestamp>,
     #[schemars(with = "Option<json_schemas::Time>")]
     paused_at: Option<Timestamp>,
     #[serde(flatten)]
@@ -47,6 +49,7 @@ impl MonitoringOps<'_> {
         let agents = catalogue.agents.iter().map(|(name, agent)| AgentHealth {
             name: name.clone(),
             drifted_at: agent.drift.as_ref().map(|drift| drift.since.timestamp()),
+            canary_drifted_at: AgentCanaryView::of(agent).and_then(|canary| canary.drifted_at),
             paused_at: agent.paused_at.map(|since| since.timestamp()),
             health: self.runtime.health(name),
         });
@@ -115,7 +118,7 @@ impl AgentHealth {
             in_flight: self.health.in_flight,
             is_down: self.health.down,
             other_versions_down: self.health.other_versions_down.len(),
-            is_drifted: self.drifted_at.is_some(),
+            is_drifted: self.drifted_at.is_some() || self.canary_drifted_at.is_some(),
             is_paused: self.paused_at.is_some(),
         }
     }

@@ -5,7 +5,7 @@ use crate::service::audit::describe;
 use crate::service::tasks::children::{ChildRow, child_state};
 use crate::service::tasks::redrive::find_redrive;
 use crate::service::tasks::views::TaskHeader;
-use crate::service::{ReportOps, ServiceError};
+use crate::service::{ReportOps, ServiceError, TaskRevisions};
 use a2a_types::Part;
 use muster_base::{TaskId, json_schemas};
 use muster_core::machine::State;
@@ -36,6 +36,7 @@ pub(crate) struct TaskOutline {
     needy: Vec<ChildRow>,
     /// How many children need a person.
     needy_count: usize,
+    revisions: TaskRevisions,
 }
 
 /// The totals for a step, over all its runs.
@@ -83,6 +84,7 @@ impl TaskOutline {
             steps,
             needy,
             needy_count: state.accounts().children_with_needs().count(),
+            revisions: TaskRevisions::of(state, catalogue),
         }
     }
 }
