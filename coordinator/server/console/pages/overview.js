@@ -152,7 +152,8 @@ export async function overviewPage() {
     !needsAPerson && emptyState("Nothing needs a person."),
     Object.entries(NEED_LABELS).map(([need, label]) => tasksSection(label, needs[need], { needs: need })),
     driftedAgents.length > 0 && section("Drifted agents", h("ul.items", driftedAgents.map(driftedAgentItem))),
-    withDriftedCanary.length > 0 && section("Drifted canaries", h("ul.items", withDriftedCanary.map(driftedCanaryItem))),
+    withDriftedCanary.length > 0 &&
+      section("Drifted canaries", h("ul.items", withDriftedCanary.map(driftedCanaryItem))),
     downAgents.length > 0 && section("Agents that are down", h("ul.items", downAgents.map(downAgentItem))),
     withOtherVersionsDown.length > 0 &&
       section("Other versions that are down", h("ul.items", withOtherVersionsDown.map(otherVersionsDownItem))),

@@ -26,7 +26,10 @@ const problemNotices = (plan) => plan.problems.map((problem) => h("p.notice", ca
 
 const canaryNotice = ({ canary }) =>
   canary &&
-  h("p.notice", `A canary gets ${canary.share} of new tasks, so Run may start it. This page shows the present version.`);
+  h(
+    "p.notice",
+    `A canary gets ${canary.share} of new tasks, so Run may start it. This page shows the present version.`,
+  );
 
 const COLUMNS = [
   { title: "Plan", cell: (plan) => planLink(plan.name), className: "narrow" },
