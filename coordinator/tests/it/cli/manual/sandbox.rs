@@ -325,8 +325,8 @@ impl Sandbox {
         if text.contains("plans diff lengths") || text.contains("plans rollback lengths") {
             let plan = std::fs::read_to_string(self.muster.path("starter/plan.yaml")).unwrap();
             self.muster
-                .write("second.yaml", format!("{plan}\ndeadline: 2h\n"));
-            self.run_ok("plans add second.yaml");
+                .write("starter/second.yaml", format!("{plan}\ndeadline: 2h\n"));
+            self.run_ok("plans add starter/second.yaml");
         }
         if text.contains("agents rollback stock") {
             let second = Mock::answering();
