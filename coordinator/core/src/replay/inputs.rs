@@ -14,6 +14,7 @@ use crate::machine::{
 use crate::plan::Program;
 use a2a_types::Message;
 use muster_base::Caller;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// Removes the first entry, if it is due. Returns it with its position in the recording.
@@ -41,7 +42,12 @@ impl World<'_> {
     /// The inputs that are due, each with the position of the recorded event that it caused.
     pub(super) fn due_inputs(&mut self, state: &State, program: &Program) -> Vec<(usize, Input)> {
         let mut inputs = Vec::new();
-        while let Some((position, cue)) = pop_due(&mut self.cues, self.now) {
+        let mut replied_to = HashSet::new();
+        // A second reply answers a question that is asked only once the first has been refused. So
+        // it is left for the next decision.
+        while self.next_reply().is_none_or(|id| replied_to.insert(id))
+            && let Some((position, cue)) = pop_due(&mut self.cues, self.now)
+        {
             let input = match cue {
                 Cue::Attempt(id, resends, cue) => {
                     let is_current = state.attempt(id).is_some_and(|it| it.resends == resends);
@@ -57,6 +63,14 @@ impl World<'_> {
             inputs.extend(input.map(|input| (position, input)));
         }
         inputs
+    }
+
+    /// The attempt that the next cue replies to, if it is a reply.
+    fn next_reply(&self) -> Option<AttemptId> {
+        match self.cues.values().next()? {
+            Cue::Attempt(id, _, AttemptCue::Reply(..)) => Some(*id),
+            _ => None,
+        }
     }
 
     fn input_for_attempt(

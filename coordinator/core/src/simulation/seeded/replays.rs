@@ -74,8 +74,12 @@ fn for_each_task<P>(
 }
 
 fn assert_same_under_own_plan(plan_for_seed: impl Fn(u64) -> GeneratedPlan) {
+    assert_same_for(seeds_or(OWN_PLAN_SEEDS), plan_for_seed);
+}
+
+fn assert_same_for(seeds: Range<u64>, plan_for_seed: impl Fn(u64) -> GeneratedPlan) {
     for_each_task(
-        seeds_or(OWN_PLAN_SEEDS),
+        seeds,
         |seed| (plan_for_seed(seed), ()),
         |recording, plan, ()| match replay_under(recording, plan) {
             Verdict::Same => Ok(()),
@@ -87,6 +91,12 @@ fn assert_same_under_own_plan(plan_for_seed: impl Fn(u64) -> GeneratedPlan) {
 #[test]
 fn a_task_is_the_same_under_its_own_plan() {
     assert_same_under_own_plan(plan_for_seed);
+}
+
+/// In this seed a reply is refused, and the next one comes in the same millisecond.
+#[test]
+fn two_replies_at_once_are_replayed_in_turn() {
+    assert_same_for(3040..3041, plan_for_seed);
 }
 
 #[test]
