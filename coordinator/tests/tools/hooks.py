@@ -31,7 +31,7 @@ def contained(value: Any, key: str = "") -> Any:
 
 def make_real(case: "schemathesis.Case[Any]") -> None:
     known_id = KNOWN["approval" if "approvals" in case.path else "task"]
-    real = {"name": KNOWN["name"], "plan": KNOWN["name"], "number": 0, "version": 1, "id": known_id}
+    real = {"name": KNOWN["name"], "plan": KNOWN["name"], "number": 0, "version": "1", "id": known_id}
     case.path_parameters = {name: real[name] for name in case.path_parameters or {}}
     if case.path.endswith("/turns"):
         case.query = {"id": KNOWN["task"]}
