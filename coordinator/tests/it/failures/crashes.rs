@@ -295,10 +295,12 @@ fn a_store_that_stalls_puts_no_open_send_in_doubt() {
             gate.send_replace(true);
         }),
     }
-    assert_eq!(
-        muster.wait_for_task(&id, has_ended)["result"]["s"],
-        json!(["x", "y"])
-    );
+    // The server refuses requests until its next try at the commit has gone through.
+    let task = eventually(|| {
+        let shown = muster.run(&format!("tasks show {} --json", id.as_str().unwrap()));
+        (shown.code == 0).then(|| shown.json()).filter(has_ended)
+    });
+    assert_eq!(task["result"]["s"], json!(["x", "y"]));
     assert!(muster.events(&id, "send_doubted").is_empty());
 }
 
