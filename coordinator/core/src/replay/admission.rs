@@ -284,7 +284,11 @@ impl<'a> World<'a> {
         has_approval
             && matches!(
                 next.map(|event| &event.kind),
-                Some(EventKind::ApprovalCanceled { .. } | EventKind::AgentHeld { .. })
+                Some(
+                    EventKind::ApprovalCanceled { .. }
+                        | EventKind::ChildEnded { .. }
+                        | EventKind::AgentHeld { .. }
+                )
             )
     }
 

@@ -7,11 +7,13 @@
 use super::chaos::{Chaos, FoldCheck};
 use super::plans::GeneratedPlan;
 use super::random::Draw;
+use super::replays::{record, replay_under};
 use super::rules::check_corrected_redrive;
 use super::scenario::{
     SEEDS_PER_PLAN, new_world_with, plan_for_seed, run_redrive, run_under_faults,
 };
 use super::{QUICK_SET, assert_no_rule_is_broken, chosen_seeds};
+use crate::replay::Verdict;
 use a2a_types::Part;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -96,6 +98,8 @@ fn no_seed_gives_a_row_the_work_of_another() {
             let has_moved = row.is_some_and(|row| rows.get(child.slot) != Some(&row));
             reused_after_moving += usize::from(has_moved);
         }
+        let recording = record(plan, state.id, &redrive.world.ledger);
+        assert_eq!(replay_under(&recording, plan), Verdict::Same, "seed {seed}");
         tasks.push(redrive);
         assert_no_rule_is_broken(plan, seed, &tasks);
     }
